@@ -1,0 +1,3 @@
+from scalegauge.cli import main
+
+raise SystemExit(main())

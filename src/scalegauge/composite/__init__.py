@@ -1,0 +1,1 @@
+"""Reliability of sum scores: covariance structures, likelihoods and coefficients."""

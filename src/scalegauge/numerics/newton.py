@@ -1,0 +1,137 @@
+"""The one optimiser: Newton's method with lower bounds.
+
+Each step maximises the quadratic model g'd - d'Hd/2 over the steps that respect the bounds, and is halved until the
+objective rises. It stops on the rise that the model still promises, which does not depend on the parameters' units.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from scalegauge import progress
+from scalegauge.arrays import Floats, Mask
+
+# Solves H d = g for an information matrix too large to form; None if H is not positive definite. Ignores bounds.
+Solver = Callable[[Floats], Floats | None]
+
+
+class Point(Protocol):
+    """An objective at one parameter vector. Only `value` is read during a line search, so the rest may be lazy."""
+
+    @property
+    def value(self) -> float:
+        """The objective; minus infinity where it is not defined."""
+
+    @property
+    def gradient(self) -> Floats: ...
+
+    def curvatures(self) -> Iterable[Floats | Solver]:
+        """Minus the Hessian, then safer stand-ins for it. The first that is positive definite gives the step."""
+
+
+P = TypeVar("P", bound=Point)
+
+
+@dataclass(frozen=True)
+class Optimum(Generic[P]):
+    """Where the search ended."""
+
+    parameters: Floats
+    point: P
+    at_bound: Mask
+    converged: bool
+    iterations: int
+    decrement: float
+
+    def record(self) -> dict[str, float | int | bool]:
+        """The optimiser's record, for the provenance."""
+        return {"converged": self.converged, "iterations": self.iterations, "newton_decrement": self.decrement}
+
+
+def maximise(
+    objective: Callable[[Floats], P],
+    start: Floats,
+    lower: Floats | None = None,
+    *,
+    tolerance: float = 1e-9,
+    max_iterations: int = 200,
+    max_step: float = np.inf,
+    advance: progress.Advance = lambda: None,
+) -> Optimum[P]:
+    """Maximise from `start`, until the Newton decrement g'd is below `tolerance`. The caller checks `converged`."""
+    lower = np.full(len(start), -np.inf) if lower is None else lower
+    parameters = np.maximum(start, lower)
+    point = objective(parameters)
+    iteration, decrement, converged = 0, np.inf, False
+    while np.isfinite(point.value) and np.isfinite(point.gradient).all():
+        step = _step(point, lower - parameters)
+        if step is None:
+            break
+        decrement = float(point.gradient @ step)
+        converged = decrement < tolerance
+        if converged or iteration == max_iterations:
+            break
+        # A rise this small is lost in the rounding of the value, so a step is not held to showing it.
+        rounding = 1e-13 * (abs(point.value) + 1)
+        length = min(1.0, max_step / np.abs(step).max())
+        for _ in range(40):
+            trial_parameters = np.maximum(parameters + length * step, lower)
+            trial = objective(trial_parameters)
+            if trial.value >= point.value + 1e-4 * length * decrement - rounding:
+                break
+            length /= 2
+        else:
+            converged = decrement < 1e3 * rounding
+            break
+        parameters, point, iteration = trial_parameters, trial, iteration + 1
+        advance()
+    return Optimum(parameters, point, parameters <= lower, converged, iteration, decrement)
+
+
+def _step(point: Point, room: Floats) -> Floats | None:
+    last = None
+    for curvature in point.curvatures():
+        if callable(curvature):
+            step = curvature(point.gradient)
+        else:
+            step, last = _bounded_step(curvature, point.gradient, room), curvature
+        if step is not None and np.isfinite(step).all():
+            return step
+    if last is None or not np.isfinite(last).all():
+        return None
+    return _bounded_step(_positive_definite(last), point.gradient, room)
+
+
+def _bounded_step(information: Floats, gradient: Floats, room: Floats) -> Floats | None:
+    """Walk toward the model's maximum, and fix each parameter at its bound (`room`, at most 0) on meeting it."""
+    step = np.zeros(len(gradient))
+    free = (room < 0) | (gradient > 0)
+    while free.any():
+        index = np.flatnonzero(free)
+        block = information if len(index) == len(free) else information[index[:, None], index]
+        _, move, failed = dposv(block, (gradient - information @ step)[index])
+        if failed:
+            return None
+        left = room[index] - step[index]
+        crossing = np.flatnonzero(move < left)
+        if not len(crossing):
+            step[index] += move
+            break
+        shares = left[crossing] / move[crossing]
+        step[index] += shares.min() * move
+        met = index[crossing[shares.argmin()]]
+        step[met], free[met] = room[met], False
+        step = np.maximum(step, room)
+    return step
+
+
+def _positive_definite(information: Floats) -> Floats:
+    """The same matrix with its flat and wrongly curved directions given some curvature."""
+    diagonal = np.abs(np.diag(information))
+    scale = np.sqrt(np.maximum(diagonal, 1e-12 * diagonal.max() + 1e-100))
+    scales = np.outer(scale, scale)
+    values, vectors = np.linalg.eigh(information / scales)
+    return (vectors * np.maximum(np.abs(values), 1e-8)) @ vectors.T * scales

@@ -1,0 +1,147 @@
+"""The one form that every analysis returns, and that every output format renders."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.arrays import Ints
+from scalegauge.files import FilePath
+from scalegauge.words import did_you_mean
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from scalegauge.data import Table
+
+Role = Literal["main", "detail", "rows"]
+
+
+@dataclass(frozen=True)
+class Section:
+    """One named table, and how to show it.
+
+    The terminal prints the `main` tables, and only their `brief` columns when those are given. Reports add the
+    `detail` tables. A `rows` table has a line for each person, cluster or row of the data: it is saved, not printed.
+    """
+
+    name: str
+    caption: str
+    frame: pd.DataFrame
+    role: Role = "main"
+    brief: tuple[str, ...] = ()
+
+
+def summary_section(values: Mapping[str, float | None]) -> Section:
+    """The `summary` table. Counts stay whole numbers."""
+    cells = np.array([value.item() if isinstance(value, np.generic) else value for value in values.values()], object)
+    return Section("summary", "Summary", pd.DataFrame({"name": list(values), "value": cells}))
+
+
+@dataclass(frozen=True)
+class RowScores:
+    """How to put scores back beside the user's own rows."""
+
+    source: Table
+    section: str
+    columns: tuple[str, ...]
+    position: Ints  # for each row of `source`, its line in the section, or -1
+
+
+class Tables(Mapping[str, pd.DataFrame]):
+    """A result's tables by name. Each look-up gives a copy, so that the result cannot change."""
+
+    def __init__(self, sections: tuple[Section, ...]) -> None:
+        self._frames = {section.name: section.frame for section in sections}
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._frames:
+            raise KeyError(f"This result has no table '{name}'. {did_you_mean(str(name), self._frames)}")
+        return self._frames[name].copy()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._frames
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._frames)
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __repr__(self) -> str:
+        return f"Tables({', '.join(self._frames)})"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result:
+    """Named tables, notes in plain words, and a record of how they were made."""
+
+    title: str
+    sections: tuple[Section, ...]
+    findings: tuple[str, ...] = ()  # what the numbers mean
+    cautions: tuple[str, ...] = ()  # what was assumed, left out or is doubtful
+    methods: str = ""  # a paragraph for a paper, numbers filled in
+    references: tuple[str, ...] = ()
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    curves: Mapping[str, Callable[[], pd.DataFrame]] = field(default_factory=dict)  # computed only for plots
+    labels: Mapping[str, str] = field(default_factory=dict)  # the file's own wording for its columns
+    row_scores: RowScores | None = None
+    inputs: tuple[Path, ...] = ()  # never overwritten
+    parts: tuple[Result, ...] = ()  # the analyses of a study
+
+    @property
+    def tables(self) -> Tables:
+        """The tables by name, as pandas data frames."""
+        return Tables(self.sections)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The findings, then the cautions."""
+        return self.findings + self.cautions
+
+    # The renderers load on first use: they are slow to import, and they depend on this module.
+
+    def report(self, path: FilePath) -> None:
+        """Write a report. The ending chooses the format: .html, .docx, .xlsx, .md or .tex."""
+        from scalegauge.report.write import write_report
+
+        write_report(self, path)
+
+    def plots(self) -> dict[str, Figure]:
+        """The plots of this result by name, as Matplotlib figures."""
+        from scalegauge.report.plots import figures
+
+        return figures(self)
+
+    def save_tables(self, folder: FilePath) -> None:
+        """Write every table as a CSV file in `folder`."""
+        from scalegauge.report.export import write_tables
+
+        write_tables(self, folder)
+
+    def save_scores(self, path: FilePath) -> None:
+        """Write the data's own rows, in their order, with the scores beside them: .csv, .xlsx or .sav."""
+        from scalegauge.report.export import write_scores
+
+        write_scores(self, path)
+
+    def to_json(self) -> str:
+        """The tables, notes and provenance as JSON."""
+        from scalegauge.report.json import to_json
+
+        return to_json(self)
+
+    def __repr__(self) -> str:
+        from scalegauge.report.terminal import to_text
+
+        return to_text(self)
+
+    def _repr_html_(self) -> str:
+        from scalegauge.report.html import notebook_view
+
+        return notebook_view(self)

@@ -1,0 +1,1 @@
+"""One function for each verb: options and a table in, a `Result` out."""

@@ -1,0 +1,37 @@
+"""Small pieces of the sentences in notes and errors."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def count(number: int, singular: str, plural: str | None = None) -> str:
+    """'1 row', '1,200 rows'."""
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def listing(names: Iterable[object], most: int = 8, quote: bool = True, last: str = "and") -> str:
+    """"'a', 'b' and 'c'", cut short after `most` names."""
+    shown = [f"'{name}'" if quote else str(name) for name in names]
+    if len(shown) > most:
+        shown = [*shown[:most], f"{len(shown) - most:,} more"]
+    return f" {last} ".join([", ".join(shown[:-1]), shown[-1]]) if len(shown) > 1 else "".join(shown)
+
+
+def decimal(value: float, places: int = 2) -> str:
+    """A coefficient as journals print it, without the leading zero: '.18'."""
+    text = f"{round(value, places) + 0.0:.{places}f}"
+    return text.replace("0.", ".", 1) if text.lstrip("-").startswith("0.") else text
+
+
+def flag(keyword: str) -> str:
+    """The command-line spelling of a keyword."""
+    return "--" + keyword.replace("_", "-")
+
+
+def did_you_mean(name: str, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known names, or lists them when none is near."""
+    by_folded = {str(each).casefold(): each for each in known}
+    near = [by_folded[match] for match in get_close_matches(name.casefold(), by_folded, n=3, cutoff=0.6)]
+    if near:
+        return f"Did you mean {listing(near, last='or')}?"
+    return f"The choices are {listing(by_folded.values(), most=12)}."
