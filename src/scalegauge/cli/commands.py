@@ -1,0 +1,75 @@
+"""The commands, and the choice among them."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from cyclopts import App, CycloptsError, Parameter
+
+import scalegauge
+from scalegauge.cli.flags import Outputs, command_for
+from scalegauge.errors import InputError
+from scalegauge.words import did_you_mean
+
+ExampleName = Literal["schools", "questionnaire", "raters", "job-centres", "diary"]
+
+
+def example(name: ExampleName, /, *, folder: str = ".", outputs: Outputs = Outputs()) -> None:  # noqa: B008
+    """Write a simulated data set, show the command that analyses it, and run that command.
+
+    Args:
+        name: The study to simulate.
+        folder: Where to write the data file.
+    """
+    from scalegauge.cli.example import run_example
+
+    run_example(name, folder, outputs, _run)
+
+
+def app(*, port: int = 8765, no_browser: bool = False) -> None:
+    """Serve a page on this computer, where you drop in a file, pick columns and download the report.
+
+    Args:
+        port: The port on the loopback address.
+        no_browser: Do not open the page in a browser.
+    """
+    from scalegauge.app import serve
+
+    serve(port, not no_browser)
+
+
+OTHER_COMMANDS: dict[str, Callable[..., None]] = {"example": example, "app": app}
+
+
+def _parser(first: str) -> App:
+    """Only the verb that is asked for is imported. The overview needs them all."""
+    parser = App(
+        name="scalegauge",
+        help=f"{scalegauge.__doc__}\n\nTo begin, try: scalegauge example schools",
+        version=scalegauge.__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
+    )
+    names = [*scalegauge.VERBS, *OTHER_COMMANDS]
+    if first not in (*names, "--help", "-h", "--version"):
+        raise InputError(f"There is no command '{first}'. {did_you_mean(first, names)}")
+    for position, name in enumerate(names):
+        if first in (name, "--help", "-h"):
+            command = OTHER_COMMANDS.get(name) or command_for(getattr(scalegauge, name))
+            parser.command(command, name=name, sort_key=position)
+    return parser
+
+
+def _run(words: list[str]) -> Any:
+    try:
+        command, bound, _ = _parser(words[0]).parse_args(words, print_error=False, exit_on_error=False, verbose=False)
+    except CycloptsError as error:
+        raise InputError(f"{error}\nFor the options, run: scalegauge {words[0]} --help") from error
+    return command(*bound.args, **bound.kwargs)
+
+
+def dispatch(words: list[str]) -> None:
+    """Do what the command line says."""
+    from scalegauge.cli.outputs import deliver
+
+    if analysis := _run(words or ["--help"]):
+        deliver(*analysis)

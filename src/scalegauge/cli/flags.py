@@ -1,0 +1,95 @@
+"""A verb's signature as command-line flags."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, get_origin
+
+from cyclopts import Group, Parameter
+
+from scalegauge.errors import InputError
+from scalegauge.words import flag
+
+if TYPE_CHECKING:
+    from scalegauge.options import Option
+    from scalegauge.results import Result
+
+ANALYSIS = Group("Analysis", sort_key=1)
+OUTPUT = Group("Output", sort_key=2)
+READING = Group("Reading the file, when the guess is wrong", sort_key=3)
+
+
+@Parameter(name="*", group=OUTPUT, show_default=False)
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    """Where a result goes.
+
+    Args:
+        report: Write a report, or several. The ending chooses the format: .html, .docx, .xlsx, .md or .tex.
+        tables: Write every table as a CSV file in this folder.
+        scores: Write the data's own rows with the scores beside them: .csv, .xlsx or .sav.
+        details: Print every table in full, and the methods paragraph.
+        json: Print the result as JSON, and nothing else.
+    """
+
+    report: Annotated[tuple[str, ...], Parameter(consume_multiple=1, metavar="FILE")] = ()
+    tables: Annotated[str | None, Parameter(metavar="FOLDER")] = None
+    scores: Annotated[str | None, Parameter(metavar="FILE")] = None
+    details: bool = False
+    json: bool = False
+
+
+def _pairs(option: "Option", words: list[str]) -> dict[str, Any]:
+    pairs: dict[str, Any] = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not (key and equals):
+            raise InputError(f"{flag(option.name)} takes NAME=VALUE, with no space around the sign; it got '{word}'.")
+        if key in pairs:
+            raise InputError(f"{flag(option.name)} names '{key}' twice. Give it once.")
+        if get_origin(option.kind) is list:
+            pairs[key] = value.split(",")
+            continue
+        try:
+            pairs[key] = option.kind(value) if option.kind in (int, float) else value
+        except ValueError:
+            raise InputError(f"{flag(option.name)} takes NAME=NUMBER; it got '{word}'.") from None
+    return pairs
+
+
+def _parameter(option: "Option", reads_file: bool) -> inspect.Parameter:
+    # The type is never optional: cyclopts would read an answer or a column called "None" as no value.
+    kind = {"one": option.kind, "several": list[option.kind], "pairs": list[str]}[option.shape]  # type: ignore[name-defined]
+    settings = Parameter(
+        group=READING if reads_file else ANALYSIS,
+        consume_multiple=None if option.shape == "one" or option.positional else 1,
+        negative=f"--no-{flag(option.name)[2:]}" if option.default is True else (),
+        show_default=None if option.default not in (None, (), False) else False,
+    )
+    place = inspect.Parameter.POSITIONAL_ONLY if option.positional else inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(option.name, place, default=option.default, annotation=Annotated[kind, settings])
+
+
+def command_for(verb: Callable[..., "Result"]) -> Callable[..., tuple["Result", Outputs]]:
+    """A function for cyclopts, with the verb's options and help texts, and the output flags."""
+    from scalegauge.cli.outputs import check_outputs
+    from scalegauge.cli.progress import progress_on_stderr
+    from scalegauge.options import FileOptions, options_of
+
+    options = options_of(verb)
+
+    def command(*arguments: Any, outputs: Outputs = Outputs(), **given: Any) -> tuple["Result", Outputs]:  # noqa: B008
+        keywords = {
+            name: _pairs(options[name], value) if options[name].shape == "pairs" else value
+            for name, value in given.items()
+        }
+        check_outputs(outputs, [*arguments, *keywords.values()])
+        with progress_on_stderr():
+            return verb(*arguments, **keywords), outputs
+
+    parameters = [_parameter(option, name in FileOptions.__annotations__) for name, option in options.items()]
+    parameters.append(inspect.signature(command).parameters["outputs"].replace(annotation=Outputs))
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__doc__ = verb.__doc__
+    return command

@@ -1,0 +1,1 @@
+"""Every output format. Renderers lay out a `Result`, and compute nothing."""

@@ -1,0 +1,92 @@
+"""Numbers and users' text as the strings that people read."""
+
+import re
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+NO_VALUE = "–"
+
+# Control characters, the marks that reorder a line, and what XML cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_P_VALUE = re.compile(r"p|p_(?!level).+|.+_p")
+_IDENTIFIER = re.compile(
+    r"item(_\w)?|person|cluster|group|level|category|code|row|occasion|time|facet|term|cell|stratum|name|seed"
+)
+
+
+def printable(text: object) -> str:
+    """Text on one line, with each control character spelt out."""
+    spaced = re.sub(r"[\t\r\n]+", " ", str(text))
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), spaced)
+
+
+def _places(size: float) -> int:
+    return 3 if size < 100 else 2 if size < 100_000 else 0
+
+
+def _number(value: float, largest: float) -> str:
+    """A number in a column whose largest size is `largest`."""
+    if np.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    if value and (abs(value) >= 1e12 or largest < 0.001):
+        return f"{value:.2e}"
+    # A column shares its decimals, unless that would wipe out its small numbers.
+    places = _places(abs(value) if largest >= 1000 else largest) + 2 * (0 < largest < 0.01)
+    return f"{round(value, places) + 0.0:,.{places}f}"
+
+
+def _p_value(value: float) -> str:
+    return "< .001" if value < 0.001 else f"{value:.3f}".removeprefix("0")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def cell(value: Any, name: str = "", largest: float | None = None) -> str:
+    """One value of the column or statistic `name`."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return NO_VALUE
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if not _is_number(value):
+        return printable(value).removesuffix(" 00:00:00" if isinstance(value, pd.Timestamp) else "")
+    if _IDENTIFIER.fullmatch(name):
+        return str(value).removesuffix(".0")
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if _P_VALUE.fullmatch(name) and 0 <= value <= 1:
+        return _p_value(value)
+    return _number(value, abs(value) if largest is None else largest)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column ready to print."""
+
+    name: str
+    cells: tuple[str, ...]
+    numeric: bool
+
+
+def _column(name: str, series: pd.Series, statistics: list[str] | None) -> Column:
+    values = series.tolist()
+    numbers = [value for value in values if _is_number(value) and np.isfinite(float(value))]
+    numeric = (bool(numbers) or pd.api.types.is_float_dtype(series)) and not _IDENTIFIER.fullmatch(name)
+    if statistics and name == "value":  # each row is a different statistic
+        return Column(name, tuple(map(cell, values, statistics)), numeric)
+    largest = max(map(abs, numbers), default=0.0)
+    if 1 < largest < 1e12 and all(value == int(value) for value in numbers):
+        values = [int(value) if _is_number(value) and np.isfinite(value) else value for value in values]
+    cells = [cell(value, name, largest) for value in values]
+    return Column(name, tuple(text if numeric or text != NO_VALUE else "" for text in cells), numeric)
+
+
+def columns_of(frame: pd.DataFrame) -> list[Column]:
+    """A table's columns, formatted."""
+    statistics = [str(name) for name in frame["name"]] if "name" in frame else None
+    return [_column(str(name), series, statistics) for name, series in frame.items()]

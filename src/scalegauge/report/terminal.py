@@ -1,0 +1,108 @@
+"""A result as plain text, 100 columns wide."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from rich.cells import cell_len, set_cell_size
+
+from scalegauge.report.cells import Column, columns_of, printable
+from scalegauge.results import Result, Section
+from scalegauge.words import listing
+
+WIDTH = 100
+MOST_ROWS = 30
+WIDEST_CELL = 60
+GAP = "  "
+
+
+class Heading(str):
+    """A line that a terminal may show in bold."""
+
+
+def paragraph(text: str, first: str = "") -> list[str]:
+    """Wrapped lines. Names and flags are never broken."""
+    return textwrap.wrap(
+        printable(text),
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _shortened(text: str) -> str:
+    # Long names tend to differ at their ends.
+    if cell_len(text) <= WIDEST_CELL:
+        return text
+    return set_cell_size(text, WIDEST_CELL - 1 - cell_len(text[-15:])) + "…" + text[-15:]
+
+
+def _padded(column: Column) -> list[str]:
+    texts = [_shortened(text) for text in (printable(column.name), *column.cells)]
+    width = max(map(cell_len, texts))
+    texts.insert(1, "-" * width)
+    spaces = [" " * (width - cell_len(text)) for text in texts]
+    return [space + text if column.numeric else text + space for space, text in zip(spaces, texts, strict=True)]
+
+
+def _width(columns: Iterable[list[str]]) -> int:
+    return cell_len(GAP.join(column[0] for column in columns))
+
+
+def _panels(columns: list[Column]) -> list[list[list[str]]]:
+    """The columns in groups that fit the width. Each group repeats the columns that name the rows."""
+    padded = [_padded(column) for column in columns]
+    keys = next((position for position, column in enumerate(columns) if column.numeric), 1) or 1
+    while keys > 1 and _width(padded[:keys]) > WIDTH // 2:
+        keys -= 1
+    panels = [padded[:keys]]
+    for column in padded[keys:]:
+        if _width([*panels[-1], column]) > WIDTH:
+            panels.append(padded[:keys] if _width([*padded[:keys], column]) <= WIDTH else [])
+        panels[-1].append(column)
+    return panels
+
+
+def table_lines(section: Section, details: bool = False) -> Iterator[str]:
+    """One table under its caption."""
+    frame = section.frame if details or not section.brief else section.frame[list(section.brief)]
+    shown = frame if details or len(frame) <= MOST_ROWS + 10 else frame.head(MOST_ROWS)
+    yield from map(Heading, paragraph(section.caption))
+    for position, panel in enumerate(_panels(columns_of(shown))):
+        yield from [""] * (position > 0)
+        yield from (GAP.join(row).rstrip() for row in zip(*panel, strict=True))
+    if len(shown) < len(frame):
+        yield f"... and {len(frame) - len(shown):,} more rows: see --details, or the table '{printable(section.name)}'."
+
+
+def _notes(notes: Iterable[str]) -> Iterator[str]:
+    for note in notes:
+        yield from paragraph(note, "- ")
+
+
+def _analysis(result: Result, details: bool) -> Iterator[list[str]]:
+    roles = ("main", "detail") if details else ("main",)
+    yield [Heading(line) for line in paragraph(result.title)]
+    yield list(_notes(result.findings))
+    for section in result.sections:
+        if section.role in roles and not section.frame.empty:
+            yield list(table_lines(section, details))
+    if result.cautions:
+        yield [Heading("Notes"), *_notes(result.cautions)]
+    if details and result.methods:
+        yield [Heading("Methods"), *paragraph(result.methods)]
+    if others := [section.name for section in result.sections if section.role not in roles]:
+        how = "--tables FOLDER saves them" if details else "--details prints more, and --tables FOLDER saves them all"
+        yield paragraph(f"More tables: {listing(others, most=30, quote=False)}. {how}.")
+
+
+def lines(result: Result, details: bool = False) -> list[str]:
+    """The findings, the main tables, then the cautions. With `details`, every table but those with a row a person."""
+    blocks = [block for each in (result, *result.parts) for block in _analysis(each, details) if block]
+    return [line for block in blocks for line in ("", *block)][1:]
+
+
+def to_text(result: Result, details: bool = False) -> str:
+    """What the command prints."""
+    return "\n".join(lines(result, details))
