@@ -1,0 +1,73 @@
+"""Covariates to a numeric matrix, by a coding that can be saved and applied to new data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalegauge.arrays import Floats
+from scalegauge.data import limits
+from scalegauge.data.cells import folded, written
+from scalegauge.data.scoring import Scoring, Unscorable
+from scalegauge.data.table import Table
+from scalegauge.errors import InputError
+from scalegauge.options import Names, as_list
+from scalegauge.words import listing
+
+Coding = Mapping[str, Sequence[str] | None]  # column -> its levels, the reference first; None for a number
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """The terms of a regression, without an intercept and not centred."""
+
+    values: Floats  # rows x terms, NaN for blank
+    terms: tuple[str, ...]  # 'urban', 'region=west'
+    coding: Coding
+
+
+def covariate_matrix(
+    table: Table, columns: Names = None, coding: Coding | None = None, categorical: Names = None
+) -> Covariates:
+    """Numbers enter as they are. Text, and the `categorical` columns, get a term for each level after the first.
+
+    A saved `coding` takes the place of `columns`, and gives new data the same terms.
+    """
+    if coding is None:
+        as_levels = table.select(as_list(categorical))
+        coding = {name: _levels(table, name, name in as_levels) for name in table.select(as_list(columns))}
+    blocks, terms = [np.empty((len(table), 0))], []
+    for name, levels in coding.items():
+        blocks.append(table.numbers(name)[:, None] if levels is None else _indicators(table, name, levels))
+        terms += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
+    return Covariates(np.hstack(blocks), tuple(terms), coding)
+
+
+def _levels(table: Table, name: str, categorical: bool) -> list[str] | None:
+    if not categorical and table.frame[name].dtype != "category":
+        try:
+            Scoring().apply(table.frame[name])
+        except Unscorable:
+            pass
+        else:
+            return None
+    labels = table.groups(name).labels
+    limits.at_most(
+        limits.COVARIATE_LEVELS, len(labels), f"levels of the covariate '{name}'", "Group them, or leave it out."
+    )
+    return [written(label) for label in labels]
+
+
+def _indicators(table: Table, name: str, levels: Sequence[str]) -> Floats:
+    groups = table.groups(name)
+    place = {folded(level): index for index, level in enumerate(levels)} | {level: i for i, level in enumerate(levels)}
+    labels = [written(label) for label in groups.labels]
+    places = [place.get(label, place.get(folded(label))) for label in labels]
+    if None in places:
+        unknown = listing(label for label, found in zip(labels, places, strict=True) if found is None)
+        raise InputError(
+            f"The covariate '{name}' holds {unknown}, but the calibration knows only {listing(levels)}. "
+            "Recode those rows, or calibrate again with them."
+        )
+    rows = np.vstack([np.eye(len(levels))[places, 1:], np.full(max(len(levels) - 1, 0), np.nan)])
+    return rows[groups.codes]

@@ -1,0 +1,17 @@
+"""The stated limits. Input past them is refused before any long work starts."""
+
+from scalegauge.errors import InputError
+
+FILE_BYTES = 2 * 2**30
+ROWS = 50_000_000
+COLUMNS = 50_000
+ITEMS = 10_000
+ANSWER_CELLS = 500_000_000  # rows x items, when the answers are held as a matrix
+CATEGORIES = 101  # from an item's lowest answer to its highest, in models of categories: a slider from 0 to 100 fits
+COVARIATE_LEVELS = 200
+
+
+def at_most(limit: int, found: int, what: str, fix: str) -> None:
+    """Refuse `found` of `what` if that is past the limit."""
+    if found > limit:
+        raise InputError(f"There are {found:,} {what}, and the limit is {limit:,}. {fix}")
