@@ -10,7 +10,7 @@ def count(number: int, singular: str, plural: str | None = None) -> str:
 
 
 def listing(names: Iterable[object], most: int = 8, quote: bool = True, last: str = "and") -> str:
-    """"'a', 'b' and 'c'", cut short after `most` names."""
+    """ "'a', 'b' and 'c'", cut short after `most` names."""
     shown = [f"'{name}'" if quote else str(name) for name in names]
     if len(shown) > most:
         shown = [*shown[:most], f"{len(shown) - most:,} more"]

@@ -2,8 +2,10 @@
 
 Each step maximises the quadratic model g'd - d'Hd/2 over the steps that respect the bounds, and is halved until the
 objective rises. It stops on the rise that the model still promises, which does not depend on the parameters' units.
+Where H only approximates the Hessian, Anderson's extrapolation from the last few steps restores fast convergence.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -14,7 +16,7 @@ from scipy.linalg.lapack import dposv
 from scalegauge import progress
 from scalegauge.arrays import Floats, Mask
 
-# Solves H d = g for an information matrix too large to form; None if H is not positive definite. Ignores bounds.
+# Solves H d = g without forming H, and minds any bounds itself; None if H is not positive definite.
 Solver = Callable[[Floats], Floats | None]
 
 
@@ -59,36 +61,61 @@ def maximise(
     tolerance: float = 1e-9,
     max_iterations: int = 200,
     max_step: float = np.inf,
+    shortest: float = 1e-12,
+    memory: int = 0,
+    project: Callable[[Floats], Floats] = lambda parameters: parameters,
     advance: progress.Advance = lambda: None,
 ) -> Optimum[P]:
-    """Maximise from `start`, until the Newton decrement g'd is below `tolerance`. The caller checks `converged`."""
+    """Maximise from `start`, until the Newton decrement g'd is below `tolerance`. The caller checks `converged`.
+
+    The search gives up when only a `shortest` share of a step would rise. `memory` is the number of past steps to
+    extrapolate from, and `project` returns an extrapolated point to a feasible set that bounds do not describe.
+    """
     lower = np.full(len(start), -np.inf) if lower is None else lower
     parameters = np.maximum(start, lower)
     point = objective(parameters)
     iteration, decrement, converged = 0, np.inf, False
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=memory)
     while np.isfinite(point.value) and np.isfinite(point.gradient).all():
         step = _step(point, lower - parameters)
         if step is None:
             break
         decrement = float(point.gradient @ step)
-        converged = decrement < tolerance
+        converged = abs(decrement) < tolerance
         if converged or iteration == max_iterations:
             break
         # A rise this small is lost in the rounding of the value, so a step is not held to showing it.
         rounding = 1e-13 * (abs(point.value) + 1)
+        found = None
+        if history:
+            guess = project(np.maximum(_extrapolate(parameters, step, history), lower))
+            if (trial := objective(guess)).value >= point.value + 0.05 * abs(decrement) - rounding:
+                found = guess, trial
+            else:
+                history.clear()
+        history.append((parameters, step))
         length = min(1.0, max_step / np.abs(step).max())
-        for _ in range(40):
-            trial_parameters = np.maximum(parameters + length * step, lower)
-            trial = objective(trial_parameters)
-            if trial.value >= point.value + 1e-4 * length * decrement - rounding:
-                break
+        while found is None and length > shortest:
+            guess = np.maximum(parameters + length * step, lower)
+            if (trial := objective(guess)).value >= point.value + 1e-4 * length * abs(decrement) - rounding:
+                found = guess, trial
             length /= 2
-        else:
-            converged = decrement < 1e3 * rounding
+        if found is None:
+            converged = abs(decrement) < 1e3 * rounding
             break
-        parameters, point, iteration = trial_parameters, trial, iteration + 1
+        (parameters, point), iteration = found, iteration + 1
         advance()
     return Optimum(parameters, point, parameters <= lower, converged, iteration, decrement)
+
+
+def _extrapolate(parameters: Floats, step: Floats, history: Iterable[tuple[Floats, Floats]]) -> Floats:
+    """The blend of recent points at which, were the steps linear in the parameters, the step would be least."""
+    past = np.array(history)
+    moves, changes = parameters - past[:, 0], step - past[:, 1]
+    products = changes @ changes.T
+    products.flat[:: len(products) + 1] *= 1 + 1e-10
+    _, blend, failed = dposv(products, changes @ step)
+    return parameters + step if failed else parameters + step - blend @ (moves + changes)
 
 
 def _step(point: Point, room: Floats) -> Floats | None:
@@ -97,15 +124,15 @@ def _step(point: Point, room: Floats) -> Floats | None:
         if callable(curvature):
             step = curvature(point.gradient)
         else:
-            step, last = _bounded_step(curvature, point.gradient, room), curvature
+            step, last = bounded_step(curvature, point.gradient, room), curvature
         if step is not None and np.isfinite(step).all():
             return step
     if last is None or not np.isfinite(last).all():
         return None
-    return _bounded_step(_positive_definite(last), point.gradient, room)
+    return bounded_step(positive_definite(last), point.gradient, room)
 
 
-def _bounded_step(information: Floats, gradient: Floats, room: Floats) -> Floats | None:
+def bounded_step(information: Floats, gradient: Floats, room: Floats) -> Floats | None:
     """Walk toward the model's maximum, and fix each parameter at its bound (`room`, at most 0) on meeting it."""
     step = np.zeros(len(gradient))
     free = (room < 0) | (gradient > 0)
@@ -128,7 +155,7 @@ def _bounded_step(information: Floats, gradient: Floats, room: Floats) -> Floats
     return step
 
 
-def _positive_definite(information: Floats) -> Floats:
+def positive_definite(information: Floats) -> Floats:
     """The same matrix with its flat and wrongly curved directions given some curvature."""
     diagonal = np.abs(np.diag(information))
     scale = np.sqrt(np.maximum(diagonal, 1e-12 * diagonal.max() + 1e-100))

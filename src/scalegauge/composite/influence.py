@@ -1,0 +1,79 @@
+"""How each independent unit moves a few smooth functions of a fit: the sandwich, without the information matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalegauge.arrays import Floats
+from scalegauge.composite.fitting import Point
+
+# Observed information this far from the expected is an artefact of few clusters, and makes a poor bread.
+PLAUSIBLE_CURVATURE = (0.4, 2.5)
+
+
+@dataclass(frozen=True)
+class Influence:
+    """For k functions of the parameters.
+
+    Attributes:
+        by_unit: (units, k). Its cross-product is the cluster-robust covariance.
+        model_covariance: (k, k), from the expected information.
+        release: (k,): how far one scoring step would move them if no bound held. Zero when none does.
+    """
+
+    by_unit: Floats
+    model_covariance: Floats
+    release: Floats
+
+
+def influence(point: Point, gradients: Floats) -> Influence:
+    """`gradients` (k, parameters) are those of the functions at `point`."""
+    expected = observed = np.array([point.solve(gradient) for gradient in gradients])
+    if not point.evaluation.metric.is_exact:
+        expected, observed = _refine(point, gradients, expected)
+    covariance = expected @ gradients.T
+    return Influence(point.scores(observed), (covariance + covariance.T) / 2, expected @ point.gradient)
+
+
+def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Floats]:
+    """Solve with the expected and the observed information in a growing space, spanned by preconditioned residuals."""
+    wanted = np.einsum("ki,ki->k", first, gradients)
+    space = by_observed = by_expected = np.empty((0, gradients.shape[1]))
+    fresh, solutions = first[wanted > 0], (first, first)
+    for _ in range(25):
+        fresh = fresh / np.linalg.norm(fresh, axis=1, keepdims=True)
+        products = point.information_times(fresh)
+        if not np.isfinite(products).all():
+            break
+        space = np.concatenate([space, fresh])
+        by_observed, by_expected = (
+            np.concatenate([by_observed, products[0]]),
+            np.concatenate([by_expected, products[1]]),
+        )
+        unit = _whitening(space @ by_expected.T)
+        curvatures, axes = np.linalg.eigh(_symmetric(unit @ space @ by_observed.T @ unit.T))
+        targets = gradients @ space.T @ unit.T
+        mix, by_bread = targets @ unit, by_expected
+        solutions = (mix @ space, mix @ space)
+        if PLAUSIBLE_CURVATURE[0] < curvatures.min(initial=1) and curvatures.max(initial=1) < PLAUSIBLE_CURVATURE[1]:
+            mix, by_bread = targets @ (axes / curvatures) @ axes.T @ unit, by_observed
+            solutions = (solutions[0], mix @ space)
+        residuals = gradients - mix @ by_bread
+        fresh = np.array([point.solve(residual) for residual in residuals])
+        # This ratio is, near enough, the relative error that is left in a variance.
+        fresh = fresh[(np.einsum("ki,ki->k", fresh, residuals) > 3e-3 * wanted) & (wanted > 0)]
+        if not len(fresh):
+            break
+    return solutions
+
+
+def _symmetric(matrix: Floats) -> Floats:
+    return (matrix + matrix.T) / 2
+
+
+def _whitening(gram: Floats) -> Floats:
+    """Rows that combine the spanning vectors into orthonormal ones, leaving out those that repeat others."""
+    scale = np.sqrt(np.abs(gram.diagonal())) + 1e-150
+    values, vectors = np.linalg.eigh(_symmetric(gram) / np.outer(scale, scale))
+    kept = values > 1e-4  # well above the error of the differences
+    return (vectors[:, kept] / np.sqrt(values[kept])).T / scale

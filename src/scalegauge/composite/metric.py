@@ -1,0 +1,141 @@
+"""Fisher scoring steps for complete data at one or two levels.
+
+Take the basis T in which T'WT = I and T'BT = diag(spread). There, the information couples an entry (a, b) of one
+level only with the same entry of the other. A saturated level is therefore eliminated entry by entry, and a matrix
+is formed only for the few parameters of the factor model.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dsyev, dsygv
+
+from scalegauge.arrays import Floats
+from scalegauge.composite.likelihood import Scoring
+from scalegauge.composite.structure import Structure
+from scalegauge.numerics.newton import bounded_step, positive_definite
+
+
+def joint_basis(between: Floats, within: Floats) -> tuple[Floats, Floats] | None:
+    """(spread, T), with `spread` ascending; None unless `within` is positive definite."""
+    spread, basis, failed = dsygv(between, within)
+    # The items are standardised, so a basis this long means that `within` is singular but for rounding.
+    return None if failed or not np.abs(basis).max() < 1e7 else (spread, basis)
+
+
+def semidefinite_part(matrix: Floats) -> Floats:
+    values, vectors, _ = dsyev(matrix)
+    return (vectors * np.maximum(values, 0)) @ vectors.T
+
+
+def project_outer_levels(matrices: Floats) -> Floats:
+    """Remove the negative variance of the outer levels, measured against the innermost."""
+    projected = matrices.copy()
+    for level, matrix in enumerate(matrices[:-1]):
+        if (found := joint_basis(matrix, matrices[-1])) is not None and found[0][0] < 0:
+            back = matrices[-1] @ found[1]
+            projected[level] = (back * np.maximum(found[0], 0)) @ back.T
+    return projected
+
+
+def dense_step(information: Floats, gauges: Floats, gradient: Floats, room: Floats | None) -> Floats:
+    """A step within the bounds that leaves the sums in `gauges` as they are."""
+    if len(gauges):
+        information = information + gauges.T @ gauges * information.diagonal().mean()
+    room = np.full(len(gradient), -np.inf) if room is None else room
+    step = bounded_step(information, gradient, room)
+    if step is None:
+        step = bounded_step(positive_definite(information), gradient, room)
+    return np.full(len(gradient), np.nan) if step is None else step
+
+
+@dataclass(frozen=True)
+class DiagonalMetric:
+    """The information in the joint basis.
+
+    Attributes:
+        weights: (levels, levels, items, items): the information between the same entry of two levels.
+    """
+
+    basis: Floats
+    within: Floats
+    spread: Floats
+    weights: Floats
+    mean_information: Floats
+    is_exact: bool
+    is_degenerate: bool = False
+
+    def scoring(self, structure: Structure, parameters: Floats, semidefinite: bool = False) -> Scoring:
+        steps = _Steps(
+            self, structure, parameters, [level for level in structure.saturated if level or not semidefinite]
+        )
+        return steps.semidefinite if semidefinite else steps.free
+
+
+class _Steps:
+    """Scoring steps with the `eliminated` levels solved for in closed form."""
+
+    def __init__(self, metric: DiagonalMetric, structure: Structure, parameters: Floats, eliminated: list[int]) -> None:
+        self.metric, self.structure, self.parameters = metric, structure, parameters
+        self.back = metric.within @ metric.basis  # the inverse of the basis, transposed
+        self.sweeps = []
+        weights = metric.weights
+        for level in eliminated:
+            ratios = weights[level] / weights[level, level]
+            self.sweeps.append((level, weights[level, level], ratios))
+            weights = weights - ratios[:, None] * weights[level]
+        self.weights = weights
+
+    @cached_property
+    def _modelled(self) -> tuple[Floats, Floats]:
+        """The Jacobian (parameters, levels * items * items) of the modelled levels, and their information."""
+        jacobian = self.structure.jacobian(self.parameters, self.metric.basis, modelled_only=True)
+        weighted = np.einsum("lmab,kmab->klab", self.weights, jacobian)
+        flat = jacobian.reshape(len(jacobian), -1)
+        return flat, flat @ weighted.reshape(flat.shape).T
+
+    def free(self, gradient: Floats, room: Floats | None) -> Floats:
+        if not self.structure.saturated:
+            return dense_step(self._modelled[1], self.structure.gauges, gradient, room)
+        return self._unpack(*self._solve(gradient, self._turned(gradient), room))
+
+    def semidefinite(self, gradient: Floats, room: Floats | None) -> Floats:
+        """Step B within the cone, given how W will follow; then step W given B."""
+        turned = self._turned(gradient)
+        coupling = self.metric.weights[0]
+        changes, _ = self._solve(gradient, turned, room)
+        # With information of the form scale_a * scale_b, the nearest point of the cone is found by clipping.
+        scale = self.weights[0, 0].diagonal() ** 0.25
+        scales = scale[:, None] * scale
+        now = np.diag(self.metric.spread)
+        moved = semidefinite_part(now * scales + (turned[0] - coupling[1] * changes[1]) / scales) / scales - now
+        changes, modelled_step = self._solve(gradient, turned - coupling * moved, room)
+        changes[0] = moved
+        return self._unpack(changes, modelled_step)
+
+    def _turned(self, gradient: Floats) -> Floats:
+        matrices = self.structure.entry_gradient(gradient * ~self.structure.modelled)
+        return self.back.T @ matrices @ self.back
+
+    def _solve(self, gradient: Floats, turned: Floats, room: Floats | None) -> tuple[Floats, Floats]:
+        """The changes of all matrices in the joint basis, and the step of the modelled parameters."""
+        alone = []
+        for level, own, ratios in self.sweeps:
+            alone.append(turned[level] / own)
+            turned = turned - ratios * turned[level]
+        changes, step, modelled = np.zeros(turned.shape), np.empty(0), self.structure.modelled
+        if self.structure.factors:
+            jacobian, information = self._modelled
+            reduced = gradient[modelled] + jacobian @ turned.ravel()
+            room = None if room is None else room[modelled]
+            step = dense_step(information, self.structure.gauges[:, modelled], reduced, room)
+            changes = (step @ jacobian).reshape(turned.shape)
+        for (level, _, ratios), change in zip(self.sweeps[::-1], alone[::-1], strict=True):
+            changes[level] = change - (ratios * changes).sum(axis=0)
+        return changes, step
+
+    def _unpack(self, changes: Floats, modelled_step: Floats) -> Floats:
+        step = self.structure.pack(self.back @ changes @ self.back.T)
+        step[self.structure.modelled] = modelled_step
+        return step

@@ -1,0 +1,97 @@
+"""The normal likelihood of independent rows, complete or not."""
+
+from collections.abc import Iterator
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+
+from scalegauge.arrays import Floats, Ints
+from scalegauge.composite.gaps import Conditional, Gaps, blocks
+from scalegauge.composite.likelihood import LOG_TWO_PI, quadratic_forms
+from scalegauge.composite.metric import DiagonalMetric, joint_basis
+from scalegauge.composite.sample import Sample, weighted_scatter, well_conditioned
+
+
+class OneLevel:
+    """Complete rows are reduced once to their sum and scatter. The independent units are the rows."""
+
+    n_levels = 1
+
+    def __init__(self, sample: Sample, weights: Floats | None = None) -> None:
+        self.sample = sample
+        partial = np.flatnonzero(sample.n_missing)
+        self.complete: Ints | slice = np.flatnonzero(sample.n_missing == 0) if len(partial) else slice(None)
+        cost = sample.n_items + sample.n_missing[partial] ** 2
+        self.blocks = [(partial[block], Gaps(sample.missing[partial[block]])) for block in blocks(cost)]
+        self._weigh(np.ones(len(sample.values)) if weights is None else weights / weights.mean())
+
+    def _weigh(self, weights: Floats) -> None:
+        self.unit_weights = self.row_weights = weights
+        rows, own = self.sample.values[self.complete], weights[self.complete]
+        self.n_complete, self.total, self.scatter = own.sum(), own @ rows, weighted_scatter(rows, own)
+        self.n_rows = weights.sum()
+        self.n_answers = self.n_rows * self.sample.n_items - weights @ self.sample.n_missing
+
+    def resampled(self, counts: Floats) -> "OneLevel":
+        """The likelihood with each row counted `counts` times."""
+        other = copy(self)
+        other._weigh(self.unit_weights * counts)
+        return other
+
+    def moments(self) -> Floats:
+        """(1, items, items): a start for the saturated fit."""
+        if not self.blocks:
+            mean = self.total / self.n_rows
+            return (self.scatter / self.n_rows - mean[:, None] * mean)[None]
+        pairwise = weighted_scatter(self.sample.values, None) / np.maximum(self.sample.pair_counts, 1)
+        return well_conditioned(pairwise, 0.05)[None]
+
+    def __call__(self, mean: Floats, matrices: Floats) -> "_Evaluation | None":
+        found = joint_basis(np.zeros_like(matrices[0]), matrices[0])
+        return None if found is None else _Evaluation(self, mean, matrices[0], found[1])
+
+
+class _Evaluation:
+    def __init__(self, data: OneLevel, mean: Floats, covariance: Floats, basis: Floats) -> None:
+        self.data, self.mean, self.covariance, self.basis = data, mean, covariance, basis
+        self.precision = basis @ basis.T
+        total = data.total - data.n_complete * mean
+        scatter = data.scatter - data.total[:, None] * mean - mean[:, None] * total
+        log_determinant = -2 * data.n_rows * np.linalg.slogdet(basis)[1]
+        unknown = np.zeros_like(covariance)
+        for rows, conditional, residuals in self._partial_rows():
+            weights = data.row_weights[rows]
+            total += weights @ residuals
+            scatter += weighted_scatter(residuals, weights)
+            log_determinant += weights @ conditional.log_determinants
+            unknown += conditional.totals(weights, np.zeros(len(rows), int), 1)[0]
+        self.value = -(data.n_answers * LOG_TWO_PI + log_determinant + np.vdot(scatter, self.precision)) / 2
+        self.mean_gradient = self.precision @ total
+        self.determinant_gradient = (self.precision @ unknown @ self.precision - data.n_rows * self.precision)[None] / 2
+        self.gradient = self.determinant_gradient + self.precision @ scatter @ self.precision / 2
+
+    def _partial_rows(self) -> Iterator[tuple[Ints, Conditional, Floats]]:
+        for rows, gaps in self.data.blocks:
+            conditional = Conditional(gaps, self.precision)
+            yield rows, conditional, conditional.fill(self.data.sample.values[rows] - self.mean)
+
+    @cached_property
+    def metric(self) -> DiagonalMetric:
+        data, n_items = self.data, len(self.mean)
+        weights = np.full((1, 1, n_items, n_items), data.n_rows * data.sample.coverage.mean() / 2)
+        mean_information = -2 * self.determinant_gradient[0]
+        return DiagonalMetric(
+            self.basis, self.covariance, np.zeros(n_items), weights, mean_information, not data.blocks
+        )
+
+    def scores(self, means: Floats, matrices: Floats) -> Floats:
+        data = self.data
+        shifts, changes = self.precision @ means.T, self.precision @ matrices[:, 0] @ self.precision
+        scores = np.empty((len(data.row_weights), len(means)))
+        residuals = data.sample.values[data.complete] - self.mean
+        scores[data.complete] = residuals @ shifts + quadratic_forms(residuals, changes) / 2
+        for rows, conditional, residuals in self._partial_rows():
+            scores[rows] = residuals @ shifts + (quadratic_forms(residuals, changes) + conditional.traces(changes)) / 2
+        scores -= np.einsum("ab,kab->k", self.precision, matrices[:, 0]) / 2
+        return scores * data.row_weights[:, None]

@@ -1,0 +1,81 @@
+"""The answers as the likelihoods take them: standardised, so that no step of a fit depends on the items' units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scalegauge.arrays import Floats, Ints, Mask
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows with at least one answer each.
+
+    Attributes:
+        values: (rows, items), standardised, with 0 in the gaps.
+        centre, scale: (items,): answer = centre + scale * value.
+    """
+
+    values: Floats
+    missing: Mask
+    centre: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, answers: Floats) -> "Sample":
+        """From answers with NaN in the gaps. Every item must vary."""
+        values = np.array(answers, dtype=float, order="C")
+        missing = np.isnan(values)
+        ones = np.ones(len(values))
+        np.copyto(values, 0, where=missing)
+        counts = len(values) - (np.count_nonzero(missing, axis=0) if missing.any() else 0)
+        centre = ones @ values / counts
+        values -= centre
+        np.copyto(values, 0, where=missing)
+        scale = np.sqrt(np.einsum("ij,ij->j", values, values) / counts)
+        values /= scale
+        return cls(values, missing, centre, scale)
+
+    @property
+    def n_items(self) -> int:
+        return self.values.shape[1]
+
+    @cached_property
+    def n_missing(self) -> Ints:
+        """(rows,)"""
+        return np.count_nonzero(self.missing, axis=1) if self.missing.any() else np.zeros(len(self.values), int)
+
+    @cached_property
+    def pair_counts(self) -> Floats:
+        """(items, items): the number of rows that answer both."""
+        partial = (~self.missing[self.n_missing > 0]).astype(np.float32)
+        return (partial.T @ partial).astype(float) + (len(self.values) - len(partial))
+
+    @property
+    def coverage(self) -> Floats:
+        """(items, items): the share of rows that answer both."""
+        return self.pair_counts / len(self.values)
+
+    def log_jacobian(self, weights: Floats | None = None) -> float:
+        """What to add to a log-likelihood of the standardised values to get that of the answers."""
+        if weights is None:
+            return -float(self.pair_counts.diagonal() @ np.log(self.scale))
+        return -float(np.einsum("i,ij->j", weights, ~self.missing) @ np.log(self.scale))
+
+
+def sums_by(unit: Ints, rows: Floats, n_units: int) -> Floats:
+    """(units, columns): the sum of each unit's rows."""
+    return np.stack([np.bincount(unit, column, n_units) for column in rows.T], axis=1)
+
+
+def weighted_scatter(rows: Floats, weights: Floats | None) -> Floats:
+    return rows.T @ (rows if weights is None else rows * weights[:, None])
+
+
+def well_conditioned(covariance: Floats, floor: float) -> Floats:
+    """A start for a covariance matrix: the eigenvalues of its correlations are raised to `floor`."""
+    deviation = np.sqrt(np.maximum(covariance.diagonal(), 1e-10))
+    scales = deviation[:, None] * deviation
+    values, vectors = np.linalg.eigh(covariance / scales)
+    return (vectors * np.maximum(values, floor)) @ vectors.T * scales
