@@ -78,7 +78,7 @@ def command_for(verb: Callable[..., "Result"]) -> Callable[..., tuple["Result", 
 
     options = options_of(verb)
 
-    def command(*arguments: Any, outputs: Outputs = Outputs(), **given: Any) -> tuple["Result", Outputs]:  # noqa: B008
+    def command(*arguments: Any, outputs: Outputs = Outputs(), **given: Any) -> tuple["Result", Outputs]:
         keywords = {
             name: _pairs(options[name], value) if options[name].shape == "pairs" else value
             for name, value in given.items()

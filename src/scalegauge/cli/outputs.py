@@ -1,6 +1,7 @@
 """Checking where a result is to go, and sending it there."""
 
 import io
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,21 +11,38 @@ from scalegauge.cli.flags import Outputs
 from scalegauge.errors import InputError
 from scalegauge.files import checked_target
 from scalegauge.options import as_list
-from scalegauge.report.export import checked_folder, write_tables
+from scalegauge.report.cells import printable
 from scalegauge.report.terminal import Heading, lines
+from scalegauge.report.write import REPORT_ENDINGS, SCORE_ENDINGS, checked_ending, checked_folder
 from scalegauge.results import Result
+from scalegauge.words import count, listing
 
 
 def _files(outputs: Outputs) -> list[str]:
     return [*outputs.report, *as_list(outputs.scores)]
 
 
+def _place(name: str | Path) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111 - Path's raises on a column such as "~a"
+
+
 def check_outputs(outputs: Outputs, values: Iterable[Any]) -> None:
-    """Refuse a bad target before the analysis starts. `values` are those of the verb's own options."""
-    for name in _files(outputs):
-        checked_target(name)
-    if outputs.tables is not None:
-        checked_folder(outputs.tables)
+    """Refuse a bad target before the analysis starts. Any of the verb's own `values` may name a file."""
+    files = _files(outputs)
+    if not files and outputs.tables is None:
+        return
+    named = [_place(each) for value in values for each in as_list(value) if isinstance(each, str)]
+    existing = [path for path in named if os.path.isfile(path)]  # noqa: PTH113 - Path's raises on a long label
+    for name in outputs.report:
+        checked_ending(name, REPORT_ENDINGS, "a report")
+    if outputs.scores is not None:
+        checked_ending(outputs.scores, SCORE_ENDINGS, "scores")
+    folder = None if outputs.tables is None else _place(checked_folder(outputs.tables))
+    for position, name in enumerate(files):
+        if _place(name).parent != folder or _place(name).parent.exists():  # --tables creates its folder
+            checked_target(name, existing)
+        if _place(name) in (folder, *named, *map(_place, files[:position])):
+            raise InputError(f"'{name}' is named twice in this command. Give each output a name of its own.")
 
 
 def show(texts: Iterable[str]) -> None:
@@ -41,18 +59,36 @@ def show(texts: Iterable[str]) -> None:
         console.out(text, style="bold" if isinstance(text, Heading) else None, highlight=False)
 
 
-def deliver(result: Result, outputs: Outputs) -> None:
-    """Write the files, then print the result."""
+def _save(result: Result, outputs: Outputs) -> list[str]:
+    """Write the files, and say what they hold."""
+    from scalegauge.report.export import table_files
+    from scalegauge.report.scores import scores_of
+
+    said = []
+    if outputs.scores is not None:  # first, so that an analysis without scores is refused with nothing written
+        added = listing(scores_of(result)[1].columns, most=20, quote=False)
+        said.append(f"Wrote '{outputs.scores}': the data with the new columns {added}.")
+    if outputs.tables is not None:
+        tables = [_place(Path(outputs.tables, name)) for name in table_files(result)]
+        if outputs.scores is not None and _place(outputs.scores) in tables:
+            raise InputError(f"--tables writes '{outputs.scores}' too. Give --scores another name.")
+        result.save_tables(outputs.tables)
+        said.append(f"Wrote {count(len(tables), 'table')} in '{outputs.tables}'.")
     if outputs.scores is not None:
         result.save_scores(outputs.scores)
     for name in outputs.report:
         result.report(name)
-    if outputs.tables is not None:
-        write_tables(result, outputs.tables, keep=[Path(name) for name in _files(outputs)])
+        said.append(f"Wrote '{name}'.")
+    return said
+
+
+def deliver(result: Result, outputs: Outputs) -> None:
+    """Write the files, then print the result."""
+    said = _save(result, outputs) if _files(outputs) or outputs.tables is not None else []
     if outputs.json:
         from scalegauge.report.json import json_pieces
 
         sys.stdout.buffer.writelines(json_pieces(result))
         sys.stdout.buffer.write(b"\n")
     else:
-        show(lines(result, outputs.details))
+        show([*lines(result, outputs.details), *[""] * bool(said), *map(printable, said)])

@@ -1,6 +1,7 @@
 """Numbers and users' text as the strings that people read."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -90,3 +91,20 @@ def columns_of(frame: pd.DataFrame) -> list[Column]:
     """A table's columns, formatted."""
     statistics = [str(name) for name in frame["name"]] if "name" in frame else None
     return [_column(str(name), series, statistics) for name, series in frame.items()]
+
+
+def panels(columns: list[Column], width: Callable[[Column], float], room: float) -> list[list[Column]]:
+    """A wide table in parts that each fit `room`, and repeat the columns that name the rows."""
+
+    def fits(some: list[Column], space: float = room) -> bool:
+        return sum(map(width, some)) <= space
+
+    keys = columns[: next((position for position, column in enumerate(columns) if column.numeric), 1) or 1]
+    while len(keys) > 1 and not fits(keys, room * 0.6):
+        keys.pop()
+    parts = [list(keys)]
+    for column in columns[len(keys) :]:
+        if not fits([*parts[-1], column]):
+            parts.append(list(keys) if fits([*keys, column]) else [])
+        parts[-1].append(column)
+    return parts

@@ -1,16 +1,15 @@
 """Tables and scores as data files."""
 
 import re
-from collections.abc import Iterable
-from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from scalegauge.errors import InputError
 from scalegauge.files import FilePath, whole_file
+from scalegauge.report.scores import scores_of
+from scalegauge.report.write import SCORE_ENDINGS, checked_ending, inputs_of, whole_folder
 from scalegauge.results import Result
 
 _FORMULA = r"\s*[=+\-@]"
@@ -39,37 +38,34 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
         pyarrow.csv.write_csv(pa.table([pa.array(column) for column in columns], names=list(names)), file)
 
 
-def _table_files(result: Result) -> dict[str, pd.DataFrame]:
+def table_files(result: Result) -> dict[str, pd.DataFrame]:
+    """Each table under the name of its file. Those of a study's analyses begin with the analysis's number."""
     named = [(section.name, section.frame) for section in result.sections]
     for number, part in enumerate(result.parts, 1):
         named += [(f"{number}-{part.title[:40]}-{section.name}", section.frame) for section in part.sections]
-    return {re.sub(r"[^\w]+", "-", name).strip("-") + ".csv": frame for name, frame in named}
+    return {re.sub(r"\W+", "-", name).strip("-") + ".csv": frame for name, frame in named}
 
 
-def checked_folder(folder: FilePath) -> Path:
-    """The folder for tables, which need not exist yet."""
-    target = Path(folder).expanduser()
-    if target.exists() and not target.is_dir():
-        raise InputError(f"'{folder}' is a file. --tables takes the name of a folder.")
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write '{folder}': the folder '{target.parent}' does not exist. Create it first.")
-    return target
-
-
-def write_tables(result: Result, folder: FilePath, keep: Iterable[Path] = ()) -> None:
-    """One CSV file for each table. No file takes its place until all are written."""
-    target = checked_folder(folder)
-    with ExitStack() as drafts:
-        target.mkdir(exist_ok=True)
-        for name, frame in _table_files(result).items():
-            write_csv(frame, drafts.enter_context(whole_file(target / name, (*result.inputs, *keep))))
+def write_tables(result: Result, folder: FilePath) -> None:
+    """One CSV file for each table: all of them, or none."""
+    with whole_folder(folder, inputs_of(result)) as draft_of:
+        for name, frame in table_files(result).items():
+            write_csv(frame, draft_of(name))
 
 
 def write_scores(result: Result, path: FilePath) -> None:
-    """The data's own rows with the scores beside them."""
-    scores = result.row_scores
-    if scores is None:
-        raise InputError("This analysis gives no score for each row.")
-    added = result.tables[scores.section][list(scores.columns)].reset_index(drop=True).reindex(scores.position)
-    with whole_file(path, result.inputs) as draft:
-        write_csv(pd.concat([scores.source.frame, added.reset_index(drop=True)], axis=1), draft)
+    """The data's own rows with the scores beside them, in the format that the ending names."""
+    ending = checked_ending(path, SCORE_ENDINGS, "scores")
+    source, added = scores_of(result)
+    frame = pd.concat([source.frame, added], axis=1)
+    with whole_file(path, inputs_of(result)) as draft:
+        if ending == ".csv":
+            write_csv(frame, draft)
+        elif ending == ".xlsx":
+            from scalegauge.report.excel import write_sheet
+
+            write_sheet(frame, draft)
+        else:
+            from scalegauge.report.spss import write_sav
+
+            write_sav(frame, source, draft)

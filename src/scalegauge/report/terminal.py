@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len, set_cell_size
 
-from scalegauge.report.cells import Column, columns_of, printable
+from scalegauge.report.cells import Column, columns_of, panels, printable
 from scalegauge.results import Result, Section
 from scalegauge.words import listing
 
@@ -46,22 +46,8 @@ def _padded(column: Column) -> list[str]:
     return [space + text if column.numeric else text + space for space, text in zip(spaces, texts, strict=True)]
 
 
-def _width(columns: Iterable[list[str]]) -> int:
-    return cell_len(GAP.join(column[0] for column in columns))
-
-
-def _panels(columns: list[Column]) -> list[list[list[str]]]:
-    """The columns in groups that fit the width. Each group repeats the columns that name the rows."""
-    padded = [_padded(column) for column in columns]
-    keys = next((position for position, column in enumerate(columns) if column.numeric), 1) or 1
-    while keys > 1 and _width(padded[:keys]) > WIDTH // 2:
-        keys -= 1
-    panels = [padded[:keys]]
-    for column in padded[keys:]:
-        if _width([*panels[-1], column]) > WIDTH:
-            panels.append(padded[:keys] if _width([*padded[:keys], column]) <= WIDTH else [])
-        panels[-1].append(column)
-    return panels
+def _width(column: Column) -> int:
+    return min(WIDEST_CELL, max(map(cell_len, (printable(column.name), *column.cells)))) + len(GAP)
 
 
 def table_lines(section: Section, details: bool = False) -> Iterator[str]:
@@ -69,9 +55,9 @@ def table_lines(section: Section, details: bool = False) -> Iterator[str]:
     frame = section.frame if details or not section.brief else section.frame[list(section.brief)]
     shown = frame if details or len(frame) <= MOST_ROWS + 10 else frame.head(MOST_ROWS)
     yield from map(Heading, paragraph(section.caption))
-    for position, panel in enumerate(_panels(columns_of(shown))):
+    for position, panel in enumerate(panels(columns_of(shown), _width, WIDTH + len(GAP))):
         yield from [""] * (position > 0)
-        yield from (GAP.join(row).rstrip() for row in zip(*panel, strict=True))
+        yield from (GAP.join(row).rstrip() for row in zip(*map(_padded, panel), strict=True))
     if len(shown) < len(frame):
         yield f"... and {len(frame) - len(shown):,} more rows: see --details, or the table '{printable(section.name)}'."
 

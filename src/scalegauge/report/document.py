@@ -1,0 +1,173 @@
+"""What a report holds, in order. Every format renders these same blocks."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from scalegauge.report.cells import Column, panels, printable
+from scalegauge.report.tables import MOST_ROWS, journal_columns
+from scalegauge.results import Result, Section
+from scalegauge.version import __version__
+from scalegauge.words import listing
+
+if TYPE_CHECKING:
+    from scalegauge.report.plots.canvas import Plot
+
+WIDEST_TEXT = 34  # characters; longer cells wrap on a page
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    level: int
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    texts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A reference in three parts, of which the middle one is in italics."""
+
+    before: str
+    italic: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Table:
+    number: int
+    caption: str
+    columns: list[Column]
+    note: str
+
+    def on_paper(self, room: int) -> list[list[Column]]:
+        """The table in parts that fit a line of `room` characters."""
+        return panels(self.columns, printed_width, room)
+
+
+@dataclass(frozen=True)
+class Figure:
+    number: int
+    plot: "Plot"
+
+    def file_name(self, ending: str) -> str:
+        return f"figure-{self.number}-{self.plot.name.replace('_', '-')}.{ending}"
+
+
+Block = Heading | Paragraph | Bullets | Reference | Table | Figure
+
+
+def printed_width(column: Column) -> int:
+    """In characters, with the gap to the next column. Headings may wrap between words."""
+    return min(WIDEST_TEXT, max(map(len, (*column.name.split(), *column.cells)))) + 3
+
+
+def rows_of(columns: list[Column]) -> Iterator[tuple[str, ...]]:
+    return zip(*(column.cells for column in columns), strict=True)
+
+
+_ARTICLE = re.compile(r"(.+[.?!] )([^.?!]+, \d+)((?:\([^)]+\))?, .+)")
+_BOOK = re.compile(r"(.+\(\d{4}\w?\)\. )([^.(]+)((?: \([^)]+\))?\. (?!In ).+)")
+
+
+def _reference(text: str) -> Reference:
+    match = _ARTICLE.fullmatch(text) or _BOOK.fullmatch(text)
+    return Reference(*match.groups()) if match else Reference(text, "", "")
+
+
+def _wording(result: Result) -> list[Section]:
+    """The file's own labels for the items."""
+    frames = [section.frame for section in result.sections if section.name == "items"]
+    names = [name for frame in frames for name in dict.fromkeys(frame["item"]) if result.labels.get(name)]
+    frame = pd.DataFrame({"item": names, "wording": [result.labels[name] for name in names]})
+    return [Section("wording", "Wording of the items", frame, "detail")]
+
+
+def sections_of(result: Result, *roles: str) -> list[Section]:
+    """The tables with these roles that have any rows."""
+    return [each for each in (*result.sections, *_wording(result)) if each.role in roles and not each.frame.empty]
+
+
+def _setting(name: str, value: object) -> str:
+    if isinstance(value, dict):
+        return f"{name} = " + " ".join(f"{key}={each}" for key, each in value.items())
+    values = value if isinstance(value, list) else [value]
+    if name in ("data", "study", "calibration", "calibrations", "anchor", "save"):
+        values = [PurePath(str(each)).name for each in values]  # a report is shared; the user's folders are not
+    return f"{name} = {listing(values, most=40, quote=False)}"
+
+
+def _record(result: Result) -> Paragraph:
+    options = result.provenance.get("options", {})
+    used = [
+        _setting(name, value)
+        for name, value in options.items()
+        if value is not None and value is not False and value != [] and name not in ("jobs", "scheduler")
+    ]
+    made = f"Made with scalegauge {result.provenance.get('version', __version__)}"
+    return Paragraph(printable(f"{made}, {result.provenance.get('verb')}: {'; '.join(used)}." if used else f"{made}."))
+
+
+@dataclass
+class _Writer:
+    """Numbers tables and figures through the whole report."""
+
+    with_plots: bool
+    table_numbers: Iterator[int] = field(default_factory=lambda: count(1))
+    figure_numbers: Iterator[int] = field(default_factory=lambda: count(1))
+
+    def tables(self, result: Result, role: str) -> Iterator[Block]:
+        for section in sections_of(result, role):
+            rows = len(section.frame)
+            cut = f"The first {MOST_ROWS:,} of {rows:,} rows. An Excel report and --tables hold more."
+            columns = journal_columns(section, result)
+            yield Table(next(self.table_numbers), printable(section.caption), columns, cut * (rows > MOST_ROWS))
+
+    def figures(self, result: Result) -> Iterator[Block]:
+        if self.with_plots:
+            from scalegauge.report.plots import plots_of
+
+            yield from (Figure(next(self.figure_numbers), plot) for plot in plots_of(result))
+
+    def analysis(self, result: Result, level: int) -> Iterator[Block]:
+        yield Heading(printable(result.title), level)
+        yield from _under("Findings", level + 1, _bullets(result.findings))
+        yield from _under("Results", level + 1, self.tables(result, "main"))
+        yield from _under("Notes", level + 1, _bullets(result.cautions))
+        yield from _under("Figures", level + 1, self.figures(result))
+        yield from _under("Methods", level + 1, [Paragraph(printable(result.methods))] if result.methods else [])
+
+
+def _bullets(texts: tuple[str, ...]) -> list[Block]:
+    return [Bullets(tuple(map(printable, texts)))] if texts else []
+
+
+def _under(title: str, level: int, blocks: Iterable[Block]) -> list[Block]:
+    found = list(blocks)
+    return [Heading(title, level), *found] if found else []
+
+
+def blocks_of(result: Result, with_plots: bool = True) -> list[Block]:
+    """The findings first, the further tables last. A study's analyses share one list of references."""
+    writer = _Writer(with_plots)
+    analyses = (result, *result.parts)
+    blocks = [block for each in analyses for block in writer.analysis(each, 1 if each is result else 2)]
+    references = sorted({printable(text) for each in analyses for text in each.references})
+    blocks += _under("References", 2, map(_reference, references))
+    further = list(writer.tables(result, "detail"))
+    for part in result.parts:
+        further += _under(printable(part.title), 3, writer.tables(part, "detail"))
+    return blocks + _under("Further tables", 2, further) + _under("Record", 2, map(_record, analyses))

@@ -1,0 +1,148 @@
+"""A report, or a table of scores, as an Excel workbook. Numbers stay numbers, and text is never a formula."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from xlsxwriter import Workbook
+from xlsxwriter.worksheet import Worksheet
+
+from scalegauge.errors import InputError
+from scalegauge.report.cells import columns_of, printable
+from scalegauge.report.document import Block, Bullets, Figure, Heading, Paragraph, Reference, blocks_of, sections_of
+from scalegauge.report.headings import heading
+from scalegauge.report.tables import column_heading, users_words
+from scalegauge.results import Result, Section
+
+MOST_ROWS = 20_000  # of a table in a report; a million would take minutes to write, and to open
+SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
+ROWS_AT_ONCE = 20_000
+TEXT_WIDTH = 120  # characters
+SCREEN_DPI = 96
+ROW_PIXELS = 20
+
+
+@contextmanager
+def _workbook(path: Path) -> Iterator[Workbook]:
+    content = BytesIO()
+    options = {"constant_memory": True, "tmpdir": path.parent, "default_date_format": "yyyy-mm-dd hh:mm"}
+    book = Workbook(content, options | {"remove_timezone": True, "nan_inf_to_errors": True})
+    yield book
+    book.close()
+    path.write_bytes(content.getvalue())
+
+
+def _sheet(book: Workbook, name: str) -> Worksheet:
+    sheet = book.add_worksheet(re.sub(r"[^\w ]+", " ", name)[:31].strip())
+    sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # never a formula or a link
+    return sheet
+
+
+def _values(column: pd.Series) -> list[Any]:
+    if column.dtype == object:
+        column = column.map(lambda value: value.item() if isinstance(value, np.generic) else value)
+    if pd.api.types.is_integer_dtype(column) and column.abs().max() >= 1e15:
+        column = column.astype("string")  # Excel keeps 15 digits of a number
+    return column.astype(object).where(column.notna(), None).tolist()
+
+
+def _write_rows(sheet: Worksheet, frame: pd.DataFrame, first: int) -> None:
+    for start in range(0, len(frame), ROWS_AT_ONCE):
+        columns = [_values(column) for _, column in frame.iloc[start : start + ROWS_AT_ONCE].items()]
+        for row, values in enumerate(zip(*columns, strict=True), first + start):
+            sheet.write_row(row, 0, values)
+
+
+def write_sheet(frame: pd.DataFrame, path: Path) -> None:
+    """A workbook of one plain table."""
+    if len(frame) >= SHEET_ROWS or frame.shape[1] > SHEET_COLUMNS:
+        raise InputError(
+            f"An Excel sheet holds {SHEET_ROWS - 1:,} rows and {SHEET_COLUMNS:,} columns, and these scores have "
+            f"{len(frame):,} and {frame.shape[1]:,}. Save them as .csv or .sav."
+        )
+    with _workbook(path) as book:
+        sheet = _sheet(book, "Scores")
+        sheet.write_row(0, 0, [str(name) for name in frame.columns], book.add_format({"bold": True}))
+        sheet.freeze_panes(1, 0)
+        _write_rows(sheet, frame, 1)
+
+
+def _number_format(cells: tuple[str, ...]) -> str:
+    """The decimals that the other formats print, where the column has one number of them."""
+    places = {len(match[1] or "") for text in cells if (match := re.fullmatch(r"-?[\d,]*(?:\.(\d+))?", text))}
+    return ("#,##0." + "0" * places.pop()).rstrip(".") if len(places) == 1 else "General"
+
+
+def _table_sheet(book: Workbook, name: str, section: Section, result: Result) -> None:
+    sheet, own, frame = _sheet(book, name), users_words(result), section.frame.head(MOST_ROWS)
+    if "name" in frame:
+        frame = frame.assign(name=[column_heading(str(each), own) for each in frame["name"]])
+    sheet.write(0, 0, printable(f"{result.title}: {section.caption}"), book.add_format({"bold": True}))
+    if len(frame) < len(section.frame):
+        sheet.write(1, 0, f"The first {MOST_ROWS:,} of {len(section.frame):,} rows. --tables FOLDER saves them all.")
+    for position, column in enumerate(columns_of(frame.head(200))):
+        title = column_heading(column.name, own)
+        width = min(60, max(9, *map(len, (title, *column.cells)))) + 2
+        style = {"num_format": _number_format(column.cells)} if column.numeric else {"align": "left"}
+        sheet.set_column(position, position, width, book.add_format(style))
+        side = "right" if column.numeric else "left"
+        sheet.write(2, position, title, book.add_format({"bold": True, "top": 1, "bottom": 1, "align": side}))
+    sheet.freeze_panes(3, 1)
+    _write_rows(sheet, frame, 3)
+
+
+def _texts(block: Block) -> tuple[str, ...]:
+    match block:
+        case Paragraph(text):
+            return (text,)
+        case Bullets(texts):
+            return texts
+        case Reference(before, italic, after):
+            return (before + italic + after,)
+    return ()
+
+
+def _text_sheet(book: Workbook, blocks: list[Block]) -> None:
+    sheet, row, waiting = _sheet(book, "Report"), 0, []
+    sheet.hide_gridlines(2)
+    sheet.set_column(0, 0, TEXT_WIDTH)
+    wrapped, bold = book.add_format({"text_wrap": True, "valign": "top"}), book.add_format({"bold": True})
+    for block in blocks:
+        if isinstance(block, Heading):  # written only if text follows; tables and figures have their own sheets
+            waiting = [*(each for each in waiting if each.level < block.level), block]
+        for text in _texts(block):
+            for each in waiting:
+                sheet.write(row + (row > 0), 0, each.text, bold)
+                row += 1 + (row > 0)
+            sheet.set_row(row, min(409, 15 * (len(text) // TEXT_WIDTH + 1) + 4))
+            sheet.write(row, 0, text, wrapped)
+            row, waiting = row + 1, []
+
+
+def _figure_sheet(book: Workbook, figures: list[Figure]) -> None:
+    sheet, row = _sheet(book, "Figures"), 0
+    sheet.hide_gridlines(2)
+    for figure in figures:
+        plot = figure.plot
+        sheet.write(row, 0, f"Figure {figure.number}. {plot.title}", book.add_format({"bold": True}))
+        sheet.write(row + 1, 0, plot.note)
+        image = {"image_data": BytesIO(plot.picture("png")), "description": plot.title}
+        sheet.insert_image(row + 2, 0, figure.file_name("png"), image)
+        row += int(plot.inches[1] * SCREEN_DPI / ROW_PIXELS) + 5
+
+
+def write_workbook(result: Result, path: Path) -> None:
+    """The text on the first sheet, then a sheet for each table at full precision, then the figures."""
+    blocks = blocks_of(result)
+    tables = [(each, part) for part in (result, *result.parts) for each in sections_of(part, "main", "detail", "rows")]
+    with _workbook(path) as book:
+        _text_sheet(book, blocks)
+        for number, (section, part) in enumerate(tables, 1):
+            _table_sheet(book, f"{number} {heading(section.name)}", section, part)
+        if figures := [block for block in blocks if isinstance(block, Figure)]:
+            _figure_sheet(book, figures)

@@ -1,0 +1,22 @@
+"""A result as a web page that needs no other file, and as a fragment for notebooks and the app."""
+
+from base64 import b64encode
+
+from scalegauge.report.document import Figure, blocks_of
+from scalegauge.report.templating import template
+from scalegauge.results import Result
+
+
+def _address(figure: Figure) -> str:
+    return "data:image/svg+xml;base64," + b64encode(figure.plot.picture("svg")).decode()
+
+
+def page(result: Result) -> bytes:
+    """The whole report."""
+    return template("page.html").render(blocks=blocks_of(result), address=_address, folded=()).encode()
+
+
+def notebook_view(result: Result, plots: bool = False) -> str:
+    """The report with its later sections folded. Without plots it shows at once."""
+    folded = ("Methods", "References", "Further tables", "Record")
+    return template("report.html").render(blocks=blocks_of(result, plots), address=_address, folded=folded)

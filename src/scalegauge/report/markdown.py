@@ -1,0 +1,55 @@
+"""A report as Markdown with pipe tables."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from scalegauge.report.document import Block, Bullets, Figure, Heading, Paragraph, Reference, Table, rows_of
+
+# An underscore between letters is never emphasis, and item names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]<>|$&#~^{}@]|(?<![^\W_])_|_(?![^\W_])")
+_STARTS_A_BLOCK = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)](?= ))")
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text)
+
+
+def _line(text: str) -> str:
+    return _STARTS_A_BLOCK.sub(r"\1\\\2", _escaped(text.strip()))
+
+
+def _table(table: Table) -> Iterator[str]:
+    yield f"**Table {table.number}.** {_escaped(table.caption)}\n"
+    yield "| " + " | ".join(_escaped(column.name) for column in table.columns) + " |"
+    yield "| " + " | ".join("--:" if column.numeric else ":--" for column in table.columns) + " |"
+    for row in rows_of(table.columns):
+        cells = (
+            re.sub(r"^\\\[([^\\]+)\\\]$", r"[\1]", text) if column.numeric else text  # an interval is no link
+            for column, text in zip(table.columns, map(_escaped, row), strict=True)
+        )
+        yield "| " + " | ".join(cells) + " |"
+    if table.note:
+        yield f"\n*Note.* {_escaped(table.note)}"
+
+
+def _block(block: Block, folder: str) -> str:
+    match block:
+        case Heading(text, level):
+            return f"{'#' * level} {_escaped(text)}"
+        case Paragraph(text):
+            return _line(text)
+        case Bullets(texts):
+            return "\n".join(f"- {_line(text)}" for text in texts)
+        case Reference(before, italic, after):
+            return _escaped(before) + (f"*{_escaped(italic)}*" if italic else "") + _escaped(after)
+        case Table():
+            return "\n".join(_table(block))
+        case Figure(number, plot):
+            title, address = _escaped(plot.title), quote(f"{folder}/{block.file_name('png')}")
+            return f"**Figure {number}.** {title}\n\n![{title}]({address})\n\n*Note.* {_escaped(plot.note)}"
+
+
+def markdown(blocks: list[Block], folder: str) -> str:
+    """The report's text. Its figures are PNG files in `folder`."""
+    return "\n\n".join(_block(block, folder) for block in blocks) + "\n"

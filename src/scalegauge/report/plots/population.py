@@ -1,0 +1,94 @@
+"""Plots of population estimates."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from scalegauge.report.headings import heading
+from scalegauge.report.plots.canvas import (
+    COLOURS,
+    INK,
+    Plot,
+    blank,
+    by,
+    intervals,
+    label,
+    legend,
+    line_style,
+    name_rows,
+    ordered_colours,
+    pages,
+    rows_height,
+    stacked_shares,
+)
+from scalegauge.report.plots.source import Source
+
+MOST_PANELS = 6
+
+
+def _side_by_side(frame: pd.DataFrame, key: str) -> Figure:
+    """A panel for each statistic, with a row for each value of `key`."""
+    panels, keys = by(frame, "name")[:MOST_PANELS], frame[key].unique().tolist()
+    columns = len(panels) if len(panels) <= 3 else -(-len(panels) // 2)
+    rows = -(-len(panels) // columns)
+    figure = blank(rows * rows_height(len(keys), 0.65))
+    row_of = {each: row for row, each in enumerate(keys)}
+    for position, (name, part) in enumerate(panels):
+        axes = figure.add_subplot(rows, columns, position + 1)
+        intervals(axes, part, part[key].map(row_of).to_numpy(float))
+        name_rows(axes, [label(each) * (position % columns == 0) for each in keys])
+        axes.set_xlabel(label(heading(str(name)), 60 // columns))
+        axes.locator_params(axis="x", nbins=8 if columns == 1 else 4)
+        axes.ticklabel_format(axis="x", useOffset=False)
+        axes.margins(x=0.08)
+        axes.grid()
+    return figure
+
+
+def estimates(source: Source) -> Iterator[Plot]:
+    frame = source["estimates"]
+    frame = frame[frame["name"].isin(["mean", "expected_score"])].drop_duplicates(["name", "group"])
+    if frame["group"].nunique() > 1:
+        for page in pages(frame, "group"):
+            note = f"Bars show the {source.interval}."
+            yield page.plot("estimates", "Estimates by group", note, _side_by_side(page.frame, "group"))
+
+
+def _cut_points(axes: Axes, cuts: pd.DataFrame) -> None:
+    for measure, name in zip(cuts["measure"], cuts["label"], strict=True):
+        axes.axvline(measure, color=INK, lw=0.8, linestyle=(0, (2, 2)))
+        place = {"xycoords": ("data", "axes fraction"), "xytext": (3, 0), "textcoords": "offset points"}
+        axes.annotate(label(name, 24), (measure, 1), **place, rotation=90, va="top", size=8)
+
+
+def distribution(source: Source) -> Iterator[Plot]:
+    figure = blank(3.2)
+    axes = figure.subplots()
+    groups, lines = by(source["population"], "group")[: len(COLOURS)], []
+    for position, (_, part) in enumerate(groups):
+        lines += axes.plot(part["measure"], part["density"], **line_style(position))
+    axes.fill_between(groups[0][1]["measure"], groups[0][1]["density"], color=COLOURS[0], alpha=0.12, lw=0)
+    note = "The estimated distribution of true measures, without measurement error."
+    if source.has("cut_points", "measure", "label"):
+        _cut_points(axes, source["cut_points"])
+        note += " Each vertical line is a cut point, named for the level that begins there."
+    axes.set(xlabel=f"Measure ({source.unit})", ylabel="Density", ylim=(0, 1.25 * axes.dataLim.ymax))
+    axes.margins(x=0)
+    if len(groups) > 1:
+        legend(figure, lines, [label(group) for group, _ in groups])
+    yield Plot("population", "The population's distribution", note, figure)
+
+
+def level_shares(source: Source) -> Iterator[Plot]:
+    for page in pages(source["level_shares"], "group"):
+        colours = ordered_colours(page.frame["level"].nunique())
+        figure = stacked_shares(page.frame, "group", "estimate", colours, "Share of the population")
+        note = f"The table of shares gives each {source.interval}."
+        yield page.plot("level_shares", "Share of the population at each level", note, figure)
+
+
+def correction(source: Source) -> Iterator[Plot]:
+    figure = _side_by_side(source["correction"], "step")
+    yield Plot("correction", "The correction, step by step", f"Bars show the {source.interval}.", figure)

@@ -1,0 +1,167 @@
+"""Plots of a sum score's reliability."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from scalegauge.report.headings import heading
+from scalegauge.report.plots.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    Plot,
+    blank,
+    by,
+    intervals,
+    label,
+    legend,
+    line_style,
+    name_rows,
+    pages,
+    rows_height,
+    stacked_shares,
+)
+from scalegauge.report.plots.source import Source
+from scalegauge.words import decimal
+
+NO_LEADING_ZERO = FuncFormatter(lambda value, _: decimal(value).replace("-", "−"))
+
+
+def _reliability_axis(axes: Axes, name: str = "Reliability") -> None:
+    axes.set(ylim=(min(0, axes.dataLim.ymin), max(1, axes.dataLim.ymax)), ylabel=name)
+    axes.yaxis.set_major_formatter(NO_LEADING_ZERO)
+    axes.grid(axis="y")
+
+
+def _whole_numbers(axes: Axes, name: str) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.set_xlabel(name)
+
+
+def coefficients(source: Source) -> Iterator[Plot]:
+    frame = source["coefficients"].dropna(subset="estimate").reset_index(drop=True).reset_index(names="line")
+    keys = [key for key in ("scale", "group") if key in frame and frame[key].nunique() > 1]
+    for page in pages(frame, "line"):
+        names = [
+            ", ".join([*(label(row[key], 20) for key in keys), label(heading(row["name"]))])
+            for _, row in page.frame.iterrows()
+        ]
+        figure = blank(rows_height(len(names), 0.6))
+        axes = figure.subplots()
+        intervals(axes, page.frame, np.arange(len(names)))
+        name_rows(axes, names)
+        axes.set(xlim=(min(0, axes.dataLim.xmin - 0.02), max(1, axes.dataLim.xmax)), xlabel="Coefficient")
+        axes.xaxis.set_major_formatter(NO_LEADING_ZERO)
+        axes.grid()
+        note = f"Points are estimates; bars show the {source.interval}."
+        yield page.plot("coefficients", "Coefficients with their intervals", note, figure)
+
+
+def variance_by_level(source: Source) -> Iterator[Plot]:
+    for page in pages(source["variance_by_level"], "item"):
+        frame = page.frame.assign(level=page.frame["level"].map(heading))
+        colours = [*(BLUE, ORANGE, GREEN)[: frame["level"].nunique() - 1], "#D5D5D5"]
+        figure = stacked_shares(frame, "item", "share", colours, "Share of variance")
+        yield page.plot("variance_by_level", "Variance by level", "Each bar is the whole observed variance.", figure)
+
+
+def parallel_analysis(source: Source) -> Iterator[Plot]:
+    levels = by(source["parallel_analysis"], "level")
+    figure = blank(2.9)
+    for axes, (level, part) in zip(figure.subplots(1, len(levels), squeeze=False)[0], levels, strict=True):
+        first = part.head(20)
+        lines = axes.plot(first["component"], first["observed"], color=BLUE, marker="o")
+        lines += axes.plot(first["component"], first["threshold"], color=GREY, linestyle="--")
+        _whole_numbers(axes, "Component")
+        axes.set(title=label(heading(str(level))) * (len(levels) > 1), ylim=(min(0, axes.dataLim.ymin), None))
+    figure.axes[0].set_ylabel("Eigenvalue")
+    legend(figure, lines, ["Observed", "Threshold from simulated data"])
+    note = "A component counts while its eigenvalue lies above the threshold."
+    yield Plot("parallel_analysis", "Parallel analysis", note, figure)
+
+
+def by_size(source: Source) -> Iterator[Plot]:
+    figure = blank(3.5)
+    axes = figure.subplots()
+    lines, names = [], []
+    for position, (icc, part) in enumerate(by(source["reliability_by_size"].sort_values("icc", kind="stable"), "icc")):
+        current = "current" in part and bool(part["current"].any())
+        style = {"color": INK, "lw": 2.2} if current else line_style(position + 1) | {"lw": 1.1}
+        part = part.sort_values("size")
+        lines += axes.plot(part["size"], part["reliability"], **style)
+        names.append(f"ICC {decimal(icc, 3 if icc < 0.01 else 2)}" + " (this study)" * current)
+    if source.has("design_point", "size", "reliability"):
+        point = source["design_point"]
+        lines += axes.plot(point["size"], point["reliability"], "o", color=INK, ms=7, mfc="white", mew=1.8)
+        names.append("Present design")
+    _whole_numbers(axes, "Cluster size")
+    _reliability_axis(axes, "Reliability of cluster means")
+    axes.set_xlim(left=0)
+    legend(figure, lines, names)
+    note = "Each line holds the latent intraclass correlation (ICC) at one value."
+    yield Plot("reliability_by_size", "Reliability of cluster means against cluster size and ICC", note, figure)
+
+
+def _lines(frame: pd.DataFrame, x: str, y: str, axes: Axes) -> None:
+    """One line for each coefficient, with its interval as a band if it has one."""
+    groups, lines = by(frame, "name"), []
+    for position, (_, part) in enumerate(groups):
+        style = line_style(position)
+        lines += axes.plot(part[x], part[y], **style, marker="o" if len(part) <= 30 else "", ms=3)
+        if "lower" in part:
+            limits = part["lower"].astype(float), part["upper"].astype(float)
+            axes.fill_between(part[x], *limits, color=style["color"], alpha=0.15, lw=0)
+    _reliability_axis(axes)
+    if "name" in frame:
+        legend(axes.get_figure(), lines, [label(heading(name)) for name, _ in groups])  # type: ignore[arg-type]
+
+
+def by_items(source: Source) -> Iterator[Plot]:
+    figure = blank(3.0)
+    _lines(source["reliability_by_items"], "items", "reliability", axes := figure.subplots())
+    _whole_numbers(axes, "Number of items")
+    note = "Items that are added or removed are taken to be like the present ones."
+    yield Plot("reliability_by_items", "Reliability against the number of items", note, figure)
+
+
+def by_nuisance_icc(source: Source) -> Iterator[Plot]:
+    figure = blank(3.0)
+    _lines(source["nuisance_icc"], "nuisance_icc", "estimate", axes := figure.subplots())
+    axes.set_xlabel("Assumed ICC of the individual (nuisance) factor")
+    axes.xaxis.set_major_formatter(NO_LEADING_ZERO)
+    note = "The data cannot tell which value on the horizontal axis is right."
+    note += f" The band is the {source.interval}." * source.has("nuisance_icc", "lower")
+    yield Plot("nuisance_icc", "Reliability against the assumed nuisance ICC", note, figure)
+
+
+def over_time(source: Source) -> Iterator[Plot]:
+    frame = source["reliability_over_time"]
+    places, occasions = pd.factorize(frame["occasion"])
+    figure = blank(3.0)
+    _lines(frame.assign(place=places), "place", "estimate", axes := figure.subplots())
+    names = [label(each, 20) for each in occasions]
+    step = -(-len(names) * (max(map(len, names)) + 3) // 80)
+    axes.set_xticks(range(0, len(names), step), names[::step])
+    axes.set_xlabel("Occasion")
+    note = f"Omega among the persons who answered at each occasion. The band is the {source.interval}."
+    yield Plot("reliability_over_time", "Reliability over time", note, figure)
+
+
+def decision_study(source: Source) -> Iterator[Plot]:
+    panels = by(source["decision_study"], "name")
+    figure = blank(3.1)
+    for axes, (name, frame) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        lengths, lines = by(frame, "items"), []
+        for position, (_, part) in enumerate(lengths):
+            lines += axes.plot(part["days"], part["reliability"], **line_style(position))
+        _reliability_axis(axes, "Reliability" * (axes is figure.axes[0]))
+        _whole_numbers(axes, "Occasions")
+        axes.set_title(label(heading(name)))
+    legend(figure, lines, [label(items) for items, _ in lengths], "Items")
+    note = "What the variance components predict for other numbers of occasions and items."
+    yield Plot("decision_study", "Decision study", note, figure)

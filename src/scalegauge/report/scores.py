@@ -1,0 +1,49 @@
+"""Scores, lined up with the rows of the user's own data."""
+
+import re
+from collections.abc import Iterable
+from itertools import count
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from scalegauge.errors import InputError
+from scalegauge.results import Result, RowScores
+
+if TYPE_CHECKING:
+    from scalegauge.data import Table
+
+
+def free_names(wished: Iterable[str], taken: Iterable[str]) -> list[str]:
+    """Each name as it is, or with _2, _3 ... if it is taken. SPSS and Excel ignore case, so we do too."""
+    used, names = {name.casefold() for name in taken}, []
+    for name in wished:
+        candidates = (name if number == 1 else f"{name}_{number}" for number in count(1))
+        names.append(next(each for each in candidates if each.casefold() not in used))
+        used.add(names[-1].casefold())
+    return names
+
+
+def _lined_up(result: Result, scores: RowScores) -> pd.DataFrame:
+    frame = next(section.frame for section in result.sections if section.name == scores.section)[list(scores.columns)]
+    # Nullable types, so that a row without a score leaves counts whole and flags true or false.
+    nullable = frame.convert_dtypes(convert_integer=False, convert_floating=False, convert_string=False)
+    nullable = nullable.astype(dict.fromkeys(frame.select_dtypes("integer"), "Int64"))
+    return nullable.reset_index(drop=True).reindex(scores.position).reset_index(drop=True)
+
+
+def scores_of(result: Result) -> tuple["Table", pd.DataFrame]:
+    """The user's rows, and a line of scores for each. A study's columns begin with their analysis's title."""
+    scored = [(each, each.row_scores) for each in (result, *result.parts) if each.row_scores is not None]
+    if not scored:
+        raise InputError("This analysis gives no score for each row. Leave out --scores; --tables saves its tables.")
+    source = scored[0][1].source
+    if not all(scores.source is source or scores.source.frame.equals(source.frame) for _, scores in scored):
+        raise InputError("This study's analyses use different rows, so their scores do not fit one file. Use --tables.")
+    prefixes = [re.sub(r"\W+", "_", each.title.lower())[:30].strip("_") + "_" for each, _ in scored]
+    frames = [
+        _lined_up(each, scores).add_prefix(prefix * (len(scored) > 1))
+        for prefix, (each, scores) in zip(prefixes, scored, strict=True)
+    ]
+    added = pd.concat(frames, axis=1)
+    return source, added.set_axis(free_names(added.columns, map(str, source.frame.columns)), axis=1)

@@ -1,0 +1,62 @@
+"""A table as an SPSS file, with the labels that the user's file had."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import pyreadstat
+
+from scalegauge.errors import InputError
+from scalegauge.report.scores import free_names
+
+if TYPE_CHECKING:
+    from scalegauge.data import Table
+
+RESERVED = {"all", "and", "by", "eq", "ge", "gt", "le", "lt", "ne", "not", "or", "to", "with"}
+NAME_BYTES = 64
+LABEL_BYTES = 255
+
+
+def _cut(text: str, size: int) -> str:
+    return text.encode()[:size].decode(errors="ignore")
+
+
+def _variable_name(column: str) -> str:
+    name = re.sub(r"[^\w.@#$]+", "_", column).rstrip(".")
+    if not name[:1].isalpha() or name.lower() in RESERVED:
+        name = "v_" + name.lstrip("_")
+    return name if len(name.encode()) <= NAME_BYTES else _cut(name, NAME_BYTES - 6).rstrip(".")
+
+
+def _variable(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return column.dt.tz_localize(None)
+    long_ids = pd.api.types.is_integer_dtype(column) and column.abs().max() >= 2**53  # a float would round them
+    if pd.api.types.is_numeric_dtype(column) and not long_ids:
+        return column.astype(float)
+    if pd.api.types.infer_dtype(column) in ("date", "time"):
+        return column
+    return column.astype("string").fillna("").astype(object)
+
+
+def write_sav(frame: pd.DataFrame, source: "Table", path: Path) -> None:
+    """A column whose name SPSS does not allow gets the nearest that it does, and its own name as its label."""
+    columns = [str(column) for column in frame.columns]
+    changed = [column for column in columns if _variable_name(column) != column]
+    wished = [column for column in columns if column not in changed] + changed
+    new_name = dict(zip(wished, free_names(map(_variable_name, wished), ()), strict=True))
+    variables = pd.DataFrame({new_name[str(column)]: _variable(values) for column, values in frame.items()})
+    labels = {column: column for column in columns if new_name[column] != column} | dict(source.labels)
+    whole = [name for name, values in variables.select_dtypes(float).items() if not (values % 1 > 0).any()]
+    try:
+        pyreadstat.write_sav(
+            variables,
+            path,
+            column_labels=[_cut(labels.get(column, ""), LABEL_BYTES) or None for column in columns],
+            variable_value_labels={new_name[column]: dict(codes) for column, codes in source.value_labels.items()},
+            variable_format=dict.fromkeys(whole, "F8.0"),
+            row_compress=True,
+        )
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise InputError(f"Cannot write '{path.name}' for SPSS: {error}. Nothing was written. Try .csv.") from error

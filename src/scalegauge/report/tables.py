@@ -1,0 +1,71 @@
+"""A section as a journal would print it: headings in words, one column for an interval, no leading zeros."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+from scalegauge.report.cells import NO_VALUE, Column, columns_of, printable
+from scalegauge.report.headings import heading
+from scalegauge.results import Result, Section
+
+MOST_ROWS = 1000
+
+# APA style drops the leading zero of a number that cannot exceed 1.
+_BOUNDED = re.compile(r"(.+_)?(alpha|omega|icc\d?|reliability|correlation|q3)(_.+)?|H")
+_BOUNDED_TABLES = ("coefficients", "generalizability")
+
+
+def users_words(result: Result) -> set[str]:
+    """Names that come from the user's file, and are never reworded."""
+    words = set(result.labels)
+    for value in result.provenance.get("options", {}).values():
+        words.update(each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str))
+    for section in result.sections:
+        if section.name == "items" and "item" in section.frame:
+            words.update(map(str, section.frame["item"]))
+    return words
+
+
+def column_heading(name: str, own: Collection[str]) -> str:
+    """A plain word reads the same with a capital; any other name of the user's keeps its spelling."""
+    return printable(name if name in own and not name.isalpha() else heading(name))
+
+
+def interval_name(result: Result) -> str:
+    """'95% CI'."""
+    options = result.provenance.get("options", {})
+    return f"{100 * options.get('confidence', 0.95):g}% {'CrI' if options.get('bayes') else 'CI'}"
+
+
+def _typeset(column: Column, bounded: bool) -> Column:
+    if not column.numeric:
+        return column
+    cells = [re.sub(r"^-(?=[\d∞])", "−", text) for text in column.cells]
+    if bounded or _BOUNDED.fullmatch(column.name):
+        cells = [re.sub(r"^(−?)0\.", r"\1.", text) for text in cells]
+    return replace(column, cells=tuple(cells))
+
+
+def _with_interval(columns: list[Column], name: str) -> list[Column]:
+    by_name = {column.name: column for column in columns}
+    if not {"lower", "upper"} <= by_name.keys():
+        return columns
+    limits = zip(by_name["lower"].cells, by_name["upper"].cells, strict=True)
+    cells = tuple(NO_VALUE if low == high == NO_VALUE else f"[{low}, {high}]" for low, high in limits)
+    merged = Column(name, cells, numeric=True)
+    return [merged if column.name == "lower" else column for column in columns if column.name != "upper"]
+
+
+def journal_columns(section: Section, result: Result) -> list[Column]:
+    """The section's first `MOST_ROWS` rows, ready to print."""
+    own = users_words(result)
+    columns = [_typeset(each, section.name in _BOUNDED_TABLES) for each in columns_of(section.frame.head(MOST_ROWS))]
+    return [
+        Column(
+            column_heading(column.name, own),
+            tuple(column_heading(text, own) for text in column.cells) if column.name == "name" else column.cells,
+            column.numeric,
+        )
+        for column in _with_interval(columns, interval_name(result))
+        if set(column.cells) - {"", NO_VALUE}
+    ]

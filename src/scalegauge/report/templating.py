@@ -1,0 +1,23 @@
+"""The Jinja templates beside this file."""
+
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from scalegauge.report.document import rows_of
+from scalegauge.report.headings import SYMBOLS
+
+
+@cache
+def template(name: str) -> Template:
+    """Every value is escaped, so that users' text stays text."""
+    environment = Environment(
+        loader=PackageLoader("scalegauge.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=StrictUndefined,
+    )
+    environment.globals.update(rows_of=rows_of, split_at_symbols=SYMBOLS.split)
+    environment.filters["kind"] = lambda block: type(block).__name__
+    return environment.get_template(name)
