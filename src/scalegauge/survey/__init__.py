@@ -1,0 +1,1 @@
+"""Population estimates: sampling designs, non-response weights, and observed and latent outcomes."""

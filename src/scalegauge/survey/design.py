@@ -1,0 +1,123 @@
+"""A sampling design, and the subgroups that are estimated within it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.numerics.sandwich import Sampling
+from scalegauge.survey.replicates import Replicates
+
+Lonely = Literal["refuse", "adjust", "average", "certainty"]
+
+
+@dataclass(frozen=True)
+class Domains:
+    """Subgroups that do not overlap. A unit outside them all has the code `count`."""
+
+    codes: Ints
+    count: int
+
+    @classmethod
+    def whole(cls, units: int) -> "Domains":
+        return cls(np.zeros(units, np.intp), 1)
+
+    def within(self, kept: Mask) -> "Domains":
+        """The same subgroups, with only the `kept` units in them."""
+        return Domains(np.where(kept, self.codes, self.count), self.count)
+
+    def sums(self, values: Floats | Mask) -> Floats:
+        return np.bincount(self.codes, values, self.count + 1)[:-1]
+
+    def means(self, values: Floats | Mask, weights: Floats) -> Floats:
+        """Zero for a subgroup without weight."""
+        return ratio(self.sums(weights * values), self.sums(weights))
+
+    def spread(self, values: Floats) -> Floats:
+        """Each unit's own subgroup's value; zero outside them."""
+        return np.append(values, 0)[self.codes]
+
+    def columns(self, values: Floats | Mask) -> sparse.csr_array:
+        """Units x subgroups, with each unit's value in its own subgroup's column."""
+        inside = self.codes < self.count
+        starts = np.concatenate([[0], np.cumsum(inside)])
+        entries = (np.asarray(values[inside], float), self.codes[inside], starts)
+        return sparse.csr_array(entries, shape=(len(inside), self.count))
+
+
+def ratio(above: Floats | float, below: Floats) -> Floats:
+    """A quotient that is zero where there is nothing to divide by."""
+    return np.divide(above, below, out=np.zeros(np.broadcast(above, below).shape), where=below != 0)
+
+
+@dataclass(frozen=True)
+class Design:
+    """How the units came to be in the file."""
+
+    weights: Floats
+    layout: Sampling
+    lonely: Lonely = "refuse"
+    replicates: Replicates | None = None
+
+    @property
+    def fractions(self) -> Floats:
+        """For each unit, the share of its stratum that was sampled."""
+        return self.layout.fraction[self.layout.stratum[self.layout.psu]]
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether this is a simple random sample from a large population."""
+        layout = self.layout
+        unclustered = len(layout.stratum) == len(layout.psu) and len(layout.sizes) == 1
+        return unclustered and not self.replicates and not layout.fraction.any() and np.ptp(self.weights) == 0
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return self.replicates.degrees_of_freedom if self.replicates else max(self.layout.degrees_of_freedom, 1)
+
+    def domain_freedom(self, domains: Domains) -> Floats:
+        """Each subgroup's degrees of freedom, from the PSUs that hold its members. Zero if one PSU holds them all."""
+        layout = self.layout
+        inside = domains.codes < domains.count
+        cells = (domains.codes[inside], layout.psu[inside])
+        met = sparse.csr_array((np.ones(len(cells[0])), cells), shape=(domains.count, len(layout.stratum)))
+        psus = np.diff(met.indptr)
+        by_stratum = met.sign() @ Domains(layout.stratum, len(layout.sizes)).columns(np.ones(len(layout.stratum)))
+        by_stratum.data = np.minimum(by_stratum.data, layout.sizes[by_stratum.indices] - 1)
+        freedom = np.clip(by_stratum.sum(axis=1), 1, self.degrees_of_freedom)
+        return np.minimum(freedom, np.maximum(psus - 1, 0))
+
+    def roots(self) -> tuple[sparse.sparray, sparse.sparray]:
+        """P and N such that the linearised variance of the total of u is |Pu|^2 - |Nu|^2.
+
+        This is `Sampling.covariance` without its centring, which would fill in the zeros of a subgroup's column.
+        """
+        layout = self.layout
+        multipliers = np.where(layout.sizes > 1, layout.multipliers, 0)
+        if self.lonely == "average":
+            multipliers *= len(multipliers) / (len(multipliers) - layout.lonely.sum())
+        stratum = layout.stratum[layout.psu]
+        if self.lonely == "adjust" and layout.lonely.any():
+            return self._roots_with_lonely_psus(multipliers, stratum)
+        return self._stratified_roots(multipliers, stratum)
+
+    def _stratified_roots(self, multipliers: Floats, stratum: Ints) -> tuple[sparse.sparray, sparse.sparray]:
+        layout = self.layout
+        psus = Domains(layout.psu, len(layout.stratum)).columns(np.sqrt(multipliers)[stratum])
+        strata = Domains(stratum, len(layout.sizes)).columns(np.sqrt(multipliers / layout.sizes)[stratum])
+        return psus.T.tocsr(), strata.T.tocsr()
+
+    def _roots_with_lonely_psus(self, multipliers: Floats, stratum: Ints) -> tuple[sparse.sparray, sparse.sparray]:
+        # Lonely PSUs vary about their own mean, which in turn lies at some distance from the mean of all PSUs.
+        layout = self.layout
+        added, taken = self._stratified_roots(multipliers, stratum)
+        alone = np.where(layout.lonely, 1 - layout.fraction, 0)
+        own_mean = alone[stratum] / alone.sum()
+        each = Domains(stratum, len(alone)).columns(np.sqrt(alone)[stratum]).T
+        distance = np.sqrt(alone.sum()) * (own_mean - 1 / len(layout.stratum))
+        return (
+            sparse.vstack([added, each, sparse.csr_array(distance[None])], format="csr"),
+            sparse.vstack([taken, sparse.csr_array(np.sqrt(alone.sum()) * own_mean[None])], format="csr"),
+        )

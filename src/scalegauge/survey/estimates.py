@@ -1,0 +1,142 @@
+"""One statistic over several subgroups: its values, their covariance, intervals and differences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logit, stdtr, stdtrit
+
+from scalegauge.arrays import Floats, Ints
+from scalegauge.survey.design import ratio
+
+Kind = Literal["mean", "sd", "share", "total"]
+
+MOST_COMPARED = 100  # subgroups; beyond it only their variances are kept, and no differences are given
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The covariance of k estimates: the whole matrix, or only its diagonal when k is large."""
+
+    values: Floats
+
+    @classmethod
+    def of(cls, left: Any, right: Any = None) -> "Spread":
+        """The symmetric part of left'right, for dense or sparse matrices."""
+        right = left if right is None else right
+        if left.shape[1] > MOST_COMPARED:
+            return cls(np.asarray((left * right).sum(axis=0)))
+        product = left.T @ right
+        product = product.toarray() if sparse.issparse(product) else product
+        return cls((product + product.T) / 2)
+
+    @classmethod
+    def independent(cls, variances: Floats) -> "Spread":
+        return cls(variances if len(variances) > MOST_COMPARED else np.diag(variances))
+
+    @property
+    def variances(self) -> Floats:
+        return np.maximum(self.values if self.values.ndim == 1 else np.diag(self.values), 0)
+
+    def __add__(self, other: "Spread") -> "Spread":
+        return Spread(self.values + other.values)
+
+    def __mul__(self, factor: float) -> "Spread":
+        return Spread(self.values * factor)
+
+
+@dataclass(frozen=True)
+class Differences:
+    """Each later subgroup less each earlier one."""
+
+    first: Ints
+    second: Ints
+    value: Floats
+    se: Floats
+    lower: Floats
+    upper: Floats
+    freedom: Floats
+    p: Floats
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One statistic in each of k subgroups."""
+
+    name: str
+    kind: Kind
+    value: Floats
+    spread: Spread
+    freedom: Floats  # degrees of freedom; zero where the data cannot show the error
+    size: Floats  # Kish's effective number of units
+    simple_variance: Floats | None = None  # under simple random sampling with replacement
+
+    @property
+    def se(self) -> Floats:
+        return np.where(self.freedom > 0, np.sqrt(self.spread.variances), np.nan)
+
+    @property
+    def design_effect(self) -> Floats:
+        if self.simple_variance is None:
+            return np.full(len(self.value), np.nan)
+        return np.where(self.simple_variance > 0, ratio(self.se**2, self.simple_variance), np.nan)
+
+    def interval(self, confidence: float) -> tuple[Floats, Floats]:
+        """Student's limits, taken on a scale that keeps them within the statistic's range."""
+        quantile = stdtrit(np.maximum(self.freedom, 1), (1 + confidence) / 2)
+        margin = quantile * self.se
+        if self.kind == "share":
+            return self._share_interval(margin, quantile)
+        if self.kind == "sd":
+            factor = np.exp(np.minimum(ratio(margin, self.value), 20)) + 0 * margin
+            return self.value / factor, self.value * factor
+        return self.value - margin, self.value + margin
+
+    def _share_interval(self, margin: Floats, quantile: Floats) -> tuple[Floats, Floats]:
+        share = np.clip(self.value, 0, 1)
+        inside = (share > 1e-9) & (share < 1 - 1e-9)
+        safe = np.where(inside, share, 0.5)
+        half = margin / (safe * (1 - safe))
+        # A share of 0 or 1 has no standard error to go by, but is not certain: it takes Wilson's limit.
+        reach = quantile**2 / (self.size + quantile**2) + 0 * margin
+        lower = np.where(inside, expit(logit(safe) - half), share * (1 - reach))
+        upper = np.where(inside, expit(logit(safe) + half), share + (1 - share) * reach)
+        return lower, upper
+
+    def differences(self, confidence: float, most_freedom: float) -> Differences:
+        """All pairs, with Satterthwaite's degrees of freedom."""
+        second, first = np.triu_indices(len(self.value), 1)
+        variances, freedom = self.se**2, np.maximum(self.freedom, 1)
+        apart = variances[first] + variances[second]
+        se = np.sqrt(np.maximum(apart - 2 * self.spread.values[first, second], 0))
+        parts = (
+            ratio(variances[first], apart) ** 2 / freedom[first]
+            + ratio(variances[second], apart) ** 2 / freedom[second]
+        )
+        joint = np.clip(ratio(1, parts), 1, most_freedom)
+        value = self.value[first] - self.value[second]
+        margin = stdtrit(joint, (1 + confidence) / 2) * se
+        p = np.where(se > 0, 2 * stdtr(joint, -np.abs(ratio(value, se))), np.nan)
+        return Differences(first, second, value, se, value - margin, value + margin, joint, p)
+
+
+def pooled(imputed: Sequence[Estimate]) -> Estimate:
+    """Rubin's rules over the estimates from several plausible values."""
+    first, count = imputed[0], len(imputed)
+    if count == 1:
+        return first
+    values = np.array([each.value for each in imputed])
+    between = Spread.of(values - values.mean(axis=0)) * ((1 + 1 / count) / (count - 1))
+    spread = sum((each.spread * (1 / count) for each in imputed), between)
+    missing = ratio(between.variances, spread.variances)
+    freedom = ratio(first.freedom, missing**2 * first.freedom / (count - 1) + (1 - missing) ** 2)
+    simple = [each.simple_variance for each in imputed if each.simple_variance is not None]
+    return replace(
+        first,
+        value=values.mean(axis=0),
+        spread=spread,
+        freedom=np.minimum(freedom, first.freedom),
+        simple_variance=np.mean(simple, axis=0) if simple else None,
+    )

@@ -1,0 +1,141 @@
+"""`estimate`: what a population's mean is, and its share at each level."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Unpack
+
+from scalegauge.data import Codes
+from scalegauge.errors import InputError
+from scalegauge.numerics.parallel import workers
+from scalegauge.options import Data, FileOptions, Names, Numbers, as_list, verb
+from scalegauge.results import Result
+from scalegauge.verbs.estimate.design import DesignOptions
+from scalegauge.verbs.estimate.request import LatentOptions, ObservedOptions, Request
+from scalegauge.verbs.estimate.weights import WeightOptions
+from scalegauge.words import flag
+
+
+@verb
+def estimate(
+    data: Data,
+    *,
+    outcome: Names = None,
+    calibration: Any = None,
+    by: Names = None,
+    cross: bool = False,
+    cuts: Numbers = None,
+    cut_scores: Numbers = None,
+    labels: Names = None,
+    shares: bool = False,
+    pool: bool = False,
+    weights: str | None = None,
+    strata: Names = None,
+    psu: str | None = None,
+    fpc: str | None = None,
+    census: bool = False,
+    lonely_psu: Literal["refuse", "adjust", "average", "certainty"] = "refuse",
+    replication: Literal["jk1", "jkn", "jk2", "jk2-full", "brr", "fay", "sdr", "bootstrap"] | None = None,
+    replicate_weights: Names = None,
+    replicate_scale: Numbers = None,
+    jackknife_zones: Names = None,
+    fay: float | None = None,
+    cells: Names = None,
+    propensity: Names = None,
+    classes: int | None = None,
+    rake: Mapping[str, Sequence[str] | Mapping[Any, float]] | None = None,
+    trim: float | None = None,
+    person: str | None = None,
+    long: Names = None,
+    self_report: Mapping[str, str] | None = None,
+    plausible_values: int = 0,
+    missing_codes: Codes = None,
+    confidence: float = 0.95,
+    seed: int = 1,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    **file: Unpack[FileOptions],
+) -> Result:
+    """Estimate a population's mean and its share at each level, allowing for the design and for non-response.
+
+    Args:
+        outcome: The column to estimate. A row where it is blank is a non-respondent.
+        calibration: Estimate the trait behind the items instead, on this calibration: a saved file or, in Python,
+            the result of calibrate.
+        by: Columns whose subgroups are estimated and compared, one column at a time.
+        cross: Make the subgroups from the combinations of the --by columns.
+        cuts: Cut points between levels, on the outcome's or the calibration's scale. A value at a cut is in the
+            level above it.
+        cut_scores: Cut points between levels, as expected totals over all the calibration's items, scored from 0.
+        labels: Names for the levels, lowest first: one more than the cut points.
+        shares: Take the outcome's numbers as categories, and give the share of each.
+        pool: The outcome's columns are plausible values of one score: pool them by Rubin's rules.
+        strata: The column, or columns, that identify the strata.
+        psu: The column of primary sampling units, such as schools. Their ids may repeat across strata.
+        fpc: The column with the number of PSUs in each stratum's population, or with the sampling fraction.
+        census: The file lists the whole population, non-respondents included, so there is no sampling error.
+        lonely_psu: For a stratum with one PSU: refuse it; adjust (measure it from the mean of all PSUs, which errs
+            on the large side); average (give it the other strata's mean variance); or certainty (it adds none).
+        replication: Take standard errors from replicates of this kind. Without --replicate-weights or
+            --jackknife-zones, jk1, jkn, brr and fay replicates are built from the strata and PSUs.
+        replicate_weights: The columns of replicate weights, such as 'W_FSTURWT*' in PISA with --replication fay.
+        replicate_scale: The multiplier of each replicate's squared shift, where the method does not fix it: one
+            number, or one for each replicate.
+        jackknife_zones: The zone column, then the replicate code column (0 or 1), such as JKZONE JKREP in TIMSS.
+        fay: Fay's factor for --replication fay. The default is 0.5, as in PISA.
+        cells: Columns, known for non-respondents too, whose combinations are the non-response cells.
+        propensity: Columns that predict who responds. Classes of the predicted chance are the non-response cells.
+        classes: The number of propensity classes. The default is one for each 50 respondents, from 5 to 20.
+        rake: Known margins, as counts, shares or percentages: COLUMN=LEVEL:VALUE,LEVEL:VALUE. In Python, also
+            {column: {level: value}}.
+        trim: Cap the final weights at this multiple of their mean. Their sum, and any margins, still hold.
+        person: The column that identifies the units, if it is not the calibration's.
+        self_report: FACET=LEVEL: the mode whose bias the step-by-step correction shows. The default is found from
+            a calibration with a two-level facet that has a reference level.
+        plausible_values: The number of plausible values to draw for each unit. --scores saves them.
+    """
+    request = Request(
+        DesignOptions(
+            weights,
+            as_list(strata),
+            psu,
+            fpc,
+            census,
+            lonely_psu,
+            replication,
+            as_list(replicate_weights),
+            as_list(replicate_scale),
+            as_list(jackknife_zones),
+            fay,
+        ),
+        WeightOptions(as_list(cells), as_list(propensity), classes, rake or {}, trim),
+        as_list(by),
+        cross,
+        as_list(cuts),
+        as_list(labels),
+        missing_codes,
+        confidence,
+        file,
+    )
+    if bool(as_list(outcome)) == (calibration is not None):
+        raise InputError(
+            "Say what to estimate: either --outcome, for a column of the data, or --calibration, for the trait behind "
+            "the items. Give one of the two."
+        )
+    with workers(jobs, scheduler):
+        if calibration is None:
+            from scalegauge.verbs.estimate.observed import observed_result
+
+            latent = {"cut_scores": as_list(cut_scores), "person": person, "long": as_list(long)}
+            _only_with("calibration", **latent, self_report=self_report, plausible_values=plausible_values)
+            return observed_result(data, request, ObservedOptions(as_list(outcome), shares, pool))
+        from scalegauge.verbs.estimate.latent import latent_result
+
+        _only_with("outcome", shares=shares, pool=pool)
+        options = LatentOptions(as_list(cut_scores), person, as_list(long), self_report or {}, plausible_values, seed)
+        return latent_result(data, calibration, request, options)
+
+
+def _only_with(needed: str, **options: object) -> None:
+    for name, value in options.items():
+        if value:
+            hint = " For cut points on the outcome's own scale, use --cuts." if name == "cut_scores" else ""
+            raise InputError(f"{flag(name)} works only with {flag(needed)}. Leave it out.{hint}")

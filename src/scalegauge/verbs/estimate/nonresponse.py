@@ -1,0 +1,86 @@
+"""The tables and sentences on non-response in an observed outcome."""
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.arrays import Floats
+from scalegauge.results import Section
+from scalegauge.survey.design import Design
+from scalegauge.survey.nonresponse import Cells, Comparison
+from scalegauge.verbs.estimate.tables import figure
+from scalegauge.verbs.estimate.weights import ReadCells
+
+REFERENCE = (
+    "Little, R. J., & Vartivarian, S. (2005). Does weighting for nonresponse increase the variance of survey means? "
+    "Survey Methodology, 31(2), 161–168."
+)
+
+
+def cells_section(read: ReadCells, cells: Cells, means: Floats | None) -> Section:
+    frame = pd.DataFrame(
+        {
+            "cell": read.cells.names,
+            "n": cells.sampled.astype(int),
+            "respondents": cells.respondents.astype(int),
+            "response_rate": cells.response_rates,
+            "sample_share": cells.sample_shares,
+            "respondent_share": cells.respondent_shares,
+            "weight": cells.weights,
+            **({} if means is None else {"mean": means}),
+        }
+    )
+    brief = tuple(column for column in frame if not column.endswith("share"))
+    return Section("cells", "Non-response cells", frame, brief=brief)
+
+
+def comparison_section(means: Comparison) -> Section:
+    rows = [
+        ("respondents_mean", means.unweighted, means.unweighted_variance, means.unweighted_mse),
+        ("nonrespondents_mean", means.nonrespondents, np.nan, np.nan),
+        ("weighted_mean", means.weighted, means.weighted_variance, means.weighted_variance),
+        ("difference", means.weighted - means.unweighted, means.difference_variance, np.nan),
+    ]
+    frame = pd.DataFrame([row for row in rows if row[1] is not None], columns=["name", "estimate", "variance", "mse"])
+    frame.insert(2, "se", np.sqrt(frame["variance"]))
+    caption = "The mean without and with the cells' weights (the non-respondents' mean is the one the cells imply)"
+    return Section("nonresponse", caption, frame)
+
+
+def comparison_finding(means: Comparison) -> str:
+    if means.nonrespondents is None:
+        return "Everybody responded, so the non-response cells change nothing."
+    se = np.sqrt(means.weighted_variance)
+    errors = f"root mean squared error {se:.3g} with the weights, {np.sqrt(means.unweighted_mse):.3g} without"
+    return (
+        f"Weighting for non-response moved the mean from {figure(means.unweighted, se)} to "
+        f"{figure(means.weighted, se)}, and {'helped' if means.helped else 'did not help'}: {errors}."
+    )
+
+
+def comparison_cautions(means: Comparison, design: Design) -> list[str]:
+    if means.pooled or not design.is_simple:
+        return []
+    return [
+        "Little and Vartivarian's formulas pool the variances of the cells, which would understate the error here. "
+        "The variances are linearised instead."
+    ]
+
+
+def mean_comparison(each: list[Comparison]) -> Comparison:
+    """One comparison from those of several plausible values, by Rubin's rules."""
+    if len(each) == 1:
+        return each[0]
+    means = np.array([[one.unweighted, one.weighted, one.weighted - one.unweighted] for one in each])
+    within = np.mean([[one.unweighted_variance, one.weighted_variance, one.difference_variance] for one in each], 0)
+    plain, weighted, difference = within + (1 + 1 / len(each)) * means.var(axis=0, ddof=1)
+    implied = [one.nonrespondents for one in each if one.nonrespondents is not None]
+    return Comparison(
+        np.mean([one.cell_means for one in each], axis=0),
+        means[:, 0].mean(),
+        means[:, 1].mean(),
+        float(np.mean(implied)) if implied else None,
+        plain,
+        weighted,
+        difference,
+        all(one.pooled for one in each),
+    )

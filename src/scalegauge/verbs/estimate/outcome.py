@@ -1,0 +1,98 @@
+"""The outcome's columns to the statistics that are estimated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.data import Table, limits
+from scalegauge.data.cells import folded, number, written
+from scalegauge.data.scoring import Scoring, Unscorable
+from scalegauge.errors import InputError
+from scalegauge.options import as_list
+from scalegauge.survey.observed import Statistic
+from scalegauge.verbs.estimate.groupings import MOST_LEVELS
+from scalegauge.verbs.estimate.request import ObservedOptions, Request
+from scalegauge.verbs.estimate.tables import SHARE
+from scalegauge.words import count, listing
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One outcome. Its values are zero for non-respondents, and have one array for each plausible value."""
+
+    name: str
+    responded: Mask
+    numbers: list[Floats]  # empty for categories
+    levels: list[Ints]  # empty without categories or cut points
+    labels: list[str]
+
+    @property
+    def versions(self) -> int:
+        return max(len(self.numbers), len(self.levels))
+
+    def statistics(self, version: int, totals: bool) -> list[Statistic]:
+        found = []
+        if self.numbers:
+            values = self.numbers[version]
+            binary = all(((each == 0) | (each == 1)).all() for each in self.numbers)
+            found += [Statistic("mean", "share" if binary else "mean", values)]
+            found += [Statistic("sd", "sd", values)] * (not binary) + [Statistic("total", "total", values)] * totals
+        members = {label: self.levels[version] == level for level, label in enumerate(self.labels)}
+        found += [Statistic(SHARE + label, "share", member) for label, member in members.items()]
+        return found + [Statistic(f"total={label}", "total", member) for label, member in members.items() if totals]
+
+
+def read_outcome(table: Table, request: Request, options: ObservedOptions) -> Outcome:
+    columns = table.select(options.outcome)
+    if options.pool != (len(columns) > 1):
+        raise InputError(
+            f"--outcome names {listing(columns)}. Give one column, or several with --pool if they are plausible "
+            "values of one score."
+        )
+    labels = request.level_labels(request.cuts, "cuts")
+    if options.shares or _is_text(table, columns[0]):
+        if options.pool or request.cuts:
+            raise InputError(f"'{columns[0]}' is taken as categories, but --cuts and --pool need numbers.")
+        return _categories(table, columns[0], request)
+    numbers = [_numbers(table, column, request) for column in columns]
+    responded = ~np.isnan(numbers[0])
+    for column, values in zip(columns, numbers, strict=True):
+        if uneven := int((np.isnan(values) == responded).sum()):
+            raise InputError(
+                f"Only one of '{columns[0]}' and '{column}' is blank in {count(uneven, 'row')}. "
+                "A unit has all its plausible values or none: check --outcome."
+            )
+    numbers = [np.where(responded, values, 0) for values in numbers]
+    levels = [np.searchsorted(request.cuts, values, side="right") for values in numbers if labels]
+    name = columns[0] if len(columns) == 1 else f"{columns[0]} to {columns[-1]}"
+    return Outcome(name, responded, numbers, levels, labels)
+
+
+def _is_text(table: Table, column: str) -> bool:
+    """Words among numbers are more likely slips than categories, so text is a column without any number."""
+    if table.frame[column].dtype.kind in "biuf":
+        return False
+    values = [number(label) for label in table.groups(column).labels]
+    return None in values and all(value is None or np.isnan(value) for value in values)
+
+
+def _numbers(table: Table, column: str, request: Request) -> Floats:
+    try:
+        return Scoring(request.missing_codes).apply(table.frame[column], table.value_labels.get(column))
+    except Unscorable as cells:
+        raise InputError(
+            f"The outcome '{column}' holds {cells}, among numbers.\nCorrect those cells, add them to --missing-codes "
+            "if they mean 'no answer', or add --shares if every value is a category."
+        ) from None
+
+
+def _categories(table: Table, column: str, request: Request) -> Outcome:
+    groups, wording = table.groups(column), table.value_labels.get(column, {})
+    fix = f"If '{column}' is a measurement, leave out --shares and give --cuts."
+    limits.at_most(MOST_LEVELS, len(groups.labels), f"categories in '{column}'", fix)
+    missing = {folded(written(code)) for code in as_list(request.missing_codes)} - {"none"}
+    spellings = [{folded(written(label)), folded(wording.get(label, label))} for label in groups.labels.tolist()]
+    kept = np.array([not (missing & each or "" in each) for each in spellings] + [False])
+    levels = np.where(kept, np.cumsum(kept) - 1, -1)[groups.codes]
+    return Outcome(column, levels >= 0, [], [levels], [written(label) for label in groups.labels[kept[:-1]]])

@@ -1,0 +1,85 @@
+"""What the user asked for, and the subgroups and levels that it defines."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from scalegauge.data import Codes, Table, limits
+from scalegauge.data.cells import written
+from scalegauge.errors import InputError
+from scalegauge.options import FileOptions
+from scalegauge.survey.design import Domains
+from scalegauge.verbs.estimate.design import DesignOptions
+from scalegauge.verbs.estimate.groupings import MOST_LEVELS, Grouping, grouping
+from scalegauge.verbs.estimate.weights import WeightOptions
+from scalegauge.words import count, flag, listing
+
+
+@dataclass(frozen=True)
+class ObservedOptions:
+    outcome: list[str]
+    shares: bool
+    pool: bool
+
+
+@dataclass(frozen=True)
+class LatentOptions:
+    cut_scores: list[float]
+    person: str | None
+    long: list[str]
+    self_report: Mapping[str, str]
+    plausible_values: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that observed and latent outcomes share."""
+
+    design: DesignOptions
+    weighting: WeightOptions
+    by: list[str]
+    cross: bool
+    cuts: list[float]
+    labels: list[str]
+    missing_codes: Codes
+    confidence: float
+    file: FileOptions
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns, or patterns, that describe a unit."""
+        return [*self.design.columns, *self.weighting.columns, *self.by]
+
+    def groupings(self, table: Table, most: int) -> list[Grouping]:
+        """Everyone, then the subgroups of each --by column."""
+        names = table.select(self.by)
+        if self.cross and len(names) < 2:
+            raise InputError("--cross combines the columns of --by, so it needs two or more of them.")
+        found = [grouping(table, columns) for columns in ([names] if self.cross else [[name] for name in names])]
+        fix = f"Is one of {listing(names)} an id or a measurement? Group its values, or leave it out of --by."
+        limits.at_most(most, sum(each.domains.count for each in found), "subgroups", fix)
+        return [Grouping("", ("all",), Domains.whole(len(table))), *found]
+
+    def level_labels(self, cuts: Sequence[float], option: str) -> list[str]:
+        """The names of the levels between `cuts`, which the keyword `option` gave."""
+        limits.at_most(MOST_LEVELS - 1, len(cuts), "cut points", "Give fewer.")
+        if not np.isfinite(cuts).all() or (np.diff(cuts) <= 0).any():
+            raise InputError(
+                f"{flag(option)} is {listing(map(written, cuts), quote=False)}. Give finite numbers that rise from "
+                "one to the next."
+            )
+        labels = [written(label) for label in self.labels]
+        if labels and not cuts:
+            raise InputError("--labels names the levels between cut points, but there are none. Add --cuts.")
+        if labels and (len(labels) != len(cuts) + 1 or len(set(labels)) < len(labels)):
+            raise InputError(
+                f"With {count(len(cuts), 'cut point')} there are {len(cuts) + 1} levels, but --labels gives "
+                f"{listing(labels)}. Give {len(cuts) + 1} different names, lowest first."
+            )
+        if labels or not cuts:
+            return labels
+        ends = [written(cut) for cut in cuts]
+        return [f"under {ends[0]}", *(f"{low} to under {high}" for low, high in pairwise(ends)), f"{ends[-1]} or more"]

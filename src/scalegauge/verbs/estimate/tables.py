@@ -1,0 +1,154 @@
+"""Estimates to tidy tables and sentences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.arrays import Floats, Mask
+from scalegauge.results import Section
+from scalegauge.survey.design import Design
+from scalegauge.survey.estimates import MOST_COMPARED, Estimate
+from scalegauge.verbs.estimate.groupings import Grouping
+from scalegauge.words import count, listing
+
+SHARE = "share="
+BRIEF = ("name", "group", "estimate", "se", "lower", "upper", "n")
+RUBIN = "Rubin, D. B. (1987). Multiple imputation for nonresponse in surveys. Wiley."
+
+
+@dataclass(frozen=True)
+class Block:
+    """Every statistic in the subgroups of one grouping."""
+
+    grouping: Grouping
+    estimates: Sequence[Estimate]
+    respondents: Floats  # a subgroup without any is left out
+
+    def names(self, chosen: Mask) -> list[str]:
+        return [self.grouping.names[index] for index in np.flatnonzero(chosen)]
+
+
+def estimates_frame(blocks: Sequence[Block], confidence: float) -> pd.DataFrame:
+    """A row for each statistic in each subgroup, subgroup by subgroup."""
+    frames = []
+    for block in blocks:
+        each, statistics = block.estimates, len(block.estimates)
+        lower, upper = zip(*(one.interval(confidence) for one in each), strict=True)
+        numbers = {"estimate": [one.value for one in each], "se": [one.se for one in each], "lower": lower}
+        numbers |= {"upper": upper, "n": [block.respondents.astype(int)] * statistics}
+        numbers |= {"df": [one.freedom for one in each], "design_effect": [one.design_effect for one in each]}
+        frame = pd.DataFrame(
+            {
+                "name": [one.name for one in each] * len(block.respondents),
+                "group": np.repeat(np.array(block.grouping.names, object), statistics),
+                **{column: np.ravel(values, order="F") for column, values in numbers.items()},
+            }
+        )
+        frames.append(frame[frame["n"] > 0])
+    return pd.concat(frames, ignore_index=True)
+
+
+def differences_frame(blocks: Sequence[Block], confidence: float, freedom: float) -> pd.DataFrame:
+    """Each pair of subgroups within a grouping."""
+    frames = []
+    for block in blocks:
+        names = np.array(block.grouping.names, object)
+        for each in block.estimates if 1 < len(names) <= MOST_COMPARED else ():
+            pairs = each.differences(confidence, freedom)
+            columns = {"name": each.name, "group": names[pairs.first], "versus": names[pairs.second]}
+            columns |= {"estimate": pairs.value, "se": pairs.se, "lower": pairs.lower, "upper": pairs.upper}
+            frame = pd.DataFrame(columns | {"df": pairs.freedom, "p": pairs.p})
+            frames.append(frame[(block.respondents[pairs.first] > 0) & (block.respondents[pairs.second] > 0)])
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+
+def differences_sections(blocks: Sequence[Block], confidence: float, freedom: float) -> list[Section]:
+    frame = differences_frame(blocks, confidence, freedom)
+    if frame.empty:
+        return []
+    brief = ("name", "group", "versus", "estimate", "lower", "upper", "p")
+    caption = "Differences between subgroups (p is not corrected for multiple tests)"
+    return [Section("differences", caption, frame, "main" if len(frame) <= 20 else "detail", brief)]
+
+
+def design_counts(design: Design) -> dict[str, int]:
+    """The design's lines of the summary."""
+    layout, counts = design.layout, {}
+    if len(layout.sizes) > 1:
+        counts["n_strata"] = len(layout.sizes)
+    if len(layout.stratum) < len(layout.psu):
+        counts["n_psus"] = len(layout.stratum)
+    if design.replicates:
+        counts["n_replicates"] = len(design.replicates.scale)
+    return counts | {"df": design.degrees_of_freedom}
+
+
+def level_shares(estimates: pd.DataFrame) -> pd.DataFrame:
+    """The shares of the `estimates` table, for plotting."""
+    rows = estimates[estimates["name"].str.startswith(SHARE)]
+    rows = rows.assign(level=rows["name"].str.removeprefix(SHARE))
+    return rows[["group", "level", "estimate", "lower", "upper"]].reset_index(drop=True)
+
+
+def group_cautions(blocks: Sequence[Block], sampled: Mask) -> list[str]:
+    """What was left out of the subgroups, and which of them have no standard error."""
+    cautions = []
+    for block in blocks:
+        variable, domains = block.grouping.variable, block.grouping.domains
+        if outside := int((sampled & (domains.codes == domains.count)).sum()):
+            cautions.append(f"'{variable}' is blank for {count(outside, 'unit')}, counted in 'all' but in no subgroup.")
+        if empty := block.names(block.respondents == 0):
+            cautions.append(f"There are no respondents, and so no estimates, in {listing(empty)}.")
+        if single := block.names((block.respondents > 0) & (block.estimates[0].freedom == 0)):
+            cautions.append(f"The standard errors of {listing(single)} are blank: one unit or PSU holds all the data.")
+        if domains.count > MOST_COMPARED:
+            cautions.append(f"'{variable}' has over {MOST_COMPARED} subgroups, so their differences are not listed.")
+    return cautions
+
+
+def figure(value: float, se: float) -> str:
+    """A number with the decimals that its standard error supports."""
+    size = se if se > 0 else abs(value) / 1000 or 1
+    places = max(0, 1 - int(np.floor(np.log10(size))))
+    return f"{round(value, places) + 0.0:,.{places}f}" if places < 10 and abs(value) < 1e15 else f"{value:.4g}"
+
+
+def with_interval(each: Estimate, confidence: float, unit: str = "") -> str:
+    """The first subgroup's estimate in words: '3.16 (95% interval 2.99 to 3.33)'."""
+    numbers = [float(values[0]) for values in (each.value, *each.interval(confidence))]
+    value, lower, upper = (f"{n:.1%}" if each.kind == "share" else figure(n, each.se[0]) for n in numbers)
+    return value + unit + ("" if np.isnan(each.se[0]) else f" ({percent(confidence)} interval {lower} to {upper})")
+
+
+def percent(confidence: float) -> str:
+    return f"{100 * confidence:g}%"
+
+
+def shares_finding(estimates: Sequence[Estimate], confidence: float) -> list[str]:
+    shares = [each for each in estimates if each.name.startswith(SHARE)]
+    parts = [f"'{each.name.removeprefix(SHARE)}' {with_interval(each, confidence)}" for each in shares]
+    return [f"The population's shares are {listing(parts, most=6, quote=False)}."] if parts else []
+
+
+def contrast_findings(blocks: Sequence[Block], name: str, confidence: float, freedom: float) -> list[str]:
+    """For each grouping, how the statistic `name` differs between its subgroups."""
+    findings, words = [], name.replace("_", " ").replace(SHARE, "share of ")
+    for block in blocks:
+        each, shown = next(each for each in block.estimates if each.name == name), block.respondents > 0
+        names, values = block.names(shown), each.value[shown]
+        if len(names) == len(shown) == 2 and not np.isnan(each.se).any():
+            pair = each.differences(confidence, freedom)
+            value, lower, upper = (figure(n[0], pair.se[0]) for n in (pair.value, pair.lower, pair.upper))
+            findings.append(
+                f"The {words} of '{names[1]}' less that of '{names[0]}' is {value} "
+                f"({percent(confidence)} interval {lower} to {upper})."
+            )
+        elif len(names) > 1:
+            ends = [
+                f"{figure(values[end], each.se[shown][end])} in '{names[end]}'"
+                for end in (values.argmin(), values.argmax())
+            ]
+            findings.append(f"The {words} runs from {ends[0]} to {ends[1]}.")
+    return findings

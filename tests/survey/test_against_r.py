@@ -1,0 +1,79 @@
+"""Observed outcomes against R's survey package, on the simulated sample in reference/survey."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import scalegauge as sg
+
+FOLDER = Path(__file__).parents[1] / "reference" / "survey"
+SAMPLE = pd.read_csv(FOLDER / "sample.csv")
+R = json.loads((FOLDER / "values.json").read_text())
+
+FULL = {"weights": "w", "strata": "stratum", "psu": "psu"}
+SUPPLIED = {"weights": "w", "replicate_weights": "fay*"}
+ZONES = {"weights": "w", "jackknife_zones": ["stratum", "half"]}
+AGES = {1: 1000, 2: 1500, 3: 2500}
+DESIGNS = {
+    "weights": {"weights": "w"},
+    "full": FULL,
+    "finite": FULL | {"fpc": "psus"},
+    "fpc_alone": {"strata": "stratum", "psu": "psu", "fpc": "psus"},
+    **{how: FULL | {"psu": "lone", "lonely_psu": how} for how in ("adjust", "average", "certainty")},
+    "jk1": {"weights": "w", "psu": "school", "replication": "jk1"},
+    "jkn": FULL | {"fpc": "psus", "replication": "jkn"},
+    **{method: SUPPLIED | {"replication": method} for method in ("fay", "sdr", "bootstrap")},
+    "scaled": SUPPLIED | {"replicate_scale": [k / 10 for k in range(1, 9)]},
+    "jk2": ZONES | {"replication": "jk2"},
+    "jk2_full": ZONES,
+    "poststratified": FULL | {"rake": {"age": AGES}},
+    "raked": FULL | {"replication": "jkn", "rake": {"sex": ["f:2600", "m:2400"], "age": AGES}},
+    "cells": FULL | {"replication": "jkn", "outcome": "partial", "cells": "age"},
+}
+
+
+def rows(**options):
+    return sg.estimate(SAMPLE, **{"outcome": "y"} | options).tables["estimates"].set_index(["name", "group"])
+
+
+def pair(row):
+    return [row["estimate"], row["se"]]
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_means_totals_shares_subgroups_and_differences(design):
+    options = {"outcome": "y", "by": "sex", "cuts": 60, "labels": ["low", "high"]} | DESIGNS[design]
+    tables = sg.estimate(SAMPLE, **options).tables
+    found = {f"{row['name']}/{row['group']}": pair(row) for _, row in tables["estimates"].iterrows()}
+    found["difference"] = pair(tables["differences"].set_index("name").loc["mean"])
+    for key, expected in R["designs"][design].items():
+        assert found[key] == pytest.approx(expected, rel=1e-7), key
+
+
+@pytest.mark.parametrize("method", ["brr", "fay"])
+def test_built_half_samples_are_balanced(method):
+    total = rows(**FULL | {"psu": "half", "replication": method}).loc["total", "all"]
+    assert pair(total) == pytest.approx(R["brr_total"])
+
+
+def test_blank_outcomes_are_a_subgroup_of_the_design():
+    assert pair(rows(outcome="partial", **FULL).loc["mean", "all"]) == pytest.approx(R["blanks"])
+
+
+def test_sd_design_effect_and_limits():
+    found = rows(cuts=60, labels=["low", "high"], **FULL)
+    assert pair(found.loc["sd", "all"]) == pytest.approx(R["sd"])
+    assert found.loc[("mean", "all"), "design_effect"] == pytest.approx(R["design_effect"])
+    assert list(found.loc[("mean", "all"), ["lower", "upper"]]) == pytest.approx(R["mean_limits"])
+    assert list(found.loc[("share=high", "all"), ["lower", "upper"]]) == pytest.approx(R["share_limits"])
+
+
+def test_plausible_values_are_pooled():
+    assert pair(rows(outcome="pv*", pool=True, **FULL).loc["mean", "all"]) == pytest.approx(R["pooled"])
+
+
+def test_response_propensities():
+    weights = sg.estimate(SAMPLE, outcome="partial", propensity=["age", "sex", "w"]).tables["weights"]
+    assert list(weights["response_propensity"][:5]) == pytest.approx(R["propensities"], abs=1e-5)

@@ -1,0 +1,191 @@
+"""Observed outcomes through the verb: non-response, invariances, and what is refused."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import scalegauge as sg
+
+
+def sample(seed=0, n=400, spread=(1, 1, 1)):
+    rng = np.random.default_rng(seed)
+    cell = np.arange(n) % 3
+    y = cell + rng.normal(size=n) * np.array(spread)[cell]
+    return pd.DataFrame(
+        {
+            "full": y,
+            "y": np.where(rng.random(n) < np.array([0.35, 0.6, 0.9])[cell], y, np.nan),
+            "cell": cell,
+            "sex": rng.choice(["f", "m"], n),
+            "w": rng.lognormal(2, 0.6, n),
+            "stratum": np.arange(n) % 4,
+            "psu": np.arange(n) // 40,
+        }
+    )
+
+
+def table(frame, name="estimates", **options):
+    return sg.estimate(frame, **{"outcome": "y"} | options).tables[name]
+
+
+def test_little_and_vartivarian_by_hand():
+    frame = sample()
+    cells = frame.groupby("cell")["y"]
+    n, r, means = len(frame), frame["y"].count(), cells.mean()
+    p, a, b = cells.size() / n, cells.count() / r, (cells.size() - cells.count()) / (n - r)
+    plain, weighted, implied = a @ means, p @ means, b @ means
+    within, kish = ((cells.count() - 1) @ cells.var()) / (r - 3), a @ (p / a - 1) ** 2
+    variance = (1 + kish) * within / r + p @ (means - weighted) ** 2 / n
+    parts = b @ (means - implied) ** 2 / (n - r) + a @ (means - plain) ** 2 / r
+    shift = (1 - r / n) ** 2 * (parts + within * ((b - a) ** 2 / cells.count()).sum())
+    shift += (implied - plain) ** 2 * r * (n - r) / n**3
+
+    result = sg.estimate(frame, outcome="y", cells="cell")
+    found = result.tables["nonresponse"].set_index("name")
+    assert list(found["estimate"]) == pytest.approx([plain, implied, weighted, weighted - plain])
+    assert found.loc["difference", "variance"] == pytest.approx(shift)
+    assert found.loc["respondents_mean", "mse"] == pytest.approx(frame["y"].var() / r + (weighted - plain) ** 2 - shift)
+    assert result.tables["estimates"]["se"][0] == pytest.approx(variance**0.5)
+    assert result.tables["summary"].set_index("name")["value"]["kish_l"] == pytest.approx(kish)
+    assert list(result.tables["cells"]["weight"]) == pytest.approx(list(p / a))
+    assert "and helped" in result.findings[-1]
+
+
+def test_cells_that_do_not_predict_the_outcome_do_not_help():
+    frame = sample(n=3000)
+    frame["y"] -= frame.groupby("cell")["y"].transform("mean")
+    assert "did not help" in sg.estimate(frame, outcome="y", cells="cell").findings[-1]
+
+
+def test_unequal_cell_variances_are_not_pooled():
+    frame = sample(n=6000, spread=(4, 1, 1))
+    cells = frame.groupby("cell")["y"]
+    separate = (cells.var() / cells.count()).sum() / 9 + cells.mean().var(ddof=0) / len(frame)
+    result = sg.estimate(frame, outcome="y", cells="cell")
+    assert result.tables["estimates"]["se"][0] == pytest.approx(separate**0.5, rel=0.005)
+    assert any("linearised instead" in note for note in result.cautions)
+
+
+@pytest.mark.parametrize("options", [{}, {"replication": "jk1"}])
+def test_a_census_keeps_the_error_of_nonresponse(options):
+    frame = sample(n=900)
+    cells = frame.groupby("cell")["y"]
+    stratified = ((1 - cells.count() / cells.size()) * cells.var(ddof=0) / cells.count()).sum() / 9
+    assert table(frame, cells="cell", census=True, **options)["se"][0] == pytest.approx(stratified**0.5)
+    assert table(frame, census=True, **options)["se"][0] > 0
+    assert (table(frame, outcome="full", census=True, **options)["se"] == 0).all()
+
+
+def test_saved_weights_meet_the_margins_and_the_cap(tmp_path):
+    frame = sample()
+    options = {"weights": "w", "cells": "cell", "rake": {"sex": {"f": 55, "m": 45}}, "trim": 2.5}
+    result = sg.estimate(frame, outcome="y", **options)
+    result.save_scores(tmp_path / "weights.csv")
+    saved = pd.read_csv(tmp_path / "weights.csv")
+    final = saved["final_weight"]
+    assert final.sum() == pytest.approx(frame["w"].sum())
+    assert final[saved["sex"] == "f"].sum() / final.sum() == pytest.approx(0.55)
+    assert final.max() == pytest.approx(2.5 * final[final > 0].mean())
+    assert ((final == 0) == saved["y"].isna()).all()
+    assert (final * saved["y"]).sum() / final.sum() == pytest.approx(result.tables["estimates"]["estimate"][0])
+
+
+def test_propensity_classes_of_a_category_are_its_cells():
+    frame = sample().assign(kind=lambda each: each["cell"].map({0: "a", 1: "b", 2: "c"}))
+    pd.testing.assert_frame_equal(table(frame, propensity="kind"), table(frame, cells="kind"))
+
+
+def test_categories_give_shares_and_a_share_of_zero_is_not_certain():
+    frame = pd.DataFrame({"y": ["yes"] * 30 + ["no"] * 10 + ["Refused", None], "g": [1] * 20 + [2] * 22})
+    found = table(frame, by="g", missing_codes="refused").set_index(["name", "group"])
+    assert found.loc[("share=yes", "all"), "estimate"] == 0.75
+    none = found.loc[("share=no", "g=1")]
+    assert none["estimate"] == none["lower"] == 0
+    assert 0.15 < none["upper"] < 0.2
+
+
+def test_subgroups_that_cannot_be_estimated_are_named():
+    frame = sample().assign(g=lambda each: np.where(each["y"].isna(), "silent", "rest"))
+    frame.loc[frame["y"].idxmax(), "g"], frame.loc[frame["y"].idxmin(), "g"] = "alone", None
+    result = sg.estimate(frame, outcome="y", by="g")
+    found = result.tables["estimates"].set_index("group")
+    assert "g=silent" not in found.index
+    assert found.loc["g=alone", "se"].isna().all()
+    for words in ("'g=silent'", "'g=alone' are blank", "'g' is blank for 1 unit"):
+        assert any(words in note for note in result.cautions)
+    assert pickle.dumps(result)
+
+
+def test_crossed_subgroups():
+    frame = sample()
+    found = table(frame, by=["sex", "cell"], cross=True).set_index(["name", "group"])["estimate"]
+    assert found["mean", "sex=m, cell=2"] == pytest.approx(frame.query("sex == 'm' and cell == 2")["y"].mean())
+
+
+@settings(derandomize=True, max_examples=12, deadline=None)
+@given(st.integers(0, 1000), st.sampled_from([1e-6, 1, 1e6]), st.sampled_from([1e-6, 1, 1e6]), st.booleans())
+def test_row_order_and_units_do_not_matter(seed, weight_unit, outcome_unit, raked):
+    frame = sample(seed)
+    options = {"weights": "w", "strata": "stratum", "psu": "psu", "cells": "cell", "by": "sex", "trim": 3}
+    options |= {"rake": {"sex": {"f": 0.4, "m": 0.6}}} if raked else {}
+    changed = frame.sample(frac=1, random_state=seed)
+    changed = changed.assign(w=changed["w"] * weight_unit, y=changed["y"] * outcome_unit, psu=-changed["psu"])
+    before, after = (table(each, **options).query("name != 'total'") for each in (frame, changed))
+    columns = ["estimate", "se", "lower", "upper"]
+    np.testing.assert_allclose(after[columns], before[columns] * outcome_unit, rtol=1e-6)
+
+
+def test_a_weight_of_two_is_a_doubled_row_in_its_psu():
+    frame = sample().assign(w=lambda each: 1 + each["stratum"] % 2)
+    doubled = frame.loc[frame.index.repeat(frame["w"])].assign(w=1)
+    found = [table(each, weights="w", psu="psu", cells="cell").iloc[0] for each in (frame, doubled)]
+    assert [found[0]["estimate"], found[0]["se"]] == pytest.approx([found[1]["estimate"], found[1]["se"]])
+
+
+FRAME = sample().assign(
+    one=lambda each: each["psu"].where(each["stratum"] > 0, 0),
+    silent=lambda each: each["y"].isna(),
+    few=5,
+    slip=lambda each: each["full"].astype(str).where(each.index > 0, "oops"),
+    r1=1.0,
+    r2=1.0,
+)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"outcome": None}, "either --outcome"),
+        ({"strata": "stratum", "psu": "one"}, "'stratum=0'(.|\n)*--lonely-psu adjust"),
+        ({"psu": "few"}, "one PSU of 'few'"),
+        ({"cells": "silent"}, "Nobody responded in the cell 'silent=True'"),
+        ({"strata": "y"}, "stratum 'y' is blank"),
+        ({"fpc": "few"}, "below the number of sampled PSUs"),
+        ({"fpc": "w"}, "varies within"),
+        ({"outcome": "slip"}, "'oops'"),
+        ({"outcome": ["y", "full"]}, "--pool"),
+        ({"outcome": ["y", "full"], "pool": True}, "all its plausible values or none"),
+        ({"cuts": [2, 1]}, "rise"),
+        ({"cuts": [1], "labels": ["a"]}, "2 different names"),
+        ({"cut_scores": [1]}, "only with --calibration"),
+        ({"rake": {"sex": {"f": 0.5}}}, "no margin for 'm'"),
+        ({"rake": {"sex": {"f": 0.5, "m": 0.4, "x": 0.1}}}, "'sex=x'"),
+        ({"rake": {"sex": {"f": 0.5, "m": 0.4}}}, "add up to 0.9"),
+        ({"rake": {"sex": ["f", "m:1"]}}, "positive number"),
+        ({"rake": {"sex": {"f": 600, "m": 400}, "cell": {0: 500, 1: 500, 2: 500}}}, "add up differently"),
+        ({"rake": {"sex": {"f": 0.9, "m": 0.1}}, "trim": 1.2}, "raise --trim"),
+        ({"trim": 0.95}, "multiple of the mean"),
+        ({"replication": "brr", "strata": "stratum", "psu": "psu"}, "two PSUs"),
+        ({"replication": "jk1", "strata": "stratum"}, "jkn"),
+        ({"replicate_weights": "r*", "weights": "w"}, "Say how"),
+        ({"replicate_weights": "r*", "weights": "w", "replication": "brr"}, "not replicates of it"),
+        ({"jackknife_zones": ["psu", "cell"]}, "must be 0 in some rows"),
+    ],
+)
+def test_refusals_name_the_culprit(options, words):
+    with pytest.raises(sg.InputError, match=words):
+        table(FRAME, **options)
