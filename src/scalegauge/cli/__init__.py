@@ -1,6 +1,7 @@
 """The `scalegauge` command: flags to functions, and nothing else."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -12,6 +13,8 @@ PIPE_CLOSED = 141
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    if arguments is None:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # a stopped job clears its drafts away too
     try:
         # Imported here, so that Ctrl-C during start-up is as quiet as later.
         from scalegauge.cli.commands import dispatch

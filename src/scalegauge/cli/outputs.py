@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from scalegauge.cli.flags import Outputs
+from scalegauge.cli.progress import progress_on_stderr
 from scalegauge.errors import InputError
 from scalegauge.files import checked_target
 from scalegauge.options import as_list
 from scalegauge.report.cells import printable
 from scalegauge.report.terminal import Heading, lines
-from scalegauge.report.write import REPORT_ENDINGS, SCORE_ENDINGS, checked_ending, checked_folder
+from scalegauge.report.write import REPORT_ENDINGS, SCORE_ENDINGS, checked_ending, checked_folder, write_report
 from scalegauge.results import Result
 from scalegauge.words import count, listing
 
@@ -76,15 +77,16 @@ def _save(result: Result, outputs: Outputs) -> list[str]:
         said.append(f"Wrote {count(len(tables), 'table')} in '{outputs.tables}'.")
     if outputs.scores is not None:
         result.save_scores(outputs.scores)
-    for name in outputs.report:
-        result.report(name)
-        said.append(f"Wrote '{name}'.")
+    if outputs.report:
+        write_report(result, *outputs.report)
+        said.append(f"Wrote {listing(outputs.report)}.")
     return said
 
 
 def deliver(result: Result, outputs: Outputs) -> None:
     """Write the files, then print the result."""
-    said = _save(result, outputs) if _files(outputs) or outputs.tables is not None else []
+    with progress_on_stderr():
+        said = _save(result, outputs) if _files(outputs) or outputs.tables is not None else []
     if outputs.json:
         from scalegauge.report.json import json_pieces
 

@@ -33,8 +33,8 @@ def _number(value: float, largest: float) -> str:
     """A number in a column whose largest size is `largest`."""
     if np.isinf(value):
         return "∞" if value > 0 else "-∞"
-    if value and (abs(value) >= 1e12 or largest < 0.001):
-        return f"{value:.2e}"
+    if abs(value) >= 1e12 or 0 < largest < 0.001:
+        return f"{value:.2e}" if value else "0"
     # A column shares its decimals, unless that would wipe out its small numbers.
     places = _places(abs(value) if largest >= 1000 else largest) + 2 * (0 < largest < 0.01)
     return f"{round(value, places) + 0.0:,.{places}f}"

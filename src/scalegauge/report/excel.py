@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.worksheet import Worksheet
 
 from scalegauge.errors import InputError
+from scalegauge.progress import steps
 from scalegauge.report.cells import columns_of, printable
-from scalegauge.report.document import Block, Bullets, Figure, Heading, Paragraph, Reference, blocks_of, sections_of
+from scalegauge.report.document import Block, Bullets, Figure, Heading, Paragraph, Reference, sections_of
 from scalegauge.report.headings import heading
 from scalegauge.report.tables import column_heading, users_words
 from scalegauge.results import Result, Section
 
 MOST_ROWS = 20_000  # of a table in a report; a million would take minutes to write, and to open
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
-ROWS_AT_ONCE = 20_000
+ROWS_AT_ONCE = 5_000
 TEXT_WIDTH = 120  # characters
 SCREEN_DPI = 96
 ROW_PIXELS = 20
@@ -31,9 +33,12 @@ ROW_PIXELS = 20
 def _workbook(path: Path) -> Iterator[Workbook]:
     content = BytesIO()
     options = {"constant_memory": True, "tmpdir": path.parent, "default_date_format": "yyyy-mm-dd hh:mm"}
-    book = Workbook(content, options | {"remove_timezone": True, "nan_inf_to_errors": True})
+    book = Workbook(content, options | {"remove_timezone": True, "nan_inf_to_errors": True, "use_zip64": True})
     yield book
-    book.close()
+    try:
+        book.close()
+    except FileCreateError as error:
+        raise error.args[0] from None  # the OSError that it wraps
     path.write_bytes(content.getvalue())
 
 
@@ -52,10 +57,13 @@ def _values(column: pd.Series) -> list[Any]:
 
 
 def _write_rows(sheet: Worksheet, frame: pd.DataFrame, first: int) -> None:
-    for start in range(0, len(frame), ROWS_AT_ONCE):
-        columns = [_values(column) for _, column in frame.iloc[start : start + ROWS_AT_ONCE].items()]
-        for row, values in enumerate(zip(*columns, strict=True), first + start):
-            sheet.write_row(row, 0, values)
+    starts = range(0, len(frame), ROWS_AT_ONCE)
+    with steps("Writing the workbook", len(starts)) as advance:
+        for start in starts:
+            columns = [_values(column) for _, column in frame.iloc[start : start + ROWS_AT_ONCE].items()]
+            for row, values in enumerate(zip(*columns, strict=True), first + start):
+                sheet.write_row(row, 0, values)
+            advance()
 
 
 def write_sheet(frame: pd.DataFrame, path: Path) -> None:
@@ -136,9 +144,8 @@ def _figure_sheet(book: Workbook, figures: list[Figure]) -> None:
         row += int(plot.inches[1] * SCREEN_DPI / ROW_PIXELS) + 5
 
 
-def write_workbook(result: Result, path: Path) -> None:
+def write_workbook(result: Result, blocks: list[Block], path: Path) -> None:
     """The text on the first sheet, then a sheet for each table at full precision, then the figures."""
-    blocks = blocks_of(result)
     tables = [(each, part) for part in (result, *result.parts) for each in sections_of(part, "main", "detail", "rows")]
     with _workbook(path) as book:
         _text_sheet(book, blocks)

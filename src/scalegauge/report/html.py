@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 
-from scalegauge.report.document import Figure, blocks_of
+from scalegauge.report.document import Block, Figure, blocks_of
 from scalegauge.report.templating import template
 from scalegauge.results import Result
 
@@ -11,9 +11,9 @@ def _address(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + b64encode(figure.plot.picture("svg")).decode()
 
 
-def page(result: Result) -> bytes:
+def page(blocks: list[Block]) -> bytes:
     """The whole report."""
-    return template("page.html").render(blocks=blocks_of(result), address=_address, folded=()).encode()
+    return template("page.html").render(blocks=blocks, address=_address, folded=()).encode()
 
 
 def notebook_view(result: Result, plots: bool = False) -> str:

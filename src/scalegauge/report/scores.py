@@ -27,9 +27,10 @@ def free_names(wished: Iterable[str], taken: Iterable[str]) -> list[str]:
 def _lined_up(result: Result, scores: RowScores) -> pd.DataFrame:
     frame = next(section.frame for section in result.sections if section.name == scores.section)[list(scores.columns)]
     # Nullable types, so that a row without a score leaves counts whole and flags true or false.
-    nullable = frame.convert_dtypes(convert_integer=False, convert_floating=False, convert_string=False)
-    nullable = nullable.astype(dict.fromkeys(frame.select_dtypes("integer"), "Int64"))
-    return nullable.reset_index(drop=True).reindex(scores.position).reset_index(drop=True)
+    nullable = {
+        name: "boolean" if kind.kind == "b" else "Int64" for name, kind in frame.dtypes.items() if kind.kind in "biu"
+    }
+    return frame.astype(nullable).reset_index(drop=True).reindex(scores.position).reset_index(drop=True)
 
 
 def scores_of(result: Result) -> tuple["Table", pd.DataFrame]:

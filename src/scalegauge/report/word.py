@@ -13,17 +13,16 @@ from docx.shared import Inches, Pt, RGBColor
 
 from scalegauge.report.cells import Column
 from scalegauge.report.document import (
+    Block,
     Bullets,
     Figure,
     Heading,
     Paragraph,
     Reference,
     Table,
-    blocks_of,
     printed_width,
 )
 from scalegauge.report.templating import template
-from scalegauge.results import Result
 
 TEXT_WIDTH = 9360  # twentieths of a point: 6.5 inches
 CHARACTERS_A_LINE = 104
@@ -109,10 +108,10 @@ def _figure(document: Document, figure: Figure) -> None:
     _note(document, figure.plot.note)
 
 
-def word_file(result: Result) -> bytes:
+def word_file(blocks: list[Block]) -> bytes:
     """The whole report."""
     document = _styled_document()
-    for block in blocks_of(result):
+    for block in blocks:
         match block:
             case Heading(text, level):
                 document.add_heading(text, level)

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from scalegauge.errors import InputError
 from scalegauge.files import FilePath, checked_target, whole_file
+from scalegauge.report.document import Block, Figure, blocks_of
+from scalegauge.report.latex import latex
+from scalegauge.report.markdown import markdown
 from scalegauge.results import Result
 from scalegauge.words import listing
 
@@ -52,41 +55,46 @@ def whole_folder(folder: FilePath, inputs: Iterable[Path]) -> Iterator[Callable[
         raise
 
 
-def _write_with_figures(result: Result, target: Path, draft: Path) -> None:
-    """Markdown and LaTeX keep their figures in a folder beside the text."""
-    from scalegauge.report.document import Figure, blocks_of
-    from scalegauge.report.latex import latex
-    from scalegauge.report.markdown import markdown
-
-    render, ending = (markdown, "png") if target.suffix.lower() == ".md" else (latex, "pdf")
-    blocks, folder = blocks_of(result), re.sub(r"[^\w-]+", "-", target.stem) + "-figures"
-    draft.write_text(render(blocks, folder), encoding="utf-8", newline="\n")
-    if figures := [block for block in blocks if isinstance(block, Figure)]:
-        with whole_folder(target.parent / folder, inputs_of(result)) as draft_of:
-            for figure in figures:
-                draft_of(figure.file_name(ending)).write_bytes(figure.plot.picture(ending))
-
-
 def inputs_of(result: Result) -> list[Path]:
     """The files that an analysis, or any analysis of a study, has read."""
     return [path for each in (result, *result.parts) for path in each.inputs]
 
 
-def write_report(result: Result, path: FilePath) -> None:
-    """Write a report in the format that the ending names."""
-    ending = checked_ending(path, REPORT_ENDINGS, "a report")
-    with whole_file(path, inputs_of(result)) as draft:
-        if ending == ".html":
+def _write_with_figures(blocks: list[Block], target: Path, draft: Path, inputs: list[Path]) -> None:
+    """Markdown and LaTeX keep their figures in a folder beside the text."""
+    render, ending = (markdown, "png") if target.suffix.lower() == ".md" else (latex, "pdf")
+    folder = re.sub(r"[^\w-]+", "-", target.stem) + "-figures"
+    draft.write_text(render(blocks, folder), encoding="utf-8", newline="\n")
+    if figures := [block for block in blocks if isinstance(block, Figure)]:
+        with whole_folder(target.parent / folder, inputs) as draft_of:
+            for figure in figures:
+                draft_of(figure.file_name(ending)).write_bytes(figure.plot.picture(ending))
+
+
+def _write(result: Result, blocks: list[Block], target: Path, draft: Path) -> None:
+    match target.suffix.lower():
+        case ".html":
             from scalegauge.report.html import page
 
-            draft.write_bytes(page(result))
-        elif ending == ".docx":
+            draft.write_bytes(page(blocks))
+        case ".docx":
             from scalegauge.report.word import word_file
 
-            draft.write_bytes(word_file(result))
-        elif ending == ".xlsx":
+            draft.write_bytes(word_file(blocks))
+        case ".xlsx":
             from scalegauge.report.excel import write_workbook
 
-            write_workbook(result, draft)
-        else:
-            _write_with_figures(result, checked_target(path), draft)
+            write_workbook(result, blocks, draft)
+        case _:
+            _write_with_figures(blocks, target, draft, inputs_of(result))
+
+
+def write_report(result: Result, *paths: FilePath) -> None:
+    """Write a report in the format that each ending names. The plots are drawn once for all of them."""
+    for path in paths:
+        checked_ending(path, REPORT_ENDINGS, "a report")
+    targets = [checked_target(path, inputs_of(result)) for path in paths]
+    blocks = blocks_of(result)
+    for target in targets:
+        with whole_file(target) as draft:
+            _write(result, blocks, target, draft)

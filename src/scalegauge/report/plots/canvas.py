@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from io import BytesIO
 from typing import Any
@@ -94,6 +94,7 @@ class Plot:
     title: str
     note: str
     figure: Figure
+    _pictures: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def inches(self) -> tuple[float, float]:
@@ -102,7 +103,9 @@ class Plot:
 
     def picture(self, kind: str) -> bytes:
         """The figure as an 'svg', 'pdf' or 'png' file."""
-        return _picture(self.figure, kind, 300)
+        if kind not in self._pictures:
+            self._pictures[kind] = _picture(self.figure, kind, 300)
+        return self._pictures[kind]
 
 
 def blank(height: float, width: float = WIDTH) -> Figure:

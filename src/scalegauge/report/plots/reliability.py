@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.axis import Axis
+from matplotlib.ticker import MaxNLocator
 
 from scalegauge.report.headings import heading
 from scalegauge.report.plots.canvas import (
@@ -29,12 +30,15 @@ from scalegauge.report.plots.canvas import (
 from scalegauge.report.plots.source import Source
 from scalegauge.words import decimal
 
-NO_LEADING_ZERO = FuncFormatter(lambda value, _: decimal(value).replace("-", "−"))
+
+def _as_coefficients(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda value, _: decimal(value).replace("-", "−"))
 
 
 def _reliability_axis(axes: Axes, name: str = "Reliability") -> None:
     axes.set(ylim=(min(0, axes.dataLim.ymin), max(1, axes.dataLim.ymax)), ylabel=name)
-    axes.yaxis.set_major_formatter(NO_LEADING_ZERO)
+    _as_coefficients(axes.yaxis)
     axes.grid(axis="y")
 
 
@@ -56,7 +60,7 @@ def coefficients(source: Source) -> Iterator[Plot]:
         intervals(axes, page.frame, np.arange(len(names)))
         name_rows(axes, names)
         axes.set(xlim=(min(0, axes.dataLim.xmin - 0.02), max(1, axes.dataLim.xmax)), xlabel="Coefficient")
-        axes.xaxis.set_major_formatter(NO_LEADING_ZERO)
+        _as_coefficients(axes.xaxis)
         axes.grid()
         note = f"Points are estimates; bars show the {source.interval}."
         yield page.plot("coefficients", "Coefficients with their intervals", note, figure)
@@ -133,7 +137,7 @@ def by_nuisance_icc(source: Source) -> Iterator[Plot]:
     figure = blank(3.0)
     _lines(source["nuisance_icc"], "nuisance_icc", "estimate", axes := figure.subplots())
     axes.set_xlabel("Assumed ICC of the individual (nuisance) factor")
-    axes.xaxis.set_major_formatter(NO_LEADING_ZERO)
+    axes.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
     note = "The data cannot tell which value on the horizontal axis is right."
     note += f" The band is the {source.interval}." * source.has("nuisance_icc", "lower")
     yield Plot("nuisance_icc", "Reliability against the assumed nuisance ICC", note, figure)

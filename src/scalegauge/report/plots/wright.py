@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from scalegauge.report.plots.canvas import (
+    BLUE,
     GREY,
-    INK,
     RED,
     SKY,
     Page,
@@ -63,7 +63,7 @@ def _items(axes: Axes, page: Page, thresholds: pd.DataFrame) -> None:
         axes.plot(part["measure"], np.full(len(part), row), "o-", color=GREY, lw=0.7, ms=8.5, mfc="white", mew=0.6)
         for measure, category in zip(part["measure"], part["category"], strict=True):
             axes.text(measure, row, label(category, 3), size=5.5, ha="center", va="center_baseline", in_layout=False)
-    axes.plot(page.frame["estimate"], page.frame["item"].map(row_of), "D", color=INK, ms=3.5, zorder=1.9)
+    axes.plot(page.frame["estimate"], page.frame["item"].map(row_of), "|", color=BLUE, ms=12, mew=2.2, zorder=1.9)
     name_rows(axes, [label(item) for item in page.keys])
     axes.set_ylabel("Items" * (len(row_of) > 1))
 
@@ -73,7 +73,7 @@ def wright_map(source: Source) -> Iterator[Plot]:
     bins, thresholds, facets = source["person_distribution"], source["thresholds"], _facet_rows(source)
     placed = pd.concat([bins["lower"], bins["upper"], thresholds["measure"], *(row for _, row in facets)]).astype(float)
     low, high = placed[np.isfinite(placed)].agg(["min", "max"])
-    note = "Diamonds are item locations, the hardest on top."
+    note = "Upright bars are item locations, the hardest on top."
     if thresholds["item"].duplicated().any():
         note += " A circle marks the measure at which the numbered answer, or a higher one, has a chance of one half."
     note += " A facet level further right is harsher." * bool(facets)

@@ -1,0 +1,131 @@
+"""Tables and scores as files, and what is left when writing fails."""
+
+import csv
+import errno
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+from made_up_results import AWKWARD, plain, with_curves
+
+from scalegauge import InputError, Result
+from scalegauge.data import Table
+from scalegauge.report import export
+from scalegauge.results import RowScores, Section
+
+ROWS = pd.DataFrame(
+    {
+        "id": ["007", "=1+1", "Größe", None],
+        "q1": [1.0, 99.0, np.nan, 2.0],
+        "SE": [5, 6, 7, 8],
+        "1st try (%)": [0.25, -0.5, 1e-9, 3.0],
+        "day": pd.to_datetime(["2024-03-01", "2024-03-02", None, "2024-03-04"]),
+    }
+)
+
+
+def scored(title="Scores", rows=ROWS):
+    source = Table(rows, labels={"q1": "I like it"}, value_labels={"q1": {1.0: "No", 2.0: "Yes"}})
+    persons = pd.DataFrame({"estimate": [0.5, -1.25], "se": [0.1, 0.2], "raw": [3, 1], "extreme": [True, False]})
+    return Result(
+        title=title,
+        sections=(Section("persons", "Persons", persons, "rows"),),
+        row_scores=RowScores(source, "persons", tuple(persons), np.array([1, 0, -1, 1])),
+    )
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "sav"])
+def test_scores_stand_beside_the_users_rows_in_their_order(tmp_path, ending):
+    scored().save_scores(path := tmp_path / f"scores.{ending}")
+    frame = {
+        "csv": lambda: pd.read_csv(path, dtype={"id": str}, parse_dates=["day"]),
+        "xlsx": lambda: pd.read_excel(path, engine="calamine", dtype={"id": str}),
+        "sav": lambda: pyreadstat.read_sav(path)[0],
+    }[ending]()
+    assert list(frame)[5:] == ["estimate", "se_2", "raw", "extreme"]
+    np.testing.assert_array_equal(frame["estimate"], [-1.25, 0.5, np.nan, -1.25])
+    np.testing.assert_array_equal(frame["extreme"].astype(float), [0, 1, np.nan, 0])
+    np.testing.assert_array_equal(frame.iloc[:, 1:4], ROWS.iloc[:, 1:4])
+    assert frame["id"][:3].tolist() == ["007", "'=1+1" if ending == "csv" else "=1+1", "Größe"]
+    assert frame["day"].tolist() == ROWS["day"].tolist()
+
+
+def test_spss_keeps_labels_and_names_that_it_cannot_hold(tmp_path):
+    scored().save_scores(tmp_path / "scores.sav")
+    meta = pyreadstat.read_sav(tmp_path / "scores.sav")[1]
+    assert meta.column_names_to_labels["q1"] == "I like it"
+    assert meta.column_names_to_labels["v_1st_try_"] == "1st try (%)"
+    assert meta.variable_value_labels == {"q1": {1.0: "No", 2.0: "Yes"}}
+
+
+def test_a_studys_scores_share_one_file_only_if_they_share_their_rows(tmp_path):
+    study = Result(title="Study", sections=(), parts=(scored("Joy"), scored("Self-worth")))
+    study.save_scores(tmp_path / "scores.csv")
+    assert {"joy_estimate", "self_worth_estimate"} < set(pd.read_csv(tmp_path / "scores.csv"))
+    with pytest.raises(InputError, match="different rows"):
+        replace(study, parts=(scored(), scored(rows=ROWS[::-1]))).save_scores(tmp_path / "other.csv")
+    with pytest.raises(InputError, match="no score"):
+        plain().save_scores(tmp_path / "other.csv")
+
+
+def test_no_csv_cell_starts_a_formula_and_numbers_are_untouched(tmp_path):
+    result = plain((*AWKWARD, "+cmd|x", "-2+3", "@SUM(1)", "\t=2", "-9", 'say "a,b"\nagain'))
+    result.save_tables(tmp_path)
+    with (tmp_path / "items.csv").open(encoding="utf-8-sig", newline="") as file:
+        names = [row["item"] for row in csv.DictReader(file)]
+    assert [name[1:] for name in names if name[0] == "'"] == ["=1+1", "+cmd|x", "-2+3", "@SUM(1)", "\t=2"]
+    assert [name.removeprefix("'") for name in names] == result.tables["items"]["item"].tolist()
+    assert "'=1+1" in pd.read_csv(tmp_path / "by_item.csv")
+    saved = pd.read_csv(tmp_path / "items.csv", dtype=str)
+    assert [float(text) for text in saved["loading"]] == result.tables["items"]["loading"].tolist()
+    assert pd.read_csv(tmp_path / "summary.csv")["value"][1] == -12345.678
+
+
+@pytest.mark.parametrize("trouble", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
+@pytest.mark.parametrize("folder", ["new", "old"])
+def test_a_folder_of_tables_is_written_whole_or_not_at_all(tmp_path, monkeypatch, trouble, folder):
+    plain(("a", "b")).save_tables(tmp_path / "old")
+    before, write = contents(tmp_path), export.write_csv
+
+    def fail_on_the_last(frame, path):
+        write(frame, path)
+        if path.name == "persons.csv":
+            raise trouble
+
+    monkeypatch.setattr(export, "write_csv", fail_on_the_last)
+    with pytest.raises(InputError if isinstance(trouble, OSError) else KeyboardInterrupt):
+        plain().save_tables(tmp_path / folder)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("ending", ["html", "docx", "xlsx", "md", "tex"])
+def test_a_full_disk_leaves_the_earlier_report(tmp_path, monkeypatch, ending):
+    (path := tmp_path / f"report.{ending}").write_text("earlier")
+
+    def fill_up(path, content):
+        path.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    with pytest.raises(InputError, match="No space left"):
+        with_curves(AWKWARD, only=["reliability_by_items"]).report(path)
+    assert contents(tmp_path) == {Path(path.name): b"earlier"}
+
+
+def test_no_output_replaces_an_input(tmp_path):
+    inputs = (tmp_path / "persons.csv", tmp_path / "data.xlsx")
+    for path in inputs:
+        path.write_text("mine")
+    result, before = replace(scored(), inputs=inputs), contents(tmp_path)
+    study = Result(title="Study", sections=(), parts=(result,))
+    for write, target in [(result.save_tables, tmp_path), (result.save_scores, inputs[0]), (study.report, inputs[1])]:
+        with pytest.raises(InputError, match="is an input"):
+            write(target)
+    assert contents(tmp_path) == before

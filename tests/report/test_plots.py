@@ -1,0 +1,69 @@
+import subprocess
+import sys
+from itertools import pairwise
+
+import lxml.etree
+import matplotlib as mpl
+import numpy as np
+import pytest
+from made_up_results import AWKWARD, CONTROL, plain, with_curves
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from scalegauge import Result
+from scalegauge.report.plots import plots_of
+
+NAMES = ("$x_{$", "$a$ _b", "_100%", "<script>", "=1+1", CONTROL)
+SHOW_NAMES = (
+    "variance_by_level reliability_over_time wright_map item_fit facet_levels dif bias category_curves "
+    "expected_scores estimates population level_shares correction"
+)
+
+
+@pytest.fixture(scope="module")
+def plots():
+    return {plot.name: plot for plot in plots_of(with_curves(NAMES))}
+
+
+def test_every_plot_is_drawn_and_shows_names_as_text(plots):
+    assert len(plots) == 20
+    for name, plot in plots.items():
+        texts = " ".join(lxml.etree.fromstring(plot.picture("svg")).xpath("//*[local-name()='text']/text()"))
+        assert ("$x_{$" in texts) == (name in SHOW_NAMES.split()), name
+        if name in ("item_fit", "wright_map", "category_curves"):
+            assert all(each in texts for each in NAMES[:-1])
+    assert "_100%" in [text.get_text().strip() for text in plots["dif"].figure.legends[0].texts]
+
+
+def test_points_and_bars_stand_at_the_results_numbers(plots):
+    axes = plots["coefficients"].figure.axes[0]
+    assert [text.get_text() for text in axes.get_yticklabels()][1] == "Omega, between"
+    np.testing.assert_allclose(axes.lines[0].get_xydata()[1], [0.2, 1])
+    np.testing.assert_allclose(axes.collections[0].get_segments()[1], [[0.16, 1], [0.24, 1]])
+    items = plots["wright_map"].figure.axes[-1]
+    assert items.get_yticklabels()[-1].get_text() == r"\$x_{\$"  # the easiest, at the bottom
+    np.testing.assert_allclose(items.lines[0].get_xydata(), [[-2.5, 5], [-1.4, 5], [-0.6, 5]])
+
+
+def test_200_items_are_all_named_and_no_two_names_overlap():
+    names = [f"item_{number}" for number in range(200)]
+    figures = with_curves(names, only=["items"]).plots()
+    assert list(figures) == ["item_fit", *(f"item_fit_{page}" for page in range(2, 6))]
+    assert [text.get_text() for each in figures.values() for text in each.axes[0].get_yticklabels()] == names
+    FigureCanvasAgg(figure := figures["item_fit"]).draw()
+    boxes = [text.get_window_extent() for text in figure.axes[0].get_yticklabels()]
+    assert all(lower.y1 <= upper.y0 for upper, lower in pairwise(boxes))
+    assert figure.get_figheight() < 8
+
+
+def test_a_study_numbers_its_figures_and_the_users_settings_stay():
+    before = dict(mpl.rcParams)
+    study = Result(title="Study", sections=(), parts=(plain(), with_curves(AWKWARD, only=["information"])))
+    figures = study.plots()
+    assert list(figures) == ["2_information"]
+    assert figures["2_information"]._repr_png_().startswith(b"\x89PNG")
+    assert dict(mpl.rcParams) == before
+
+
+def test_pyplot_is_never_imported():
+    code = "import sys, scalegauge.report.plots; sys.exit('matplotlib.pyplot' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
