@@ -1,22 +1,30 @@
 """The items' answers as arrays: chosen, scored, checked and turned round."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict, Unpack
 
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.data import limits
-from scalegauge.data.cells import Codes, written
-from scalegauge.data.groups import crossed_codes
+from scalegauge.data.cells import Codes
+from scalegauge.data.direction import against_the_rest, entries_against_the_rest, scale_ends, turning_note
+from scalegauge.data.groups import crossed_codes, first_rows
+from scalegauge.data.long_form import item_of_rows, row_of_answers
 from scalegauge.data.names import NameIndex
 from scalegauge.data.scoring import Scoring, Unscorable
-from scalegauge.data.screening import against_the_rest
+from scalegauge.data.screening import (
+    ItemAnswers,
+    refuse_fractions,
+    refuse_identifiers,
+    refuse_many_categories,
+    refuse_missing_codes,
+)
 from scalegauge.data.table import Table
 from scalegauge.errors import InputError
 from scalegauge.options import Names, as_list
-from scalegauge.words import count, listing
+from scalegauge.words import listing
 
 
 class AnswerOptions(TypedDict, total=False):
@@ -24,7 +32,7 @@ class AnswerOptions(TypedDict, total=False):
 
     items: Names
     long: Names  # the column that names the item, and the column that holds the answer
-    keys: Names  # in long form, the columns that together say who answered, and when
+    keys: Names  # the columns that together say who answered, and when; never items
     reverse: Names
     levels: Names
     missing_codes: Codes
@@ -59,53 +67,42 @@ class Entries:
 
 def wide_answers(table: Table, **options: Unpack[AnswerOptions]) -> Answers:
     """The answers as rows x items. Long input gets one row for each combination of `keys`."""
-    if as_list(options.get("long")):
-        return _pivoted(table, long_answers(table, **options), as_list(options.get("keys")))
-    items = table.select(as_list(options.get("items")))
-    if not items:
-        raise InputError(
-            "No items are named. Give their columns with --items, or --long ITEM_COLUMN ANSWER_COLUMN for a file "
-            f"with one answer a row. The columns are {listing(table.columns.names, most=12)}."
-        )
-    scoring = Scoring(options.get("missing_codes"), options.get("levels"))
-    by_item = _matrix(len(items), len(table))
-    for item, answers in zip(items, by_item, strict=True):
-        try:
-            answers[:] = scoring.apply(table.frame[item], table.value_labels.get(item))
-        except Unscorable as cells:
-            raise _not_answers(item, cells, scoring) from None
-    turning, notes = _check_and_turn(items, list(by_item), scoring, options)
-    if _direction_wanted(options):
-        notes += against_the_rest(items, by_item.T, list(turning))
-    return Answers(tuple(items), by_item.T, table, np.arange(len(table)), turning, notes)
+    if long := as_list(options.get("long")):
+        entries = _long_entries(table, options)
+        position, notes = row_of_answers(table, entries.items, entries.item, entries.row, long, options.get("keys"))
+        row = position[entries.row]
+        by_item = _matrix(len(entries.items), int(position.max()) + 1)
+        by_item[:] = np.nan
+        by_item[entries.item[row >= 0], row[row >= 0]] = entries.value[row >= 0]
+        rows = table.take(first_rows(position))
+        answers = Answers(entries.items, by_item.T, rows, position, entries.reversed, entries.notes + notes)
+    else:
+        answers = _wide_columns(table, options)
+    if not _direction_wanted(options):
+        return answers
+    return replace(answers, notes=answers.notes + against_the_rest(answers.items, answers.values, [*answers.reversed]))
 
 
 def long_answers(table: Table, **options: Unpack[AnswerOptions]) -> Entries:
     """The answers as a list. Long input never becomes a matrix."""
-    long = as_list(options.get("long"))
-    if not long:
+    if not as_list(options.get("long")):
         wide = wide_answers(table, **options)
         item, row = np.nonzero(~np.isnan(wide.values.T))
         return Entries(wide.items, item, wide.values[row, item], row, wide.reversed, wide.notes)
-    if len(long) != 2 or table.name(long[0]) == table.name(long[1]):
-        raise InputError("--long takes two columns: the one that names the item, then the one that holds the answer.")
-    items, item_of_row, unnamed = _long_items(table, long[0], as_list(options.get("items")))
-    row = np.flatnonzero(item_of_row >= 0)
-    row = row[np.argsort(item_of_row[row].astype(np.int16), kind="stable")]
-    scoring, answer = Scoring(options.get("missing_codes"), options.get("levels")), table.name(long[1])
-    try:
-        value = scoring.apply(table.frame[answer].iloc[row], table.value_labels.get(answer))
-    except Unscorable as cells:
-        raise _not_answers(items[item_of_row[row[cells.rows.argmax()]]], cells, scoring) from None
-    answered = ~np.isnan(value)
-    row, value = row[answered], value[answered]
-    item = item_of_row[row]
-    turning, notes = _check_and_turn(
-        items, np.split(value, np.searchsorted(item, range(1, len(items)))), scoring, options
-    )
-    if unnamed:
-        notes += (f"Left out {count(unnamed, 'row')} in which '{table.name(long[0])}' names no item.",)
-    return Entries(tuple(items), item, value, row, turning, notes)
+    entries, keys = _long_entries(table, options), as_list(options.get("keys"))
+    if not (keys and _direction_wanted(options)):
+        return entries
+    unit = crossed_codes([table.groups(key) for key in keys])[entries.row]
+    notes = entries_against_the_rest(entries.items, unit, entries.item, entries.value, [*entries.reversed])
+    return replace(entries, notes=entries.notes + notes)
+
+
+def outcome_values(table: Table, column: str, missing_codes: Codes = None) -> Floats:
+    """One column of numbers that need not be an item, checked for missing codes that were not declared."""
+    name, values, scoring = table.name(column), table.numbers(column, missing_codes), Scoring(missing_codes)
+    if not scoring.all_are_answers:
+        refuse_missing_codes(ItemAnswers.of([name], [values], [table.value_labels.get(name, {})]), "Column")
+    return values
 
 
 def _direction_wanted(options: AnswerOptions) -> bool:
@@ -114,66 +111,107 @@ def _direction_wanted(options: AnswerOptions) -> bool:
 
 def _matrix(items: int, rows: int) -> Floats:
     limits.at_most(limits.ITEMS, items, "items", "Check what --items matches.")
-    limits.at_most(limits.ANSWER_CELLS, items * rows, "cells in the rows x items", "Analyse fewer items or rows.")
+    limits.at_most(limits.CELLS, items * rows, "cells in the rows x items", "Analyse fewer items or rows.")
     return np.empty((items, rows))
+
+
+def _wide_columns(table: Table, options: AnswerOptions) -> Answers:
+    items, notes = _item_columns(table, as_list(options.get("items")), as_list(options.get("keys")))
+    scoring = Scoring(options.get("missing_codes"), options.get("levels"))
+    by_item = _matrix(len(items), len(table))
+    labels = [table.value_labels.get(item, {}) for item in items]
+    maybe_fractions = []
+    for item, answers, own_labels in zip(items, by_item, labels, strict=True):
+        column = table.frame[item]
+        maybe_fractions.append(column.dtype.kind not in "biu")
+        try:
+            answers[:] = scoring.apply(column, own_labels)
+        except Unscorable as cells:
+            raise _not_answers(item, cells, scoring) from None
+    checked = ItemAnswers.of(items, list(by_item), labels)
+    turning, turned = _check_and_turn(checked, scoring, options, any(maybe_fractions))
+    return Answers(tuple(items), by_item.T, table, np.arange(len(table)), turning, notes + turned)
+
+
+def _item_columns(table: Table, patterns: Sequence[str], keys: Sequence[str]) -> tuple[list[str], tuple[str, ...]]:
+    """The item columns. A pattern may take in a key by chance, as s* takes in 'school'."""
+    items = table.select(patterns)
+    taken = [key for key in dict.fromkeys(map(table.name, keys)) if key in items]
+    for key in taken:
+        if any(table.columns.matching(pattern) == [key] for pattern in patterns):
+            raise InputError(f"'{key}' is given both as an item and as an identifier. Take it out of --items.")
+    if len(items) == len(taken):
+        raise InputError(
+            "No items are named. Give their columns with --items, or --long ITEM_COLUMN ANSWER_COLUMN for a file "
+            f"with one answer a row. The columns are {listing(table.columns.names, most=12)}."
+        )
+    notes = tuple(f"--items also matches '{key}', which has another role and is not used as an item." for key in taken)
+    return [item for item in items if item not in taken], notes
 
 
 def _not_answers(item: str, cells: Unscorable, scoring: Scoring) -> InputError:
     if scoring.levels:
         fix = "That is not among --levels. Add it there in its place, or to --missing-codes if it means 'no answer'."
     else:
-        fix = (
-            "If the answers are words, list them all, lowest first, with --levels. "
-            "If a word means 'no answer', add it to --missing-codes. Otherwise correct the cells, or leave the item out."
+        fix = cells.decimal_fix or (
+            "If the answers are words, list them all, lowest first, with --levels. If a word means 'no answer', "
+            "add it to --missing-codes. Otherwise correct the cells, or take the column out of --items."
         )
     return InputError(f"Item '{item}' holds {cells}.\n{fix}")
 
 
-def _long_items(table: Table, column: str, patterns: Sequence[str]) -> tuple[list[str], Ints, int]:
-    """The chosen items, each row's item (-1 for none of them), and the number of rows that name no item."""
-    named = table.groups(column)
-    if not patterns:
-        limits.at_most(limits.ITEMS, len(named.labels), f"items in '{column}'", "Give the item column first in --long.")
-    known = [written(label) for label in named.labels]
-    items = NameIndex(known, f"item in '{column}' named").select(patterns) if patterns else known
-    limits.at_most(limits.ITEMS, len(items), "items", "Check what --items matches.")
-    if not items:
-        raise InputError(
-            f"Column '{column}' is blank in every row. Give the column that names the item first in --long."
-        )
-    place = {item: index for index, item in enumerate(items)}
-    return items, np.array([*(place.get(name, -1) for name in known), -1])[named.codes], int((named.codes < 0).sum())
-
-
-def _pivoted(table: Table, entries: Entries, keys: Sequence[str]) -> Answers:
-    position, first = crossed_codes([table.groups(key) for key in keys])
-    row = position[entries.row]
-    placed = row >= 0
-    by_item = _matrix(len(entries.items), len(first))
-    by_item[:] = np.nan
-    by_item[entries.item[placed], row[placed]] = entries.value[placed]
-    if np.count_nonzero(~np.isnan(by_item)) < placed.sum():
-        raise InputError(f"An item is answered more than once for the same {listing(keys)}.")
-    return Answers(entries.items, by_item.T, table.take(first), position, entries.reversed, entries.notes)
+def _long_entries(table: Table, options: AnswerOptions) -> Entries:
+    long = [table.name(column) for column in as_list(options.get("long"))]
+    if len(set(long)) != 2 or len(long) != 2:
+        raise InputError("--long takes two columns: the one that names the item, then the one that holds the answer.")
+    items, item_of_row, notes = item_of_rows(table, long[0], as_list(options.get("items")))
+    row = np.flatnonzero(item_of_row >= 0)
+    row = row[np.argsort(item_of_row[row].astype(np.int16), kind="stable")]
+    scoring, labels = Scoring(options.get("missing_codes"), options.get("levels")), table.value_labels.get(long[1], {})
+    try:
+        value = scoring.apply(table.frame[long[1]].iloc[row], labels)
+    except Unscorable as cells:
+        raise _not_answers(items[item_of_row[row[cells.rows.argmax()]]], cells, scoring) from None
+    answered = ~np.isnan(value)
+    row, value = row[answered], value[answered]
+    item = item_of_row[row]
+    checked = ItemAnswers.of(items, np.split(value, np.searchsorted(item, range(1, len(items)))), [labels] * len(items))
+    turning, turned = _check_and_turn(checked, scoring, options, maybe_fractions=True)
+    return Entries(tuple(items), item, value, row, turning, notes + turned)
 
 
 def _check_and_turn(
-    items: Sequence[str], columns: Sequence[Floats], scoring: Scoring, options: AnswerOptions
+    answers: ItemAnswers, scoring: Scoring, options: AnswerOptions, maybe_fractions: bool
 ) -> tuple[dict[str, float], tuple[str, ...]]:
     """Refuse what cannot be answers, and turn the reversed items round in place."""
-    low = np.array([np.fmin.reduce(column, initial=np.nan) for column in columns])
-    high = np.array([np.fmax.reduce(column, initial=np.nan) for column in columns])
-    if options.get("whole_numbers"):
-        for item, column in zip(items, columns, strict=True):
-            if (part := np.floor(column) < column).any():
-                raise InputError(f"Item '{item}' holds {written(column[part][0])}, which is not a whole number.")
     saved = options.get("turning")
+    if options.get("whole_numbers") and maybe_fractions:
+        refuse_fractions(answers)
     if saved is None:
-        chosen = NameIndex(items, "item").select(as_list(options.get("reverse")))
-        turning = {item: float(np.nanmin(low) + np.nanmax(high)) for item in chosen}
+        if not scoring.all_are_answers:
+            refuse_identifiers(answers)
+            if not any(isinstance(level, float) for level in scoring.levels):
+                refuse_missing_codes(answers)
+        if options.get("whole_numbers"):
+            refuse_many_categories(answers)
+        ends = _reversed_ends(answers, scoring, as_list(options.get("reverse")))
+        turning, notes = {item: low + high for item, (low, high) in ends.items()}, turning_note(ends)
     else:
-        turning = {item: saved[item] for item in items if item in saved}
-    for item, column in zip(items, columns, strict=True):
+        turning, notes = {item: saved[item] for item in answers.items if item in saved}, ()
+    for item, column in zip(answers.items, answers.columns, strict=True):
         if item in turning:
             np.subtract(turning[item], column, out=column)
-    return turning, ()
+    return turning, notes
+
+
+def _reversed_ends(answers: ItemAnswers, scoring: Scoring, reverse: Sequence[str]) -> dict[str, tuple[float, float]]:
+    chosen = NameIndex(answers.items, "item (among --items, for --reverse) named").select(reverse) if reverse else []
+    scores = [float(score) for score in scoring.levels.values()]
+    ends = {}
+    for item in chosen:
+        place = answers.items.index(item)
+        if scores and min(scores) <= answers.low[place] and answers.high[place] <= max(scores):
+            ends[item] = min(scores), max(scores)
+        elif not np.isnan(answers.low[place]):
+            ends[item] = scale_ends(answers, place, scoring.missing)
+    return ends

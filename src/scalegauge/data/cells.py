@@ -11,6 +11,7 @@ Codes = str | float | Sequence[str | float] | None  # the type of `missing_codes
 BLANKS = frozenset({"", ".", "-", "–", "—", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "#null!", "\\n"})
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+_TIMESTAMP = re.compile(r"\s*\d+[-/.]\d+[-/.]\d+[ T]")
 
 
 def folded(text: object) -> str:
@@ -31,6 +32,11 @@ def number(cell: object) -> float | None:
     return {"true": 1.0, "false": 0.0}.get(text)
 
 
+def is_word(cell: str) -> bool:
+    """Whether a cell holds words, and not a blank or some spelling of a number, a date or a time."""
+    return any(map(str.isalpha, cell)) and number(cell) is None and not _TIMESTAMP.match(cell)
+
+
 def written(value: object) -> str:
     """A value as the user would write it: 7, not 7.0."""
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
+    return f"{value + 0.0:.15g}" if isinstance(value, float) else str(value)

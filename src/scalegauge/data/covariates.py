@@ -29,7 +29,7 @@ class Covariates:
 def covariate_matrix(
     table: Table, columns: Names = None, coding: Coding | None = None, categorical: Names = None
 ) -> Covariates:
-    """Numbers enter as they are. Text, and the `categorical` columns, get a term for each level after the first.
+    """Numbers enter as they are. Text, labelled codes and `categorical` columns get a term for each later level.
 
     A saved `coding` takes the place of `columns`, and gives new data the same terms.
     """
@@ -44,11 +44,15 @@ def covariate_matrix(
 
 
 def _levels(table: Table, name: str, categorical: bool) -> list[str] | None:
-    if not categorical and table.frame[name].dtype != "category":
+    column, labelled = table.frame[name], table.value_labels.get(name)
+    fully_labelled = bool(labelled) and bool(column.dropna().isin(list(labelled or ())).all())
+    if not (categorical or fully_labelled or column.dtype == "category"):
         try:
-            Scoring().apply(table.frame[name])
-        except Unscorable:
-            pass
+            Scoring().apply(column)
+        except Unscorable as cells:
+            # A few words among many numbers are faulty cells, and not the levels of a factor.
+            if cells.decimal_fix or column[~cells.rows].nunique() > max(10, len(cells.cells)):
+                table.numbers(name)
         else:
             return None
     labels = table.groups(name).labels

@@ -1,15 +1,22 @@
 """Identifiers to integer codes: persons, clusters, raters, strata, occasions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import datetime
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from scalegauge.arrays import Ints
-from scalegauge.data.cells import written
+from scalegauge.arrays import Floats, Ints
+from scalegauge.data import dates
+from scalegauge.data.cells import BLANKS, number, written
+from scalegauge.errors import InputError
+from scalegauge.words import listing
 
 
 @dataclass(frozen=True)
@@ -17,34 +24,157 @@ class Groups:
     """Which group each row belongs to."""
 
     codes: Ints  # for each row, its place in `labels`, or -1 for a blank
-    labels: NDArray[Any]  # as the user wrote them, in natural order
+    labels: NDArray[Any]  # as the user wrote them: numbers and dates in their order, text as in 'p2' < 'p10'
+    merged: tuple[str, ...] = ()  # an example of spellings that were taken for one
+    blanked: tuple[str, ...] = ()  # words such as 'NA' that were taken for blanks
 
 
-def groups_of(column: pd.Series) -> Groups:
-    """The groups of one column."""
-    codes, labels = pd.factorize(column, sort=True)
-    values = np.asarray(labels)
+def groups_of(column: pd.Series, value_labels: Mapping[Any, str] | None = None) -> Groups:
+    """The groups of one column. Codes give way to their labels if each has a label of its own."""
+    groups = _groups(column)
+    if value_labels and len(groups.labels) <= len(value_labels):
+        worded = [value_labels.get(code, "").strip() for code in groups.labels.tolist()]
+        if all(worded) and len(set(worded)) == len(worded):
+            return replace(groups, labels=np.array(worded, object))
+    return groups
+
+
+def _groups(column: pd.Series) -> Groups:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return _categories(column)
+    if column.dtype.kind in "biufmM":
+        codes, distinct = pd.factorize(column, sort=True)
+        return Groups(codes, _plain_labels(distinct))
+    try:
+        codes, distinct = pd.factorize(column)
+    except TypeError:
+        raise InputError(f"Column '{column.name}' holds lists or the like. Give each row one value.") from None
+    if distinct.dtype == object:
+        if (plain := distinct.infer_objects()).dtype.kind in "biufmM":
+            return _regrouped(codes, _groups(pd.Series(plain)))
+        distinct = pd.Index([written(cell) for cell in distinct], object)
+    return _regrouped(codes, _text_groups(pa.chunked_array([pa.array(distinct.to_numpy(object), pa.large_string())])))
+
+
+def _regrouped(codes: Ints, of_distinct: Groups) -> Groups:
+    return replace(of_distinct, codes=np.append(of_distinct.codes, -1)[codes])
+
+
+def _categories(column: pd.Series) -> Groups:
+    """Categories keep the order that the user gave them; the alphabetical order that pandas gives is not one."""
+    used = column.cat.remove_unused_categories().cat
+    groups = _groups(pd.Series(used.categories))
+    if used.ordered or not used.categories.is_monotonic_increasing:
+        order = pd.unique(groups.codes[groups.codes >= 0])
+        groups = replace(groups, codes=np.append(np.argsort(order), -1)[groups.codes], labels=groups.labels[order])
+    return _regrouped(used.codes.to_numpy(), groups)
+
+
+def _plain_labels(distinct: pd.Index) -> NDArray[Any]:
+    if distinct.dtype.kind in "mM":
+        return np.asarray(distinct.astype(str), object)
+    values = np.asarray(distinct)
     if values.dtype.kind == "f" and (np.abs(values) < 2**63).all() and (values == np.rint(values)).all():
-        values = values.astype(np.int64)
-    return Groups(codes, values)
+        return values.astype(np.int64)
+    return values
 
 
-def crossed_codes(parts: Sequence[Groups]) -> tuple[Ints, Ints]:
-    """For each row, its combination of groups (-1 if any is blank); and for each combination, its first row."""
+def _text_groups(spellings: pa.ChunkedArray) -> Groups:
+    """Group distinct spellings. Spacing, Unicode form and ordinary changes of case do not make another group."""
+    tidy = spellings.combine_chunks()
+    if not pc.all(pc.ascii_is_alnum(tidy)).as_py():
+        tidy = pc.replace_substring_regex(pc.utf8_normalize(tidy, "NFC"), r"[\s\p{Z}\x00]+", " ")
+        tidy = pc.replace_substring_regex(pc.utf8_trim(tidy, " \ufeff\u200b"), r"^(\d+)\.0+$", r"\1")
+    keys = _keys(tidy)
+    blank = pc.is_in(pc.utf8_lower(tidy), pa.array(list(_blank_words(tidy)), tidy.type)).to_numpy(False)
+    rows = np.flatnonzero(~blank)
+    group = keys.take(rows).dictionary_encode().indices.to_numpy()
+    first = first_rows(group)
+    labels = tidy.take(rows[first])
+    order = _natural_order(labels)
+    codes = np.full(len(tidy), -1)
+    codes[rows] = np.argsort(order)[group]
+    merged = spellings.take(rows[group == np.bincount(group).argmax()]).to_pylist() if len(first) < len(rows) else []
+    blanked = [word for word in tidy.filter(blank).to_pylist() if word]
+    return Groups(codes, labels.take(order).to_numpy(False), tuple(merged), tuple(blanked))
+
+
+def _keys(tidy: pa.Array) -> pa.Array:
+    """Without case, unless case tells ids apart, as in aB3 and Ab3, or in raters a to z and A to Z."""
+    plain = tidy if pc.all(pc.string_is_ascii(tidy)).as_py() else pc.utf8_normalize(tidy, "NFKC")
+    lower = pc.utf8_lower(plain)
+    distinct = pc.count_distinct(lower).as_py()
+    if distinct == len(tidy):
+        return lower
+    ordinary = pc.or_(pc.equal(plain, lower), pc.equal(plain, pc.utf8_upper(plain)))
+    ordinary = pc.or_(ordinary, pc.equal(plain, pc.utf8_title(plain)))
+    mixed = plain.filter(pc.invert(ordinary)).unique()
+    coded = pc.count_distinct(pc.utf8_lower(mixed)).as_py() < len(mixed)
+    alphabet = distinct == 26 and pc.max(pc.utf8_length(plain)).as_py() == 1
+    return plain if coded or alphabet else lower
+
+
+def _blank_words(tidy: pa.Array) -> frozenset[str]:
+    """NA is a blank, except among other codes of two capitals, where it is Namibia or North America."""
+    capitals = pc.match_substring_regex(tidy, "^[A-Z]{2}$")
+    return BLANKS - {"na"} if (pc.sum(capitals).as_py() or 0) > 1 else BLANKS
+
+
+def _natural_order(labels: pa.Array) -> Ints:
+    if dates.readings(labels[:3].to_pylist()) and (found := dates.readings(labels.to_pylist())):
+        return np.argsort(min(found, key=np.ptp), kind="stable")
+    padded = pc.replace_substring_regex(pc.utf8_lower(labels), r"(\d+)", "0" * 19 + r"\1")
+    keys = pa.table({"key": pc.replace_substring_regex(padded, r"0*(\d{20,})", r"\1"), "label": labels})
+    return np.asarray(pc.sort_indices(keys, [("key", "ascending"), ("label", "ascending")]), np.intp)
+
+
+def times_of(column: pd.Series, groups: Groups) -> Floats | None:
+    """Where each group lies in time: numbers as they are, dates in days. None if the labels carry no order."""
+    if column.dtype.kind == "M":
+        return dates.days(pd.DatetimeIndex(column.dropna().unique()).sort_values())
+    if column.dtype.kind == "m":
+        return np.sort(column.dropna().unique() / datetime.timedelta(days=1))
+    if column.dtype.kind in "biuf":
+        return np.unique(column.dropna().to_numpy(float))
+    labels = [written(label) for label in groups.labels]
+    if None not in (values := [number(label) for label in labels]):
+        return np.array(values, float)
+    if found := dates.readings(labels):
+        if len(found) > 1:
+            raise InputError(
+                f"The dates in '{column.name}', such as {listing(labels[:2])}, can be read day first or month first, "
+                "and their order matters here. Write them as year-month-day (2024-03-01), or number the occasions."
+            )
+        return found[0]
+    parts = [re.fullmatch(r"(\D*)(\d+)(\D*)", label.casefold()) for label in labels]
+    if all(parts) and len({part.group(1, 3) for part in parts if part}) == 1:  # 'day 1', 'day 2'
+        return np.array([part[2] for part in parts if part], float)
+    ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
+    return np.arange(len(labels), dtype=float) if ordered else None
+
+
+def first_rows(codes: Ints) -> Ints:
+    """Where each of the codes 0, 1, 2... first occurs."""
+    first = np.empty(codes.max(initial=-1) + 2, np.intp)
+    first[codes[::-1]] = np.arange(len(codes))[::-1]
+    return first[:-1]  # the last place took the blanks
+
+
+def crossed_codes(parts: Sequence[Groups]) -> Ints:
+    """For each row, its combination of groups, or -1 if any of them is blank."""
     rows = np.flatnonzero(np.logical_and.reduce([part.codes >= 0 for part in parts]))
-    combined = parts[0].codes[rows]
-    for part in parts[1:]:
-        combined = pd.factorize(combined.astype(np.int64) * len(part.labels) + part.codes[rows], sort=True)[0]
+    combined = np.zeros(len(rows), np.int64)
+    for part in parts:
+        combined = pd.factorize(combined * len(part.labels) + part.codes[rows], sort=True)[0]
     codes = np.full(len(parts[0].codes), -1)
     codes[rows] = combined
-    first = np.empty(combined.max(initial=-1) + 1, np.intp)
-    first[combined[::-1]] = rows[::-1]
-    return codes, first
+    return codes
 
 
 def crossed(parts: Sequence[Groups]) -> Groups:
     """The combinations that occur, labelled '3/b'."""
-    codes, first = crossed_codes(parts)
+    codes = crossed_codes(parts)
+    first = first_rows(codes)
     texts = [np.array([written(label) for label in part.labels], object)[part.codes[first]] for part in parts]
     labels = texts[0]
     for text in texts[1:]:

@@ -6,7 +6,7 @@ FILE_BYTES = 2 * 2**30
 ROWS = 50_000_000
 COLUMNS = 50_000
 ITEMS = 10_000
-ANSWER_CELLS = 500_000_000  # rows x items, when the answers are held as a matrix
+CELLS = 500_000_000  # rows x items, when the answers are held as a matrix
 CATEGORIES = 101  # from an item's lowest answer to its highest, in models of categories: a slider from 0 to 100 fits
 COVARIATE_LEVELS = 200
 

@@ -1,20 +1,172 @@
-"""The one reader."""
+"""The one reader: a path, standard input or a table in memory becomes a `Table`."""
 
 import os
-from collections.abc import Iterable
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import pandas as pd
+import numpy as np
 
+from scalegauge.arrays import Ints
+from scalegauge.data import limits
+from scalegauge.data.cells import written
+from scalegauge.data.readers.frames import adopt, read_parquet
 from scalegauge.data.table import Table
-from scalegauge.options import Data, FileOptions
+from scalegauge.errors import InputError
+from scalegauge.options import Data, FileOptions, as_list
+from scalegauge.words import count, did_you_mean, flag
+
+# Downloads are often misnamed, so a file's first bytes count before its ending.
+_SIGNATURES = {
+    b"PK\x03\x04": "workbook",
+    b"\xd0\xcf\x11\xe0": "workbook",
+    b"$FL2": "sav",
+    b"$FL3": "sav",
+    b"<stata_dta>": "dta",
+    b"HEADER RECORD*******LIB": "xport",
+    bytes(12) + b"\xc2\xea\x81\x60": "sas7bdat",
+    b"PAR1\x15": "parquet",
+}
+_ENDINGS = {
+    ".sav": "sav",
+    ".por": "por",
+    ".dta": "dta",
+    ".sas7bdat": "sas7bdat",
+    ".xpt": "xport",
+    ".parquet": "parquet",
+}
+_NOT_READ = {".rds", ".rda", ".rdata", ".pkl", ".pickle", ".json", ".pdf", ".doc", ".docx", ".numbers", ".omv", ".jasp"}
+_OPTIONS_OF_FORMAT = {
+    "text": {"separator", "decimal", "encoding", "header_row"},
+    "workbook": {"sheet", "decimal", "header_row"},
+    "parquet": set(),
+    "table": set(),
+}
 
 
 def load(data: Data, wanted: Iterable[Any] = (), **file: Unpack[FileOptions]) -> Table:
-    """Read a file, or adopt a data frame. `wanted` holds the names and patterns that the options mention."""
+    """Read a file, or adopt a table.
+
+    `wanted` holds, for each option that names columns, its name, pattern or list of them (or None). They show which
+    sheet and which row hold the header, and which columns are worth a note.
+    """
     if isinstance(data, Table):
         return data
+    options = [[re.sub(r"\{\w+\}", "*", written(name)) for name in as_list(option)] for option in as_list(wanted)]
+    patterns = list(dict.fromkeys(pattern for option in options for pattern in option))
     if isinstance(data, str | os.PathLike):
-        return Table(pd.read_csv(data), paths=(Path(data),))
-    return Table(data.reset_index(drop=True))
+        table, kind = _read(os.fspath(data), patterns, file)
+    else:
+        table, kind = adopt(data), "table"
+    limits.at_most(limits.ROWS, len(table), "rows", "Analyse a sample of them.")
+    used = _OPTIONS_OF_FORMAT.get(kind, {"encoding"})
+    idle = [key for key, value in file.items() if value is not None and key not in used]
+    table = _without_empty_rows(_with_true_repeats(table), options)
+    if not len(table):
+        raise InputError("The data have no rows under their column names. Check the export, or give --header-row.")
+    asked = dict.fromkeys(name for pattern in patterns for name in table.columns.matching(pattern))
+    notes = [f"{flag(key)} does not apply to these data, and was not used." for key in idle]
+    return table.noting(*notes, *table.spelling_notes(asked))
+
+
+def _read(name: str, wanted: Sequence[str], file: FileOptions) -> tuple[Table, str]:
+    # Standard input may be redirected from a file, which must not be overwritten either.
+    path = Path("/dev/stdin") if name == "-" else Path(os.path.expanduser(name))  # noqa: PTH111
+    ending = path.suffix.lower()
+    if ending in _NOT_READ:
+        raise InputError(f"'{name}' is a {ending} file, which is not read. Save the data as CSV, Excel or SPSS.")
+    raw = _standard_input() if name == "-" else _bytes(path)
+    kind = next((kind for start, kind in _SIGNATURES.items() if raw.startswith(start)), _ENDINGS.get(ending, "text"))
+    if not raw:
+        raise InputError(f"{'Standard input' if name == '-' else repr(name)} is empty. Export the data again.")
+    if kind == "text":
+        from scalegauge.data.readers.text import read_text
+
+        table = read_text(raw, wanted, file)
+    elif kind == "workbook":
+        from scalegauge.data.readers.workbook import read_workbook
+
+        table = read_workbook(raw, wanted, file)
+    elif kind == "parquet":
+        table = read_parquet(raw)
+    else:
+        from scalegauge.data.readers.statistical import read_statistical
+
+        table = read_statistical(raw, kind, wanted, file.get("encoding"))
+    return replace(table, paths=(path.absolute(),)), kind
+
+
+def _standard_input() -> bytes:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("'-' reads the data from standard input, but nothing is piped in. Give a file's name.")
+    return _up_to_limit(sys.stdin.buffer)
+
+
+def _bytes(path: Path) -> bytes:
+    import pyarrow as pa
+
+    try:
+        with path.open("rb") as stream:
+            limits.at_most(
+                limits.FILE_BYTES, path.stat().st_size, f"bytes in '{path}'", "Keep only the needed columns."
+            )
+            return _up_to_limit(pa.CompressedInputStream(stream, "gzip") if path.suffix.lower() == ".gz" else stream)
+    except FileNotFoundError:
+        beside = [each.name for each in path.parent.glob(f"{path.name[:1] if path.name[:1].isalnum() else ''}*.*")]
+        hint = did_you_mean(path.name, beside) if beside else "Check its name and its folder."
+        raise InputError(f"There is no file '{path}'. {hint}") from None
+    except (OSError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read '{path}': {reason}. Give the path of a data file.") from None
+
+
+def _up_to_limit(stream: Any) -> bytes:
+    blocks, size = [], 0
+    while block := stream.read(2**24):
+        blocks.append(block)
+        size += len(block)
+        limits.at_most(limits.FILE_BYTES, size, "bytes or more in the data", "Keep only the needed columns.")
+    return b"".join(blocks)
+
+
+def _with_true_repeats(table: Table) -> Table:
+    """Columns that share a name are a fault only if they differ; a join often leaves an exact copy."""
+    if not table.repeated:
+        return table
+    frame = table.frame
+    copies = [names for names in table.repeated if all(frame[name].equals(frame[names[0]]) for name in names)]
+    extra = [name for names in copies for name in names[1:]]
+    differing = tuple(names for names in table.repeated if names not in copies)
+    notes = [
+        f"The column '{names[0]}' occurs {len(names)} times with the same values; one was kept." for names in copies
+    ]
+    return replace(table, frame=frame.drop(columns=extra), repeated=differing).noting(*notes)
+
+
+def _without_empty_rows(table: Table, options: Sequence[Sequence[str]]) -> Table:
+    """An empty row is a gap in the sheet, unless the sheet holds nothing but answers: then it is a person."""
+    empty = _empty_rows(table)
+    if not len(empty):
+        return table
+    for option in options:
+        if len({name for pattern in option for name in table.columns.matching(pattern)}) == table.frame.shape[1]:
+            return table if len(empty) < len(table) else table.take(empty[:0])
+    return table.take(np.delete(np.arange(len(table)), empty)).noting(f"Left out {count(len(empty), 'empty row')}.")
+
+
+def _empty_rows(table: Table) -> Ints:
+    frame = table.original
+    if any(isinstance(dtype, np.dtype) and dtype.kind in "biu" for dtype in frame.dtypes):
+        return np.arange(0)
+    rows = np.arange(len(frame))
+    for name in frame.columns:
+        cells = frame[name] if len(rows) == len(frame) else frame[name].iloc[rows]
+        blank = cells.isna() | cells.isin(["", " "]) if cells.dtype.kind == "O" else cells.isna()
+        if not len(rows := rows[blank.to_numpy()]):
+            break
+    return rows

@@ -1,5 +1,6 @@
 """A column of answers to numbers: blanks, missing codes and worded answers."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -21,6 +22,13 @@ class Unscorable(Exception):
         )
         self.cells, self.rows = cells, rows
 
+    @property
+    def decimal_fix(self) -> str:
+        """The fix if the cells are numbers with commas in them, or else nothing."""
+        if not all(re.fullmatch(r"[-+]?[\d.]*,[\d,.]+", str(cell).strip()) for cell in self.cells[:20]):
+            return ""
+        return "Give --decimal , if the comma is the file's decimal mark, or --decimal . if it separates thousands."
+
 
 def _key(cell: object) -> float | str:
     value = number(cell)
@@ -32,6 +40,10 @@ class Scoring:
 
     def __init__(self, missing_codes: Codes = (), levels: Codes = ()) -> None:
         self.missing = {_key(code) for code in as_list(missing_codes)}
+        # The word is in lower case so that the answer "None" can still be a missing code.
+        self.all_are_answers = "none" in as_list(missing_codes)
+        if self.all_are_answers:
+            self.missing.discard("none")
         keys = [_key(level) for level in as_list(levels)]
         if len(keys) == 1 or len(set(keys)) < len(keys):
             raise InputError(f"--levels takes two or more different answers, lowest first: {listing(as_list(levels))}.")
@@ -41,7 +53,7 @@ class Scoring:
 
     def apply(self, column: pd.Series, value_labels: Mapping[float, str] | None = None) -> Floats:
         """The column's numbers, with NaN where there is no answer."""
-        if column.dtype.kind in "biuf" and not self.levels and not (value_labels and self.missing):
+        if column.dtype.kind in "biuf" and not self._looks_up(value_labels or {}):
             return self._numeric(column)
         codes, distinct = pd.factorize(column)
         cells = distinct.tolist()
@@ -49,6 +61,12 @@ class Scoring:
         if unknown := [place for place, score in enumerate(scores) if score is None]:
             raise Unscorable([cells[place] for place in unknown], np.isin(codes, unknown))
         return np.array([*scores, np.nan], float)[codes]
+
+    def _looks_up(self, value_labels: Mapping[float, str]) -> bool:
+        """Whether a column of numbers is read through the levels or its labels. It may stand beside worded columns."""
+        words = {_key(label) for label in value_labels.values()}
+        listed = any(isinstance(key, float) for key in self.levels)
+        return listed or not words.isdisjoint(self.levels) or not words.isdisjoint(self.missing)
 
     def _numeric(self, column: pd.Series) -> Floats:
         plain = isinstance(column.dtype, np.dtype)
@@ -69,5 +87,4 @@ class Scoring:
                 return self.levels[key]
         if value is None or np.isinf(value):
             return None
-        # A column of numbers may stand beside worded ones, if it is scored as they are.
-        return value if not self.levels or np.isnan(value) or value in self.levels.values() else None
+        return value if not self.levels or np.isnan(value) else None

@@ -1,0 +1,52 @@
+"""Rows inside or under a table that are not data: empty rows, a repeated header, totals and footnotes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from scalegauge.arrays import Mask
+from scalegauge.data.cells import folded, is_word
+from scalegauge.data.spelling import Text
+from scalegauge.words import count, listing
+
+_TOTALS = frozenset({"total", "totals", "grand total", "sum", "mean", "means", "average", "sd", "stdev", "median"})
+_FOOT = 12  # rows at the foot that are looked at
+
+
+def data_rows(names: Sequence[str], columns: Sequence[Text]) -> tuple[Mask, tuple[str, ...]]:
+    """Which rows of a sheet's text hold data, and notes on those that do not."""
+    keep = np.ones(len(columns[0]), bool)
+    notes = []
+    named = [(name, text) for name, text in zip(names, columns, strict=True) if is_word(name)][:5]
+    if len(named) > 1:
+        again = np.logical_and.reduce([pc.fill_null(pc.equal(text, name), False).to_numpy() for name, text in named])
+        if again.any():
+            keep &= ~again
+            notes.append(f"Left out {count(int(again.sum()), 'row')} in which the column names were repeated.")
+    rows, words = _foot(columns)
+    keep[len(keep) - rows :] = False
+    if words:
+        notes.append(f"Left out {count(len(words), 'row')} of totals or remarks under the table: {listing(words)}.")
+    return keep, tuple(notes)
+
+
+def _foot(columns: Sequence[Text]) -> tuple[int, list[str]]:
+    """How many rows at the end are totals, remarks or the empty rows among them, and the words that they start with."""
+    size = len(columns[0])
+    tails = [[(cell or "").strip() for cell in text[max(size - 5 * _FOOT, 0) :].to_pylist()] for text in columns]
+    rows = list(zip(*tails, strict=True))
+    taken, words = 0, []
+    for back in range(1, min(_FOOT, size - 2) + 1):
+        filled = [(place, cell) for place, cell in enumerate(rows[-back]) if cell]
+        if not filled:
+            continue
+        place, first = filled[0]
+        above = [cell for cell in tails[place][:-back] if cell]
+        is_total = folded(first).rstrip(":") in _TOTALS and first not in above
+        among_numbers = 2 * sum(map(is_word, above)) < len(above)
+        is_remark = len(filled) == 1 and len(columns) > 2 and is_word(first) and (among_numbers or first.count(" ") > 2)
+        if not (is_total and len(columns) > 1) and not is_remark:
+            break
+        taken, words = back, [first[:40], *words]
+    return taken, words

@@ -1,0 +1,44 @@
+"""What text files and workbooks share: a header and columns of text become a table."""
+
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+
+from scalegauge.data.header import Header, unique_names
+from scalegauge.data.margins import data_rows
+from scalegauge.data.names import NameIndex
+from scalegauge.data.spelling import Text, typed_columns
+from scalegauge.data.table import Table
+
+
+def grid_table(
+    header: Header,
+    columns: Sequence[Text],
+    wanted: Sequence[str],
+    decimal: str | None,
+    separator: str = "",
+    pointed: Collection[int] = (),
+) -> Table:
+    """The table under `header`. A column with neither a name nor a value is not part of it.
+
+    The `pointed` columns were stored as numbers, so their decimal mark is a point.
+    """
+    cells = _padded(header.names, len(columns))
+    keep, notes = data_rows(cells, columns)
+    names, repeated = unique_names(cells)
+    texts = {name: text if keep.all() else text.filter(keep) for name, text in zip(names, columns, strict=True)}
+    index = NameIndex(names)
+    asked = {name for pattern in wanted for name in index.matching(pattern)}
+    typed, spelling = typed_columns(texts, asked, decimal, separator, {names[place] for place in pointed})
+    kept = {name: typed[name] for name, cell in zip(names, cells, strict=True) if cell.strip() or typed[name].count()}
+    labels = zip(names, map(str.strip, header.labels), strict=False)
+    return Table(
+        pd.DataFrame(kept, copy=False),
+        header.notes + notes + spelling,
+        {name: label for name, label in labels if label and label != name},
+        repeated=tuple(repeated),
+    )
+
+
+def _padded(cells: Sequence[str], width: int) -> list[str]:
+    return [*cells, *[""] * width][:width]
