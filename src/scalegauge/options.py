@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, wraps
 from numbers import Integral, Real
-from types import MappingProxyType, NoneType, UnionType
+from types import NoneType, UnionType
 from typing import Any, Literal, ParamSpec, TypedDict, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -166,6 +166,6 @@ def verb(function: Callable[P, R]) -> Callable[P, R]:
         given = dict(zip(options, args, strict=False)) | keywords
         used = {name: _recorded(given.get(name, option.default)) for name, option in options.items()}
         record = {"version": __version__, "verb": function.__name__, "options": used, **result.provenance}
-        return replace(result, provenance=MappingProxyType(record))
+        return replace(result, provenance=record)
 
     return checked

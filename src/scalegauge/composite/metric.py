@@ -64,7 +64,11 @@ class DiagonalMetric:
     weights: Floats
     mean_information: Floats
     is_exact: bool
-    is_degenerate: bool = False
+    margin: float = 1.0  # the least variance of a cluster's mean, as a share of its sampling error
+
+    @property
+    def is_degenerate(self) -> bool:
+        return self.margin < 1e-2 or np.abs(self.basis).max() > 3e4
 
     def scoring(self, structure: Structure, parameters: Floats, semidefinite: bool = False) -> Scoring:
         steps = _Steps(

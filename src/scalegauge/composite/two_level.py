@@ -196,7 +196,7 @@ class _Evaluation:
             weights,
             mean_information=-2 * self.determinant_gradient[0],
             is_exact=not data.blocks,
-            is_degenerate=bool(1 + data.largest * self.spread[0] < 1e-2),
+            margin=1 + data.largest * self.spread[0],
         )
 
     def scores(self, means: Floats, matrices: Floats) -> Floats:

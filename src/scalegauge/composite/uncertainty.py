@@ -1,0 +1,138 @@
+"""Standard errors and intervals of coefficients.
+
+A coefficient depends on the fit only through the sum score's true and total variance at each level. These are
+rearranged into the mean squares of an analysis of variance, which are positive, nearly independent and nearly
+chi-square even with few clusters, and the draws are made there.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import ndtri
+
+from scalegauge.arrays import Floats
+from scalegauge.composite.coefficients import Formula, Variances, variance_gradients, variances_at
+from scalegauge.composite.fitting import Point, Problem
+from scalegauge.composite.influence import influence
+from scalegauge.numerics.intervals import Estimate, mean_square_draws, percentiles, share_estimate
+
+IntervalMethod = Literal["monte-carlo", "delta", "bootstrap"]
+
+PRIOR_UNITS = 20  # the normal-theory covariance counts as this many clusters beside the sandwich
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The analysis of variance of the sum score.
+
+    Attributes:
+        mean_squares: (levels, levels): each level's mean square as a combination of the levels' variances.
+        leverage: (units, levels): each independent unit's share of the information on each mean square.
+        lost: (levels,): the share of each mean square that ML loses to estimating the mean.
+        weighting: The factor by which unequal sampling weights inflate a variance.
+    """
+
+    mean_squares: Floats
+    leverage: Floats
+    lost: Floats
+    weighting: float = 1.0
+
+    @classmethod
+    def of_rows(cls, weights: Floats) -> "Strata":
+        shares = weights / weights.sum()
+        return cls(np.ones((1, 1)), shares[:, None], np.array([shares @ shares]), _kish(weights))
+
+    @classmethod
+    def of_clusters(cls, sizes: Floats, weights: Floats, total: Floats) -> "Strata":
+        """`total` holds the sum score's variance between and within clusters."""
+        between = weights / (max(total[0] / total[1], 0) + 1 / sizes) ** 2
+        between /= between.sum()
+        within = weights * (sizes - 1)
+        mean_squares = np.array([[1, between @ (1 / sizes)], [0, 1]])
+        leverage = np.stack([between, within / within.sum()], axis=1)
+        return cls(mean_squares, leverage, np.array([between @ between, 0]), _kish(weights))
+
+
+def _kish(weights: Floats) -> float:
+    return float(weights @ weights / weights.sum())
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The sum score's variances, the covariance of their `stack()`, and draws of their true values."""
+
+    estimate: Variances
+    covariance: Floats
+    draws: Variances
+
+
+def admissible(point: Point) -> Point:
+    """The nearest point without negative variance in a saturated level, at which the information is sound."""
+    structure = point.structure
+    outer = [level for level in structure.saturated if level < structure.n_levels - 1]
+    if not point.problem.semidefinite and all(np.linalg.eigvalsh(point.matrices[level])[0] >= 0 for level in outer):
+        return point
+    problem = Problem(point.problem.likelihood, structure)
+    return Point(problem, problem.project(point.parameters))
+
+
+def spread_at(point: Point, weights: Floats, strata: Strata, seed: int) -> Spread:
+    """The sampling distribution for the composite with `weights`.
+
+    The draws are centred where the estimates would lie without their bounds: bounded estimates are biased when a true
+    variance is at or near zero, and draws around them miss.
+    """
+    base = admissible(point)
+    found = influence(base, variance_gradients(base, weights))
+    to_squares = np.kron([[0, 1], [-1, 1]], strata.mean_squares)  # total and error, from true and total
+    from_squares = np.linalg.inv(to_squares)
+    centre = to_squares @ (variances_at(base, weights).stack() + found.release) / (1 - np.tile(strata.lost, 2))
+    model = to_squares @ found.model_covariance @ to_squares.T * strata.weighting
+    covariance, freedom = small_sample_sandwich(found.by_unit @ to_squares.T, np.tile(strata.leverage, 2), model)
+    draws = from_squares @ mean_square_draws(centre, covariance, freedom, seed)
+    return Spread(variances_at(point, weights), from_squares @ covariance @ from_squares.T, Variances.unstack(draws))
+
+
+def small_sample_sandwich(by_unit: Floats, leverage: Floats, model: Floats) -> tuple[Floats, Floats]:
+    """The covariance (k, k), and the degrees of freedom (k,) with which its diagonal is known.
+
+    With few units the plain sandwich is too small and very noisy. Each unit's term is corrected for its leverage,
+    and the sum is shrunk toward the normal-theory covariance `model`. Both changes vanish as the units grow.
+    """
+    terms = (by_unit - leverage * by_unit.sum(axis=0)) / np.sqrt(np.maximum(1 - leverage, 0.05))
+    robust = terms.T @ terms
+    trust = 1 / (1 + PRIOR_UNITS * np.einsum("uk,uk->k", leverage, leverage))
+    covariance = np.sqrt(np.outer(trust, trust)) * robust + np.sqrt(np.outer(1 - trust, 1 - trust)) * model
+    variance = np.maximum(covariance.diagonal(), 1e-150)
+    scatter = (terms**2 - leverage * robust.diagonal()) / variance
+    noise = trust**2 * np.einsum("uk,uk->k", scatter, scatter)
+    return covariance, np.clip(2 / np.maximum(noise, 1e-12), 3, None)
+
+
+def estimates(
+    formulas: Mapping[str, Formula], spread: Spread, method: IntervalMethod, confidence: float
+) -> list[Estimate]:
+    """Each coefficient with its standard error and interval. For the bootstrap, `spread.draws` are its replicates."""
+    at = spread.estimate.stack()
+    step = 1e-6 * np.abs(at).max()
+    around = Variances.unstack(at[:, None] + step * np.eye(len(at), len(at) + 1, 1))
+    found = []
+    for name, formula in formulas.items():
+        values = formula(around)
+        estimate, slope = values[0], (values[1:] - values[0]) / step
+        se = np.sqrt(np.maximum(slope @ spread.covariance @ slope, 0))
+        if method == "delta":
+            half = ndtri((1 + confidence) / 2) * se
+            lower, upper = estimate - half, estimate + half
+        else:
+            draws = formula(spread.draws)
+            lower, middle, upper = percentiles(draws, confidence)
+            if method == "bootstrap":
+                se = np.std(draws[np.isfinite(draws)], ddof=1) if np.isfinite(draws).sum() > 1 else np.nan
+            elif middle < 0:
+                # Data that fall below the least possible value are no stronger evidence than data that lie at it.
+                upper = 1 - (1 - upper) / (1 - middle)
+        found.append(share_estimate(name, estimate, se, lower, upper))
+    return found

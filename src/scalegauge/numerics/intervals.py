@@ -1,0 +1,78 @@
+"""Monte Carlo draws of variances, and the limits of an interval."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from scalegauge.arrays import Floats
+
+DRAWS = 10_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One line of a table of coefficients."""
+
+    name: str
+    estimate: float
+    se: float
+    lower: float
+    upper: float
+
+
+@lru_cache(maxsize=8)
+def standard_draws(dimensions: int, seed: int) -> Floats:
+    """(dimensions, DRAWS), normal, with means of exactly 0 and a covariance of exactly I."""
+    half = np.random.default_rng(seed).standard_normal((dimensions, DRAWS // 2))
+    draws = np.concatenate([half, -half], axis=1)
+    draws = np.linalg.solve(np.linalg.cholesky(draws @ draws.T / DRAWS), draws)
+    draws.flags.writeable = False
+    return draws
+
+
+def mean_square_draws(centre: Floats, covariance: Floats, freedom: Floats, seed: int) -> Floats:
+    """(k, DRAWS): plausible true values of k estimated variances.
+
+    A variance with standard error s is a mean square on 2 (centre / s)^2 degrees of freedom, so its true value is
+    drawn as a scaled inverse chi-square. `freedom` (k,) says how well each s is itself known, as in Student's t.
+    """
+    errors = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+    values, vectors = np.linalg.eigh(covariance / np.outer(errors, errors))
+    normal = standard_draws(len(centre) + 1, seed)
+    # The symmetric root is continuous in the covariance, so the same data in another order give the same draws.
+    deviates = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T @ normal[1:]
+    deviates /= np.sqrt(_chi_square_share(normal[0], 2 / freedom[:, None]))
+    # Where the estimate is not clearly positive, the skew is held at that of four degrees of freedom.
+    size = np.maximum(centre, np.sqrt(2) * errors)[:, None]
+    return centre[:, None] + size * (1 / _chi_square_share(deviates, (errors[:, None] / size) ** 2) - 1)
+
+
+def _chi_square_share(deviates: Floats, variance: Floats) -> Floats:
+    """Chi-square over its degrees of freedom, from normal deviates (Wilson and Hilferty, 1931)."""
+    root = deviates * (np.sqrt(variance) / 3)
+    root += 1 - variance / 9
+    np.maximum(root, 0.05, out=root)
+    return root * root * root
+
+
+def percentiles(draws: Floats, confidence: float) -> tuple[float, float, float]:
+    """The lower limit, the median and the upper limit of the draws that are numbers."""
+    ordered = np.sort(draws)
+    n_numbers = int(np.searchsorted(ordered, np.nan))
+    if not n_numbers:
+        return np.nan, np.nan, np.nan
+    outside = max(round((1 - confidence) / 2 * (n_numbers + 1)) - 1, 0)
+    return float(ordered[outside]), float(ordered[n_numbers // 2]), float(ordered[n_numbers - 1 - outside])
+
+
+def share_estimate(name: str, estimate: float, se: float, lower: float, upper: float) -> Estimate:
+    """A coefficient from 0 to 1. Its limits hold the estimate, and leave that range only where the estimate does."""
+    if np.isnan(estimate):
+        return Estimate(name, np.nan, np.nan, np.nan, np.nan)
+    lower, upper = min(lower, estimate), max(upper, estimate)
+    if estimate > -1e-9:
+        lower = max(lower, min(estimate, 0.0))
+    if estimate < 1 + 1e-9:
+        upper = min(upper, max(estimate, 1.0))
+    return Estimate(name, float(estimate), float(se), float(lower), float(upper))

@@ -1,0 +1,102 @@
+"""`reliability`: how reliable is my sum score, at each level at which I use it?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Literal, Unpack
+
+from scalegauge.composite.constructs import Construct
+from scalegauge.composite.uncertainty import IntervalMethod
+from scalegauge.data import Codes, load
+from scalegauge.numerics.parallel import workers
+from scalegauge.options import Data, FileOptions, Names, Numbers, as_list, verb
+from scalegauge.results import Result
+from scalegauge.verbs.reliability.request import Request
+from scalegauge.verbs.reliability.several import analyse_scales
+
+
+@verb
+def reliability(
+    data: Data,
+    *,
+    items: Names = None,
+    cluster: Names = None,
+    time: Names = None,
+    reverse: Names = None,
+    construct: Construct = "individual",
+    nuisance_icc: float | None = None,
+    ordinal: bool = False,
+    checks: bool = False,
+    correlated: Names = None,
+    scales: Mapping[str, Sequence[str]] | None = None,
+    by: Names = None,
+    item_weights: Numbers = None,
+    weights: str | None = None,
+    missing: Literal["fiml", "listwise"] = "fiml",
+    unbounded: bool = False,
+    interval: IntervalMethod = "monte-carlo",
+    confidence: float = 0.95,
+    replicates: int = 1000,
+    target: float = 0.7,
+    long: Names = None,
+    person: Names = None,
+    levels: Names = None,
+    missing_codes: Codes = None,
+    seed: int = 1,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    **file: Unpack[FileOptions],
+) -> Result:
+    """How reliable is a sum score, at each level at which it is used?
+
+    Without a cluster: alpha, omega and coefficient H. With one: alpha and omega of the raw score, of the cluster
+    mean and of the centred score (Lai, 2021).
+
+    Args:
+        cluster: The column that says which school, team or person a row belongs to. Two columns, the outer first,
+            give three nested levels.
+        time: The column or columns that say on which occasion a person answered, for diaries.
+        construct: What the scale measures: a trait of individuals, one that exists only within clusters, one that a
+            cluster's members share, or a shared one beside a nuisance trait of individuals.
+        nuisance_icc: For a shared-configural construct: the ICC of the nuisance trait, which the data cannot tell.
+        ordinal: Treat the answers as ordered categories, under a probit factor model.
+        checks: Also test the model: its fit, the largest residual correlations, and equal loadings across levels.
+        correlated: Pairs of items whose residuals may correlate, written q1,q2. Their covariance counts as error.
+        scales: Several scales in one table, as NAME=item,item,... in the place of --items.
+        by: Columns whose groups are each analysed on their own, in one table.
+        item_weights: The items' weights in the composite, in the order of the items.
+        missing: Use every answer by full-information maximum likelihood, or only the complete rows.
+        unbounded: Let estimated variances be negative, as lavaan does.
+        interval: How the intervals are made. The bootstrap resamples whole clusters.
+        replicates: The number of bootstrap samples.
+        target: The reliability for which the notes say how large a design would have to be.
+        person: With --long: the columns that, with --cluster and --time, tell one set of answers from another.
+    """
+    request = Request(
+        cluster=as_list(cluster),
+        time=as_list(time),
+        construct=construct,
+        nuisance_icc=nuisance_icc,
+        ordinal=ordinal,
+        checks=checks,
+        correlated=as_list(correlated),
+        by=as_list(by),
+        item_weights=as_list(item_weights),
+        weights=weights,
+        listwise=missing == "listwise",
+        bounded=not unbounded,
+        interval=interval,
+        confidence=confidence,
+        replicates=replicates,
+        target=target,
+        seed=seed,
+    )
+    named = request.scales(items, scales)
+    keys = [*request.cluster, *request.time, *as_list(person), *request.by]
+    table = load(data, [long or list(named.values()), keys, weights], **file)
+    with workers(jobs, scheduler):
+        result = analyse_scales(
+            table, named, request, long=long, keys=keys, reverse=reverse, levels=levels, missing_codes=missing_codes
+        )
+    provenance = {**result.provenance, "seed": seed}
+    cautions = table.notes + result.cautions
+    return replace(result, cautions=cautions, labels=table.labels, inputs=table.paths, provenance=provenance)

@@ -1,0 +1,159 @@
+"""The tables and findings of --checks."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.composite import coefficients as formula
+from scalegauge.composite.analysis import Analysis, Target
+from scalegauge.composite.checks import RatioTest, Scored, loading_contrasts, residual_correlations, srmr
+from scalegauge.composite.constructs import independent
+from scalegauge.composite.fitting import Fit
+from scalegauge.numerics.multiple import holm
+from scalegauge.results import Section
+from scalegauge.verbs.reliability.scale import Scale
+from scalegauge.verbs.reliability.tables import estimate_columns, level_loadings, level_names
+from scalegauge.words import decimal, listing, p_value
+
+LARGEST_RESIDUALS = 5
+
+
+def model_checks(analysis: Analysis, scale: Scale) -> tuple[list[Section], list[str]]:
+    model, n_rows = analysis.model, len(scale.rows)
+    fits = {"factor model": analysis.fit}
+    compares_loadings = analysis.is_nested and model.construct == "individual" and model.n_items > 2
+    if compares_loadings:
+        fits["free loadings"] = analysis.fitted(model.free_loadings())
+    saturated = Scored.of(analysis.saturated.point)
+    scored = {name: Scored.of(fit.point) for name, fit in fits.items()}
+    uncorrelated = analysis.fitted(independent(model.n_levels, model.n_items, model.bounded))
+    baseline = RatioTest.of(Scored.of(uncorrelated.point), saturated)
+    tests = {name: RatioTest.of(each, saturated) for name, each in scored.items()}
+    sections = [_fit_table(analysis, fits, tests, baseline), _largest_residuals(analysis, scale)]
+    findings = [_fit_finding(tests["factor model"], baseline, n_rows)]
+    if compares_loadings:
+        test = RatioTest.of(scored["factor model"], scored["free loadings"])
+        loadings = _loadings(analysis, scale, fits["free loadings"])
+        sections += [_test_table(test), loadings, _free_coefficients(analysis, fits["free loadings"])]
+        findings.append(_loadings_finding(test, loadings.frame))
+    elif analysis.is_nested and model.construct == "individual":
+        findings.append("Two items are too few to test whether the loadings are equal across levels.")
+    return sections, findings
+
+
+def _test_columns(test: RatioTest) -> dict[str, float]:
+    return {
+        "chi_square": test.chi_square,
+        "df": test.df,
+        "p": test.p(False),
+        "scaling": test.scaling,
+        "robust_chi_square": test.statistic(True),
+        "robust_p": test.p(True),
+    }
+
+
+def _fit_table(
+    analysis: Analysis, fits: Mapping[str, Fit], tests: Mapping[str, RatioTest], baseline: RatioTest
+) -> Section:
+    n_rows, lines = len(analysis.sample.values), []
+    srmr_names = ["srmr_between", "srmr_within"] if analysis.is_nested else ["srmr"]
+    for name, test in tests.items():
+        misfit = srmr(residual_correlations(analysis.saturated.point.matrices, fits[name].point.matrices))
+        indices = {
+            "cfi": test.cfi(baseline, False),
+            "rmsea": test.rmsea(n_rows, False),
+            "robust_cfi": test.cfi(baseline, True),
+            "robust_rmsea": test.rmsea(n_rows, True),
+        }
+        lines.append({"model": name, **_test_columns(test), **indices, **dict(zip(srmr_names, misfit, strict=True))})
+    brief = ("model", "robust_chi_square", "df", "robust_p", "robust_cfi", "robust_rmsea", *srmr_names[::-1])
+    return Section("fit", "Fit against the saturated model", pd.DataFrame(lines), brief=brief)
+
+
+def _largest_residuals(analysis: Analysis, scale: Scale) -> Section:
+    point = analysis.fit.point
+    residuals = residual_correlations(analysis.saturated.point.matrices, point.matrices)
+    first, second = np.triu_indices(len(scale.items), 1)
+    lines = [
+        (name, scale.items[first[pair]], scale.items[second[pair]], own[pair])
+        for level, name in reversed(list(enumerate(level_names(analysis))))
+        if level not in point.structure.saturated
+        for own in [residuals[level, first, second]]
+        for pair in np.argsort(-np.abs(own), kind="stable")[:LARGEST_RESIDUALS]
+        if np.isfinite(own[pair])
+    ]
+    frame = pd.DataFrame(lines, columns=["level", "item", "other_item", "residual_correlation"])
+    return Section("residuals", "The largest differences between observed and implied correlations", frame)
+
+
+def _test_table(test: RatioTest) -> Section:
+    return Section("equal_loadings", "Test of equal loadings across levels", pd.DataFrame([_test_columns(test)]))
+
+
+def _loadings(analysis: Analysis, scale: Scale, free: Fit) -> Section:
+    between, within = level_loadings(free.point, analysis.weights).values()
+    contrasts, unit = loading_contrasts(free.point, between, within), analysis.sample.scale
+    frame = pd.DataFrame(
+        {
+            "item": list(scale.items),
+            "loading_within": within * unit,
+            "loading_between": between * unit,
+            "expected_between": contrasts.expected * unit,
+            "z": contrasts.z,
+            "p": contrasts.p,
+            "holm_p": holm(contrasts.p),
+        }
+    )
+    return Section(
+        "free_loadings", "Free loadings, and the between loading that the other items lead one to expect", frame
+    )
+
+
+def _free_coefficients(analysis: Analysis, free: Fit) -> Section:
+    formulas = {
+        "omega_2l": formula.raw_score,
+        "omega_b": partial(formula.cluster_mean, size=analysis.size),
+        "omega_w": formula.centred_score,
+        "omega_b_latent": formula.latent_between,
+    }
+    frame = pd.DataFrame(estimate_columns(analysis.estimates([Target(free, analysis.weights, formulas)])))
+    caption = "Coefficients with free loadings (omega_w and omega_b_latent are Geldhof's)"
+    return Section("free_coefficients", caption, frame)
+
+
+def _reported(test: RatioTest) -> str:
+    robust = bool(np.isfinite(test.scaling))
+    kind = "robust chi-square" if robust else "uncorrected chi-square"
+    return f"{kind}({test.df}) = {test.statistic(robust):.1f}, {p_value(test.p(robust))}"
+
+
+def _fit_finding(test: RatioTest, baseline: RatioTest, n_rows: int) -> str:
+    if not test.df:
+        return "The factor model has as many parameters as there are covariances, so its fit cannot be tested."
+    robust = bool(np.isfinite(test.scaling) and np.isfinite(baseline.scaling))
+    cfi, rmsea = test.cfi(baseline, robust), test.rmsea(n_rows, robust)
+    verdict = (
+        "fits well"
+        if cfi >= 0.95 and rmsea <= 0.06
+        else "fits roughly"
+        if cfi >= 0.9 and rmsea <= 0.1
+        else "fits poorly"
+    )
+    why = "" if robust else " The robust correction is undefined for these data, which happens with few clusters."
+    return (
+        f"By the usual rules of thumb the factor model {verdict}: {_reported(test)}, CFI {decimal(cfi, 3)}, "
+        f"RMSEA {decimal(rmsea, 3)}.{why}"
+    )
+
+
+def _loadings_finding(test: RatioTest, loadings: pd.DataFrame) -> str:
+    if test.p(bool(np.isfinite(test.scaling))) >= 0.05:
+        return f"Equal loadings across levels are not rejected: {_reported(test)}."
+    culprits = loadings.sort_values("p").query("holm_p < 0.05")["item"].tolist()
+    which = f"Most out of line: {listing(culprits)}." if culprits else "No single item stands out."
+    return (
+        f"The loadings differ between the levels ({_reported(test)}), so the scale may not mean the same at both. "
+        f"{which} The coefficients with free loadings show how much it matters."
+    )

@@ -1,0 +1,60 @@
+"""The result for one level, or for rows nested in clusters."""
+
+from functools import partial
+
+from scalegauge.composite.analysis import Analysis
+from scalegauge.composite.planning import Components
+from scalegauge.results import Result
+from scalegauge.verbs import designs
+from scalegauge.verbs.reliability import tables, wording
+from scalegauge.verbs.reliability.checking import model_checks
+from scalegauge.verbs.reliability.model import fit_analysis
+from scalegauge.verbs.reliability.request import Request
+from scalegauge.verbs.reliability.scale import Scale
+
+
+def analyse(scale: Scale, request: Request) -> Result:
+    return describe(fit_analysis(scale, request), scale, request)
+
+
+def describe(analysis: Analysis, scale: Scale, request: Request) -> Result:
+    """The tables and notes of a fitted analysis."""
+    components = Components.of(analysis.fit.point, analysis.saturated.point, analysis.weights)
+    scores, row_scores = tables.scores(analysis, scale)
+    sections = [
+        tables.coefficients(analysis.coefficients, request.confidence),
+        tables.items(analysis, scale),
+        tables.summary(analysis),
+        tables.variances(analysis, components),
+        tables.parallel_analysis(analysis),
+        scores,
+    ]
+    findings = wording.findings(analysis, scale, request, components)
+    names = tuple(name for name in analysis.omega_formulas if name in designs.SCORES)
+    curves = {
+        "parallel_analysis": sections[4].frame.copy,
+        **designs.curves(components, names, analysis.size),
+    }
+    if analysis.is_nested:
+        sections.append(tables.clusters(analysis, scale, scores))
+        curves["variance_by_level"] = partial(
+            tables.variance_by_level, scale.items, analysis.saturated.point.matrices, analysis.weights
+        )
+    if request.construct == "shared-configural":
+        sections.insert(1, tables.nuisance_range(analysis))
+        curves["nuisance_icc"] = sections[1].frame.copy
+    if request.checks:
+        check_sections, check_findings = model_checks(analysis, scale)
+        sections += check_sections
+        findings += check_findings
+    return Result(
+        title="Reliability at two levels" if analysis.is_nested else "Reliability",
+        sections=tuple(sections),
+        findings=tuple(findings),
+        cautions=tuple(wording.cautions(analysis, scale, request)),
+        methods=wording.methods(analysis, scale, request),
+        references=wording.references(analysis, request),
+        provenance={"optimiser": {"saturated": analysis.saturated.record(), "factor": analysis.fit.record()}},
+        curves=curves,
+        row_scores=row_scores,
+    )

@@ -1,0 +1,188 @@
+"""The tables of a one- or two-level analysis."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.arrays import Floats
+from scalegauge.composite.analysis import Analysis, Target
+from scalegauge.composite.checks import residual_correlations, srmr
+from scalegauge.composite.coefficients import cluster_mean, ratio, variances_at
+from scalegauge.composite.constructs import BETWEEN, WITHIN
+from scalegauge.composite.fitting import Point
+from scalegauge.composite.gaps import expected_totals
+from scalegauge.composite.planning import Components
+from scalegauge.numerics.intervals import Estimate
+from scalegauge.results import RowScores, Section, summary_section
+from scalegauge.verbs.reliability.scale import Scale
+
+NUISANCE_ICCS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3)
+
+MEANINGS = {
+    "omega": "the sum score",
+    "alpha": "the sum score, if all items are equally good",
+    "omega_tau": "the sum score, fitted with equal loadings",
+    "H": "the best weighted sum",
+    "omega_2l": "raw score",
+    "omega_b": "cluster mean",
+    "omega_w": "score centred on its cluster's mean",
+    "alpha_2l": "raw score",
+    "alpha_b": "cluster mean",
+    "alpha_w": "score centred on its cluster's mean",
+    "icc_latent": "share of the trait between clusters",
+    "icc1": "share of the score between clusters",
+    "icc2": "cluster mean, counting only sampling error",
+    "omega_b_latent": "contrast only: a mean that nobody observes",
+}
+
+
+def level_names(analysis: Analysis) -> list[str]:
+    return ["between", "within"] if analysis.is_nested else ["all"]
+
+
+def _suffixes(analysis: Analysis) -> list[str]:
+    return ["_between", "_within"] if analysis.is_nested else [""]
+
+
+def estimate_columns(estimates: Sequence[Estimate]) -> dict[str, list[str | float]]:
+    return {
+        column: [getattr(each, column) for each in estimates] for column in ("name", "estimate", "se", "lower", "upper")
+    }
+
+
+def coefficients(estimates: Sequence[Estimate], confidence: float, meanings: dict[str, str] = MEANINGS) -> Section:
+    frame = pd.DataFrame(estimate_columns(estimates) | {"describes": [meanings[each.name] for each in estimates]})
+    return Section("coefficients", f"Coefficients, with {confidence * 100:g}% intervals", frame)
+
+
+def level_loadings(point: Point, weights: Floats, true_score: bool = True) -> dict[int, Floats]:
+    """For each level with a factor: its loadings at unit variance, with the sign that the sum score gives them."""
+    found = {}
+    for factor, (loadings, variances) in zip(
+        point.structure.factors, point.structure.factor_values(point.own), strict=True
+    ):
+        if factor.is_true_score == true_score:
+            for level, variance in zip(factor.levels, variances, strict=True):
+                deviation = np.sqrt(variance) if variance >= 0 else np.nan
+                found[level] = np.copysign(deviation, weights @ loadings) * loadings + 0.0
+    return found
+
+
+def items(analysis: Analysis, scale: Scale) -> Section:
+    sample, point, saturated = analysis.sample, analysis.fit.point, analysis.saturated.point
+    variances = saturated.matrices.diagonal(0, 1, 2)
+    columns = {
+        "item": list(scale.items),
+        "n": sample.pair_counts.diagonal().astype(int),
+        "mean": sample.centre + sample.scale * saturated.mean,
+        "sd": sample.scale * np.sqrt(variances.sum(axis=0)),
+    }
+    brief = ["item", "mean"]
+    if analysis.is_nested:
+        icc = variances[BETWEEN] / variances.sum(axis=0)
+        columns["icc"] = np.maximum(icc, 0) if analysis.model.bounded else icc
+        brief.append("icc")
+    residuals, implied = point.structure.entries(point.own).diagonal(0, 1, 2), point.matrices.diagonal(0, 1, 2)
+    suffixes = _suffixes(analysis)
+    for level, loadings in sorted(level_loadings(point, analysis.weights).items(), reverse=True):
+        suffix = suffixes[level]
+        columns[f"loading{suffix}"] = loadings * sample.scale
+        columns[f"residual{suffix}"] = residuals[level] * sample.scale**2
+        columns[f"standardised{suffix}"] = ratio(loadings, np.sqrt(np.maximum(implied[level], 0)))
+        brief += [f"loading{suffix}", f"residual{suffix}"]
+    if nuisance := level_loadings(point, analysis.weights, true_score=False):
+        columns["nuisance_loading_within"] = nuisance[1] * sample.scale
+        columns["residual_within"] = residuals[WITHIN] * sample.scale**2
+    without = analysis.without_each_item()
+    columns |= {f"{name}_without": values for name, values in without.items()}
+    brief.append(f"{next(iter(without))}_without")
+    return Section("items", "Items, and the coefficients without each", pd.DataFrame(columns), brief=tuple(brief))
+
+
+def summary(analysis: Analysis) -> Section:
+    values: dict[str, float | None] = {"n_rows": len(analysis.sample.values), "n_items": analysis.model.n_items}
+    if analysis.is_nested:
+        values |= {"n_clusters": len(analysis.likelihood.unit_weights), "harmonic_n": analysis.size}
+    values["loglik"] = analysis.loglik
+    misfit = srmr(residual_correlations(analysis.saturated.point.matrices, analysis.fit.point.matrices))
+    for level, suffix in reversed(list(enumerate(_suffixes(analysis)))):
+        values[f"ncomp{suffix}"] = analysis.screes[level].n_components
+        values[f"srmr{suffix}"] = misfit[level]
+    return summary_section(values)
+
+
+def variances(analysis: Analysis, components: Components) -> Section:
+    total, unit = components.common + components.unique, analysis.unit**2
+    columns = {"true": components.true, "common": components.common, "unique": components.unique, "total": total}
+    frame = pd.DataFrame(
+        {"level": level_names(analysis)}
+        | {name: values * unit for name, values in columns.items()}
+        | {"share": total / total.sum()}
+    )
+    return Section("variances", "Variance of the sum score under the factor model", frame, "detail")
+
+
+def parallel_analysis(analysis: Analysis) -> Section:
+    n_items, screes = analysis.model.n_items, analysis.screes
+    frame = pd.DataFrame(
+        {
+            "level": [name for name in level_names(analysis) for _ in range(n_items)],
+            "component": np.tile(np.arange(1, n_items + 1), len(screes)),
+            "observed": np.concatenate([scree.observed for scree in screes]),
+            "threshold": np.concatenate([scree.threshold for scree in screes]),
+        }
+    )
+    return Section("parallel_analysis", "Eigenvalues, and the 95th percentile for uncorrelated items", frame, "detail")
+
+
+def sum_scores(scale: Scale, saturated: Point, centre: Floats, deviation: Floats) -> Floats:
+    """Each row's composite. A missing answer counts as what the row's other answers predict."""
+    covariance = saturated.matrices.sum(axis=0) * np.outer(deviation, deviation)
+    return expected_totals(scale.values, centre + deviation * saturated.mean, covariance, scale.item_weights)
+
+
+def cluster_means(scale: Scale, totals: Floats, depth: int = 0) -> Floats:
+    """The mean score of each cluster, with the sampling weights if there are any."""
+    codes, weights = scale.clusters[depth].codes, scale.weights
+    return np.bincount(codes, totals if weights is None else totals * weights) / np.bincount(codes, weights)
+
+
+def scores(analysis: Analysis, scale: Scale) -> tuple[Section, RowScores]:
+    sample = analysis.sample
+    totals = sum_scores(scale, analysis.saturated.point, sample.centre, sample.scale)
+    columns = {"score": totals}
+    if analysis.is_nested:
+        columns["cluster_mean"] = cluster_means(scale, totals)[scale.clusters[0].codes]
+        columns["centred"] = totals - columns["cluster_mean"]
+    return scale.scores(columns | {"answered": sample.n_items - sample.n_missing})
+
+
+def clusters(analysis: Analysis, scale: Scale, scores: Section) -> Section:
+    sizes = np.bincount(scale.clusters[0].codes)
+    means = cluster_means(scale, scores.frame["score"].to_numpy())
+    columns = {"cluster": scale.clusters[0].labels, "n": sizes, "mean": means}
+    if "omega_b" in analysis.omega_formulas:
+        columns["reliability"] = cluster_mean(variances_at(analysis.fit.point, analysis.weights), sizes)
+    return Section(
+        "clusters", "Each cluster's mean score, and its reliability at its own size", pd.DataFrame(columns), "rows"
+    )
+
+
+def nuisance_range(analysis: Analysis) -> Section:
+    iccs = sorted({*NUISANCE_ICCS, analysis.model.nuisance_icc})
+    fits = [analysis.fitted(replace(analysis.model, nuisance_icc=icc).structure()) for icc in iccs]
+    found = analysis.estimates([Target(fit, analysis.weights, analysis.omega_formulas) for fit in fits])
+    frame = pd.DataFrame({"nuisance_icc": iccs} | estimate_columns(found))
+    return Section("nuisance_icc", "Reliability of the cluster mean for other values of the nuisance ICC", frame)
+
+
+def variance_by_level(
+    items: Sequence[str], matrices: Floats, weights: Floats, levels: Sequence[str] = ("between", "within")
+) -> pd.DataFrame:
+    """Each item's and the sum score's shares of variance."""
+    variances = np.maximum(np.column_stack([matrices.diagonal(0, 1, 2), weights @ matrices @ weights]), 0)
+    names = [*items, "Sum score"]
+    shares = (variances / variances.sum(axis=0)).ravel()
+    return pd.DataFrame({"item": names * len(levels), "level": np.repeat(levels, len(names)), "share": shares})

@@ -1,0 +1,244 @@
+"""What a one- or two-level analysis says in words: findings, cautions and the methods paragraph."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from scalegauge.composite.analysis import Analysis
+from scalegauge.composite.checks import residual_correlations, srmr
+from scalegauge.composite.constructs import WITHIN
+from scalegauge.composite.planning import Components
+from scalegauge.numerics.intervals import DRAWS, Estimate
+from scalegauge.verbs import designs
+from scalegauge.verbs.reliability.request import Request
+from scalegauge.verbs.reliability.scale import FEW_CLUSTERS, Scale
+from scalegauge.version import __version__
+from scalegauge.words import count, decimal, listing
+
+POOR_SRMR = 0.08
+
+LAI = (
+    "Lai, M. H. C. (2021). Composite reliability of multilevel data: It's about observed scores and construct "
+    "meanings. Psychological Methods, 26(1), 90–102. https://doi.org/10.1037/met0000287"
+)
+GELDHOF = (
+    "Geldhof, G. J., Preacher, K. J., & Zyphur, M. J. (2014). Reliability estimation in a multilevel confirmatory "
+    "factor analysis framework. Psychological Methods, 19(1), 72–91. https://doi.org/10.1037/a0032138"
+)
+HANCOCK = (
+    "Hancock, G. R., & Mueller, R. O. (2001). Rethinking construct reliability within latent variable systems. In "
+    "R. Cudeck, S. du Toit, & D. Sörbom (Eds.), Structural equation modeling: Present and future (pp. 195–216). "
+    "Scientific Software International."
+)
+HORN = (
+    "Horn, J. L. (1965). A rationale and test for the number of factors in factor analysis. Psychometrika, 30(2), "
+    "179–185."
+)
+
+MODELS = {
+    "individual": "a one-factor model with equal loadings at both levels",
+    "within": "a model with one factor within clusters and saturated between them",
+    "shared": "a model with one factor between clusters and saturated within them",
+    "shared-configural": "a model with a shared factor between clusters and a nuisance factor at both levels",
+}
+
+
+def quoted(estimate: Estimate, confidence: float) -> str:
+    """'omega_b = .18, 95% interval .05 to .31'."""
+    limits = f"{decimal(estimate.lower)} to {decimal(estimate.upper)}"
+    return f"{estimate.name} = {decimal(estimate.estimate)}, {confidence * 100:g}% interval {limits}"
+
+
+def findings(analysis: Analysis, scale: Scale, request: Request, components: Components) -> list[str]:
+    found = {estimate.name: estimate for estimate in analysis.coefficients}
+    if analysis.is_nested:
+        return list(_nested_findings(found, scale.cluster_names[0], analysis.size, request, components))
+    omega = found["omega"]
+    advice = f" {designs.items_advice(components, 'omega', request.target)}" if omega.estimate < request.target else ""
+    return [
+        f"The sum score has reliability {decimal(omega.estimate)} ({quoted(omega, request.confidence)}).{advice}",
+        f"Report omega for the plain sum. Alpha ({decimal(found['alpha'].estimate)}) and omega_tau assume that all "
+        f"items are equally good. H ({decimal(found['H'].estimate)}) is what the best weighting of the items would reach.",
+    ]
+
+
+def _nested_findings(
+    found: dict[str, Estimate], cluster: str, size: float, request: Request, components: Components
+) -> Iterator[str]:
+    def sentence(name: str, subject: str, use: str) -> str:
+        value = decimal(found[name].estimate)
+        return (
+            f"{subject} have reliability {value} ({quoted(found[name], request.confidence)}). Report it if you {use}."
+        )
+
+    if "omega_2l" in found:
+        yield sentence("omega_2l", "Raw sum scores", "use the scores as they are, as an outcome or a predictor")
+    if "omega_b" in found:
+        text = sentence("omega_b", f"Means for each {cluster}", "compare these means, or predict from them")
+        text += f" It holds for about {count(round(size), 'row')} in each."
+        if found["omega_b"].estimate < request.target:
+            text += " " + designs.size_advice(components, request.target)
+        yield text
+    if "omega_w" in found:
+        yield sentence("omega_w", f"Scores centred on their {cluster} mean", f"study differences within each {cluster}")
+    if "omega_b_latent" in found and np.isfinite(latent := found["omega_b_latent"].estimate):
+        yield (
+            f"Geldhof's latent between omega is {decimal(latent)}. It describes means of infinitely many rows, which "
+            "nobody observes, so do not report it as the reliability of your means."
+        )
+    if request.nuisance_icc is not None:
+        yield (
+            f"This assumes a nuisance ICC of {decimal(request.nuisance_icc)}, which the data cannot confirm. "
+            "The table nuisance_icc shows how much the result depends on it."
+        )
+
+
+def cautions(analysis: Analysis, scale: Scale, request: Request) -> Iterator[str]:
+    yield from data_cautions(scale)
+    yield from _bound_cautions(analysis, scale)
+    if analysis.model.n_items == 2:
+        yield "Two items cannot determine two loadings, so they were fitted with equal loadings."
+    if analysis.saturated.point.problem.semidefinite or analysis.fit.point.problem.semidefinite:
+        yield (
+            "The likelihood of the unconstrained between covariances has no maximum, which is usual with few clusters "
+            "or little variance between them. They were kept positive semi-definite."
+        )
+    yield from _dropped_covariances(analysis, scale)
+    yield from _dimension_cautions(analysis, request)
+    for estimate in analysis.coefficients:
+        if np.isnan(estimate.estimate):
+            yield f"{estimate.name} is undefined: the variance of which it is a share is estimated at zero."
+    if negative := [each.name for each in analysis.coefficients if each.estimate < -1e-6]:
+        yield (
+            f"{listing(negative, quote=False)} came out below zero. Read that as no reliability: it happens by chance "
+            "when there is little true variance, or when items run in opposite directions."
+        )
+
+
+def data_cautions(scale: Scale) -> Iterator[str]:
+    """What any analysis of these rows should say of them."""
+    if gaps := int(np.count_nonzero(np.isnan(scale.values))):
+        yield (
+            f"{count(gaps, 'answer')} ({gaps / scale.values.size:.1%}) {'is' if gaps == 1 else 'are'} missing. The fit "
+            "uses all the others, and the coefficients describe a complete set of answers. In the saved scores, a "
+            "missing answer counts as what the row's other answers predict."
+        )
+    if scale.clusters and (n_clusters := len(scale.clusters[0].labels)) < FEW_CLUSTERS:
+        yield (
+            f"There are only {n_clusters} clusters. The between coefficients are rough, and their intervals have been "
+            f"validated only from {FEW_CLUSTERS} clusters up."
+        )
+
+
+def _places(analysis: Analysis) -> list[str]:
+    return [" between clusters", " within clusters"] if analysis.is_nested else [""]
+
+
+def _bound_cautions(analysis: Analysis, scale: Scale) -> Iterator[str]:
+    point = analysis.fit.point
+    structure = point.structure
+    residuals = structure.entries(point.own).diagonal(0, 1, 2)
+    places = _places(analysis)
+    for level, place in enumerate(places):
+        items = [item for item, variance in zip(scale.items, residuals[level], strict=True) if variance <= 0]
+        if not items or level in structure.saturated:
+            continue
+        subject = f"The residual variance{place} of {listing(items, most=20)}"
+        if not structure.bounded:
+            yield f"{subject} is negative, which no real variance is. Leave out --unbounded to keep it at zero."
+        elif level < len(places) - 1:
+            yield f"{subject} is at its bound of zero. This is usual, and does no harm."
+        else:
+            yield (
+                f"{subject} is at its bound of zero, as if the item had no error. That flatters omega"
+                f"{'' if analysis.is_nested else ' and H'}; look for near-duplicate items, or too few rows."
+            )
+    true = analysis.fit.point.structure.common(point.own, true_only=True).trace(axis1=1, axis2=2)
+    for level in sorted({level for factor in structure.factors if factor.is_true_score for level in factor.levels}):
+        if true[level] < 1e-8:
+            state = "at its bound of zero" if true[level] > -1e-8 else "negative"
+            yield f"The factor's variance{places[level]} is {state}: the data show no true differences{places[level]}."
+
+
+def _dropped_covariances(analysis: Analysis, scale: Scale) -> Iterator[str]:
+    for level, first, second in analysis.dropped_covariances:
+        yield (
+            f"The residual covariance{_places(analysis)[level]} of '{scale.items[first]}' and '{scale.items[second]}' "
+            "was set to zero: their residual variances leave no room for it."
+        )
+
+
+def _dimension_cautions(analysis: Analysis, request: Request) -> Iterator[str]:
+    point = analysis.fit.point
+    misfit = srmr(residual_correlations(analysis.saturated.point.matrices, point.matrices))
+    for level, (place, scree) in enumerate(zip(_places(analysis), analysis.screes, strict=True)):
+        if level in point.structure.saturated:
+            continue
+        if scree.n_components > (2 if request.construct == "shared-configural" and not level else 1):
+            yield (
+                f"Parallel analysis finds {scree.n_components} components{place}, and omega assumes one. The items may "
+                "form subscales: analyse those with --scales."
+            )
+        elif not scree.n_components:
+            yield f"Parallel analysis finds no component{place} that stands out from chance."
+    if misfit[WITHIN] > POOR_SRMR and not request.checks:
+        yield (
+            f"One factor reproduces the items' correlations poorly (SRMR {decimal(misfit[WITHIN])}), so omega may be "
+            "off. See where with --checks."
+        )
+
+
+def interval_method(request: Request, units: str) -> str:
+    """A sentence for the methods paragraph. `units` are the independent units: rows or clusters."""
+    robust = "cluster-robust" if units == "clusters" else "robust"
+    source = {
+        "monte-carlo": f"{DRAWS:,} Monte Carlo draws of the score's variance components, from their {robust} covariance",
+        "delta": f"the delta method, with the {robust} covariance",
+        "bootstrap": f"the percentiles of {request.replicates:,} bootstrap samples of {units}",
+    }
+    return f"The {request.confidence * 100:g}% intervals come from {source[request.interval]}."
+
+
+def methods(analysis: Analysis, scale: Scale, request: Request) -> str:
+    n_rows, n_items = scale.values.shape
+    score = f"the {'weighted ' if request.item_weights else ''}sum of {n_items} items"
+    if analysis.is_nested:
+        sentences = [
+            f"The reliability of {score} was estimated following Lai (2021) with scalegauge {__version__}, from "
+            f"{n_rows:,} observations in {len(scale.clusters[0].labels):,} clusters (harmonic mean size {analysis.size:.1f}).",
+            f"Omega is based on {MODELS[request.construct]}"
+            + (
+                ", and alpha on the saturated two-level model."
+                if request.nuisance_icc is None
+                else f", whose ICC was set to {decimal(request.nuisance_icc)}."
+            ),
+        ]
+    else:
+        sentences = [
+            f"The reliability of {score} was estimated from {n_rows:,} observations with scalegauge {__version__}.",
+            "Omega and coefficient H (Hancock & Mueller, 2001) are based on a one-factor model, and alpha on the "
+            "items' covariances.",
+        ]
+    estimator = "full-information maximum likelihood" if analysis.sample.missing.any() else "maximum likelihood"
+    sentences.append(
+        f"Models were fitted{' to the complete rows' if request.listwise else ''} by {estimator}"
+        f"{', with sampling weights' if request.weights else ''}"
+        f"{', and variances were kept at or above zero' if request.bounded else ''}."
+    )
+    if analysis.model.correlated:
+        sentences.append("Residual covariances were allowed for the pairs of items named, and counted as error.")
+    sentences.append(interval_method(request, "clusters" if analysis.is_nested else "rows"))
+    counts = [f"{scree.n_components}{place}" for place, scree in zip(_places(analysis), analysis.screes, strict=True)]
+    sentences.append(f"The number of components in a parallel analysis (Horn, 1965) was {' and '.join(counts[::-1])}.")
+    omegas = [each for each in analysis.coefficients if each.name in designs.SCORES]
+    results = [f"{designs.SCORES[each.name]} ({quoted(each, request.confidence)})" for each in omegas]
+    sentences.append(f"Reliability was estimated for {listing(results, quote=False)}.")
+    if analysis.is_nested and request.construct == "individual":
+        sentences.append("The latent between coefficient of Geldhof et al. (2014) is given only as a contrast.")
+    return " ".join(sentences)
+
+
+def references(analysis: Analysis, request: Request) -> tuple[str, ...]:
+    if not analysis.is_nested:
+        return HANCOCK, HORN
+    return (GELDHOF, HORN, LAI) if request.construct == "individual" else (HORN, LAI)
