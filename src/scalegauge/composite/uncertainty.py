@@ -16,11 +16,13 @@ from scalegauge.arrays import Floats
 from scalegauge.composite.coefficients import Formula, Variances, variance_gradients, variances_at
 from scalegauge.composite.fitting import Point, Problem
 from scalegauge.composite.influence import influence
-from scalegauge.numerics.intervals import Estimate, mean_square_draws, percentiles, share_estimate
+from scalegauge.numerics.intervals import Estimate, limits_above_zero, mean_square_draws, percentiles, share_estimate
 
 IntervalMethod = Literal["monte-carlo", "delta", "bootstrap"]
 
-PRIOR_UNITS = 20  # the normal-theory covariance counts as this many clusters beside the sandwich
+# Both were chosen by simulation; benchmarks/study_coverage.py checks them on other samples.
+FEW_UNITS = 40  # up to this many clusters, the normal-theory variance is a firm floor under the sandwich
+BORROWED = 0.75
 
 
 @dataclass(frozen=True)
@@ -90,25 +92,38 @@ def spread_at(point: Point, weights: Floats, strata: Strata, seed: int) -> Sprea
     from_squares = np.linalg.inv(to_squares)
     centre = to_squares @ (variances_at(base, weights).stack() + found.release) / (1 - np.tile(strata.lost, 2))
     model = to_squares @ found.model_covariance @ to_squares.T * strata.weighting
-    covariance, freedom = small_sample_sandwich(found.by_unit @ to_squares.T, np.tile(strata.leverage, 2), model)
+    by_unit, total = found.by_unit @ to_squares.T, variances_at(base, weights).total
+    tails = np.sqrt(_borrowed_tails(by_unit, model, total / (strata.mean_squares @ total)))
+    covariance, freedom = small_sample_sandwich(by_unit, np.tile(strata.leverage, 2), model * np.outer(tails, tails))
     draws = from_squares @ mean_square_draws(centre, covariance, freedom, seed)
     return Spread(variances_at(point, weights), from_squares @ covariance @ from_squares.T, Variances.unstack(draws))
+
+
+def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats:
+    """(2 * levels,): by how much heavy tails are taken to inflate the normal-theory variance of each mean square.
+
+    A few clusters seldom show the heavy tails that they were drawn from, but their many rows do. The outer levels
+    borrow part of the innermost one's inflation, as far as their mean squares consist of their own variance.
+    """
+    inflation = (by_unit.var(axis=0) * len(by_unit) / np.maximum(model.diagonal(), 1e-150)).reshape(2, -1)[:, -1:]
+    powers = BORROWED * np.clip(own_share, 0, 1) * (np.arange(len(own_share)) < len(own_share) - 1)
+    return (np.clip(inflation, 1, 10) ** powers).ravel()
 
 
 def small_sample_sandwich(by_unit: Floats, leverage: Floats, model: Floats) -> tuple[Floats, Floats]:
     """The covariance (k, k), and the degrees of freedom (k,) with which its diagonal is known.
 
-    With few units the plain sandwich is too small and very noisy. Each unit's term is corrected for its leverage,
-    and the sum is shrunk toward the normal-theory covariance `model`. Both changes vanish as the units grow.
+    With few units the plain sandwich is noisy, and usually too small. Each unit's term is corrected for its leverage,
+    as the jackknife would, and no variance may fall below that of `model`. Both changes fade as the units grow.
     """
-    terms = (by_unit - leverage * by_unit.sum(axis=0)) / np.sqrt(np.maximum(1 - leverage, 0.05))
-    robust = terms.T @ terms
-    trust = 1 / (1 + PRIOR_UNITS * np.einsum("uk,uk->k", leverage, leverage))
-    covariance = np.sqrt(np.outer(trust, trust)) * robust + np.sqrt(np.outer(1 - trust, 1 - trust)) * model
-    variance = np.maximum(covariance.diagonal(), 1e-150)
-    scatter = (terms**2 - leverage * robust.diagonal()) / variance
-    noise = trust**2 * np.einsum("uk,uk->k", scatter, scatter)
-    return covariance, np.clip(2 / np.maximum(noise, 1e-12), 3, None)
+    terms = (by_unit - leverage * by_unit.sum(axis=0)) / np.maximum(1 - leverage, 0.2)
+    robust = terms.T @ terms + 1e-9 * model
+    variance = np.maximum(robust.diagonal(), 1e-150)
+    doubt = np.minimum(FEW_UNITS * np.einsum("uk,uk->k", leverage, leverage), 1)
+    raised = np.sqrt(1 + doubt * np.maximum(model.diagonal() / variance - 1, 0))
+    scatter = (terms**2 - leverage * variance) / (variance * raised**2)
+    noise = np.einsum("uk,uk->k", scatter, scatter)
+    return robust * np.outer(raised, raised), np.maximum(2 / np.maximum(noise, 1e-12), 3)
 
 
 def estimates(
@@ -131,8 +146,7 @@ def estimates(
             lower, middle, upper = percentiles(draws, confidence)
             if method == "bootstrap":
                 se = np.std(draws[np.isfinite(draws)], ddof=1) if np.isfinite(draws).sum() > 1 else np.nan
-            elif middle < 0:
-                # Data that fall below the least possible value are no stronger evidence than data that lie at it.
-                upper = 1 - (1 - upper) / (1 - middle)
+            else:
+                lower, upper = limits_above_zero(lower, middle, upper, confidence)
         found.append(share_estimate(name, estimate, se, lower, upper))
     return found

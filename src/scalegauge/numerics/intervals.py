@@ -1,9 +1,11 @@
 """Monte Carlo draws of variances, and the limits of an interval."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from scalegauge.arrays import Floats
 
@@ -64,6 +66,33 @@ def percentiles(draws: Floats, confidence: float) -> tuple[float, float, float]:
         return np.nan, np.nan, np.nan
     outside = max(round((1 - confidence) / 2 * (n_numbers + 1)) - 1, 0)
     return float(ordered[outside]), float(ordered[n_numbers // 2]), float(ordered[n_numbers - 1 - outside])
+
+
+def limits_above_zero(lower: float, middle: float, upper: float, confidence: float) -> tuple[float, float]:
+    """Percentile limits of a reliability, given that it is not negative (Feldman and Cousins, 1998).
+
+    Merely cutting the limits at zero would give empty or absurdly short intervals when the data fall below zero by
+    chance. This rule does not, keeps the coverage, and changes nothing far from zero. It works on -log(1 - x).
+    """
+    if not lower < middle < upper < 1 or confidence <= 0.5:
+        return lower, upper
+    truths, least, most = _acceptance_belt(confidence)
+    low, mid, high = (-math.log1p(-limit) for limit in (lower, middle, upper))
+    if mid < 0:
+        error = (high - mid) / truths[-1]
+        return lower, -math.expm1(-error * np.interp(mid / error, least, truths))
+    error = (mid - low) / truths[-1]
+    return -math.expm1(error * np.interp(mid / error, most, most - truths) - mid), upper
+
+
+@lru_cache(maxsize=8)
+def _acceptance_belt(confidence: float) -> tuple[Floats, Floats, Floats]:
+    """True means of a unit normal, from near 0 to where the bound stops mattering, and the values that each accepts."""
+    one_sided, two_sided = ndtri([confidence, (1 + confidence) / 2])
+    above = one_sided + (two_sided - one_sided) * np.geomspace(1e-12, 1, 400)
+    below = -ndtri(ndtr(above) - confidence)
+    truths = below - np.sqrt(np.maximum(below**2 - above**2, 0))
+    return truths, truths - below, truths + above
 
 
 def share_estimate(name: str, estimate: float, se: float, lower: float, upper: float) -> Estimate:

@@ -6,7 +6,8 @@ from typing import Literal, Unpack
 
 from scalegauge.composite.constructs import Construct
 from scalegauge.composite.uncertainty import IntervalMethod
-from scalegauge.data import Codes, load
+from scalegauge.data import Codes, load, stack_occasions
+from scalegauge.errors import InputError
 from scalegauge.numerics.parallel import workers
 from scalegauge.options import Data, FileOptions, Names, Numbers, as_list, verb
 from scalegauge.results import Result
@@ -39,6 +40,7 @@ def reliability(
     target: float = 0.7,
     long: Names = None,
     person: Names = None,
+    wide: str | None = None,
     levels: Names = None,
     missing_codes: Codes = None,
     seed: int = 1,
@@ -70,7 +72,15 @@ def reliability(
         replicates: The number of bootstrap samples.
         target: The reliability for which the notes say how large a design would have to be.
         person: With --long: the columns that, with --cluster and --time, tell one set of answers from another.
+        wide: For a diary with a column for each item and occasion: the pattern of their names, such as
+            '{item}_d{time}'.
     """
+    if wide is not None:
+        if as_list(long) or as_list(time):
+            raise InputError("--wide reads the occasions from the column names. Leave out --long and --time.")
+        diary = stack_occasions(load(data, [wide, cluster, by, weights], **file), wide)
+        data, cluster, time, file = diary.table, as_list(cluster) or diary.person, diary.time, {}
+        items = items if scales or as_list(items) else diary.items
     request = Request(
         cluster=as_list(cluster),
         time=as_list(time),
@@ -92,7 +102,7 @@ def reliability(
     )
     named = request.scales(items, scales)
     keys = [*request.cluster, *request.time, *as_list(person), *request.by]
-    table = load(data, [long or list(named.values()), keys, weights], **file)
+    table = load(data, [long or [item for own in named.values() for item in own], *keys, weights], **file)
     with workers(jobs, scheduler):
         result = analyse_scales(
             table, named, request, long=long, keys=keys, reverse=reverse, levels=levels, missing_codes=missing_codes

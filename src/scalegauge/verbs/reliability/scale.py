@@ -54,7 +54,7 @@ class Scale:
         """The `scores` table for one value of each column in each row, and its link to the user's rows."""
         line = np.full(len(self.source.values) + 1, -1)
         line[self.rows] = np.arange(len(self.rows))
-        keys = {"row": self.rows + 1}
+        keys = {"row": self.source.table.row_numbers[self.rows]}
         if self.clusters:
             keys["cluster"] = self.clusters[-1].labels[self.clusters[-1].codes]
         section = Section("scores", "Scores of each row", pd.DataFrame(keys | columns, copy=False), "rows")

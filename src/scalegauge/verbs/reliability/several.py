@@ -154,6 +154,6 @@ def _side_by_side(named: Sequence[tuple[_Part, Result]]) -> tuple[Section, RowSc
             if name not in columns:
                 columns[name] = np.full(len(source.values), np.nan)
             columns[name][part.scale.rows] = frame[column]
-    frame = pd.DataFrame({"row": np.arange(len(source.values)) + 1} | columns)
+    frame = pd.DataFrame({"row": source.table.row_numbers} | columns)
     scores = Section("scores", "Scores of each row", frame, "rows")
     return scores, RowScores(source.original, "scores", tuple(columns), source.position)
