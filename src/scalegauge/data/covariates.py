@@ -36,7 +36,8 @@ def covariate_matrix(
     if coding is None:
         as_levels = table.select(as_list(categorical))
         coding = {name: _levels(table, name, name in as_levels) for name in table.select(as_list(columns))}
-    blocks, terms = [np.empty((len(table), 0))], []
+    blocks: list[Floats] = [np.empty((len(table), 0))]
+    terms = []
     for name, levels in coding.items():
         blocks.append(table.numbers(name)[:, None] if levels is None else _indicators(table, name, levels))
         terms += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
@@ -66,9 +67,9 @@ def _indicators(table: Table, name: str, levels: Sequence[str]) -> Floats:
     groups = table.groups(name)
     place = {folded(level): index for index, level in enumerate(levels)} | {level: i for i, level in enumerate(levels)}
     labels = [written(label) for label in groups.labels]
-    places = [place.get(label, place.get(folded(label))) for label in labels]
-    if None in places:
-        unknown = listing(label for label, found in zip(labels, places, strict=True) if found is None)
+    places = [place.get(label, place.get(folded(label), -1)) for label in labels]
+    if -1 in places:
+        unknown = listing(label for label, found in zip(labels, places, strict=True) if found < 0)
         raise InputError(
             f"The covariate '{name}' holds {unknown}, but the calibration knows only {listing(levels)}. "
             "Recode those rows, or calibrate again with them."

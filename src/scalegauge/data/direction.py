@@ -28,7 +28,7 @@ def scale_ends(answers: ItemAnswers, place: int, missing: Collection[object]) ->
             return min(near), max(near)
     width = answers.high - answers.low
     # An item far narrower than the others, or a right-or-wrong one among ratings, has a scale of its own.
-    alike = (answers.low <= high) & (answers.high >= low) & (width <= 2 * max(high - low, 1))
+    alike = (answers.low <= low) & (answers.high >= high) & (width <= 2 * max(high - low, 1))
     if (low, high) == (0, 1):
         alike &= width <= 1
     return float(answers.low[alike].min(initial=low)), float(answers.high[alike].max(initial=high))

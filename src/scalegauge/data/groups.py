@@ -12,11 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import dates
 from scalegauge.data.cells import BLANKS, number, written
 from scalegauge.errors import InputError
 from scalegauge.words import listing
+
+_NATURAL_LABELS = 20_000  # among more labels, only a number at the end is ordered as a number
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,17 @@ def _groups(column: pd.Series) -> Groups:
         codes, distinct = pd.factorize(column)
     except TypeError:
         raise InputError(f"Column '{column.name}' holds lists or the like. Give each row one value.") from None
-    if distinct.dtype == object:
+    if not isinstance(distinct.dtype, pd.StringDtype):
+        distinct = distinct.astype(object)
         if (plain := distinct.infer_objects()).dtype.kind in "biufmM":
             return _regrouped(codes, _groups(pd.Series(plain)))
         distinct = pd.Index([written(cell) for cell in distinct], object)
-    return _regrouped(codes, _text_groups(pa.chunked_array([pa.array(distinct.to_numpy(object), pa.large_string())])))
+    return _regrouped(codes, _text_groups(_arrow_text(distinct)))
+
+
+def _arrow_text(texts: pd.Index) -> pa.Array:
+    array = pa.array(texts.array if texts.dtype != object else texts.to_numpy(), pa.large_string())
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
 def _regrouped(codes: Ints, of_distinct: Groups) -> Groups:
@@ -79,24 +87,24 @@ def _plain_labels(distinct: pd.Index) -> NDArray[Any]:
     return values
 
 
-def _text_groups(spellings: pa.ChunkedArray) -> Groups:
+def _text_groups(spellings: pa.Array) -> Groups:
     """Group distinct spellings. Spacing, Unicode form and ordinary changes of case do not make another group."""
-    tidy = spellings.combine_chunks()
-    if not pc.all(pc.ascii_is_alnum(tidy)).as_py():
+    tidy = spellings
+    if _any_match(tidy, r"[^ -~]|^ | $|  |\.0+$"):
         tidy = pc.replace_substring_regex(pc.utf8_normalize(tidy, "NFC"), r"[\s\p{Z}\x00]+", " ")
         tidy = pc.replace_substring_regex(pc.utf8_trim(tidy, " \ufeff\u200b"), r"^(\d+)\.0+$", r"\1")
     keys = _keys(tidy)
-    blank = pc.is_in(pc.utf8_lower(tidy), pa.array(list(_blank_words(tidy)), tidy.type)).to_numpy(False)
+    blank = _blanks(tidy)
     rows = np.flatnonzero(~blank)
     group = keys.take(rows).dictionary_encode().indices.to_numpy()
     first = first_rows(group)
     labels = tidy.take(rows[first])
-    order = _natural_order(labels)
+    place = _places(labels)
     codes = np.full(len(tidy), -1)
-    codes[rows] = np.argsort(order)[group]
+    codes[rows] = place[group]
     merged = spellings.take(rows[group == np.bincount(group).argmax()]).to_pylist() if len(first) < len(rows) else []
     blanked = [word for word in tidy.filter(blank).to_pylist() if word]
-    return Groups(codes, labels.take(order).to_numpy(False), tuple(merged), tuple(blanked))
+    return Groups(codes, labels.take(first_rows(place)).to_numpy(False), tuple(merged), tuple(blanked))
 
 
 def _keys(tidy: pa.Array) -> pa.Array:
@@ -114,18 +122,30 @@ def _keys(tidy: pa.Array) -> pa.Array:
     return plain if coded or alphabet else lower
 
 
-def _blank_words(tidy: pa.Array) -> frozenset[str]:
+def _blanks(tidy: pa.Array) -> Mask:
     """NA is a blank, except among other codes of two capitals, where it is Namibia or North America."""
-    capitals = pc.match_substring_regex(tidy, "^[A-Z]{2}$")
-    return BLANKS - {"na"} if (pc.sum(capitals).as_py() or 0) > 1 else BLANKS
+    blank = pc.is_in(pc.utf8_lower(tidy), pa.array(list(BLANKS), tidy.type)).to_numpy(False)
+    if blank.any() and _any_match(tidy.filter(~blank), "^[A-Z]{2}$"):
+        blank &= pc.not_equal(tidy, "NA").to_numpy(False)
+    return blank
 
 
-def _natural_order(labels: pa.Array) -> Ints:
+def _places(labels: pa.Array) -> Ints:
+    """Each label's place in the natural order. Two spellings of one date share a place."""
     if dates.readings(labels[:3].to_pylist()) and (found := dates.readings(labels.to_pylist())):
-        return np.argsort(min(found, key=np.ptp), kind="stable")
-    padded = pc.replace_substring_regex(pc.utf8_lower(labels), r"(\d+)", "0" * 19 + r"\1")
-    keys = pa.table({"key": pc.replace_substring_regex(padded, r"0*(\d{20,})", r"\1"), "label": labels})
-    return np.asarray(pc.sort_indices(keys, [("key", "ascending"), ("label", "ascending")]), np.intp)
+        return np.unique(min(found, key=np.ptp), return_inverse=True)[1]
+    lower = pc.utf8_lower(labels)
+    stem = pc.ascii_rtrim(lower, "0123456789")
+    digits = pc.subtract(pc.binary_length(lower), pc.binary_length(stem))
+    if len(labels) <= _NATURAL_LABELS and _any_match(stem, r"\d"):
+        stem = pc.replace_substring_regex(stem, r"(\d+)", "0" * 19 + r"\1")
+        stem = pc.replace_substring_regex(stem, r"0*(\d{20,})", r"\1")
+    keys = pa.table({"stem": stem, "digits": digits, "label": lower, "case": labels})
+    return np.argsort(pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names]).to_numpy())
+
+
+def _any_match(texts: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
 
 def times_of(column: pd.Series, groups: Groups) -> Floats | None:

@@ -160,13 +160,14 @@ def _without_empty_rows(table: Table, options: Sequence[Sequence[str]]) -> Table
 
 
 def _empty_rows(table: Table) -> Ints:
-    frame = table.original
-    if any(isinstance(dtype, np.dtype) and dtype.kind in "biu" for dtype in frame.dtypes):
-        return np.arange(0)
-    rows = np.arange(len(frame))
-    for name in frame.columns:
-        cells = frame[name] if len(rows) == len(frame) else frame[name].iloc[rows]
-        blank = cells.isna() | cells.isin(["", " "]) if cells.dtype.kind == "O" else cells.isna()
-        if not len(rows := rows[blank.to_numpy()]):
-            break
-    return rows
+    frame, rows = table.original, np.arange(len(table))
+    numbers = [name for name, kind in table.kinds.items() if kind != "O"]
+    # One or two columns nearly always settle it.
+    for name in [*(name for name in numbers if table.kinds[name] == "i"), *numbers][:3]:
+        if not len(rows := rows[frame[name].isna().to_numpy()[rows]]):
+            return rows
+    rest = frame.iloc[rows]
+    empty = rest[numbers].isna().to_numpy().all(axis=1)
+    for name in table.kinds.keys() - numbers:
+        empty &= (rest[name].isna() | rest[name].isin(["", " "])).to_numpy()
+    return rows[empty]

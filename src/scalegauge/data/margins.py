@@ -36,7 +36,8 @@ def _foot(columns: Sequence[Text]) -> tuple[int, list[str]]:
     size = len(columns[0])
     tails = [[(cell or "").strip() for cell in text[max(size - 5 * _FOOT, 0) :].to_pylist()] for text in columns]
     rows = list(zip(*tails, strict=True))
-    taken, words = 0, []
+    taken = 0
+    words: list[str] = []
     for back in range(1, min(_FOOT, size - 2) + 1):
         filled = [(place, cell) for place, cell in enumerate(rows[-back]) if cell]
         if not filled:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -77,7 +78,7 @@ class Scoring:
             raise Unscorable(["infinity"], np.isinf(values))
         return values
 
-    def _score(self, cell: object, value_labels: Mapping[float, str]) -> float | None:
+    def _score(self, cell: object, value_labels: Mapping[Any, str]) -> float | None:
         value = number(cell)
         keys = [_key(cell), *([_key(value_labels[value])] if value in value_labels else [])]
         if self.missing.intersection(keys):

@@ -64,7 +64,7 @@ def refuse_fractions(answers: ItemAnswers) -> None:
 
 
 def refuse_many_categories(answers: ItemAnswers) -> None:
-    for place in np.flatnonzero(answers.high - answers.low >= limits.CATEGORIES)[:1]:
+    for place in np.flatnonzero(answers.high - answers.low >= limits.CATEGORIES)[:1].tolist():
         raise InputError(
             f"Item '{answers.items[place]}' runs from {written(answers.low[place])} to {written(answers.high[place])}, "
             f"and the limit is {limits.CATEGORIES} categories.\nIf it is an identifier or a total, take it out of "
@@ -76,7 +76,7 @@ def refuse_identifiers(answers: ItemAnswers) -> None:
     """An identifier is far wider than the items beside it, and either counts up or never repeats."""
     width = answers.high - answers.low
     narrowest = width[width > 0].min(initial=np.inf)
-    for place in np.flatnonzero((width >= 5 * narrowest) & (width >= 19)):
+    for place in np.flatnonzero((width >= 5 * narrowest) & (width >= 19)).tolist():
         column = answers.columns[place][:_SAMPLE]
         column = column[~np.isnan(column)]
         if len(column) < 20 or (np.floor(column) < column).any():

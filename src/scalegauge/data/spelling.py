@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from scalegauge.data.cells import BLANKS
 from scalegauge.errors import InputError
 
-Text = pa.ChunkedArray
+Text: TypeAlias = pa.ChunkedArray
 _SAMPLE = 200
 _GAPS = " '’\u00a0\u202f"  # between thousands, whatever the decimal mark
 
@@ -36,17 +37,18 @@ def typed_columns(
     """Each column as numbers if that is what it holds, and notes on the decimal mark that was assumed."""
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal is '.' or ',', not '{decimal}'.")
+    shown = {name: _marks_shown(text) for name, text in columns.items()}
     # Between commas, an unasked "1,3" is likelier a list of ticked boxes than a number.
-    shown = {name: _marks_shown(text) for name, text in columns.items() if separator != "," or name in wanted}
+    shown = {name: marks for name, marks in shown.items() if separator != "," or name in wanted or "," not in marks}
     sure = {marks for name, marks in shown.items() if marks in (".", ",") and name not in pointed}
-    typed, notes = {}, {}
+    typed, notes = {}, []
     for name, text in columns.items():
         own = shown.get(name, "")
         mark = "." if name in pointed else decimal or _mark(own, sure, separator)
         typed[name] = _typed(text, mark).to_pandas()
         if name in wanted and not decimal and (note := _ASSUMED.get((own, mark))):
-            notes[note] = None
-    return typed, tuple(notes)
+            notes.append(note)
+    return typed, tuple(dict.fromkeys(notes))
 
 
 def _marks_shown(text: Text) -> str:

@@ -51,6 +51,11 @@ class Table:
     def columns(self) -> NameIndex:
         return NameIndex(self.frame.columns.tolist(), "column", self.repeated)
 
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """NumPy's letter for each column's type: 'i', 'f', and 'O' for text."""
+        return {name: dtype.kind for name, dtype in zip(self.columns.names, self.frame.dtypes.tolist(), strict=True)}
+
     def name(self, column: str) -> str:
         """The file's spelling of a column's name."""
         return self.columns.one(column)
@@ -106,7 +111,7 @@ class Table:
 
     def spelling_notes(self, names: Iterable[str]) -> list[str]:
         """What `groups` assumes about the text in these columns."""
-        text = {name: self.groups(name) for name in names if self.frame[name].dtype.kind == "O"}
+        text = {name: self.groups(name) for name in names if self.kinds[name] == "O"}
         notes = []
         if merged := [name for name, groups in text.items() if groups.merged]:
             example = listing(text[merged[0]].merged, most=3)

@@ -21,6 +21,8 @@ from scalegauge.errors import InputError
 from scalegauge.options import FileOptions
 from scalegauge.words import count
 
+# The first that fits is taken: a few accents in a sheet of numbers are too little to choose among all code pages.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}  # the likelier first
 _SPELT_OUT = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _LINE = re.compile(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")
@@ -60,8 +62,8 @@ def _decoded(raw: bytes, encoding: str | None) -> tuple[str, tuple[str, ...]]:
             return raw.decode(encoding).removeprefix("\ufeff"), ()
         except (LookupError, UnicodeError) as error:
             raise InputError(f"The file cannot be read with --encoding {encoding} ({error}). Name another.") from None
-    # Among all code pages, a few accents in a sheet of numbers are too little to choose by.
-    best = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=10).best()
+    fits = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    best = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
     if best is None:
         raise _not_text()
     guessed = best.encoding == "cp1252"
@@ -91,12 +93,13 @@ def _separator(text: str, wanted: Sequence[str], given: int | None, depth: int) 
 
 def _top_rows(text: str, separator: str, depth: int) -> tuple[list[list[str]], list[int]]:
     """The first rows as cells, and where each ends in the text."""
-    end, rows, ends = 0, [], []
-    lines = ((end := line.end()) and line[0] for line in _LINE.finditer(text))
+    lines = list(islice(_LINE.finditer(text), 50 * depth))  # a quoted cell may hold line breaks
+    reader = csv.reader((line[0] for line in lines), delimiter=separator, skipinitialspace=True)
+    rows, ends = [], []
     try:
-        for row in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), depth):
+        for row in islice(reader, depth):
             rows.append(row)
-            ends.append(end)
+            ends.append(lines[reader.line_num - 1].end())
     except csv.Error:
         raise _open_quote(len(rows) + 1) from None
     return rows, ends

@@ -4,10 +4,12 @@ import datetime
 import io
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
+from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
 
 from scalegauge.data import limits
 from scalegauge.data.header import TOP_ROWS, find_header, header_row, matches
@@ -28,7 +30,7 @@ def read_workbook(raw: bytes, wanted: Sequence[str], file: FileOptions) -> Table
             limits.at_most(limits.FILE_BYTES, unpacked, "bytes in the unpacked workbook", "Save the sheet as CSV.")
         book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
         name, notes = _sheet(book, wanted, file.get("sheet"))
-        cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        cells = _cells(book, name)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"The file cannot be read as a workbook ({error}). "
@@ -43,6 +45,17 @@ def read_workbook(raw: bytes, wanted: Sequence[str], file: FileOptions) -> Table
     columns = [text_column(list(map(_text, column))) for column in body]
     table = grid_table(header, columns, wanted, file.get("decimal"), pointed=stored)
     return replace(table, notes=notes + table.notes)
+
+
+def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+    """A sheet's rows. A cell that is merged downward, as a class's name beside its pupils, stands in each row."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    cells = sheet.to_python(skip_empty_area=False)
+    with suppress(MergedCellsNotSupported):
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+            for row in cells[top + 1 : bottom + 1] if left == right else ():
+                row[left : left + 1] = cells[top][left : left + 1]
+    return cells
 
 
 def _text(cell: object) -> str:
@@ -68,7 +81,8 @@ def _sheet(book: CalamineWorkbook, wanted: Sequence[str], given: str | None) -> 
 
 def _holds(book: CalamineWorkbook, name: str, wanted: Sequence[str]) -> tuple[int, bool]:
     """How many of the wanted columns a sheet holds, and whether it looks like a table at all."""
-    top = [list(map(_text, row)) for row in book.get_sheet_by_name(name).to_python(nrows=TOP_ROWS)]
+    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=TOP_ROWS)
+    top = [list(map(_text, row)) for row in rows]
     if not top:
         return 0, False
     row = top[header_row(top, wanted)]
