@@ -12,7 +12,7 @@ import pytest
 from made_up_results import AWKWARD, plain, with_curves
 
 from scalegauge import InputError, Result
-from scalegauge.data import Table
+from scalegauge.data import Table, load
 from scalegauge.report import export
 from scalegauge.results import RowScores, Section
 
@@ -63,6 +63,16 @@ def test_spss_keeps_labels_and_names_that_it_cannot_hold(tmp_path):
     assert meta.column_names_to_labels["q1"] == "I like it"
     assert meta.column_names_to_labels["v_1st_try_"] == "1st try (%)"
     assert meta.variable_value_labels == {"q1": {1.0: "No", 2.0: "Yes"}}
+
+
+def test_spss_user_missing_codes_come_back_as_they_were(tmp_path):
+    declared = {"q1": [{"lo": 97.0, "hi": 99.0}, {"lo": -9.0, "hi": -9.0}]}
+    pyreadstat.write_sav(ROWS[["q1"]], tmp_path / "in.sav", missing_ranges={"q1": [declared["q1"][0], -9]})
+    result = scored()
+    result = replace(result, row_scores=replace(result.row_scores, source=load(tmp_path / "in.sav", ["q1"])))
+    result.save_scores(tmp_path / "out.sav")
+    frame, meta = pyreadstat.read_sav(tmp_path / "out.sav", user_missing=True)
+    assert frame["q1"][1] == 99 and meta.missing_ranges == declared
 
 
 def test_a_studys_scores_share_one_file_only_if_they_share_their_rows(tmp_path):

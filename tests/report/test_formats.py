@@ -64,6 +64,13 @@ def test_any_text_survives_markdown(text):
     assert web_texts(MARKDOWN.render(markdown([Bullets((text,))], ""))) == [text]
 
 
+def test_symbols_are_typeset_but_not_inside_a_users_name():
+    sentence = "Lai's omega_b = .18 for 'omega_b', chi-square(3) = 1.6, p = .659."
+    assert (
+        markdown([Bullets((sentence,))], "") == "- Lai's ω<sub>b</sub> = .18 for ‘omega_b’, χ²(3) = 1.6, *p* = .659.\n"
+    )
+
+
 def test_the_page_runs_nothing_and_fetches_nothing(tmp_path):
     with_curves(NAMES, only=["variance_by_level"]).report(tmp_path / "report.html")
     page = lxml.html.parse(tmp_path / "report.html")

@@ -36,7 +36,7 @@ def test_every_plot_is_drawn_and_shows_names_as_text(plots):
 
 def test_points_and_bars_stand_at_the_results_numbers(plots):
     axes = plots["coefficients"].figure.axes[0]
-    assert [text.get_text() for text in axes.get_yticklabels()][1] == "Omega, between"
+    assert [text.get_text() for text in axes.get_yticklabels()][1] == r"Omega, between (ω$_\mathrm{b}$)"
     np.testing.assert_allclose(axes.lines[0].get_xydata()[1], [0.2, 1])
     np.testing.assert_allclose(axes.collections[0].get_segments()[1], [[0.16, 1], [0.24, 1]])
     items = plots["wright_map"].figure.axes[-1]

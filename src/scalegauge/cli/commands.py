@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, MissingArgumentError, Parameter
 
 import scalegauge
 from scalegauge.cli.flags import Outputs, command_for
@@ -63,7 +63,11 @@ def _run(words: list[str]) -> Any:
     try:
         command, bound, _ = _parser(words[0]).parse_args(words, print_error=False, exit_on_error=False, verbose=False)
     except CycloptsError as error:
-        raise InputError(f"{error}\nFor the options, run: scalegauge {words[0]} --help") from error
+        # A flag that takes several values swallows a file's name that follows it.
+        swallowed = isinstance(error, MissingArgumentError) and len(words) > 2 and words[1].startswith("--")
+        raise InputError(
+            f"{error}{' Give the file before the flags.' * swallowed}\nFor the options, run: scalegauge {words[0]} --help"
+        ) from error
     return command(*bound.args, **bound.kwargs)
 
 

@@ -12,21 +12,21 @@ import pandas as pd
 from scalegauge.cli.flags import Outputs
 from scalegauge.cli.outputs import check_outputs, deliver, show
 from scalegauge.errors import InputError
-from scalegauge.files import checked_target, whole_file
 from scalegauge.report.terminal import Heading, lines, paragraph
+from scalegauge.report.write import whole_folder
 from scalegauge.results import Result
 from scalegauge.simulate.example import Example
 
 
 def _write(frame: pd.DataFrame, data: Path, others: list[Path]) -> None:
     content = frame.convert_dtypes().to_csv(index=False, lineterminator="\n").encode()
-    if checked_target(data).exists() and data.stat().st_size == len(content) and data.read_bytes() == content:
+    if data.is_file() and data.stat().st_size == len(content) and data.read_bytes() == content:
         return  # the example has run here before, so the other files are its own too
     for path in (data, *others):
         if path.exists():
             raise InputError(f"'{path}' exists, and is not this example's file. Move it, or add --folder FOLDER.")
-    with whole_file(data) as draft:
-        draft.write_bytes(content)
+    with whole_folder(data.parent, ()) as draft_of:
+        draft_of(data.name).write_bytes(content)
 
 
 def run_example(name: str, folder: str, outputs: Outputs, run: Callable[[list[str]], tuple[Result, Outputs]]) -> None:

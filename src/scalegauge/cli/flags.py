@@ -1,6 +1,7 @@
 """A verb's signature as command-line flags."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, get_origin
@@ -63,6 +64,7 @@ def _parameter(option: "Option", reads_file: bool) -> inspect.Parameter:
     settings = Parameter(
         group=READING if reads_file else ANALYSIS,
         consume_multiple=None if option.shape == "one" or option.positional else 1,
+        metavar="NAME=VALUE..." if option.shape == "pairs" else None,
         negative=f"--no-{flag(option.name)[2:]}" if option.default is True else (),
         show_default=None if option.default not in (None, (), False) else False,
     )
@@ -91,5 +93,5 @@ def command_for(verb: Callable[..., "Result"]) -> Callable[..., tuple["Result", 
     parameters.append(inspect.signature(command).parameters["outputs"].replace(annotation=Outputs))
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    command.__doc__ = verb.__doc__
+    command.__doc__ = re.sub(r"\n {8,}", " ", verb.__doc__ or "")  # the terminal decides where a help text wraps
     return command

@@ -33,10 +33,10 @@ def _number(value: float, largest: float) -> str:
     """A number in a column whose largest size is `largest`."""
     if np.isinf(value):
         return "∞" if value > 0 else "-∞"
-    if abs(value) >= 1e12 or 0 < largest < 0.001:
+    if abs(value) >= 1e12 or 0 < largest < 0.0001:
         return f"{value:.2e}" if value else "0"
     # A column shares its decimals, unless that would wipe out its small numbers.
-    places = _places(abs(value) if largest >= 1000 else largest) + 2 * (0 < largest < 0.01)
+    places = _places(abs(value) if largest >= 1000 else largest) + (0 < largest < 0.01) + 2 * (0 < largest < 0.001)
     return f"{round(value, places) + 0.0:,.{places}f}"
 
 
@@ -62,6 +62,8 @@ def cell(value: Any, name: str = "", largest: float | None = None) -> str:
         return f"{value:,}"
     if _P_VALUE.fullmatch(name) and 0 <= value <= 1:
         return _p_value(value)
+    if name in ("loglik", "deviance", "aic", "bic"):  # read for their differences, however large they are
+        return f"{value:,.2f}"
     return _number(value, abs(value) if largest is None else largest)
 
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from scalegauge.report.cells import Column, panels, printable
-from scalegauge.report.tables import MOST_ROWS, journal_columns
+from scalegauge.report.tables import MOST_ROWS, STATISTIC, journal_columns
+from scalegauge.report.typeset import Span, spans
 from scalegauge.results import Result, Section
 from scalegauge.version import __version__
 from scalegauge.words import listing
@@ -72,11 +73,14 @@ Block = Heading | Paragraph | Bullets | Reference | Table | Figure
 
 def printed_width(column: Column) -> int:
     """In characters, with the gap to the next column. Headings may wrap between words."""
-    return min(WIDEST_TEXT, max(map(len, (*column.name.split(), *column.cells)))) + 3
+    words = (len(word) + sum(map(str.isupper, word)) // 2 for word in column.name.split())  # capitals are wide
+    return min(WIDEST_TEXT, max(*words, *map(len, column.cells), 1)) + 3
 
 
-def rows_of(columns: list[Column]) -> Iterator[tuple[str, ...]]:
-    return zip(*(column.cells for column in columns), strict=True)
+def rows_of(columns: list[Column]) -> Iterator[tuple[list[Span], ...]]:
+    """Each row's cells."""
+    cells = [[spans(text) if each.name == STATISTIC else [Span(text)] for text in each.cells] for each in columns]
+    return zip(*cells, strict=True)
 
 
 _ARTICLE = re.compile(r"(.+[.?!] )([^.?!]+, \d+)((?:\([^)]+\))?, .+)")
@@ -101,19 +105,21 @@ def sections_of(result: Result, *roles: str) -> list[Section]:
     return [each for each in (*result.sections, *_wording(result)) if each.role in roles and not each.frame.empty]
 
 
-def _setting(name: str, value: object) -> str:
+def _setting(name: str, value: object, files: set[str]) -> str:
     if isinstance(value, dict):
         return f"{name} = " + " ".join(f"{key}={each}" for key, each in value.items())
     values = value if isinstance(value, list) else [value]
-    if name in ("data", "study", "calibration", "calibrations", "anchor", "save"):
-        values = [PurePath(str(each)).name for each in values]  # a report is shared; the user's folders are not
+    # A report is shared, and the names of the user's folders are not.
+    names = [PurePath(str(each)).name for each in values]
+    if name in ("data", "save") or files.issuperset(names):
+        values = names
     return f"{name} = {listing(values, most=40, quote=False)}"
 
 
 def _record(result: Result) -> Paragraph:
     options = result.provenance.get("options", {})
     used = [
-        _setting(name, value)
+        _setting(name, value, {path.name for path in result.inputs})
         for name, value in options.items()
         if value is not None and value is not False and value != [] and name not in ("jobs", "scheduler")
     ]
@@ -148,7 +154,9 @@ class _Writer:
         yield from _under("Results", level + 1, self.tables(result, "main"))
         yield from _under("Notes", level + 1, _bullets(result.cautions))
         yield from _under("Figures", level + 1, self.figures(result))
-        yield from _under("Methods", level + 1, [Paragraph(printable(result.methods))] if result.methods else [])
+        yield from _under(
+            "Methods", level + 1, (Paragraph(printable(text)) for text in result.methods.split("\n\n") if text)
+        )
 
 
 def _bullets(texts: tuple[str, ...]) -> list[Block]:

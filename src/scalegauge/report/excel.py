@@ -116,7 +116,8 @@ def _texts(block: Block) -> tuple[str, ...]:
 
 
 def _text_sheet(book: Workbook, blocks: list[Block]) -> None:
-    sheet, row, waiting = _sheet(book, "Report"), 0, []
+    sheet, row = _sheet(book, "Report"), 0
+    waiting: list[Heading] = []
     sheet.hide_gridlines(2)
     sheet.set_column(0, 0, TEXT_WIDTH)
     wrapped, bold = book.add_format({"text_wrap": True, "valign": "top"}), book.add_format({"bold": True})

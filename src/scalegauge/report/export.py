@@ -57,7 +57,7 @@ def write_scores(result: Result, path: FilePath) -> None:
     """The data's own rows with the scores beside them, in the format that the ending names."""
     ending = checked_ending(path, SCORE_ENDINGS, "scores")
     source, added = scores_of(result)
-    frame = pd.concat([source.frame, added], axis=1)
+    frame = pd.concat([source.original, added], axis=1)
     with whole_file(path, inputs_of(result)) as draft:
         if ending == ".csv":
             write_csv(frame, draft)

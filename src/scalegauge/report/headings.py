@@ -6,14 +6,14 @@ _NAMES = {
     "name": "Statistic",
     "alpha": "Alpha",
     "omega": "Omega",
-    "omega_tau": "Omega, equal loadings",
+    "omega_tau": "Omega, equal loadings (omega_tau)",
     "H": "Coefficient H",
-    "alpha_2l": "Alpha, raw score",
-    "alpha_b": "Alpha, between",
-    "alpha_w": "Alpha, within",
-    "omega_2l": "Omega, raw score",
-    "omega_b": "Omega, between",
-    "omega_w": "Omega, within",
+    "alpha_2l": "Alpha, overall (alpha_2l)",
+    "alpha_b": "Alpha, between (alpha_b)",
+    "alpha_w": "Alpha, within (alpha_w)",
+    "omega_2l": "Omega, overall (omega_2l)",
+    "omega_b": "Omega, between (omega_b)",
+    "omega_w": "Omega, within (omega_w)",
     "omega_b_latent": "Omega, latent between",
     "icc_latent": "Latent ICC",
     "marginal": "Marginal reliability",
@@ -25,7 +25,9 @@ _NAMES = {
     "ncomp_within": "Components within",
     "ncomp_between": "Components between",
     "kish_l": "Kish's L",
-    "chi_square": "χ²",
+    "n_items": "Number of items",
+    "respondents_mean": "Respondents' mean",
+    "nonrespondents_mean": "Non-respondents' mean",
     "deff": "Design effect",
     "max_score": "Highest score",
 }
@@ -39,7 +41,7 @@ _WORDS = {
     "rhat": "R-hat",
     "loglik": "log-likelihood",
 }
-SYMBOLS = re.compile(r"\b(n|p|z|t|r|df|SE|SD)\b")  # set in italics in a heading
+_PHRASES = {"chi square": "χ²", "Chi square": "χ²", " without": " if dropped"}
 
 
 def heading(name: str) -> str:
@@ -48,5 +50,8 @@ def heading(name: str) -> str:
         return _NAMES[name]
     if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name):
         return name
-    first, *rest = name.removeprefix("n_").split("_")
-    return " ".join([_WORDS.get(first, first.capitalize()), *(_WORDS.get(word, word) for word in rest)])
+    # A coefficient keeps its name, which reports set as a Greek letter with a subscript.
+    first, *rest = re.findall(r"(?:omega|alpha)_(?:2l|b|w)(?![^_])|[^_]+", name.removeprefix("n_"))
+    first = first if "_" in first else _WORDS.get(first, first.capitalize())
+    words = " ".join([first, *(_WORDS.get(word, word) for word in rest)])
+    return re.sub("|".join(_PHRASES), lambda match: _PHRASES[match[0]], words)

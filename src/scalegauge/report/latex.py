@@ -16,7 +16,7 @@ from scalegauge.report.document import (
     printed_width,
     rows_of,
 )
-from scalegauge.report.headings import SYMBOLS
+from scalegauge.report.typeset import Span, spans
 
 CHARACTERS_A_LINE = 100
 
@@ -66,8 +66,15 @@ def _escaped(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", text.translate(_ESCAPES))  # two hyphens would become a dash
 
 
+def _styled(pieces: list[Span]) -> str:
+    commands = {"italic": r"\textit", "subscript": r"\textsubscript"}
+    return "".join(
+        f"{commands[style]}{{{_escaped(text)}}}" if style in commands else _escaped(text) for text, style in pieces
+    )
+
+
 def _heading_cell(column: Column, stacked: bool) -> str:
-    text = SYMBOLS.sub(r"\\textit{\1}", _escaped(column.name))
+    text = _styled(spans(column.name, heading=True))
     if not stacked or len(column.name) <= printed_width(column) - 3:
         return text
     side = "r" if column.numeric else "l"
@@ -86,13 +93,13 @@ def _table(table: Table) -> Iterator[str]:
         spare = max(0, CHARACTERS_A_LINE - full) / (sum(max(map(len, c.cells)) > WIDEST_TEXT for c in columns) or 1)
         number = f"Table {table.number}" + " (continued)" * (position > 0)
         headings = " & ".join(_heading_cell(column, full > CHARACTERS_A_LINE) for column in columns)
-        title = rf"\parbox{{\linewidth}}{{\normalsize\textbf{{{number}}}\\\textit{{{_escaped(table.caption)}}}}}"
+        title = rf"\parbox{{\linewidth}}{{\normalsize\textbf{{{number}}}\\\textit{{{_styled(spans(table.caption))}}}}}"
         yield r"{\footnotesize"
         yield r"\begin{longtable}{" + "".join(_alignment(column, WIDEST_TEXT + spare) for column in columns) + "}"
         yield rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{\rlap{{{title}}}}}\\ \addlinespace"
         yield rf"\toprule {headings} \\ \midrule \endfirsthead"
         yield rf"\toprule {headings} \\ \midrule \endhead \bottomrule \endfoot"
-        yield from (" & ".join(map(_escaped, row)) + r" \\" for row in rows_of(columns))
+        yield from (" & ".join(map(_styled, row)) + r" \\" for row in rows_of(columns))
         yield r"\end{longtable}}"
     if table.note:
         yield _note(table.note)
@@ -107,9 +114,11 @@ def _block(block: Block, folder: str) -> str:
         case Heading(text, level):
             return rf"\{'sub' * (level - 1)}section*{{{_escaped(text)}}}"
         case Paragraph(text):
-            return _escaped(text)
+            return _styled(spans(text))
         case Bullets(texts):
-            return "\n".join([r"\begin{itemize}", *(rf"\item {_escaped(text)}" for text in texts), r"\end{itemize}"])
+            return "\n".join(
+                [r"\begin{itemize}", *(rf"\item {_styled(spans(text))}" for text in texts), r"\end{itemize}"]
+            )
         case Reference(before, italic, after):
             return rf"\hangindent=2em {_escaped(before)}\textit{{{_escaped(italic)}}}{_escaped(after)}"
         case Table():
@@ -119,7 +128,7 @@ def _block(block: Block, folder: str) -> str:
             return "\n".join(
                 [
                     r"\medskip\begin{minipage}{\linewidth}",
-                    rf"\textbf{{Figure {number}}}\\\textit{{{_escaped(plot.title)}}}\par\smallskip",
+                    rf"\textbf{{Figure {number}}}\\\textit{{{_styled(spans(plot.title))}}}\par\smallskip",
                     rf"\includegraphics[{size}]{{{folder}/{block.file_name('pdf')}}}\par",
                     _note(plot.note),
                     r"\end{minipage}",

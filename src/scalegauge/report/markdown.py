@@ -5,30 +5,33 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from scalegauge.report.document import Block, Bullets, Figure, Heading, Paragraph, Reference, Table, rows_of
+from scalegauge.report.typeset import Span, spans
 
 # An underscore between letters is never emphasis, and item names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|$&#~^{}@]|(?<![^\W_])_|_(?![^\W_])")
 _STARTS_A_BLOCK = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)](?= ))")
+_INTERVAL = re.compile(r"^\\\[([\d.,−– ]+)\\\]$")  # no link, and easier to read without the backslashes
+_STYLES = {"plain": "{}", "italic": "*{}*", "subscript": "<sub>{}</sub>"}
 
 
 def _escaped(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", text)
 
 
+def _styled(pieces: list[Span]) -> str:
+    return "".join(_STYLES[style].format(_escaped(text)) for text, style in pieces)
+
+
 def _line(text: str) -> str:
-    return _STARTS_A_BLOCK.sub(r"\1\\\2", _escaped(text.strip()))
+    return _STARTS_A_BLOCK.sub(r"\1\\\2", _styled(spans(text.strip())))
 
 
 def _table(table: Table) -> Iterator[str]:
-    yield f"**Table {table.number}.** {_escaped(table.caption)}\n"
-    yield "| " + " | ".join(_escaped(column.name) for column in table.columns) + " |"
+    yield f"**Table {table.number}.** {_styled(spans(table.caption))}\n"
+    yield "| " + " | ".join(_styled(spans(column.name, heading=True)) for column in table.columns) + " |"
     yield "| " + " | ".join("--:" if column.numeric else ":--" for column in table.columns) + " |"
     for row in rows_of(table.columns):
-        cells = (
-            re.sub(r"^\\\[([^\\]+)\\\]$", r"[\1]", text) if column.numeric else text  # an interval is no link
-            for column, text in zip(table.columns, map(_escaped, row), strict=True)
-        )
-        yield "| " + " | ".join(cells) + " |"
+        yield "| " + " | ".join(_INTERVAL.sub(r"[\1]", _styled(cell)) for cell in row) + " |"
     if table.note:
         yield f"\n*Note.* {_escaped(table.note)}"
 

@@ -55,6 +55,10 @@ def write_sav(frame: pd.DataFrame, source: "Table", path: Path) -> None:
             path,
             column_labels=[_cut(labels.get(column, ""), LABEL_BYTES) or None for column in columns],
             variable_value_labels={new_name[column]: dict(codes) for column, codes in source.value_labels.items()},
+            missing_ranges={
+                new_name[column]: [low if low == high else {"lo": low, "hi": high} for low, high in ranges]
+                for column, ranges in source.missing_ranges.items()
+            },
             variable_format=dict.fromkeys(whole, "F8.0"),
             row_compress=True,
         )

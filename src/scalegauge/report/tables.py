@@ -9,9 +9,10 @@ from scalegauge.report.headings import heading
 from scalegauge.results import Result, Section
 
 MOST_ROWS = 1000
+STATISTIC = heading("name")  # the column whose cells are our names, not the user's
 
 # APA style drops the leading zero of a number that cannot exceed 1.
-_BOUNDED = re.compile(r"(.+_)?(alpha|omega|icc\d?|reliability|correlation|q3)(_.+)?|H")
+_BOUNDED = re.compile(r"(.+_)?(alpha|omega|icc\d?|reliability|correlation|q3|cfi|share|rate)(_.+)?|H")
 _BOUNDED_TABLES = ("coefficients", "generalizability")
 
 
@@ -32,9 +33,9 @@ def column_heading(name: str, own: Collection[str]) -> str:
 
 
 def interval_name(result: Result) -> str:
-    """'95% CI'."""
+    """'95% CI'. A Bayesian fit's intervals are not confidence intervals."""
     options = result.provenance.get("options", {})
-    return f"{100 * options.get('confidence', 0.95):g}% {'CrI' if options.get('bayes') else 'CI'}"
+    return f"{100 * options.get('confidence', 0.95):g}% {'interval' if options.get('bayes') else 'CI'}"
 
 
 def _typeset(column: Column, bounded: bool) -> Column:
@@ -59,7 +60,9 @@ def _with_interval(columns: list[Column], name: str) -> list[Column]:
 def journal_columns(section: Section, result: Result) -> list[Column]:
     """The section's first `MOST_ROWS` rows, ready to print."""
     own = users_words(result)
-    columns = [_typeset(each, section.name in _BOUNDED_TABLES) for each in columns_of(section.frame.head(MOST_ROWS))]
+    columns = [
+        _typeset(each, section.name.endswith(_BOUNDED_TABLES)) for each in columns_of(section.frame.head(MOST_ROWS))
+    ]
     return [
         Column(
             column_heading(column.name, own),

@@ -5,7 +5,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from scalegauge.report.document import rows_of
-from scalegauge.report.headings import SYMBOLS
+from scalegauge.report.typeset import spans
 
 
 @cache
@@ -18,6 +18,6 @@ def template(name: str) -> Template:
         lstrip_blocks=True,
         undefined=StrictUndefined,
     )
-    environment.globals.update(rows_of=rows_of, split_at_symbols=SYMBOLS.split)
+    environment.globals.update(rows_of=rows_of, spans=spans)
     environment.filters["kind"] = lambda block: type(block).__name__
     return environment.get_template(name)

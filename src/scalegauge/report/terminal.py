@@ -38,16 +38,30 @@ def _shortened(text: str) -> str:
     return set_cell_size(text, WIDEST_CELL - 1 - cell_len(text[-15:])) + "…" + text[-15:]
 
 
-def _padded(column: Column) -> list[str]:
-    texts = [_shortened(text) for text in (printable(column.name), *column.cells)]
+def _header(column: Column, fold: bool) -> tuple[str, str]:
+    """A name on two lines. Folded, it breaks after the underscore that makes it narrowest."""
+    name = _shortened(printable(column.name))
+    breaks = [position + 1 for position, letter in enumerate(name[:-1]) if letter == "_"]
+    if not (fold and breaks) or cell_len(name) <= max(map(cell_len, column.cells)):
+        return "", name
+    best = min(breaks, key=lambda position: max(position, len(name) - position))
+    return name[:best], name[best:]
+
+
+def _padded(column: Column, fold: bool) -> list[str]:
+    texts = [*_header(column, fold), *map(_shortened, column.cells)]
     width = max(map(cell_len, texts))
-    texts.insert(1, "-" * width)
+    texts.insert(2, "-" * width)
     spaces = [" " * (width - cell_len(text)) for text in texts]
     return [space + text if column.numeric else text + space for space, text in zip(spaces, texts, strict=True)]
 
 
-def _width(column: Column) -> int:
-    return min(WIDEST_CELL, max(map(cell_len, (printable(column.name), *column.cells)))) + len(GAP)
+def _panels(columns: list[Column], fold: bool) -> list[list[str]]:
+    """The lines of each part of a table, which has several if it is too wide."""
+    padded = {column: _padded(column, fold) for column in columns}
+    parts = panels(columns, lambda column: cell_len(padded[column][0] + GAP), WIDTH + len(GAP))
+    texts = [[GAP.join(row).rstrip() for row in zip(*map(padded.__getitem__, part), strict=True)] for part in parts]
+    return [part if part[0] else part[1:] for part in texts]
 
 
 def table_lines(section: Section, details: bool = False) -> Iterator[str]:
@@ -55,9 +69,9 @@ def table_lines(section: Section, details: bool = False) -> Iterator[str]:
     frame = section.frame if details or not section.brief else section.frame[list(section.brief)]
     shown = frame if details or len(frame) <= MOST_ROWS + 10 else frame.head(MOST_ROWS)
     yield from map(Heading, paragraph(section.caption))
-    for position, panel in enumerate(panels(columns_of(shown), _width, WIDTH + len(GAP))):
-        yield from [""] * (position > 0)
-        yield from (GAP.join(row).rstrip() for row in zip(*map(_padded, panel), strict=True))
+    columns = columns_of(shown)
+    for position, panel in enumerate(min(_panels(columns, fold=False), _panels(columns, fold=True), key=len)):
+        yield from [""] * (position > 0) + panel
     if len(shown) < len(frame):
         yield f"... and {len(frame) - len(shown):,} more rows: see --details, or the table '{printable(section.name)}'."
 
@@ -77,7 +91,7 @@ def _analysis(result: Result, details: bool) -> Iterator[list[str]]:
     if result.cautions:
         yield [Heading("Notes"), *_notes(result.cautions)]
     if details and result.methods:
-        yield [Heading("Methods"), *paragraph(result.methods)]
+        yield [Heading("Methods"), *(line for text in result.methods.split("\n\n") for line in paragraph(text))]
     if others := [section.name for section in result.sections if section.role not in roles]:
         how = "--tables FOLDER saves them" if details else "--details prints more, and --tables FOLDER saves them all"
         yield paragraph(f"More tables: {listing(others, most=30, quote=False)}. {how}.")

@@ -10,6 +10,7 @@ from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from docx.shared import Inches, Pt, RGBColor
+from docx.text.paragraph import Paragraph as WordParagraph
 
 from scalegauge.report.cells import Column
 from scalegauge.report.document import (
@@ -23,6 +24,7 @@ from scalegauge.report.document import (
     printed_width,
 )
 from scalegauge.report.templating import template
+from scalegauge.report.typeset import spans
 
 TEXT_WIDTH = 9360  # twentieths of a point: 6.5 inches
 CHARACTERS_A_LINE = 104
@@ -65,10 +67,16 @@ def _styled_document() -> Document:
     return document
 
 
+def _add_text(paragraph: WordParagraph, text: str, italic: bool = False) -> None:
+    for piece, style in spans(text):
+        run = paragraph.add_run(piece)
+        run.italic, run.font.subscript = italic or style == "italic" or None, style == "subscript" or None
+
+
 def _caption(document: Document, number: str, title: str) -> None:
     paragraph = document.add_paragraph(style="Caption")
     paragraph.add_run(number + "\n").bold = True
-    paragraph.add_run(title).italic = True
+    _add_text(paragraph, title, italic=True)
 
 
 def _note(document: Document, text: str) -> None:
@@ -81,7 +89,7 @@ def _note(document: Document, text: str) -> None:
 def _widths(columns: list[Column]) -> list[int]:
     """Wide enough for the headings on one line if the page allows, and never wider than the page."""
     least = [printed_width(column) for column in columns]
-    wished = [max(map(len, (column.name, *column.cells))) + 5 for column in columns]
+    wished = [max(low, *map(len, (column.name, *column.cells))) + 3 for low, column in zip(least, columns, strict=True)]
     spare = min(1.0, max(0, CHARACTERS_A_LINE - sum(least)) / (sum(wished) - sum(least)))
     widths = [low + spare * (high - low) for low, high in zip(least, wished, strict=True)]
     return [int(width * TEXT_WIDTH / max(CHARACTERS_A_LINE, sum(widths))) for width in widths]
@@ -116,10 +124,10 @@ def word_file(blocks: list[Block]) -> bytes:
             case Heading(text, level):
                 document.add_heading(text, level)
             case Paragraph(text):
-                document.add_paragraph(text)
+                _add_text(document.add_paragraph(), text)
             case Bullets(texts):
                 for text in texts:
-                    document.add_paragraph(text, "List Bullet")
+                    _add_text(document.add_paragraph(style="List Bullet"), text)
             case Reference(before, italic, after):
                 paragraph = document.add_paragraph(before, "Reference")
                 paragraph.add_run(italic).italic = True

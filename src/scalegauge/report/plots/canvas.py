@@ -19,6 +19,8 @@ from matplotlib.font_manager import fontManager
 from matplotlib.ticker import PercentFormatter
 
 from scalegauge.report.cells import cell, printable
+from scalegauge.report.headings import heading
+from scalegauge.report.typeset import spans
 
 WIDTH = 6.5  # inches: the text of a page
 ROW_HEIGHT = 0.2
@@ -120,6 +122,12 @@ def label(value: object, longest: int = LONGEST_LABEL) -> str:
     return text.replace("$", r"\$")
 
 
+def statistic(name: object, longest: int = 60) -> str:
+    """One of our own names in words, with its symbol."""
+    pieces = spans(heading(str(name)))
+    return "".join(rf"$_\mathrm{{{text}}}$" if style == "subscript" else label(text, longest) for text, style in pieces)
+
+
 def line_style(position: int) -> dict[str, Any]:
     return {"color": COLOURS[position % len(COLOURS)], "linestyle": DASHES[position % len(DASHES)]}
 
@@ -136,7 +144,9 @@ def ordered_colours(number: int) -> Any:
 def legend(figure: Figure, handles: Sequence[Artist], names: Iterable[str], title: str | None = None) -> None:
     """Above the plot, where it hides nothing."""
     texts = [f" {name}" for name in names]  # Matplotlib skips a name that begins with an underscore
-    columns = max(1, min(len(texts), 92 // (max(map(len, texts)) + 7)))
+    longest = max(len(text.replace(r"$_\mathrm", "")) for text in texts)
+    rows = -(-len(texts) // max(1, 105 // (longest + 7)))
+    columns = -(-len(texts) // rows)
     figure.legend(handles, texts, loc="outside upper center", ncols=columns, title=title, columnspacing=1.2)
 
 
@@ -198,15 +208,20 @@ def stacked_shares(frame: pd.DataFrame, key: str, value: str, colours: Sequence[
     keys, levels = frame[key].unique().tolist(), by(frame, "level")
     figure = blank(rows_height(len(keys)))
     axes = figure.subplots()
-    start, handles = np.zeros(len(keys)), []
+    start, handles, texts = np.zeros(len(keys)), [], []
+    roomy = (frame[value] >= 0.06).all()
     for (_, part), colour in zip(levels, colours, strict=True):
         share = part.set_index(key)[value].reindex(keys).fillna(0).to_numpy(float)
         bars = axes.barh(range(len(keys)), share, 0.75, left=start, color=colour, edgecolor="white", lw=0.8)
         is_dark = np.dot(to_rgb(colour), (0.3, 0.59, 0.11)) < 0.5
-        texts = [f"{each:.0%}" if each >= 0.06 else "" for each in share]
-        axes.bar_label(bars, texts, label_type="center", size=7.5, color="white" if is_dark else INK)
+        texts.append([f"{each:.0%}" for each in share])
+        if roomy or len(levels) > 4:
+            fitting = [text if each >= 0.06 else "" for text, each in zip(texts[-1], share, strict=True)]
+            axes.bar_label(bars, fitting, label_type="center", size=7.5, color="white" if is_dark else INK)
         handles.append(bars[0])
         start = start + share
+    if not roomy and len(levels) <= 4:  # the small shares may be the ones that matter, so all go in the margin
+        axes.bar_label(bars, [" / ".join(row) for row in zip(*texts, strict=True)], padding=5, size=7.5)
     name_rows(axes, [label(each) for each in keys])
     axes.set(xlim=(0, 1), xlabel=x_name)
     axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -6,7 +6,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from scalegauge.report.headings import heading
 from scalegauge.report.plots.canvas import (
     COLOURS,
     INK,
@@ -22,6 +21,7 @@ from scalegauge.report.plots.canvas import (
     pages,
     rows_height,
     stacked_shares,
+    statistic,
 )
 from scalegauge.report.plots.source import Source
 
@@ -39,7 +39,7 @@ def _side_by_side(frame: pd.DataFrame, key: str) -> Figure:
         axes = figure.add_subplot(rows, columns, position + 1)
         intervals(axes, part, part[key].map(row_of).to_numpy(float))
         name_rows(axes, [label(each) * (position % columns == 0) for each in keys])
-        axes.set_xlabel(label(heading(str(name)), 60 // columns))
+        axes.set_xlabel(statistic(name, 60 // columns))
         axes.locator_params(axis="x", nbins=8 if columns == 1 else 4)
         axes.ticklabel_format(axis="x", useOffset=False)
         axes.margins(x=0.08)
@@ -59,8 +59,8 @@ def estimates(source: Source) -> Iterator[Plot]:
 def _cut_points(axes: Axes, cuts: pd.DataFrame) -> None:
     for measure, name in zip(cuts["measure"], cuts["label"], strict=True):
         axes.axvline(measure, color=INK, lw=0.8, linestyle=(0, (2, 2)))
-        place = {"xycoords": ("data", "axes fraction"), "xytext": (3, 0), "textcoords": "offset points"}
-        axes.annotate(label(name, 24), (measure, 1), **place, rotation=90, va="top", size=8)
+        top = axes.get_xaxis_transform()
+        axes.annotate(label(name, 24), (measure, 1), (3, 0), top, "offset points", rotation=90, va="top", size=8)
 
 
 def distribution(source: Source) -> Iterator[Plot]:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
+from scalegauge.report.cells import printable
 from scalegauge.report.headings import heading
 from scalegauge.report.plots.canvas import (
     BLUE,
@@ -15,6 +16,7 @@ from scalegauge.report.plots.canvas import (
     GREY,
     INK,
     ORANGE,
+    PALE,
     Plot,
     blank,
     by,
@@ -23,12 +25,16 @@ from scalegauge.report.plots.canvas import (
     legend,
     line_style,
     name_rows,
+    ordered_colours,
     pages,
     rows_height,
     stacked_shares,
+    statistic,
 )
 from scalegauge.report.plots.source import Source
 from scalegauge.words import decimal
+
+MOST_SCALES = 12
 
 
 def _as_coefficients(axis: Axis) -> None:
@@ -52,7 +58,7 @@ def coefficients(source: Source) -> Iterator[Plot]:
     keys = [key for key in ("scale", "group") if key in frame and frame[key].nunique() > 1]
     for page in pages(frame, "line"):
         names = [
-            ", ".join([*(label(row[key], 20) for key in keys), label(heading(row["name"]))])
+            ", ".join([*(label(row[key], 20) for key in keys), statistic(row["name"])])
             for _, row in page.frame.iterrows()
         ]
         figure = blank(rows_height(len(names), 0.6))
@@ -74,31 +80,42 @@ def variance_by_level(source: Source) -> Iterator[Plot]:
         yield page.plot("variance_by_level", "Variance by level", "Each bar is the whole observed variance.", figure)
 
 
+def _each_scale(frame: pd.DataFrame, name: str, title: str) -> Iterator[tuple[pd.DataFrame, str, str]]:
+    """The part, plot name and title for each scale and group of a stacked table."""
+    keys = [key for key in ("scale", "group") if key in frame]
+    parts = list(frame.groupby(keys, sort=False)) if keys else [((), frame)]
+    for number, (which, part) in enumerate(parts[:MOST_SCALES], 1):
+        yield part, name + f"_{number}" * (number > 1), printable(", ".join([title, *map(str, which)]))
+
+
 def parallel_analysis(source: Source) -> Iterator[Plot]:
-    levels = by(source["parallel_analysis"], "level")
-    figure = blank(2.9)
-    for axes, (level, part) in zip(figure.subplots(1, len(levels), squeeze=False)[0], levels, strict=True):
-        first = part.head(20)
-        lines = axes.plot(first["component"], first["observed"], color=BLUE, marker="o")
-        lines += axes.plot(first["component"], first["threshold"], color=GREY, linestyle="--")
-        _whole_numbers(axes, "Component")
-        axes.set(title=label(heading(str(level))) * (len(levels) > 1), ylim=(min(0, axes.dataLim.ymin), None))
-    figure.axes[0].set_ylabel("Eigenvalue")
-    legend(figure, lines, ["Observed", "Threshold from simulated data"])
-    note = "A component counts while its eigenvalue lies above the threshold."
-    yield Plot("parallel_analysis", "Parallel analysis", note, figure)
+    for frame, name, title in _each_scale(source["parallel_analysis"], "parallel_analysis", "Parallel analysis"):
+        levels = by(frame, "level")
+        figure = blank(2.8)
+        panels = figure.subplots(1, len(levels), squeeze=False, sharey=True)[0]
+        for axes, (level, part) in zip(panels, levels, strict=True):
+            first = part.head(20)
+            lines = axes.plot(first["component"], first["observed"], color=BLUE, marker="o")
+            lines += axes.plot(first["component"], first["threshold"], color=GREY, linestyle="--")
+            axes.axhline(0, color=PALE, lw=0.8, zorder=0)
+            axes.set_title(statistic(level) * (len(levels) > 1))
+            _whole_numbers(axes, "Component")
+        panels[0].set_ylabel("Eigenvalue")
+        legend(figure, lines, ["Observed", "Threshold from simulated data"])
+        yield Plot(name, title, "A component counts while its eigenvalue lies above the threshold.", figure)
 
 
 def by_size(source: Source) -> Iterator[Plot]:
     figure = blank(3.5)
     axes = figure.subplots()
     lines, names = [], []
-    for position, (icc, part) in enumerate(by(source["reliability_by_size"].sort_values("icc", kind="stable"), "icc")):
+    iccs = by(source["reliability_by_size"].sort_values("icc", kind="stable"), "icc")
+    for position, ((icc, part), colour) in enumerate(zip(iccs, ordered_colours(len(iccs)), strict=True)):
         current = "current" in part and bool(part["current"].any())
-        style = {"color": INK, "lw": 2.2} if current else line_style(position + 1) | {"lw": 1.1}
+        style = {"color": INK, "lw": 2.2} if current else line_style(position) | {"color": colour}
         part = part.sort_values("size")
         lines += axes.plot(part["size"], part["reliability"], **style)
-        names.append(f"ICC {decimal(icc, 3 if icc < 0.01 else 2)}" + " (this study)" * current)
+        names.append(f"ICC {decimal(icc, 3 if icc < 0.01 else 2)}" + " (present)" * current)
     if source.has("design_point", "size", "reliability"):
         point = source["design_point"]
         lines += axes.plot(point["size"], point["reliability"], "o", color=INK, ms=7, mfc="white", mew=1.8)
@@ -122,7 +139,7 @@ def _lines(frame: pd.DataFrame, x: str, y: str, axes: Axes) -> None:
             axes.fill_between(part[x], *limits, color=style["color"], alpha=0.15, lw=0)
     _reliability_axis(axes)
     if "name" in frame:
-        legend(axes.get_figure(), lines, [label(heading(name)) for name, _ in groups])  # type: ignore[arg-type]
+        legend(axes.get_figure(), lines, [statistic(name) for name, _ in groups])  # type: ignore[arg-type]
 
 
 def by_items(source: Source) -> Iterator[Plot]:
@@ -134,13 +151,16 @@ def by_items(source: Source) -> Iterator[Plot]:
 
 
 def by_nuisance_icc(source: Source) -> Iterator[Plot]:
-    figure = blank(3.0)
-    _lines(source["nuisance_icc"], "nuisance_icc", "estimate", axes := figure.subplots())
-    axes.set_xlabel("Assumed ICC of the individual (nuisance) factor")
-    axes.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
     note = "The data cannot tell which value on the horizontal axis is right."
     note += f" The band is the {source.interval}." * source.has("nuisance_icc", "lower")
-    yield Plot("nuisance_icc", "Reliability against the assumed nuisance ICC", note, figure)
+    for frame, name, title in _each_scale(
+        source["nuisance_icc"], "nuisance_icc", "Reliability against the assumed ICC"
+    ):
+        figure = blank(3.0)
+        _lines(frame, "nuisance_icc", "estimate", axes := figure.subplots())
+        axes.set_xlabel("Assumed ICC of the individual (nuisance) factor")
+        axes.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
+        yield Plot(name, title, note, figure)
 
 
 def over_time(source: Source) -> Iterator[Plot]:
@@ -165,7 +185,7 @@ def decision_study(source: Source) -> Iterator[Plot]:
             lines += axes.plot(part["days"], part["reliability"], **line_style(position))
         _reliability_axis(axes, "Reliability" * (axes is figure.axes[0]))
         _whole_numbers(axes, "Occasions")
-        axes.set_title(label(heading(name)))
+        axes.set_title(statistic(name))
     legend(figure, lines, [label(items) for items, _ in lengths], "Items")
     note = "What the variance components predict for other numbers of occasions and items."
     yield Plot("decision_study", "Decision study", note, figure)

@@ -1,0 +1,33 @@
+"""Statistical symbols in our own sentences and headings: Greek letters, subscripts and italics."""
+
+import re
+from typing import Literal, NamedTuple
+
+
+class Span(NamedTuple):
+    text: str
+    style: Literal["plain", "italic", "subscript"] = "plain"
+
+
+_GREEK = {"omega": "ω", "alpha": "α"}
+_QUOTED = r"(?<!\w)'(?P<quoted>.+?)'(?!\w)"  # a user's name, which stays as it is
+_COEFFICIENT = r"\b(?P<greek>omega|alpha)_(?P<index>b_latent|2l|3l|b|w|tau)\b"
+_IN_PROSE = re.compile(rf"{_QUOTED}|{_COEFFICIENT}|\b(?P<symbol>[npztr]|df|SE|SD)(?= [=<>] )|(?P<chi>chi-square)(?=\()")
+_IN_HEADING = re.compile(rf"{_COEFFICIENT}|(?<!\S)(?P<symbol>[npztr]|df|SE|SD)(?!\S)")
+
+
+def _set(match: re.Match[str]) -> list[Span]:
+    if match.lastgroup == "quoted":
+        return [Span(f"‘{match['quoted']}’")]
+    if match.lastgroup == "index":
+        return [Span(_GREEK[match["greek"]]), Span(match["index"].replace("_", ",").replace("tau", "τ"), "subscript")]
+    return [Span("χ²") if match.lastgroup == "chi" else Span(match[0], "italic")]
+
+
+def spans(text: str, heading: bool = False) -> list[Span]:
+    """The text in stretches of one style."""
+    found, end = [], 0
+    for match in (_IN_HEADING if heading else _IN_PROSE).finditer(text):
+        found += [Span(text[end : match.start()]), *_set(match)]
+        end = match.end()
+    return [span for span in (*found, Span(text[end:])) if span.text]
