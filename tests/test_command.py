@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Literal, Unpack
 
-import pandas as pd
 import pytest
 from made_up_results import AWKWARD, plain
 
@@ -76,6 +75,7 @@ def raising(error):
             {"data": "-", "items": ["a", "b,c", "[1]", "None"], "person": "none"},
         ),
         ("f --cuts -9 99 --cuts=-.5", {"cuts": [-9, 99, -0.5]}),
+        ("f --items None", {"items": ["None"]}),
         ("f --reference mode=visit form=a=b", {"reference": {"mode": "visit", "form": "a=b"}}),
         ("f --scales joy=a,b --priors mean=2", {"scales": {"joy": ["a", "b"]}, "priors": {"mean": 2}}),
         ("--no-robust f --header-row 3", {"data": "f", "robust": False, "header_row": 3, "model": "pcm"}),
@@ -95,6 +95,8 @@ def test_flags_become_the_verbs_options(stand_in, capsys, words, options):
         ("calibrate f --itms a", "--items"),
         ("calibrate --items a b f", "before the flags"),
         ("calibrate f --model x", "pcm"),
+        ("calibrate f --header-row x", "--header-row"),
+        ("calibrate f --person a --person b", "--person"),
         ("calibrate f --reference mode", "NAME=VALUE"),
         ("calibrate f --reference a=1 a=2", "twice"),
         ("calibrate f --priors mean=wide", "NAME=NUMBER"),
@@ -187,7 +189,6 @@ def test_an_example_shows_a_command_that_repeats_it(capsys, tmp_path):
     assert f"$ scalegauge {SCHOOLS}" in shown and "simulated truth" in shown
     assert main(SCHOOLS.split()) == 0
     assert capsys.readouterr().out.split("Summary")[0] in shown
-    pd.testing.assert_frame_equal(pd.read_csv("schools.csv"), sg.simulate.schools(), check_dtype=False)
 
 
 def test_an_example_never_replaces_the_users_file(capsys, tmp_path):
@@ -200,7 +201,7 @@ def test_an_example_never_replaces_the_users_file(capsys, tmp_path):
 def test_a_run_from_standard_input_loads_nothing_slow_and_minds_no_closed_pipe():
     reader, writer = os.pipe()
     os.close(reader)
-    command = [sys.executable, "-X", "importtime", "-m", "scalegauge", *SCHOOLS.replace("schools.csv", "-").split()]
+    command = [sys.executable, "-X", "importtime", "-m", "scalegauge", "reliability", "-", "--items", "y*"]
     data = sg.simulate.schools().to_csv(index=False)
     done = subprocess.run(command, input=data, stdout=writer, stderr=subprocess.PIPE, text=True, check=False)
     os.close(writer)

@@ -65,9 +65,8 @@ def _run(words: list[str]) -> Any:
     except CycloptsError as error:
         # A flag that takes several values swallows a file's name that follows it.
         swallowed = isinstance(error, MissingArgumentError) and len(words) > 2 and words[1].startswith("--")
-        raise InputError(
-            f"{error}{' Give the file before the flags.' * swallowed}\nFor the options, run: scalegauge {words[0]} --help"
-        ) from error
+        advice = " Give the file before the flags." * swallowed
+        raise InputError(f"{error}{advice}\nFor the options, run: scalegauge {words[0]} --help") from error
     return command(*bound.args, **bound.kwargs)
 
 

@@ -2,11 +2,11 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, get_origin
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, Token
 
 from scalegauge.errors import InputError
 from scalegauge.words import flag
@@ -18,6 +18,15 @@ if TYPE_CHECKING:
 ANALYSIS = Group("Analysis", sort_key=1)
 OUTPUT = Group("Output", sort_key=2)
 READING = Group("Reading the file, when the guess is wrong", sort_key=3)
+
+
+def _words(_: type, tokens: Sequence[Token]) -> list[str]:
+    """As typed. Left to itself, cyclopts reads an answer or a column called "None" as no value."""
+    return [token.value for token in tokens]
+
+
+def _word(kind: type, tokens: Sequence[Token]) -> str:
+    return _words(kind, tokens)[0]
 
 
 @Parameter(name="*", group=OUTPUT, show_default=False)
@@ -34,8 +43,8 @@ class Outputs:
     """
 
     report: Annotated[tuple[str, ...], Parameter(consume_multiple=1, metavar="FILE")] = ()
-    tables: Annotated[str | None, Parameter(metavar="FOLDER")] = None
-    scores: Annotated[str | None, Parameter(metavar="FILE")] = None
+    tables: Annotated[str | None, Parameter(metavar="FOLDER", converter=_word)] = None
+    scores: Annotated[str | None, Parameter(metavar="FILE", converter=_word)] = None
     details: bool = False
     json: bool = False
 
@@ -59,9 +68,10 @@ def _pairs(option: "Option", words: list[str]) -> dict[str, Any]:
 
 
 def _parameter(option: "Option", reads_file: bool) -> inspect.Parameter:
-    # The type is never optional: cyclopts would read an answer or a column called "None" as no value.
     kind = {"one": option.kind, "several": list[option.kind], "pairs": list[str]}[option.shape]  # type: ignore[name-defined]
+    is_text = option.shape == "pairs" or option.kind not in (int, float, bool)
     settings = Parameter(
+        converter=(_word if option.shape == "one" else _words) if is_text else None,
         group=READING if reads_file else ANALYSIS,
         consume_multiple=None if option.shape == "one" or option.positional else 1,
         metavar="NAME=VALUE..." if option.shape == "pairs" else None,
@@ -69,7 +79,8 @@ def _parameter(option: "Option", reads_file: bool) -> inspect.Parameter:
         show_default=None if option.default not in (None, (), False) else False,
     )
     place = inspect.Parameter.POSITIONAL_ONLY if option.positional else inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(option.name, place, default=option.default, annotation=Annotated[kind, settings])
+    hint = Annotated[kind | None, settings] if option.default is None else Annotated[kind, settings]
+    return inspect.Parameter(option.name, place, default=option.default, annotation=hint)
 
 
 def command_for(verb: Callable[..., "Result"]) -> Callable[..., tuple["Result", Outputs]]:
