@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from scalegauge.arrays import Ints
+from scalegauge.arrays import Floats, Ints
 from scalegauge.files import FilePath
 from scalegauge.words import did_you_mean
 
@@ -53,6 +53,16 @@ class RowScores:
     position: Ints  # for each row of `source`, its line in the section, or -1
 
 
+@dataclass(frozen=True)
+class Draws:
+    """Posterior draws. Arrays are (chains, draws) or (chains, draws, items)."""
+
+    items: tuple[str, ...]
+    variables: Mapping[str, Floats]
+    statistics: Mapping[str, Floats]
+    name: str = ""
+
+
 class Tables(Mapping[str, pd.DataFrame]):
     """A result's tables by name. Each look-up gives a copy, so that the result cannot change."""
 
@@ -91,6 +101,7 @@ class Result:
     curves: Mapping[str, Callable[[], pd.DataFrame]] = field(default_factory=dict)  # computed only for plots
     labels: Mapping[str, str] = field(default_factory=dict)  # the file's own wording for its columns
     row_scores: RowScores | None = None
+    draws: tuple[Draws, ...] = ()
     inputs: tuple[Path, ...] = ()  # never overwritten
     parts: tuple[Result, ...] = ()  # the analyses of a study
 
@@ -129,6 +140,18 @@ class Result:
         from scalegauge.report.export import write_scores
 
         write_scores(self, path)
+
+    def to_arviz(self) -> Any:
+        """The posterior draws of a Bayesian analysis, as ArviZ holds them."""
+        from scalegauge.report.draws import to_arviz
+
+        return to_arviz(self)
+
+    def save_draws(self, path: FilePath) -> None:
+        """Write the posterior draws of a Bayesian analysis as a netCDF file, which ArviZ opens."""
+        from scalegauge.report.draws import write_draws
+
+        write_draws(self, path)
 
     def to_json(self) -> str:
         """The tables, notes and provenance as JSON."""

@@ -105,10 +105,13 @@ class Analysis:
             self.model = replace(self.model, correlated=[pair for pair in self.model.correlated if pair != worst])
             self.fit = self.fitted(self.model.structure())
 
-    def fitted(self, structure: Structure) -> Fit:
-        """Another model of the same data."""
+    def attempt(self, structure: Structure) -> Fit:
+        """Another model of the same data. The caller checks `converged`."""
         point = self.saturated.point
-        return require_convergence(fit_factors(self.likelihood, structure, point.mean, point.matrices, point.value))
+        return fit_factors(self.likelihood, structure, point.mean, point.matrices, point.value)
+
+    def fitted(self, structure: Structure) -> Fit:
+        return require_convergence(self.attempt(structure))
 
     def _inadmissible_covariance(self) -> tuple[int, int, int] | None:
         """The residual covariance that does most to give some sum of residuals a negative variance, if any does."""
@@ -158,7 +161,7 @@ class Analysis:
         return {name: each for name, each in formulas.items() if name in REPORTED[self.model.construct]}
 
     @cached_property
-    def coefficients(self) -> list[Estimate]:
+    def targets(self) -> list[Target]:
         targets = [
             Target(self.saturated, self.weights, self.alpha_formulas),
             Target(self.fit, self.weights, self.omega_formulas),
@@ -167,8 +170,12 @@ class Analysis:
             equal = self.fitted(tau_equivalent(self.model, self.sample.scale).structure())
             targets.append(Target(equal, self.weights, {"omega_tau": formula.raw_score}))
             targets.append(Target(self.fit, None, {"H": formula.raw_score}))
+        return targets
+
+    @cached_property
+    def coefficients(self) -> list[Estimate]:
         order = REPORTED[self.model.construct] if self.is_nested else SINGLE_LEVEL
-        return sorted(self.estimates(targets), key=lambda estimate: order.index(estimate.name))
+        return sorted(self.estimates(self.targets), key=lambda estimate: order.index(estimate.name))
 
     def estimates(self, targets: Sequence[Target]) -> list[Estimate]:
         """The targets' coefficients, with intervals."""

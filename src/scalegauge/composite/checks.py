@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import chdtrc, ndtr
 
 from scalegauge.arrays import Floats
@@ -15,11 +16,11 @@ from scalegauge.numerics.newton import positive_definite
 
 @dataclass(frozen=True)
 class Scored:
-    """A fitted model's log-likelihood, its number of parameters, and their effective number under non-normality."""
+    """A fitted model, its effective number of parameters under non-normality, and each unit's influence on them."""
 
-    loglik: float
-    n_parameters: int
+    point: Point
     effective: float
+    by_unit: Floats
 
     @classmethod
     def of(cls, point: Point) -> "Scored":
@@ -31,8 +32,8 @@ class Scored:
         information = observed if is_sound else positive_definite(expected)
         scores = base.scores(np.eye(len(information)))
         scores -= scores.mean(axis=0)
-        effective = np.trace(np.linalg.solve(information, scores.T @ scores))
-        return cls(point.value, point.structure.n_free + len(point.mean), float(effective))
+        by_unit = scores @ np.linalg.inv(information)
+        return cls(point, float(np.vdot(by_unit, scores)), by_unit)
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,28 @@ class RatioTest:
 
     @classmethod
     def of(cls, restricted: Scored, general: Scored) -> "RatioTest":
-        df = general.n_parameters - restricted.n_parameters
+        df = general.point.structure.n_free - restricted.point.structure.n_free
         scaling = (general.effective - restricted.effective) / df if df else np.nan
-        return cls(max(2 * (general.loglik - restricted.loglik), 0.0), df, scaling if scaling > 0 else np.nan)
+        return cls(max(2 * (general.point.value - restricted.point.value), 0.0), df, scaling if scaling > 0 else np.nan)
+
+    @classmethod
+    def as_if_complete(cls, restricted: Scored, saturated: Scored) -> "RatioTest":
+        """At one level: the misfit that complete rows would show, for the indices (Zhang and Savalei, 2023).
+
+        Missing answers hide misfit, so the likelihood ratio itself makes the CFI and the RMSEA look too good.
+        """
+        model, free, n_rows = restricted.point, saturated.point, len(saturated.by_unit)
+        basis, n_items = np.linalg.inv(np.linalg.cholesky(model.matrices[0])).T, len(model.mean)
+        ratios = np.linalg.eigvalsh(basis.T @ free.matrices[0] @ basis)
+        misfit = (ratios - np.log(ratios) - 1).sum() + (((free.mean - model.mean) @ basis) ** 2).sum()
+        moves = [
+            block_diag(basis, point.structure.jacobian(point.own, basis).reshape(-1, n_items**2) / np.sqrt(2))
+            for point in (free, model)
+        ]
+        apart, by_unit = np.vstack([moves[0], -moves[1]]), np.hstack([saturated.by_unit, restricted.by_unit])
+        df = cls.of(restricted, saturated).df
+        by_chance = np.vdot(by_unit.T @ by_unit, apart @ apart.T)
+        return cls(n_rows * misfit, df, n_rows * by_chance / df if df else np.nan)
 
     def statistic(self, robust: bool) -> float:
         return self.chi_square / self.scaling if robust else self.chi_square

@@ -29,7 +29,8 @@ class Influence:
 def influence(point: Point, gradients: Floats) -> Influence:
     """`gradients` (k, parameters) are those of the functions at `point`."""
     expected = observed = np.array([point.solve(gradient) for gradient in gradients])
-    if not point.evaluation.metric.is_exact:
+    # Where answers are missing or the model may be wrong, only the observed information gives a valid sandwich.
+    if point.structure.factors or not point.evaluation.metric.is_exact:
         expected, observed = _refine(point, gradients, expected)
     covariance = expected @ gradients.T
     return Influence(point.scores(observed), (covariance + covariance.T) / 2, expected @ point.gradient)

@@ -84,10 +84,10 @@ def _truth(true: Floats, total: Floats, slopes: Floats, factor: Floats, sizes: F
 
 
 def _example_data() -> pd.DataFrame:
-    frame = schools(missing=0.02).rename(columns={"y1": "enjoy", "y2": "like", "y3": "more", "y4": "boring"})
+    frame = schools(missing=0.02, seed=2).rename(columns={"y1": "enjoy", "y2": "like", "y3": "more", "y4": "boring"})
     frame["boring"] *= -1
     items = frame.columns[1:]
-    frame[items] = (5 + frame[items]).round(1)
+    frame[items] = (5 + frame[items]).round(1).clip(0, 10)
     return frame
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scalegauge.arrays import Floats
 from scalegauge.composite.coefficients import cluster_mean, lai_formulas, raw_score
 from scalegauge.composite.planning import Components, items_needed, size_needed
-from scalegauge.words import decimal
+from scalegauge.words import count, decimal
 
 SCORES = {
     "omega": "the sum score",
@@ -31,14 +31,14 @@ def items_advice(components: Components, name: str, target: float) -> str:
     needed = fewest_items(components, name, target)
     if not needed < 1000:
         return f"No number of items like these would give {decimal(target)}."
-    return f"About {needed:.0f} items like these would give {decimal(target)}."
+    return f"It takes {count(int(needed), 'item')} like these to reach {decimal(target)}."
 
 
 def size_advice(components: Components, target: float) -> str:
     needed = size_needed(components.variances(components.n_items), target)
     if not needed < 1e5:
         return f"With these items, no cluster size would give {decimal(target)}."
-    return f"About {needed:,.0f} in each would give {decimal(target)}."
+    return f"It takes about {needed:,.0f} in each to reach {decimal(target)}."
 
 
 def reliabilities(

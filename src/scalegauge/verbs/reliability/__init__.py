@@ -8,9 +8,11 @@ from scalegauge.composite.constructs import Construct
 from scalegauge.composite.uncertainty import IntervalMethod
 from scalegauge.data import Codes, load, stack_occasions
 from scalegauge.errors import InputError
+from scalegauge.files import FilePath, checked_target
 from scalegauge.numerics.parallel import workers
 from scalegauge.options import Data, FileOptions, Names, Numbers, as_list, verb
 from scalegauge.results import Result
+from scalegauge.verbs.reliability.bayes_options import sampling_of
 from scalegauge.verbs.reliability.request import Request
 from scalegauge.verbs.reliability.several import analyse_scales
 
@@ -38,6 +40,11 @@ def reliability(
     confidence: float = 0.95,
     replicates: int = 1000,
     target: float = 0.7,
+    bayes: bool = False,
+    priors: Mapping[str, float] | None = None,
+    draws: int | None = None,
+    chains: int | None = None,
+    save_draws: FilePath | None = None,
     long: Names = None,
     person: Names = None,
     wide: str | None = None,
@@ -71,6 +78,12 @@ def reliability(
         interval: How the intervals are made. The bootstrap resamples whole clusters.
         replicates: The number of bootstrap samples.
         target: The reliability for which the notes say how large a design would have to be.
+        bayes: Sample the posterior of the coefficients with NUTS. Needs the extra 'bayes'.
+        priors: With --bayes: the priors' scales in item SDs, as KEY=VALUE for mean, factor, residual or one level's
+            (factor_between); and correlation, the LKJ shape.
+        draws: With --bayes: the draws kept from each chain; 1,000 unless given.
+        chains: With --bayes: the number of chains; 4 unless given.
+        save_draws: With --bayes: a netCDF file (.nc) for the draws, which ArviZ opens.
         person: With --long: the columns that, with --cluster and --time, tell one set of answers from another.
         wide: For a diary with a column for each item and occasion: the pattern of their names, such as
             '{item}_d{time}'.
@@ -98,15 +111,21 @@ def reliability(
         confidence=confidence,
         replicates=replicates,
         target=target,
+        bayes=sampling_of(bayes, priors, draws, chains, save_draws),
         seed=seed,
     )
     named = request.scales(items, scales)
     keys = [*request.cluster, *request.time, *as_list(person), *request.by]
     table = load(data, [long or [item for own in named.values() for item in own], *keys, weights], **file)
+    if save_draws:
+        checked_target(save_draws, table.paths)
     with workers(jobs, scheduler):
         result = analyse_scales(
             table, named, request, long=long, keys=keys, reverse=reverse, levels=levels, missing_codes=missing_codes
         )
     provenance = {**result.provenance, "seed": seed}
     cautions = table.notes + result.cautions
-    return replace(result, cautions=cautions, labels=table.labels, inputs=table.paths, provenance=provenance)
+    result = replace(result, cautions=cautions, labels=table.labels, inputs=table.paths, provenance=provenance)
+    if save_draws:
+        result.save_draws(save_draws)
+    return result

@@ -21,25 +21,24 @@ LARGEST_RESIDUALS = 5
 
 
 def model_checks(analysis: Analysis, scale: Scale) -> tuple[list[Section], list[str]]:
-    model, n_rows = analysis.model, len(scale.rows)
+    model = analysis.model
     fits = {"factor model": analysis.fit}
-    compares_loadings = analysis.is_nested and model.construct == "individual" and model.n_items > 2
-    if compares_loadings:
-        fits["free loadings"] = analysis.fitted(model.free_loadings())
+    shares_loadings = analysis.is_nested and model.construct == "individual"
+    if shares_loadings and model.n_items > 2 and (free := analysis.attempt(model.free_loadings())).converged:
+        fits["free loadings"] = free
     saturated = Scored.of(analysis.saturated.point)
     scored = {name: Scored.of(fit.point) for name, fit in fits.items()}
     uncorrelated = analysis.fitted(independent(model.n_levels, model.n_items, model.bounded))
-    baseline = RatioTest.of(Scored.of(uncorrelated.point), saturated)
-    tests = {name: RatioTest.of(each, saturated) for name, each in scored.items()}
-    sections = [_fit_table(analysis, fits, tests, baseline), _largest_residuals(analysis, scale)]
-    findings = [_fit_finding(tests["factor model"], baseline, n_rows)]
-    if compares_loadings:
+    fit = _fit_table(analysis, scored, saturated, Scored.of(uncorrelated.point))
+    sections = [fit, _largest_residuals(analysis, scale)]
+    findings = [_fit_finding(RatioTest.of(scored["factor model"], saturated), fit.frame.iloc[0])]
+    if "free loadings" in fits:
         test = RatioTest.of(scored["factor model"], scored["free loadings"])
         loadings = _loadings(analysis, scale, fits["free loadings"])
         sections += [_test_table(test), loadings, _free_coefficients(analysis, fits["free loadings"])]
         findings.append(_loadings_finding(test, loadings.frame))
-    elif analysis.is_nested and model.construct == "individual":
-        findings.append("Two items are too few to test whether the loadings are equal across levels.")
+    elif shares_loadings:
+        findings.append("Equal loadings across levels cannot be tested: these data do not determine free loadings.")
     return sections, findings
 
 
@@ -54,18 +53,18 @@ def _test_columns(test: RatioTest) -> dict[str, float]:
     }
 
 
-def _fit_table(
-    analysis: Analysis, fits: Mapping[str, Fit], tests: Mapping[str, RatioTest], baseline: RatioTest
-) -> Section:
+def _fit_table(analysis: Analysis, models: Mapping[str, Scored], saturated: Scored, baseline: Scored) -> Section:
     n_rows, lines = len(analysis.sample.values), []
     srmr_names = ["srmr_between", "srmr_within"] if analysis.is_nested else ["srmr"]
-    for name, test in tests.items():
-        misfit = srmr(residual_correlations(analysis.saturated.point.matrices, fits[name].point.matrices))
+    for_indices = RatioTest.as_if_complete if analysis.sample.missing.any() and not analysis.is_nested else RatioTest.of
+    for name, model in models.items():
+        test, robust = RatioTest.of(model, saturated), for_indices(model, saturated)
+        misfit = srmr(residual_correlations(saturated.point.matrices, model.point.matrices))
         indices = {
-            "cfi": test.cfi(baseline, False),
+            "cfi": test.cfi(RatioTest.of(baseline, saturated), False),
             "rmsea": test.rmsea(n_rows, False),
-            "robust_cfi": test.cfi(baseline, True),
-            "robust_rmsea": test.rmsea(n_rows, True),
+            "robust_cfi": robust.cfi(for_indices(baseline, saturated), True),
+            "robust_rmsea": robust.rmsea(n_rows, True),
         }
         lines.append({"model": name, **_test_columns(test), **indices, **dict(zip(srmr_names, misfit, strict=True))})
     brief = ("model", "robust_chi_square", "df", "robust_p", "robust_cfi", "robust_rmsea", *srmr_names[::-1])
@@ -129,11 +128,11 @@ def _reported(test: RatioTest) -> str:
     return f"{kind}({test.df}) = {test.statistic(robust):.1f}, {p_value(test.p(robust))}"
 
 
-def _fit_finding(test: RatioTest, baseline: RatioTest, n_rows: int) -> str:
+def _fit_finding(test: RatioTest, line: pd.Series) -> str:
     if not test.df:
         return "The factor model has as many parameters as there are covariances, so its fit cannot be tested."
-    robust = bool(np.isfinite(test.scaling) and np.isfinite(baseline.scaling))
-    cfi, rmsea = test.cfi(baseline, robust), test.rmsea(n_rows, robust)
+    robust = line[["robust_cfi", "robust_rmsea"]].notna().all()
+    cfi, rmsea = line[["robust_cfi", "robust_rmsea"] if robust else ["cfi", "rmsea"]]
     verdict = (
         "fits well"
         if cfi >= 0.95 and rmsea <= 0.06

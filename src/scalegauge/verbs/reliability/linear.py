@@ -14,7 +14,14 @@ from scalegauge.verbs.reliability.scale import Scale
 
 
 def analyse(scale: Scale, request: Request) -> Result:
-    return describe(fit_analysis(scale, request), scale, request)
+    analysis = fit_analysis(scale, request)
+    if not request.bayes:
+        return describe(analysis, scale, request)
+    from scalegauge.verbs.reliability.bayes import Bayes  # loads the sampler
+
+    posterior = Bayes(analysis.targets, analysis.coefficients, tables.level_names(analysis), scale, request)
+    analysis.coefficients = posterior.estimates
+    return posterior.added_to(describe(analysis, scale, request))
 
 
 def describe(analysis: Analysis, scale: Scale, request: Request) -> Result:

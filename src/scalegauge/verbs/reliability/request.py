@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalegauge.composite.analysis import Intervals
+from scalegauge.composite.bayes.settings import Sampling
 from scalegauge.composite.constructs import Construct
 from scalegauge.composite.uncertainty import IntervalMethod
 from scalegauge.errors import InputError
 from scalegauge.options import Names, as_list
+from scalegauge.verbs.reliability.bayes_options import refuse_with_bayes
 
 REPLICATES = (100, 100_000)
 
@@ -32,6 +34,7 @@ class Request:
     confidence: float
     replicates: int
     target: float
+    bayes: Sampling | None
     seed: int
 
     def __post_init__(self) -> None:
@@ -64,6 +67,7 @@ class Request:
         for message, is_fault in faults.items():
             if is_fault:
                 raise InputError(message)
+        refuse_with_bayes(self)
 
     @property
     def intervals(self) -> Intervals:

@@ -139,6 +139,7 @@ def _stack(parts: Sequence[_Part], results: Sequence[Result]) -> Result:
         references=tuple(sorted({reference for result in results for reference in result.references})),
         provenance={"analyses": [{**part.keys, **result.provenance} for part, result in named]},
         row_scores=row_scores,
+        draws=tuple(replace(each, name=part.name) for part, result in named for each in result.draws),
     )
 
 

@@ -17,6 +17,7 @@ from scalegauge.composite.planning import Components
 from scalegauge.numerics.intervals import Estimate
 from scalegauge.results import RowScores, Section, summary_section
 from scalegauge.verbs.reliability.scale import Scale
+from scalegauge.words import listing
 
 NUISANCE_ICCS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3)
 
@@ -172,10 +173,13 @@ def clusters(analysis: Analysis, scale: Scale, scores: Section) -> Section:
 
 def nuisance_range(analysis: Analysis) -> Section:
     iccs = sorted({*NUISANCE_ICCS, analysis.model.nuisance_icc})
-    fits = [analysis.fitted(replace(analysis.model, nuisance_icc=icc).structure()) for icc in iccs]
-    found = analysis.estimates([Target(fit, analysis.weights, analysis.omega_formulas) for fit in fits])
-    frame = pd.DataFrame({"nuisance_icc": iccs} | estimate_columns(found))
-    return Section("nuisance_icc", "Reliability of the cluster mean for other values of the nuisance ICC", frame)
+    fits = {icc: analysis.attempt(replace(analysis.model, nuisance_icc=icc).structure()) for icc in iccs}
+    fits = {icc: fit for icc, fit in fits.items() if fit.converged}
+    found = analysis.estimates([Target(fit, analysis.weights, analysis.omega_formulas) for fit in fits.values()])
+    caption = "Reliability of the cluster mean for other values of the nuisance ICC"
+    if failed := [icc for icc in iccs if icc not in fits]:
+        caption += f" (no fit exists at {listing(failed, quote=False)})"
+    return Section("nuisance_icc", caption, pd.DataFrame({"nuisance_icc": list(fits)} | estimate_columns(found)))
 
 
 def variance_by_level(

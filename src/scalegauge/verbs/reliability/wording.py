@@ -10,12 +10,14 @@ from scalegauge.composite.constructs import WITHIN
 from scalegauge.composite.planning import Components
 from scalegauge.numerics.intervals import DRAWS, Estimate
 from scalegauge.verbs import designs
+from scalegauge.verbs.reliability import bayes_options
 from scalegauge.verbs.reliability.request import Request
 from scalegauge.verbs.reliability.scale import FEW_CLUSTERS, Scale
 from scalegauge.version import __version__
 from scalegauge.words import count, decimal, listing
 
 POOR_SRMR = 0.08
+DOMINANT = 4
 
 LAI = (
     "Lai, M. H. C. (2021). Composite reliability of multilevel data: It's about observed scores and construct "
@@ -74,11 +76,11 @@ def _nested_findings(
     if "omega_2l" in found:
         yield sentence("omega_2l", "Raw sum scores", "use the scores as they are, as an outcome or a predictor")
     if "omega_b" in found:
-        text = sentence("omega_b", f"Means for each {cluster}", "compare these means, or predict from them")
-        text += f" It holds for about {count(round(size), 'row')} in each."
-        if found["omega_b"].estimate < request.target:
-            text += " " + designs.size_advice(components, request.target)
-        yield text
+        subject = f"The means of each {cluster}, over about {count(round(size), 'row')},"
+        advice = (
+            f" {designs.size_advice(components, request.target)}" if found["omega_b"].estimate < request.target else ""
+        )
+        yield sentence("omega_b", subject, "compare these means, or predict from them") + advice
     if "omega_w" in found:
         yield sentence("omega_w", f"Scores centred on their {cluster} mean", f"study differences within each {cluster}")
     if "omega_b_latent" in found and np.isfinite(latent := found["omega_b_latent"].estimate):
@@ -95,6 +97,7 @@ def _nested_findings(
 
 def cautions(analysis: Analysis, scale: Scale, request: Request) -> Iterator[str]:
     yield from data_cautions(scale)
+    yield from _dominance_cautions(analysis, scale)
     yield from _bound_cautions(analysis, scale)
     if analysis.model.n_items == 2:
         yield "Two items cannot determine two loadings, so they were fitted with equal loadings."
@@ -127,6 +130,16 @@ def data_cautions(scale: Scale) -> Iterator[str]:
         yield (
             f"There are only {n_clusters} clusters. The between coefficients are rough, and their intervals have been "
             f"validated only from {FEW_CLUSTERS} clusters up."
+        )
+
+
+def _dominance_cautions(analysis: Analysis, scale: Scale) -> Iterator[str]:
+    widest = int(analysis.weights.argmax())
+    if (times := analysis.weights[widest] / np.median(np.delete(analysis.weights, widest))) > DOMINANT:
+        yield (
+            f"Item '{scale.items[widest]}' has {times:.0f} times the standard deviation of the typical other item, so "
+            "it dominates the sum. If it is a total or no item at all, leave it out of --items; if it has another "
+            "answer scale, even it out with --item-weights."
         )
 
 
@@ -190,6 +203,8 @@ def _dimension_cautions(analysis: Analysis, request: Request) -> Iterator[str]:
 
 def interval_method(request: Request, units: str) -> str:
     """A sentence for the methods paragraph. `units` are the independent units: rows or clusters."""
+    if request.bayes:
+        return bayes_options.method(request)
     robust = "cluster-robust" if units == "clusters" else "robust"
     source = {
         "monte-carlo": f"{DRAWS:,} Monte Carlo draws of the score's variance components, from their {robust} covariance",

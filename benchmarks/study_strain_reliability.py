@@ -1,0 +1,157 @@
+"""Small and nasty data sets through `reliability`. Each must give an admissible result or a clear refusal.
+
+    python benchmarks/study_strain_reliability.py [DATA_SETS [FIRST_SEED]]
+
+Every tenth fit is also restarted from random values. With Rscript on the path, some are refitted by lavaan.
+"""
+
+import shutil
+import sys
+import time
+import warnings
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from harness import print_header, print_row, run_r
+
+import scalegauge as sg
+from scalegauge.composite.analysis import Analysis, Intervals
+from scalegauge.composite.constructs import Model
+from scalegauge.composite.fitting import fit_from
+from scalegauge.composite.one_level import OneLevel
+from scalegauge.composite.sample import Sample
+from scalegauge.composite.two_level import TwoLevel
+from scalegauge.numerics.parallel import parallel_map
+
+
+def nasty(seed):
+    """A data frame and options for it."""
+    rng = np.random.default_rng([7, seed])
+    pick = lambda *choices: choices[rng.integers(len(choices))]  # noqa: E731
+    n_items = pick(2, 3, 3, 4, 5, 8)
+    frame = sg.simulate.schools(
+        pick(5, 6, 10, 30, 80),
+        pick((1, 3), (2, 2), (2, 8), (1, 40), (10, 10)),
+        loadings=rng.uniform(0.3, 1, n_items) * pick(0, 0.3, 1, 1, 1, 3) * pick(1, 1, 1, rng.choice([-1, 1], n_items)),
+        icc=pick(0, 0.02, 0.2, 0.6, 0.98),
+        residual_between=pick(0, 0, 0.1, 1),
+        skew=pick(0, 0, 2),
+        shares=pick(None, None, (1, 2, 2, 1), (85, 10, 5), (1, 1)),
+        missing=pick(0, 0, 0, 0.1, 0.3, 0.6),
+        seed=[8, seed],
+    )
+    items = list(frame.columns[1:])
+    if rng.random() < 0.12:
+        frame["y2"] = frame["y1"] + pick(0, 1e-4, 1e-2) * rng.standard_normal(len(frame))
+    frame[items] *= pick(1, 1, 1, 1e-6, 1e6)
+    frame["weight"] = rng.lognormal(0, 0.7, len(frame))
+    options = {"items": items, "missing_codes": "none", "checks": rng.random() < 0.15}
+    if rng.random() < 0.8:
+        construct = pick("individual", "individual", "individual", "within", "shared", "shared-configural")
+        options |= {"cluster": "school", "construct": construct}
+        options |= {"nuisance_icc": 0.05} if construct == "shared-configural" else {}
+    extras = [{"unbounded": True}, {"missing": "listwise"}, {"weights": "weight"}, {"correlated": "y1,y2"}]
+    return frame, options | pick({}, {}, {}, {}, {"interval": "delta"}, *extras)
+
+
+def faults_of(result, options):
+    table, notes = result.tables["coefficients"].set_index("name"), " ".join(result.notes)
+    for name, line in table.iterrows():
+        if line[["estimate", "se", "lower", "upper"]].isna().any():
+            if f"{name} is undefined" not in notes:
+                yield f"a bare NaN in {name}"
+        elif not line["lower"] <= line["estimate"] <= line["upper"]:
+            yield f"{name} outside its interval"
+        elif (
+            name.startswith(("omega", "H"))
+            and "unbounded" not in options
+            and not -1e-9 <= line["lower"] <= line["upper"] <= 1 + 1e-9
+        ):
+            yield f"{name} out of range"
+    if " nan" in notes:
+        yield "nan in a note"
+    repr(result), result.to_json()
+
+
+def plain_analysis(frame, options):
+    """The engine's own analysis, where no option or left-out item stands between it and the data."""
+    rows = frame.dropna(subset=options["items"], how="all")
+    if set(options) & {"unbounded", "missing", "weights", "correlated"} or (rows[options["items"]].nunique() < 2).any():
+        return None
+    sample, n_items = Sample.of(rows[options["items"]].to_numpy()), len(options["items"])
+    likelihood = TwoLevel(sample, pd.factorize(rows["school"])[0]) if "cluster" in options else OneLevel(sample)
+    model = Model(likelihood.n_levels, n_items, options.get("construct", "individual"), 0.05)
+    return Analysis(likelihood, model, np.ones(n_items), Intervals())
+
+
+def best_restart(analysis, rng):
+    """How far the best of ten random restarts rises above the reported likelihood."""
+    fit, gains = analysis.fit, [0.0]
+    structure = fit.point.structure
+    for _ in range(10):
+        random = np.where(
+            structure.lower == 0, rng.uniform(0.05, 1, structure.size), rng.normal(0, 0.5, structure.size)
+        )
+        start = np.concatenate([fit.point.mean, np.where(structure.modelled, random, fit.point.own)])
+        other = fit_from(analysis.likelihood, structure, start)
+        if other.converged and other.point.problem.semidefinite == fit.point.problem.semidefinite:
+            gains.append(other.point.value - fit.point.value)
+    return max(gains)
+
+
+def try_one(seed):
+    frame, options = nasty(seed)
+    start = time.process_time()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        try:
+            result = sg.reliability(frame, **options)
+            outcomes = [f"FAULT: {fault}" for fault in faults_of(result, options)] or ["result"]
+        except sg.ScalegaugeError as error:
+            outcomes = ["refused" if error.exit_status == 2 else "no trustworthy fit"]
+        except Exception as error:
+            outcomes = [f"FAULT: {error!r}"]
+    seconds = time.process_time() - start
+    if outcomes == ["result"] and seed % 10 == 0 and (analysis := plain_analysis(frame, options)):
+        gain = best_restart(analysis, np.random.default_rng(seed))
+        outcomes.append("restarts: none higher" if gain < 1e-3 else f"FAULT: a restart is {gain:.3f} higher")
+    return outcomes, seconds
+
+
+def against_lavaan(seeds, most=60):
+    """Bounded fits of the individual construct, by both."""
+    frames, ours = [], {}
+    for seed in seeds:
+        frame, options = nasty(seed)
+        if options.get("construct") == "individual" and len(options["items"]) == 4 and len(ours) < most:
+            if analysis := plain_analysis(frame, options):
+                standardised = (frame[options["items"]] - analysis.sample.centre) / analysis.sample.scale
+                frames.append(
+                    standardised.assign(school=frame["school"], set=seed).dropna(subset=options["items"], how="all")
+                )
+                ours[str(seed)] = analysis.fit.point.value
+    theirs = {seed: value for seed, value in run_r("lavaan_bounded.R", pd.concat(frames)).items() if value is not None}
+    higher = [seed for seed, value in theirs.items() if value > ours[seed] + 1e-3]
+    lower = sum(value < ours[seed] - 1e-3 for seed, value in theirs.items())
+    print(f"\nOf {len(ours)} sets, lavaan gave an admissible fit for {len(theirs)}.", end=" ")
+    print(f"Its likelihood was lower in {lower}, and higher in {len(higher)} {higher or ''}.")
+
+
+def main(n_sets=2000, first=0):
+    seeds = range(first, first + n_sets)
+    found = parallel_map(try_one, seeds, "Data sets")
+    print_header("Outcome", "Data sets")
+    for outcome, number in sorted(Counter(outcome for outcomes, _ in found for outcome in outcomes).items()):
+        where = [seed for seed, (outcomes, _) in zip(seeds, found, strict=True) if outcome in outcomes]
+        print_row(outcome + (f" (seeds {where[:6]})" if outcome.startswith("FAULT") else ""), number)
+    seconds = np.array([each for _, each in found])
+    print(
+        f"\nThe slowest took {seconds.max():.1f} s (seed {seeds[seconds.argmax()]}); the median {np.median(seconds):.3f} s."
+    )
+    if shutil.which("Rscript"):
+        against_lavaan([seed for seed, (outcomes, _) in zip(seeds, found, strict=True) if outcomes[0] == "result"])
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
