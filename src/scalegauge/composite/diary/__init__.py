@@ -1,0 +1,1 @@
+"""Three levels: persons crossed with occasions, or rows in clusters in larger clusters."""
