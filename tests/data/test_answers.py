@@ -110,6 +110,13 @@ def test_real_scales_are_not_taken_for_missing_codes_or_identifiers(scale, rows)
         np.testing.assert_array_equal(answers(frame).values, frame)
 
 
+def test_a_total_among_the_items_is_refused_and_a_mistyped_answer_is_named():
+    frame = likert(items=8)
+    with pytest.raises(InputError, match="'qsum' is among the items, but looks like a total"):
+        answers(frame.assign(qsum=frame.filter(like="q").sum(axis=1)))
+    assert "'q2' (1 to 44)" in answers(with_code(frame, 44)).notes[0]
+
+
 def test_an_outcome_is_checked_for_missing_codes_too():
     with pytest.raises(InputError, match="Column 'q2' holds -9"):
         outcome_values(load(with_code(CLEAN, -9)), "q2")
@@ -130,7 +137,7 @@ def test_categories_are_few_and_whole(value, message):
 
 
 def test_an_item_is_turned_on_its_scale_and_not_on_its_own_range():
-    frame = CLEAN.assign(q1=CLEAN.q1.clip(2, 5), q2=CLEAN.q2.clip(1, 3), q5=CLEAN.q1 % 2, q6=CLEAN.q1 * 20)
+    frame = CLEAN.assign(q1=CLEAN.q1.clip(2, 5), q2=CLEAN.q2.clip(1, 3), q5=CLEAN.q1 % 2, q6=CLEAN.index % 50)
     found = answers(frame, reverse=["q1", "q2", "q5"])
     assert found.reversed == {"q1": 6, "q2": 6, "q5": 1}
     np.testing.assert_array_equal(found.values[:, 0], 6 - frame.q1)

@@ -20,6 +20,7 @@ from scalegauge.data.screening import (
     refuse_identifiers,
     refuse_many_categories,
     refuse_missing_codes,
+    screen_wide_items,
 )
 from scalegauge.data.table import Table
 from scalegauge.errors import InputError
@@ -129,7 +130,8 @@ def _wide_columns(table: Table, options: AnswerOptions) -> Answers:
         except Unscorable as cells:
             raise _not_answers(item, cells, scoring) from None
     checked = ItemAnswers.of(items, list(by_item), labels)
-    turning, turned = _check_and_turn(checked, scoring, options, any(maybe_fractions))
+    notes += _screen(checked, scoring, options, any(maybe_fractions))
+    turning, turned = _turn(checked, scoring, options)
     return Answers(tuple(items), by_item.T, table, np.arange(len(table)), turning, notes + turned)
 
 
@@ -152,10 +154,12 @@ def _item_columns(table: Table, patterns: Sequence[str], keys: Sequence[str]) ->
 def _not_answers(item: str, cells: Unscorable, scoring: Scoring) -> InputError:
     if scoring.levels:
         fix = "That is not among --levels. Add it there in its place, or to --missing-codes if it means 'no answer'."
+    elif cells.among_numbers:
+        fix = cells.decimal_fix or "If that means 'no answer', add it to --missing-codes. Otherwise correct the cells."
     else:
         fix = cells.decimal_fix or (
-            "If the answers are words, list them all, lowest first, with --levels. If a word means 'no answer', "
-            "add it to --missing-codes. Otherwise correct the cells, or take the column out of --items."
+            "If these are its answers, list them all, lowest first, with --levels, and any that mean 'no answer' with "
+            "--missing-codes. If it is no item, take it out of --items."
         )
     return InputError(f"Item '{item}' holds {cells}.\n{fix}")
 
@@ -176,24 +180,31 @@ def _long_entries(table: Table, options: AnswerOptions) -> Entries:
     row, value = row[answered], value[answered]
     item = item_of_row[row]
     checked = ItemAnswers.of(items, np.split(value, np.searchsorted(item, range(1, len(items)))), [labels] * len(items))
-    turning, turned = _check_and_turn(checked, scoring, options, maybe_fractions=True)
+    notes += _screen(checked, scoring, options, maybe_fractions=True)
+    turning, turned = _turn(checked, scoring, options)
     return Entries(tuple(items), item, value, row, turning, notes + turned)
 
 
-def _check_and_turn(
-    answers: ItemAnswers, scoring: Scoring, options: AnswerOptions, maybe_fractions: bool
-) -> tuple[dict[str, float], tuple[str, ...]]:
-    """Refuse what cannot be answers, and turn the reversed items round in place."""
-    saved = options.get("turning")
-    if options.get("whole_numbers") and maybe_fractions:
+def _screen(answers: ItemAnswers, scoring: Scoring, options: AnswerOptions, maybe_fractions: bool) -> tuple[str, ...]:
+    """Refuse what cannot be answers, and note what is doubtful."""
+    categories = options.get("whole_numbers")
+    notes: tuple[str, ...] = ()
+    if categories and maybe_fractions:
         refuse_fractions(answers)
-    if saved is None:
-        if not scoring.all_are_answers:
-            refuse_identifiers(answers)
-            if not any(isinstance(level, float) for level in scoring.levels):
-                refuse_missing_codes(answers)
-        if options.get("whole_numbers"):
-            refuse_many_categories(answers)
+    if options.get("turning") is not None:
+        return ()
+    if not scoring.all_are_answers and not any(isinstance(level, float) for level in scoring.levels):
+        refuse_identifiers(answers)
+        refuse_missing_codes(answers)
+        notes = screen_wide_items(answers, aligned=not as_list(options.get("long")))
+    if categories:
+        refuse_many_categories(answers)
+    return notes
+
+
+def _turn(answers: ItemAnswers, scoring: Scoring, options: AnswerOptions) -> tuple[dict[str, float], tuple[str, ...]]:
+    """Turn the reversed items round, in place."""
+    if (saved := options.get("turning")) is None:
         ends = _reversed_ends(answers, scoring, as_list(options.get("reverse")))
         turning, notes = {item: low + high for item, (low, high) in ends.items()}, turning_note(ends)
     else:

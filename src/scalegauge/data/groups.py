@@ -88,7 +88,7 @@ def _plain_labels(distinct: pd.Index) -> NDArray[Any]:
 
 
 def _text_groups(spellings: pa.Array) -> Groups:
-    """Group distinct spellings. Spacing, Unicode form and ordinary changes of case do not make another group."""
+    """Group distinct spellings. Spacing, Unicode form and ordinary changes of case and a full stop do not count."""
     tidy = spellings
     if _any_match(tidy, r"[^ -~]|^ | $|  |\.0+$"):
         tidy = pc.replace_substring_regex(pc.utf8_normalize(tidy, "NFC"), r"[\s\p{Z}\x00]+", " ")
@@ -110,6 +110,7 @@ def _text_groups(spellings: pa.Array) -> Groups:
 def _keys(tidy: pa.Array) -> pa.Array:
     """Without case, unless case tells ids apart, as in aB3 and Ab3, or in raters a to z and A to Z."""
     plain = tidy if pc.all(pc.string_is_ascii(tidy)).as_py() else pc.utf8_normalize(tidy, "NFKC")
+    plain = pc.ascii_rtrim(plain, ".")
     lower = pc.utf8_lower(plain)
     distinct = pc.count_distinct(lower).as_py()
     if distinct == len(tidy):

@@ -17,11 +17,11 @@ from scalegauge.words import count, listing
 class Unscorable(Exception):
     """Cells that are neither answers nor blanks. The caller knows what they are part of, and words the error."""
 
-    def __init__(self, cells: Sequence[object], rows: Mask) -> None:
+    def __init__(self, cells: Sequence[object], rows: Mask, among_numbers: bool = True) -> None:
         super().__init__(
             f"{listing((written(cell)[:60] for cell in cells), most=7)} in {count(int(rows.sum()), 'row')}"
         )
-        self.cells, self.rows = cells, rows
+        self.cells, self.rows, self.among_numbers = cells, rows, among_numbers
 
     @property
     def decimal_fix(self) -> str:
@@ -60,7 +60,8 @@ class Scoring:
         cells = distinct.tolist()
         scores = [self._score(cell, value_labels or {}) for cell in cells]
         if unknown := [place for place, score in enumerate(scores) if score is None]:
-            raise Unscorable([cells[place] for place in unknown], np.isin(codes, unknown))
+            among_numbers = any(score is not None and not np.isnan(score) for score in scores)
+            raise Unscorable([cells[place] for place in unknown], np.isin(codes, unknown), among_numbers)
         return np.array([*scores, np.nan], float)[codes]
 
     def _looks_up(self, value_labels: Mapping[float, str]) -> bool:

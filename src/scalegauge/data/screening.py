@@ -93,6 +93,35 @@ def refuse_identifiers(answers: ItemAnswers) -> None:
             )
 
 
+def screen_wide_items(answers: ItemAnswers, aligned: bool) -> tuple[str, ...]:
+    """Name an item whose range dwarfs the others'. If the columns are `aligned` row by row, refuse a total score."""
+    width = answers.high - answers.low
+    varied = width > 0
+    if varied.sum() < 3 or not (wide := np.flatnonzero(width > 4 * np.median(width[varied]))).size:
+        return ()
+    rest = np.setdiff1d(np.flatnonzero(varied), wide).tolist()[:200]
+    for place in wide.tolist()[:5] if aligned else ():
+        sample = np.column_stack([answers.columns[each][:_SAMPLE] for each in (place, *rest)])
+        sample = sample[~np.isnan(sample).any(axis=1)]
+        if len(sample) > 5 * len(rest) + 20 and _share_explained(sample[:, 0], sample[:, 1:]) > 0.93:
+            raise InputError(
+                f"'{answers.items[place]}' is among the items, but looks like a total of them: it runs from "
+                f"{written(answers.low[place])} to {written(answers.high[place])}, and they all but fix it.\n"
+                "Take it out of --items. If these are real answers, add --missing-codes none."
+            )
+    ranges = [f"'{answers.items[i]}' ({written(answers.low[i])} to {written(answers.high[i])})" for i in wide.tolist()]
+    return (
+        f"The range of {listing(ranges, quote=False)} is many times that of the other items. "
+        "Look for a mistyped answer, or for a column that is not an item of this scale.",
+    )
+
+
+def _share_explained(outcome: Floats, predictors: Floats) -> float:
+    outcome, predictors = outcome - outcome.mean(), predictors - predictors.mean(axis=0)
+    fitted = predictors @ np.linalg.lstsq(predictors, outcome)[0]
+    return float(fitted @ fitted / max(outcome @ outcome, 1e-300))
+
+
 def refuse_missing_codes(answers: ItemAnswers, what: str = "Item") -> None:
     """Refuse 99 or -9 among answers of 1 to 5, and codes that the file's own labels call "Don't know"."""
     found = {}

@@ -9,7 +9,14 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from scalegauge.data import limits
 from scalegauge.data.header import TOP_ROWS, find_header, header_row, matches
@@ -41,7 +48,7 @@ def read_workbook(raw: bytes, wanted: Sequence[str], file: FileOptions) -> Table
     header = find_header(top, wanted, given)
     body = list(zip_longest(*cells[header.first_data_row :], fillvalue="")) or [()] * len(header.names)
     # Cells that are stored as numbers must not be read by a decimal mark meant for text.
-    stored = {place for place, column in enumerate(body) if any(type(cell) is float for cell in column)}
+    stored = {place for place, column in enumerate(body) if any(type(cell) is float and cell % 1 for cell in column)}
     columns = [text_column(list(map(_text, column))) for column in body]
     table = grid_table(header, columns, wanted, file.get("decimal"), pointed=stored)
     return replace(table, notes=notes + table.notes)
@@ -50,7 +57,7 @@ def read_workbook(raw: bytes, wanted: Sequence[str], file: FileOptions) -> Table
 def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
     """A sheet's rows. A cell that is merged downward, as a class's name beside its pupils, stands in each row."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-    cells = sheet.to_python(skip_empty_area=False)
+    cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     with suppress(MergedCellsNotSupported):
         for (top, left), (bottom, right) in sheet.merged_cell_ranges:
             for row in cells[top + 1 : bottom + 1] if left == right else ():
@@ -61,6 +68,8 @@ def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
 def _text(cell: object) -> str:
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
+    if isinstance(cell, CellError):
+        return cell.value
     return cell.isoformat(" ") if isinstance(cell, datetime.datetime) else str(cell)
 
 
