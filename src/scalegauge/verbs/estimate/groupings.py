@@ -7,7 +7,7 @@ import numpy as np
 
 from scalegauge.data import Groups, Table
 from scalegauge.data.cells import written
-from scalegauge.data.groups import crossed_codes
+from scalegauge.data.groups import crossed_codes, first_rows
 from scalegauge.errors import InputError
 from scalegauge.survey.design import Domains
 from scalegauge.words import count
@@ -29,7 +29,8 @@ def grouping(table: Table, columns: Sequence[str], keep_blank: bool = False) -> 
     parts = [table.groups(column) for column in columns]
     if keep_blank:
         parts = [_with_blank(part) for part in parts]
-    codes, first = crossed_codes(parts)
+    codes = crossed_codes(parts)
+    first = first_rows(codes)
     if not len(first):
         raise InputError(f"No row has a value in '{', '.join(columns)}'. Name other columns.")
     levels = [

@@ -29,7 +29,7 @@ MOST_SUBGROUPS = 100_000
 
 
 def observed_result(data: Data, request: Request, options: ObservedOptions) -> Result:
-    table = load(data, [options.outcome, request.columns], **request.file)
+    table = load(data, [options.outcome, *request.columns], **request.file)
     outcome, read = read_outcome(table, request, options), read_design(table, request.design)
     design, sampled = read.design, read.design.weights > 0
     responded = outcome.responded & sampled
@@ -41,6 +41,7 @@ def observed_result(data: Data, request: Request, options: ObservedOptions) -> R
     groupings = request.groupings(table, MOST_SUBGROUPS)
     cells = weights.read_cells(table, request.weighting, design.weights, responded)
     margins = weights.read_margins(table, request.weighting, responded)
+    weights.check_size(groupings, cells, margins)
     weighting = adjust(design.weights, _plan(request, outcome, cells, margins))
     totals = request.design.counts_population or any(each.is_counts for each in margins)
     blocks = _blocks(outcome, groupings, design, weighting, totals)
@@ -57,7 +58,7 @@ def observed_result(data: Data, request: Request, options: ObservedOptions) -> R
     sections += [nonresponse.comparison_section(comparison)] if comparison else []
     sections += [weights.margins_section(margins, weighting)] if margins else []
     sections += [_summary(design, weighting, described.kish_l if described else None)]
-    saved = _weights_section(weighting, cells)
+    saved = _weights_section(table, weighting, cells)
     return Result(
         title=f"Population estimates for '{outcome.name}'",
         sections=(*sections, saved),
@@ -137,8 +138,8 @@ def _summary(design: Design, weighting: Weighting, kish_l: float | None) -> Sect
     return summary_section({name: value for name, value in values.items() if value is not None})
 
 
-def _weights_section(weighting: Weighting, cells: ReadCells | None) -> Section:
-    frame = pd.DataFrame({"row": np.arange(1, len(weighting.final) + 1), "design_weight": weighting.base})
+def _weights_section(table: Table, weighting: Weighting, cells: ReadCells | None) -> Section:
+    frame = pd.DataFrame({"row": table.row_numbers, "design_weight": weighting.base})
     if cells:
         codes, names = cells.cells.domains.codes, pd.Index(cells.cells.names, dtype=object)
         frame["response_cell"] = names.append(pd.Index([None])).to_numpy()[codes]

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
-from scalegauge.data import Table, limits
+from scalegauge.data import Table, limits, outcome_values
 from scalegauge.data.cells import folded, number, written
-from scalegauge.data.scoring import Scoring, Unscorable
 from scalegauge.errors import InputError
 from scalegauge.options import as_list
 from scalegauge.survey.observed import Statistic
@@ -55,7 +54,7 @@ def read_outcome(table: Table, request: Request, options: ObservedOptions) -> Ou
         if options.pool or request.cuts:
             raise InputError(f"'{columns[0]}' is taken as categories, but --cuts and --pool need numbers.")
         return _categories(table, columns[0], request)
-    numbers = [_numbers(table, column, request) for column in columns]
+    numbers = [outcome_values(table, column, request.missing_codes) for column in columns]
     responded = ~np.isnan(numbers[0])
     for column, values in zip(columns, numbers, strict=True):
         if uneven := int((np.isnan(values) == responded).sum()):
@@ -77,22 +76,15 @@ def _is_text(table: Table, column: str) -> bool:
     return None in values and all(value is None or np.isnan(value) for value in values)
 
 
-def _numbers(table: Table, column: str, request: Request) -> Floats:
-    try:
-        return Scoring(request.missing_codes).apply(table.frame[column], table.value_labels.get(column))
-    except Unscorable as cells:
-        raise InputError(
-            f"The outcome '{column}' holds {cells}, among numbers.\nCorrect those cells, add them to --missing-codes "
-            "if they mean 'no answer', or add --shares if every value is a category."
-        ) from None
-
-
 def _categories(table: Table, column: str, request: Request) -> Outcome:
-    groups, wording = table.groups(column), table.value_labels.get(column, {})
+    groups = table.groups(column)
     fix = f"If '{column}' is a measurement, leave out --shares and give --cuts."
     limits.at_most(MOST_LEVELS, len(groups.labels), f"categories in '{column}'", fix)
-    missing = {folded(written(code)) for code in as_list(request.missing_codes)} - {"none"}
-    spellings = [{folded(written(label)), folded(wording.get(label, label))} for label in groups.labels.tolist()]
-    kept = np.array([not (missing & each or "" in each) for each in spellings] + [False])
-    levels = np.where(kept, np.cumsum(kept) - 1, -1)[groups.codes]
-    return Outcome(column, levels >= 0, [], [levels], [written(label) for label in groups.labels[kept[:-1]]])
+    if table.frame[column].dtype.kind in "biuf":
+        responded = ~np.isnan(outcome_values(table, column, request.missing_codes))
+    else:
+        missing = {folded(written(code)) for code in as_list(request.missing_codes) if code != "none"}
+        responded = np.array([folded(written(label)) not in missing for label in groups.labels] + [False])[groups.codes]
+    used = np.unique(groups.codes[responded])
+    levels = np.where(responded, np.searchsorted(used, groups.codes), -1)
+    return Outcome(column, responded, [], [levels], [written(label) for label in groups.labels[used]])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Floats, Mask
+from scalegauge.numerics.multiple import holm
 from scalegauge.results import Section
 from scalegauge.survey.design import Design
 from scalegauge.survey.estimates import MOST_COMPARED, Estimate
@@ -60,7 +61,8 @@ def differences_frame(blocks: Sequence[Block], confidence: float, freedom: float
             columns = {"name": each.name, "group": names[pairs.first], "versus": names[pairs.second]}
             columns |= {"estimate": pairs.value, "se": pairs.se, "lower": pairs.lower, "upper": pairs.upper}
             frame = pd.DataFrame(columns | {"df": pairs.freedom, "p": pairs.p})
-            frames.append(frame[(block.respondents[pairs.first] > 0) & (block.respondents[pairs.second] > 0)])
+            frame = frame[(block.respondents[pairs.first] > 0) & (block.respondents[pairs.second] > 0)]
+            frames.append(frame.assign(p_holm=holm(frame["p"].to_numpy())))
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
@@ -68,8 +70,8 @@ def differences_sections(blocks: Sequence[Block], confidence: float, freedom: fl
     frame = differences_frame(blocks, confidence, freedom)
     if frame.empty:
         return []
-    brief = ("name", "group", "versus", "estimate", "lower", "upper", "p")
-    caption = "Differences between subgroups (p is not corrected for multiple tests)"
+    brief = ("name", "group", "versus", "estimate", "lower", "upper", "p_holm")
+    caption = "Differences between subgroups (p_holm allows for the pairs compared on each statistic)"
     return [Section("differences", caption, frame, "main" if len(frame) <= 20 else "detail", brief)]
 
 

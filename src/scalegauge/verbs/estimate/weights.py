@@ -21,6 +21,7 @@ from scalegauge.verbs.estimate.groupings import Grouping, grouping
 from scalegauge.words import count, listing
 
 MOST_MARGINS = 2_000
+MOST_PAIRS = 20_000_000  # of a subgroup and a cell or raking level
 THIN_CELL = 5  # respondents
 
 
@@ -143,6 +144,13 @@ def read_margins(table: Table, options: WeightOptions, weighted: Mask) -> list[M
                 "percentages that add up to 100, or the population's counts."
             )
     return found
+
+
+def check_size(groupings: Sequence[Grouping], cells: ReadCells | None, found: Sequence[Margin]) -> None:
+    """Each subgroup's variance depends on each cell and margin."""
+    fitted = (cells.cells.domains.count if cells else 0) + sum(len(each.levels) for each in found)
+    pairs = fitted * max(each.domains.count for each in groupings)
+    limits.at_most(MOST_PAIRS, pairs, "pairs of a subgroup and a cell or raking level", "Use fewer of either.")
 
 
 def combined(found: Sequence[Margin]) -> Margins | None:
