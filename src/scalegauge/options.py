@@ -51,16 +51,15 @@ SHARED_HELP = {
     "header_row": "The row that holds the column names, counted from 1.",
 }
 
-T = TypeVar("T")
 P = ParamSpec("P")
 R = TypeVar("R", bound=Result)
 
 
-def as_list(value: T | Iterable[T] | None) -> list[T]:
+def as_list(value: Any) -> list[Any]:
     """An option that takes several values may be given one, or none."""
     if value is None:
         return []
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]  # type: ignore[list-item]
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The whole analysis of a sum score at one or two levels: the fits, and the coefficients that each construct has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -79,6 +79,31 @@ def require_convergence(fit: Fit) -> Fit:
     )
 
 
+def fit_admissible(fitted: Callable[[Structure], Fit], model: Model) -> tuple[Model, Fit, list[tuple[int, int, int]]]:
+    """The model without the residual covariances for which there is no room, its fit, and those covariances."""
+    fit, dropped = fitted(model.structure()), []
+    while worst := _inadmissible_covariance(fit.point, model):
+        dropped.append(worst)
+        model = replace(model, correlated=[pair for pair in model.correlated if pair != worst])
+        fit = fitted(model.structure())
+    return model, fit, dropped
+
+
+def _inadmissible_covariance(point: Point, model: Model) -> tuple[int, int, int] | None:
+    """The residual covariance that does most to give some sum of residuals a negative variance, if any does."""
+    pairs = model.correlated
+    if pairs and model.bounded:
+        residuals = point.structure.entries(point.own)
+        values, vectors = np.linalg.eigh(residuals)
+        harm = [
+            vectors[level, i, 0] * vectors[level, j, 0] * residuals[level, i, j] * (values[level, 0] < -1e-9)
+            for level, i, j in pairs
+        ]
+        if min(harm) < 0:
+            return pairs[int(np.argmin(harm))]
+    return None
+
+
 class Analysis:
     """Each part is computed when it is first asked for.
 
@@ -97,13 +122,8 @@ class Analysis:
         self.saturated = fit_saturated(likelihood, likelihood.moments())
         if not self.saturated.converged:
             raise SingularWithin(self.saturated.point.matrices[WITHIN])
-        self.model = tau_equivalent(model, self.sample.scale) if model.n_items == 2 else model
-        self.fit = self.fitted(self.model.structure())
-        self.dropped_covariances = []
-        while worst := self._inadmissible_covariance():
-            self.dropped_covariances.append(worst)
-            self.model = replace(self.model, correlated=[pair for pair in self.model.correlated if pair != worst])
-            self.fit = self.fitted(self.model.structure())
+        model = tau_equivalent(model, self.sample.scale) if model.n_items == 2 else model
+        self.model, self.fit, self.dropped_covariances = fit_admissible(self.fitted, model)
 
     def attempt(self, structure: Structure) -> Fit:
         """Another model of the same data. The caller checks `converged`."""
@@ -112,20 +132,6 @@ class Analysis:
 
     def fitted(self, structure: Structure) -> Fit:
         return require_convergence(self.attempt(structure))
-
-    def _inadmissible_covariance(self) -> tuple[int, int, int] | None:
-        """The residual covariance that does most to give some sum of residuals a negative variance, if any does."""
-        pairs = self.model.correlated
-        if pairs and self.model.bounded:
-            residuals = self.fit.point.structure.entries(self.fit.point.own)
-            values, vectors = np.linalg.eigh(residuals)
-            harm = [
-                vectors[level, i, 0] * vectors[level, j, 0] * residuals[level, i, j] * (values[level, 0] < -1e-9)
-                for level, i, j in pairs
-            ]
-            if min(harm) < 0:
-                return pairs[int(np.argmin(harm))]
-        return None
 
     @property
     def is_nested(self) -> bool:

@@ -3,21 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.composite.coefficients import Variances, optimal_weights, variances_at
 from scalegauge.composite.fitting import Point, fit_from
-from scalegauge.composite.one_level import OneLevel
+from scalegauge.composite.likelihood import Likelihood
 from scalegauge.composite.structure import Structure
-from scalegauge.composite.two_level import TwoLevel
 from scalegauge.errors import FitError
 from scalegauge.numerics.parallel import parallel_map
 
 BATCH = 100
 TOLERANCE = 1e-4  # a hundredth of a standard error: far below the noise of the resampling
 MOST_FAILED = 0.05
+
+
+class Resamplable(Likelihood, Protocol):
+    unit_weights: Floats
+
+    def resampled(self, counts: Floats) -> Likelihood:
+        """The likelihood with each independent unit counted `counts` times."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,7 @@ class Refit:
         return variances_at(point, optimal_weights(point) if self.weights is None else self.weights).stack()
 
 
-def bootstrap(likelihood: OneLevel | TwoLevel, refits: Sequence[Refit], replicates: int, seed: int) -> list[Variances]:
+def bootstrap(likelihood: Resamplable, refits: Sequence[Refit], replicates: int, seed: int) -> list[Variances]:
     """The variances (levels, replicates) of each model's composite, over the resamples in which all fit."""
     batches = [range(start, min(start + BATCH, replicates)) for start in range(0, replicates, BATCH)]
     outcomes = parallel_map(partial(_batch, likelihood, refits, seed), batches, "Bootstrap")
@@ -45,7 +52,7 @@ def bootstrap(likelihood: OneLevel | TwoLevel, refits: Sequence[Refit], replicat
     return [Variances.unstack(stacked) for stacked in np.array(kept).transpose(1, 2, 0)]
 
 
-def _batch(likelihood: OneLevel | TwoLevel, refits: Sequence[Refit], seed: int, numbers: range) -> list[list[Floats]]:
+def _batch(likelihood: Resamplable, refits: Sequence[Refit], seed: int, numbers: range) -> list[list[Floats]]:
     n_units, found = len(likelihood.unit_weights), []
     for number in numbers:
         drawn = np.random.default_rng([seed, number]).integers(n_units, size=n_units)

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from scalegauge.arrays import Floats
 from scalegauge.composite.coefficients import Formula, Variances, variance_gradients, variances_at
 from scalegauge.composite.fitting import Point, Problem
-from scalegauge.composite.influence import influence
+from scalegauge.composite.influence import Influence, influence
 from scalegauge.numerics.intervals import Estimate, limits_above_zero, mean_square_draws, percentiles, share_estimate
 
 IntervalMethod = Literal["monte-carlo", "delta", "bootstrap"]
@@ -88,15 +88,20 @@ def spread_at(point: Point, weights: Floats, strata: Strata, seed: int) -> Sprea
     """
     base = admissible(point)
     found = influence(base, variance_gradients(base, weights))
+    return spread_of(variances_at(point, weights), variances_at(base, weights), found, strata, seed)
+
+
+def spread_of(estimate: Variances, base: Variances, found: Influence, strata: Strata, seed: int) -> Spread:
+    """`found` is the influence on the `stack()` of `base`, the variances at an admissible point."""
     to_squares = np.kron([[0, 1], [-1, 1]], strata.mean_squares)  # total and error, from true and total
     from_squares = np.linalg.inv(to_squares)
-    centre = to_squares @ (variances_at(base, weights).stack() + found.release) / (1 - np.tile(strata.lost, 2))
+    centre = to_squares @ (base.stack() + found.release) / (1 - np.tile(strata.lost, 2))
     model = to_squares @ found.model_covariance @ to_squares.T * strata.weighting
-    by_unit, total = found.by_unit @ to_squares.T, variances_at(base, weights).total
+    by_unit, total = found.by_unit @ to_squares.T, base.total
     tails = np.sqrt(_borrowed_tails(by_unit, model, total / (strata.mean_squares @ total)))
     covariance, freedom = small_sample_sandwich(by_unit, np.tile(strata.leverage, 2), model * np.outer(tails, tails))
     draws = from_squares @ mean_square_draws(centre, covariance, freedom, seed)
-    return Spread(variances_at(point, weights), from_squares @ covariance @ from_squares.T, Variances.unstack(draws))
+    return Spread(estimate, from_squares @ covariance @ from_squares.T, Variances.unstack(draws))
 
 
 def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from functools import partial
 
 from scalegauge.composite.analysis import Analysis
+from scalegauge.composite.coefficients import variances_at
 from scalegauge.composite.planning import Components
 from scalegauge.results import Result
 from scalegauge.verbs import designs
@@ -27,12 +28,13 @@ def analyse(scale: Scale, request: Request) -> Result:
 def describe(analysis: Analysis, scale: Scale, request: Request) -> Result:
     """The tables and notes of a fitted analysis."""
     components = Components.of(analysis.fit.point, analysis.saturated.point, analysis.weights)
-    scores, row_scores = tables.scores(analysis, scale)
+    totals = tables.sum_scores(scale, analysis.saturated.point, analysis.sample.centre, analysis.sample.scale)
+    scores, row_scores = tables.scores(scale, totals)
     sections = [
         tables.coefficients(analysis.coefficients, request.confidence),
         tables.items(analysis, scale),
         tables.summary(analysis),
-        tables.variances(analysis, components),
+        tables.variances(components, analysis.unit),
         tables.parallel_analysis(analysis),
         scores,
     ]
@@ -43,7 +45,8 @@ def describe(analysis: Analysis, scale: Scale, request: Request) -> Result:
         **designs.curves(components, names, analysis.size),
     }
     if analysis.is_nested:
-        sections.append(tables.clusters(analysis, scale, scores))
+        variances = variances_at(analysis.fit.point, analysis.weights) if "omega_b" in names else None
+        sections.append(tables.clusters(scale, scores, variances))
         curves["variance_by_level"] = partial(
             tables.variance_by_level, scale.items, analysis.saturated.point.matrices, analysis.weights
         )

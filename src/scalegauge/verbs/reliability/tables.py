@@ -1,6 +1,6 @@
 """The tables of a one- or two-level analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from scalegauge.arrays import Floats
 from scalegauge.composite.analysis import Analysis, Target
 from scalegauge.composite.checks import residual_correlations, srmr
-from scalegauge.composite.coefficients import cluster_mean, ratio, variances_at
+from scalegauge.composite.coefficients import Variances, cluster_mean, ratio
 from scalegauge.composite.constructs import BETWEEN, WITHIN
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.gaps import expected_totals
@@ -114,12 +114,12 @@ def summary(analysis: Analysis) -> Section:
     return summary_section(values)
 
 
-def variances(analysis: Analysis, components: Components) -> Section:
-    total, unit = components.common + components.unique, analysis.unit**2
+def variances(components: Components, unit: float) -> Section:
+    total = components.common + components.unique
     columns = {"true": components.true, "common": components.common, "unique": components.unique, "total": total}
     frame = pd.DataFrame(
-        {"level": level_names(analysis)}
-        | {name: values * unit for name, values in columns.items()}
+        {"level": ["between", "within"] if len(total) == 2 else ["all"]}
+        | {name: values * unit**2 for name, values in columns.items()}
         | {"share": total / total.sum()}
     )
     return Section("variances", "Variance of the sum score under the factor model", frame, "detail")
@@ -150,22 +150,21 @@ def cluster_means(scale: Scale, totals: Floats, depth: int = 0) -> Floats:
     return np.bincount(codes, totals if weights is None else totals * weights) / np.bincount(codes, weights)
 
 
-def scores(analysis: Analysis, scale: Scale) -> tuple[Section, RowScores]:
-    sample = analysis.sample
-    totals = sum_scores(scale, analysis.saturated.point, sample.centre, sample.scale)
+def scores(scale: Scale, totals: Floats) -> tuple[Section, RowScores]:
     columns = {"score": totals}
-    if analysis.is_nested:
+    if scale.clusters:
         columns["cluster_mean"] = cluster_means(scale, totals)[scale.clusters[0].codes]
         columns["centred"] = totals - columns["cluster_mean"]
-    return scale.scores(columns | {"answered": sample.n_items - sample.n_missing})
+    return scale.scores(columns | {"answered": np.count_nonzero(~np.isnan(scale.values), axis=1)})
 
 
-def clusters(analysis: Analysis, scale: Scale, scores: Section) -> Section:
+def clusters(scale: Scale, scores: Section, variances: Variances | None) -> Section:
+    """`variances` is None for a construct whose cluster means have no reliability."""
     sizes = np.bincount(scale.clusters[0].codes)
     means = cluster_means(scale, scores.frame["score"].to_numpy())
     columns = {"cluster": scale.clusters[0].labels, "n": sizes, "mean": means}
-    if "omega_b" in analysis.omega_formulas:
-        columns["reliability"] = cluster_mean(variances_at(analysis.fit.point, analysis.weights), sizes)
+    if variances is not None:
+        columns["reliability"] = cluster_mean(variances, sizes)
     return Section(
         "clusters", "Each cluster's mean score, and its reliability at its own size", pd.DataFrame(columns), "rows"
     )
@@ -176,10 +175,15 @@ def nuisance_range(analysis: Analysis) -> Section:
     fits = {icc: analysis.attempt(replace(analysis.model, nuisance_icc=icc).structure()) for icc in iccs}
     fits = {icc: fit for icc, fit in fits.items() if fit.converged}
     found = analysis.estimates([Target(fit, analysis.weights, analysis.omega_formulas) for fit in fits.values()])
+    return nuisance_section(iccs, dict(zip(fits, found, strict=True)))
+
+
+def nuisance_section(iccs: Sequence[float], found: Mapping[float, Estimate]) -> Section:
     caption = "Reliability of the cluster mean for other values of the nuisance ICC"
-    if failed := [icc for icc in iccs if icc not in fits]:
+    if failed := [icc for icc in iccs if icc not in found]:
         caption += f" (no fit exists at {listing(failed, quote=False)})"
-    return Section("nuisance_icc", caption, pd.DataFrame({"nuisance_icc": list(fits)} | estimate_columns(found)))
+    frame = pd.DataFrame({"nuisance_icc": list(found)} | estimate_columns(list(found.values())))
+    return Section("nuisance_icc", caption, frame)
 
 
 def variance_by_level(

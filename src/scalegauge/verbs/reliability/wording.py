@@ -1,12 +1,13 @@
 """What a one- or two-level analysis says in words: findings, cautions and the methods paragraph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.checks import residual_correlations, srmr
 from scalegauge.composite.constructs import WITHIN
+from scalegauge.composite.fitting import Point
 from scalegauge.composite.planning import Components
 from scalegauge.numerics.intervals import DRAWS, Estimate
 from scalegauge.verbs import designs
@@ -54,7 +55,7 @@ def quoted(estimate: Estimate, confidence: float) -> str:
 def findings(analysis: Analysis, scale: Scale, request: Request, components: Components) -> list[str]:
     found = {estimate.name: estimate for estimate in analysis.coefficients}
     if analysis.is_nested:
-        return list(_nested_findings(found, scale.cluster_names[0], analysis.size, request, components))
+        return list(nested_findings(found, scale.cluster_names[0], analysis.size, request, components))
     omega = found["omega"]
     advice = f" {designs.items_advice(components, 'omega', request.target)}" if omega.estimate < request.target else ""
     return [
@@ -64,7 +65,7 @@ def findings(analysis: Analysis, scale: Scale, request: Request, components: Com
     ]
 
 
-def _nested_findings(
+def nested_findings(
     found: dict[str, Estimate], cluster: str, size: float, request: Request, components: Components
 ) -> Iterator[str]:
     def sentence(name: str, subject: str, use: str) -> str:
@@ -98,7 +99,7 @@ def _nested_findings(
 def cautions(analysis: Analysis, scale: Scale, request: Request) -> Iterator[str]:
     yield from data_cautions(scale)
     yield from _dominance_cautions(analysis, scale)
-    yield from _bound_cautions(analysis, scale)
+    yield from bound_cautions(analysis.fit.point, scale)
     if analysis.model.n_items == 2:
         yield "Two items cannot determine two loadings, so they were fitted with equal loadings."
     if analysis.saturated.point.problem.semidefinite or analysis.fit.point.problem.semidefinite:
@@ -106,12 +107,16 @@ def cautions(analysis: Analysis, scale: Scale, request: Request) -> Iterator[str
             "The likelihood of the unconstrained between covariances has no maximum, which is usual with few clusters "
             "or little variance between them. They were kept positive semi-definite."
         )
-    yield from _dropped_covariances(analysis, scale)
+    yield from dropped_covariances(analysis.dropped_covariances, scale)
     yield from _dimension_cautions(analysis, request)
-    for estimate in analysis.coefficients:
+    yield from estimate_cautions(analysis.coefficients)
+
+
+def estimate_cautions(estimates: Sequence[Estimate]) -> Iterator[str]:
+    for estimate in estimates:
         if np.isnan(estimate.estimate):
             yield f"{estimate.name} is undefined: the variance of which it is a share is estimated at zero."
-    if negative := [each.name for each in analysis.coefficients if each.estimate < -1e-6]:
+    if negative := [each.name for each in estimates if each.estimate < -1e-6]:
         yield (
             f"{listing(negative, quote=False)} came out below zero. Read that as no reliability: it happens by chance "
             "when there is little true variance, or when items run in opposite directions."
@@ -143,15 +148,14 @@ def _dominance_cautions(analysis: Analysis, scale: Scale) -> Iterator[str]:
         )
 
 
-def _places(analysis: Analysis) -> list[str]:
-    return [" between clusters", " within clusters"] if analysis.is_nested else [""]
+def _places(n_levels: int) -> list[str]:
+    return [" between clusters", " within clusters"] if n_levels == 2 else [""]
 
 
-def _bound_cautions(analysis: Analysis, scale: Scale) -> Iterator[str]:
-    point = analysis.fit.point
+def bound_cautions(point: Point, scale: Scale) -> Iterator[str]:
     structure = point.structure
     residuals = structure.entries(point.own).diagonal(0, 1, 2)
-    places = _places(analysis)
+    places = _places(structure.n_levels)
     for level, place in enumerate(places):
         items = [item for item, variance in zip(scale.items, residuals[level], strict=True) if variance <= 0]
         if not items or level in structure.saturated:
@@ -164,19 +168,19 @@ def _bound_cautions(analysis: Analysis, scale: Scale) -> Iterator[str]:
         else:
             yield (
                 f"{subject} is at its bound of zero, as if the item had no error. That flatters omega"
-                f"{'' if analysis.is_nested else ' and H'}; look for near-duplicate items, or too few rows."
+                f"{'' if scale.clusters else ' and H'}; look for near-duplicate items, or too few rows."
             )
-    true = analysis.fit.point.structure.common(point.own, true_only=True).trace(axis1=1, axis2=2)
+    true = structure.common(point.own, true_only=True).trace(axis1=1, axis2=2)
     for level in sorted({level for factor in structure.factors if factor.is_true_score for level in factor.levels}):
         if true[level] < 1e-8:
             state = "at its bound of zero" if true[level] > -1e-8 else "negative"
             yield f"The factor's variance{places[level]} is {state}: the data show no true differences{places[level]}."
 
 
-def _dropped_covariances(analysis: Analysis, scale: Scale) -> Iterator[str]:
-    for level, first, second in analysis.dropped_covariances:
+def dropped_covariances(dropped: Sequence[tuple[int, int, int]], scale: Scale) -> Iterator[str]:
+    for level, first, second in dropped:
         yield (
-            f"The residual covariance{_places(analysis)[level]} of '{scale.items[first]}' and '{scale.items[second]}' "
+            f"The residual covariance{_places(1 + len(scale.clusters))[level]} of '{scale.items[first]}' and '{scale.items[second]}' "
             "was set to zero: their residual variances leave no room for it."
         )
 
@@ -184,7 +188,7 @@ def _dropped_covariances(analysis: Analysis, scale: Scale) -> Iterator[str]:
 def _dimension_cautions(analysis: Analysis, request: Request) -> Iterator[str]:
     point = analysis.fit.point
     misfit = srmr(residual_correlations(analysis.saturated.point.matrices, point.matrices))
-    for level, (place, scree) in enumerate(zip(_places(analysis), analysis.screes, strict=True)):
+    for level, (place, scree) in enumerate(zip(_places(analysis.model.n_levels), analysis.screes, strict=True)):
         if level in point.structure.saturated:
             continue
         if scree.n_components > (2 if request.construct == "shared-configural" and not level else 1):
@@ -243,7 +247,10 @@ def methods(analysis: Analysis, scale: Scale, request: Request) -> str:
     if analysis.model.correlated:
         sentences.append("Residual covariances were allowed for the pairs of items named, and counted as error.")
     sentences.append(interval_method(request, "clusters" if analysis.is_nested else "rows"))
-    counts = [f"{scree.n_components}{place}" for place, scree in zip(_places(analysis), analysis.screes, strict=True)]
+    counts = [
+        f"{scree.n_components}{place}"
+        for place, scree in zip(_places(analysis.model.n_levels), analysis.screes, strict=True)
+    ]
     sentences.append(f"The number of components in a parallel analysis (Horn, 1965) was {' and '.join(counts[::-1])}.")
     omegas = [each for each in analysis.coefficients if each.name in designs.SCORES]
     results = [f"{designs.SCORES[each.name]} ({quoted(each, request.confidence)})" for each in omegas]
