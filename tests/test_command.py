@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
-from typing import Literal, Unpack
+from typing import Literal, Unpack, get_args
 
 import pytest
 from made_up_results import AWKWARD, plain
@@ -16,6 +16,7 @@ import scalegauge as sg
 from scalegauge import progress
 from scalegauge.cli import main
 from scalegauge.cli import progress as bars
+from scalegauge.cli.commands import ExampleName
 from scalegauge.options import Data, FileOptions, Names, Numbers, options_of, verb
 from scalegauge.words import flag
 
@@ -175,12 +176,16 @@ def test_the_overview_and_the_version(capsys):
     assert all(name in out for name in (*sg.VERBS, "example", "app", sg.__version__))
 
 
-@pytest.mark.parametrize("name", sg.simulate.__all__)
-def test_each_example_runs_and_its_simulator_is_public(capsys, name):
-    assert main(["example", name.replace("_", "-"), "--json"]) == 0
+@pytest.mark.parametrize("name", get_args(ExampleName))
+def test_each_example_runs(capsys, name):
+    assert main(["example", name, "--json"]) == 0
     out, said = capsys.readouterr()
     assert "$ scalegauge " in said and "The data are simulated." in json.loads(out)["notes"]
-    assert getattr(sg.simulate, name) is getattr(import_module(f"scalegauge.simulate.{name}"), name)
+
+
+@pytest.mark.parametrize("name", sg.simulate.__all__)
+def test_a_simulator_is_not_hidden_by_its_module(name):
+    assert getattr(import_module(f"scalegauge.simulate.{name}"), name) is getattr(sg.simulate, name)
 
 
 def test_an_example_shows_a_command_that_repeats_it(capsys, tmp_path):

@@ -49,7 +49,8 @@ class Outputs:
     json: bool = False
 
 
-def _pairs(option: "Option", words: list[str]) -> dict[str, Any]:
+def pairs_of(option: "Option", words: list[str]) -> dict[str, Any]:
+    """The mapping that NAME=VALUE words stand for."""
     pairs: dict[str, Any] = {}
     for word in words:
         key, equals, value = word.partition("=")
@@ -93,7 +94,7 @@ def command_for(verb: Callable[..., "Result"]) -> Callable[..., tuple["Result", 
 
     def command(*arguments: Any, outputs: Outputs = Outputs(), **given: Any) -> tuple["Result", Outputs]:
         keywords = {
-            name: _pairs(options[name], value) if options[name].shape == "pairs" else value
+            name: pairs_of(options[name], value) if options[name].shape == "pairs" else value
             for name, value in given.items()
         }
         check_outputs(outputs, [*arguments, *keywords.values()])

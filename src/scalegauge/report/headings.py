@@ -15,6 +15,8 @@ _NAMES = {
     "omega_b": "Omega, between (omega_b)",
     "omega_w": "Omega, within (omega_w)",
     "omega_b_latent": "Omega, latent between",
+    "omega_latent": "Omega, latent responses",
+    "linear": "Linear model",
     "icc_latent": "Latent ICC",
     "marginal": "Marginal reliability",
     "marginal_nonextreme": "Marginal reliability, no extreme scores",

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scalegauge.simulate.diary import diary
     from scalegauge.simulate.job_centres import job_centres
+    from scalegauge.simulate.ordered import ordered
     from scalegauge.simulate.questionnaire import questionnaire
     from scalegauge.simulate.raters import raters
     from scalegauge.simulate.schools import schools
 
-__all__ = ["diary", "job_centres", "questionnaire", "raters", "schools"]
+__all__ = ["diary", "job_centres", "ordered", "questionnaire", "raters", "schools"]
 
 
 class _Simulators(ModuleType):
