@@ -141,7 +141,7 @@ def test_an_item_is_turned_on_its_scale_and_not_on_its_own_range():
     found = answers(frame, reverse=["q1", "q2", "q5"])
     assert found.reversed == {"q1": 6, "q2": 6, "q5": 1}
     np.testing.assert_array_equal(found.values[:, 0], 6 - frame.q1)
-    assert "'q1' and 'q2' on the scale from 1 to 5" in found.notes[0]
+    assert "'q1' and 'q2' on the scale from 1 to 5" in found.notes[1]
     assert answers(CLEAN, reverse="q1", levels=range(1, 8)).reversed == {"q1": 8}
     with pytest.raises(InputError, match="--reverse"):
         answers(CLEAN, reverse="school")

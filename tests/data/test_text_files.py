@@ -128,6 +128,14 @@ def test_one_row_and_one_column(read):
     np.testing.assert_array_equal(read("my score\n1\n\n3\n", ["my score"]).numbers("my score"), [1, np.nan, 3])
 
 
+def test_one_column_with_decimal_commas(read):
+    assert list(read("q1\n1,5\n2,25\n", ["q1"]).numbers("q1")) == [1.5, 2.25]
+
+
+def test_a_last_row_with_nothing_but_an_id_is_a_person(read):
+    assert len(read("id,q1,q2\n" + "Jo Li,1,2\n" * 3 + "Anna Maria de Jong,,\n", ["q*"])) == 4
+
+
 def test_an_empty_row_among_nothing_but_answers_is_a_person(read):
     assert len(read("q1,q2\n1,2\n,\n2,1\n", [["q1", "q2"]])) == 3
     assert list(read("q1,w\n1,2\n,\n2,1\n", ["q1", "w"]).row_numbers) == [1, 3]

@@ -59,7 +59,7 @@ def find_header(rows: Rows, wanted: Sequence[str], given: int | None) -> Header:
         notes.append(f"Row {row + 1} holds the column names, and the rows above it were skipped (--header-row).")
     extra = label_rows(rows[row + 1 :])
     if extra:
-        notes.append(label_note(extra))
+        notes.append(label_note(rows[row + 1], extra))
     labels = list(rows[row + 1]) if extra and "ImportId" not in "".join(rows[row + 1]) else []
     return Header(row, list(rows[row]), labels, row + 1 + extra, tuple(notes))
 
@@ -81,8 +81,9 @@ def label_rows(rows: Rows) -> int:
     return int(2 * sum(above_numbers) > len(above_numbers))
 
 
-def label_note(rows: int) -> str:
-    return f"The {'row' if rows == 1 else 'two rows'} under the column names held labels, and not answers."
+def label_note(first: Sequence[str], rows: int) -> str:
+    example = max(first, key=len)[:40]
+    return f"The {'row' if rows == 1 else 'two rows'} under the column names held labels ('{example}'), not answers."
 
 
 def unique_names(cells: Iterable[object]) -> tuple[list[str], list[tuple[str, ...]]]:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from scalegauge.arrays import Mask
-from scalegauge.data.cells import folded, is_word
+from scalegauge.data.cells import folded, is_word, number
 from scalegauge.data.spelling import Text
 from scalegauge.words import count, listing
 
@@ -45,9 +45,17 @@ def _foot(columns: Sequence[Text]) -> tuple[int, list[str]]:
         place, first = filled[0]
         above = [cell for cell in tails[place][:-back] if cell]
         is_total = folded(first).rstrip(":") in _TOTALS and first not in above
-        among_numbers = 2 * sum(map(is_word, above)) < len(above)
-        is_remark = len(filled) == 1 and len(columns) > 2 and is_word(first) and (among_numbers or first.count(" ") > 2)
-        if not (is_total and len(columns) > 1) and not is_remark:
+        is_remark = len(filled) == 1 and _reads_as_remark(first, above)
+        if len(columns) < 2 or not (is_total or is_remark):
             break
         taken, words = back, [first[:40], *words]
     return taken, words
+
+
+def _reads_as_remark(text: str, above: Sequence[str]) -> bool:
+    """A lone cell may also be the id of someone who gave no answers."""
+    if not any(map(str.isalnum, text)):
+        return number(text) is None
+    among_numbers = 2 * sum(map(is_word, above)) < len(above)
+    sentence = ": " in text or text.endswith(".") or not text[0].isalnum()
+    return is_word(text) and " " in text and (among_numbers or sentence) and text not in above

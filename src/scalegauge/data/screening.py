@@ -43,6 +43,11 @@ class ItemAnswers:
     ) -> "ItemAnswers":
         low = np.array([np.fmin.reduce(column, initial=np.nan) for column in columns])
         high = np.array([np.fmax.reduce(column, initial=np.nan) for column in columns])
+        for place in np.flatnonzero(np.fmax(-low, high) > limits.MAGNITUDE)[:1].tolist():
+            raise InputError(
+                f"'{items[place]}' runs from {low[place]:g} to {high[place]:g}, and the limit is "
+                f"{limits.MAGNITUDE:g} in size. Leave such cells blank, or use a larger unit."
+            )
         return cls(items, columns, low, high, labels)
 
 
@@ -141,7 +146,7 @@ def refuse_missing_codes(answers: ItemAnswers, what: str = "Item") -> None:
     labels = [f"'{answers.value_labels[place][code]}'" for code in own if code in answers.value_labels[place]]
     because = f"which the file labels {listing(labels, quote=False)}"
     if not labels:
-        because = f"but its other answers run from {written(rest.min())} to {written(rest.max())}"
+        because = f"but its other answers run from {rest.min():.7g} to {rest.max():.7g}"
     also = (
         f" So {'does' if len(others) == 1 else 'do'} {listing(answers.items[each] for each in others)}."
         if others
@@ -195,7 +200,9 @@ def _beyond(rest: Floats, code: float) -> bool:
     if code > 9:
         return bool(gap > 2 * width and gap > 10)
     step = np.diff(rest).max(initial=0)
-    return bool(len(rest) > 1 and gap > max(step, 1 if code == 9 else 2) and (np.floor(rest) == rest).all())
+    if (np.floor(rest) < rest).any():
+        return bool(len(rest) > 10 and gap > max(2, width / 2))
+    return bool(len(rest) > 1 and gap > max(step, 1 if code == 9 else 2))
 
 
 def _others_fill(answers: ItemAnswers, place: int, start: float, stop: float) -> bool:

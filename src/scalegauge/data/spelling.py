@@ -37,7 +37,8 @@ def typed_columns(
     """Each column as numbers if that is what it holds, and notes on the decimal mark that was assumed."""
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal is '.' or ',', not '{decimal}'.")
-    shown = {name: _marks_shown(text) for name, text in columns.items()}
+    digits = {name: found for name, text in columns.items() if (found := _single_digits(text)) is not None}
+    shown = {name: _marks_shown(text) for name, text in columns.items() if name not in digits}
     # Between commas, an unasked "1,3" is likelier a list of ticked boxes than a number.
     shown = {name: marks for name, marks in shown.items() if separator != "," or name in wanted or "," not in marks}
     sure = {marks for name, marks in shown.items() if marks in (".", ",") and name not in pointed}
@@ -45,10 +46,21 @@ def typed_columns(
     for name, text in columns.items():
         own = shown.get(name, "")
         mark = "." if name in pointed else decimal or _mark(own, sure, separator)
-        typed[name] = _typed(text, mark).to_pandas()
+        typed[name] = digits[name] if name in digits else _typed(text, mark).to_pandas()
         if name in wanted and not decimal and (note := _ASSUMED.get((own, mark))):
             notes.append(note)
     return typed, tuple(dict.fromkeys(notes))
+
+
+def _single_digits(text: Text) -> pd.Series | None:
+    """Most columns of a questionnaire hold one digit or nothing, and need no more thought."""
+    sizes = pc.binary_length(text).to_numpy()
+    if not len(sizes) or sizes.max() > 1:
+        return None
+    try:
+        return (text if sizes.all() else pc.if_else(sizes > 0, text, None)).cast(pa.int64()).to_pandas()
+    except pa.ArrowInvalid:
+        return None
 
 
 def _marks_shown(text: Text) -> str:

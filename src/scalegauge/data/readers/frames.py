@@ -31,7 +31,7 @@ def adopt(data: Any) -> Table:
     ]
     extra = label_rows(top)
     labels = {name: label for name, label in zip(names, top[0], strict=True) if label} if extra else {}
-    notes = (label_note(extra),) if extra else ()
+    notes = (label_note(top[0], extra),) if extra else ()
     return Table(frame.iloc[extra:].reset_index(drop=True), notes, labels, repeated=tuple(repeated))
 
 
@@ -57,10 +57,10 @@ def _flat(levels: tuple[object, ...]) -> str:
 def _as_pandas(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
-    if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.ndim == 2):
+    if isinstance(data, Mapping | list) or (isinstance(data, np.ndarray) and data.ndim == 2):
         try:
             return pd.DataFrame(data)
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             raise InputError(f"These columns do not make a table ({error}). Give each the same length.") from None
     import narwhals.stable.v2 as nw
 

@@ -35,12 +35,12 @@ def read_text(raw: bytes, wanted: Sequence[str], file: FileOptions) -> Table:
     given = file.get("header_row")
     depth = TOP_ROWS + max(given or 0, 0)
     separator = _given_separator(file.get("separator")) or _separator(text, wanted, given, depth)
-    if separator != "," and not file.get("separator"):
-        notes += (f"The columns are separated by {_SEPARATORS[separator]} (--separator).",)
     rows, ends = _top_rows(text, separator, depth)
     header = _with_row_names(find_header(rows, wanted, given), rows)
     if "\0" in "".join(header.names[:2]).rstrip("\0"):
         raise _not_text()
+    if separator != "," and len(header.names) > 1 and not file.get("separator"):
+        notes += (f"The columns are separated by {_SEPARATORS[separator]} (--separator).",)
     limits.at_most(limits.COLUMNS, len(header.names), "columns", "Keep only the columns that the analysis needs.")
     body = text[ends[header.first_data_row - 1] :].encode(errors="replace")
     del text
@@ -83,11 +83,12 @@ def _separator(text: str, wanted: Sequence[str], given: int | None, depth: int) 
     cells = [re.split(r"[\t;,|]", line.replace('"', "")) for line in lines]
     place = min(max(given, 1), len(lines)) - 1 if given else header_row(cells, wanted)
     names, *body = _QUOTED.sub("x", "\n".join(lines[place:])).split("\n")
-    below = "".join(body).strip() or names
+    body = [line for line in body if line.strip()] or [names]
     sniffer = csv.Sniffer()
-    sniffer.preferred = [mark for mark in _SEPARATORS if mark in names.strip(" ") and mark in below]
-    if not sniffer.preferred:
-        return ","  # one column
+    marks = [mark for mark in _SEPARATORS if mark in names.strip(" ")]
+    sniffer.preferred = [mark for mark in marks if 2 * sum(mark in line for line in body) > len(body)] or marks
+    if not marks or (marks == [" "] and not all(" " in line.strip() for line in body)):
+        return ";"  # one column, in which a comma is a decimal mark
     return sniffer.sniff(re.sub("['\"]", "", names), "".join(sniffer.preferred)).delimiter
 
 
@@ -101,7 +102,10 @@ def _top_rows(text: str, separator: str, depth: int) -> tuple[list[list[str]], l
             rows.append(row)
             ends.append(lines[reader.line_num - 1].end())
     except csv.Error:
-        raise _open_quote(len(rows) + 1) from None
+        raise InputError(
+            f"Row {len(rows) + 1} of the file has a cell of more than {csv.field_size_limit():,} characters. "
+            'Look for a quotation mark (") that is never closed, or give --separator.'
+        ) from None
     return rows, ends
 
 
