@@ -1,0 +1,139 @@
+"""From a scale and the options to a fitted three-level analysis, refusing what that cannot be fitted to."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scalegauge.arrays import Floats
+from scalegauge.composite.diary.analysis import Diary, NoWithinVariance, ThreeLevels
+from scalegauge.composite.diary.crossed import Crossed
+from scalegauge.composite.diary.designs import MIDDLE, OCCASION, OUTER, PERSON, Crossing, Nesting
+from scalegauge.composite.diary.nested import Nested
+from scalegauge.data import limits
+from scalegauge.errors import FitError, InputError
+from scalegauge.verbs.reliability import model
+from scalegauge.verbs.reliability.request import Request
+from scalegauge.verbs.reliability.scale import Scale
+from scalegauge.words import count, listing
+
+MOST_ITEMS = 50
+MOST_SLOT_MEANS = 3_000  # the fewer of persons and occasions, times the items: the order of the matrix that is inverted
+MOST_GAP_WORK = 10_000_000_000  # multiplications in one pass over the units with missing answers
+MOST_GAP_CELLS = 30_000_000  # rows with missing answers, times the square of the items
+MOST_ALONE = 0.9  # the share of rows that may be the only person's at their occasion
+
+NUMBER_THE_OCCASIONS = (
+    "Give --time a column that persons share, such as the day of the study or the number of the prompt, or leave "
+    "--time out."
+)
+
+
+def fit_analysis(scale: Scale, request: Request) -> ThreeLevels:
+    _refuse_options(request)
+    n_items = len(scale.items)
+    limits.at_most(MOST_ITEMS, n_items, "items in an analysis at three levels", "Analyse subscales with --scales.")
+    most_rows = MOST_GAP_CELLS // n_items**2
+    n_partial = np.count_nonzero(np.isnan(scale.values).any(axis=1))
+    limits.at_most(most_rows, n_partial, f"rows that miss some of {n_items} items", "Add --missing listwise.")
+    try:
+        return _diary(scale, request) if request.time else _three_levels(scale, request)
+    except NoWithinVariance as fault:
+        items = [item for item, is_involved in zip(scale.items, fault.involved, strict=True) if is_involved]
+        keys = listing([*scale.cluster_names, *time_names(scale, request)])
+        raise FitError(
+            f"{listing(items)} {'is' if len(items) == 1 else 'are, in some sum,'} fixed once {keys} are known, so the "
+            "likelihood has no maximum.\nLeave out of --items what describes the occasion or the group, or add data."
+        ) from None
+
+
+def time_names(scale: Scale, request: Request) -> list[str]:
+    return [scale.source.table.name(column) for column in request.time]
+
+
+def _refuse_options(request: Request) -> None:
+    if request.time and len(request.cluster) == 2:
+        (outer, inner), time = request.cluster, " ".join(request.time)
+        raise InputError(
+            "--time with two --cluster columns would be four levels, and the models have three. Choose one:\n"
+            f"  --cluster {outer} {inner}    for rows in '{inner}' in '{outer}', without effects of the occasion\n"
+            f"  --cluster {outer} --time {inner} {time}    if '{inner}' is part of the occasion, as a day is\n"
+            f"  --cluster {inner} --time {time}    if '{inner}' says whose diary it is, across all of '{outer}'"
+        )
+    design, instead = ("--time", "without --time") if request.time else ("two --cluster columns", "with one of them")
+    unsupported = {
+        f"--construct {request.construct}": request.construct != "individual",
+        "--checks": request.checks,
+        "--correlated": request.correlated,
+        "--weights": request.weights,
+        "--interval bootstrap": request.interval == "bootstrap",
+    }
+    if named := [option for option, is_given in unsupported.items() if is_given]:
+        raise InputError(
+            f"{listing(named, quote=False)} cannot be combined with {design}. Leave "
+            f"{'it' if len(named) == 1 else 'them'} out, or run the two-level analysis {instead}."
+        )
+
+
+def _three_levels(scale: Scale, request: Request) -> ThreeLevels:
+    codes, (outer, inner) = [groups.codes for groups in scale.clusters], scale.cluster_names
+    shape = Nesting(*codes).shape
+    if (spare := shape[MIDDLE] - shape[OUTER]) < 2:
+        raise InputError(
+            f"{'Only one' if spare else 'No'} '{outer}' has more than one '{inner}', so the two levels cannot be told "
+            f"apart.\nName the larger unit first in --cluster, or use one of the two columns alone."
+        )
+    base = model.fit_analysis(replace(scale, clusters=scale.clusters[1:], cluster_names=(inner,)), request)
+    return ThreeLevels(Nested(base.sample, *codes), base)
+
+
+def _diary(scale: Scale, request: Request) -> Diary:
+    assert scale.time is not None
+    codes, names = (scale.clusters[0].codes, scale.time.codes), time_names(scale, request)
+    _check_crossing(Crossing(*codes), scale, listing(names))
+    likelihood = Crossed(model.sample_of(scale), *codes)
+    work = sum(len(block.units) * len(scale.items) * len(block.places) ** 2 for block in likelihood.blocks)
+    if work > MOST_GAP_WORK:
+        raise InputError(
+            f"With this many persons, occasions and items, missing answers take {work / MOST_GAP_WORK:.1f} times the "
+            "work that is the limit. Add --missing listwise, or give --time coarser occasions."
+        )
+    return Diary(likelihood, model.fit_analysis(scale, request), _times(scale, names))
+
+
+def _check_crossing(design: Crossing, scale: Scale, time: str) -> None:
+    n_items, person = len(scale.items), scale.cluster_names[0]
+    if design.cells.nnz == design.shape[PERSON]:
+        raise InputError(
+            f"{time} never changes within a '{person}', so it does not tell occasions apart.\nGive --time the day or "
+            "the prompt. For groups of persons, use --by, or name the group first in --cluster."
+        )
+    n_persons = np.bincount(design.cells.indices)
+    alone = int(design.sizes[OCCASION][n_persons == 1].sum())
+    if alone > MOST_ALONE * design.n_rows:
+        raise InputError(
+            f"In {alone:,} of {count(design.n_rows, 'row')}, no other '{person}' has the same {time}, as happens with "
+            "time stamps. An occasion's effect cannot then be told from the person's own change.\n"
+            + NUMBER_THE_OCCASIONS
+        )
+    if design.within_freedom <= n_items:
+        raise InputError(
+            f"{count(design.n_rows, 'row')} are too few for {count(design.shape[PERSON], 'person')}, "
+            f"{count(design.shape[OCCASION], 'occasion')} and {n_items} items: that takes "
+            f"{sum(design.shape) + n_items:,}.\n{NUMBER_THE_OCCASIONS}"
+        )
+    fewer = "occasions" if design.shape[OCCASION] <= design.shape[PERSON] else "persons (and more occasions still)"
+    limits.at_most(MOST_SLOT_MEANS // n_items, min(design.shape), f"{fewer} with {n_items} items", NUMBER_THE_OCCASIONS)
+
+
+def _times(scale: Scale, names: list[str]) -> list[Floats] | str:
+    """Where each row lies in each column of the occasion, or why that is not known."""
+    table, times = scale.source.table, []
+    for name in names:
+        try:
+            places = table.times(name)
+        except InputError:
+            return f"the dates in '{name}' can be read day first or month first (write them as 2024-03-01)"
+        if places is None or not np.isfinite(places).all():
+            return f"the labels in '{name}' have no order (number the occasions, or give dates)"
+        times.append(places[table.groups(name).codes[scale.rows]])
+    return times
