@@ -1,4 +1,5 @@
 import datetime
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,17 @@ def workbook(path, **sheets):
     return path
 
 
+def open_document(frame, path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in rows_of(frame))
+    with zipfile.ZipFile(path, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr(
+            "content.xml", f'<office:spreadsheet><table:table table:name="a">{rows}</table:table></office:spreadsheet>'
+        )
+
+
 def rows_of(frame):
     return [list(frame), *frame.to_numpy().tolist()]
 
@@ -43,6 +55,7 @@ def rows_of(frame):
         ("xpt", pyreadstat.write_xport),
         ("parquet", pd.DataFrame.to_parquet),
         ("XLSX", lambda frame, path: workbook(path, data=rows_of(frame))),
+        ("ods", open_document),
         ("csv", pyreadstat.write_sav),
         ("xls", lambda frame, path: frame.to_csv(path, sep="\t", index=False)),
     ],

@@ -49,8 +49,8 @@ def _groups(column: pd.Series) -> Groups:
         return Groups(codes, _plain_labels(distinct))
     try:
         codes, distinct = pd.factorize(column)
-    except (TypeError, UnicodeError):
-        raise InputError(f"Column '{column.name}' holds lists or broken text. Give each row one plain value.") from None
+    except TypeError:
+        raise InputError(f"Column '{column.name}' holds lists or the like. Give each row one value.") from None
     if not isinstance(distinct.dtype, pd.StringDtype):
         distinct = distinct.astype(object)
         if (plain := distinct.infer_objects()).dtype.kind in "biufmM":

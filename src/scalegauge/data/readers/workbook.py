@@ -4,7 +4,6 @@ import datetime
 import io
 import zipfile
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
@@ -41,7 +40,7 @@ def read_workbook(raw: bytes, wanted: Sequence[str], file: FileOptions) -> Table
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"The file cannot be read as a workbook ({error}). "
-            "If it is an archive, unpack it; if it has a password, save a copy without one."
+            "Unpack an archive, remove a password, clear cells far from the table, or save the sheet as CSV."
         ) from None
     given = file.get("header_row")
     top = [list(map(_text, row)) for row in cells[: TOP_ROWS + max(given or 0, 0)]]
@@ -56,12 +55,17 @@ def read_workbook(raw: bytes, wanted: Sequence[str], file: FileOptions) -> Table
 
 def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
     """A sheet's rows. A cell that is merged downward, as a class's name beside its pupils, stands in each row."""
-    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-    cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    with suppress(MergedCellsNotSupported):
-        for (top, left), (bottom, right) in sheet.merged_cell_ranges:
-            for row in cells[top + 1 : bottom + 1] if left == right else ():
-                row[left : left + 1] = cells[top][left : left + 1]
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    cells: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    while cells and cells[-1].count("") + cells[-1].count(" ") == len(cells[-1]):  # a stray space far below
+        cells.pop()
+    for (top, left), (bottom, right) in merged:
+        for row in cells[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = cells[top][left : left + 1]
     return cells
 
 
