@@ -1,4 +1,4 @@
-"""Whether chains can be trusted: ArviZ's R-hat and effective sample sizes, against the limits of Vehtari et al. (2021)."""
+"""Whether chains can be trusted: R-hat and effective sample sizes, against the limits of Vehtari et al. (2021)."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

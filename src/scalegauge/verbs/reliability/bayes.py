@@ -57,6 +57,7 @@ class Bayes:
         self.priors = priors_for(self.sampling.priors, levels)
         fits = list({id(each.fit): each.fit for each in targets if each.fit.point.structure.factors}.values())
         _check_model(fits[0].point.structure, self.sampling)
+        _refuse_idle_priors(fits[0].point.structure, self.sampling, levels)
         self.posteriors = []
         for fit in fits:
             own = [each for each in targets if fit is (each.fit if each.fit.point.structure.factors else fits[0])]
@@ -78,11 +79,12 @@ class Bayes:
         sections.insert(place + 1, self._table())
         variables = self.draws | dict(_item_parameters(self.posteriors[0], self.scale, self.levels))
         verdict = self._verdict()
+        finding = f"These are posterior medians with credible intervals. {verdict}."
         return replace(
             result,
             title=f"{result.title} (Bayesian)",
             sections=tuple(sections),
-            findings=(*result.findings, f"These are posterior medians with credible intervals. {verdict}."),
+            findings=(*result.findings, finding, *self._too_narrow()),
             cautions=(*self._cautions(), *result.cautions),
             methods=f"{result.methods} {self._sources()} {verdict} (Vehtari et al., 2021).",
             references=tuple(sorted({*result.references, *REFERENCES})),
@@ -126,7 +128,8 @@ class Bayes:
         others = [each.name for each in self.estimates if each.name not in self.sampled]
         yield (
             f"Only the coefficients{f' other than {listing(others, quote=False)}' if others else ''} come from the "
-            "posterior. The other tables, the advice on design and any note on a bound describe the likelihood's maximum."
+            "posterior. The other tables, the advice on design and any note on a bound describe the maximum "
+            "likelihood fit."
         )
         if self.divergences:
             yield f"{count(self.divergences, 'draw')} diverged even with short steps: too few to move an interval."
@@ -140,6 +143,8 @@ class Bayes:
                 f"The posterior, which assumes the factor model, differs from the items' own covariances for "
                 f"{listing(apart, quote=False)}. Quote the second figure, which is in the table posterior."
             )
+
+    def _too_narrow(self) -> Iterator[str]:
         # Near a bound the two kinds of interval differ for other reasons than the answers' distribution.
         narrow = [
             name
@@ -148,9 +153,9 @@ class Bayes:
         ]
         if narrow:
             yield (
-                f"The posterior of {listing(narrow, quote=False)} is clearly narrower than the robust interval in the "
-                "table posterior. Unless your priors account for that, the answers are not normal, as the posterior "
-                "assumes: quote the robust interval."
+                f"For {listing(narrow, most=12, quote=False)}, the posterior is clearly narrower than the robust "
+                "interval in the table posterior. It assumes normal answers that vary equally for everyone, and these "
+                "may not. Unless your priors explain the difference, quote the robust interval."
             )
 
     def _record(self) -> dict[str, object]:
@@ -179,6 +184,15 @@ def _check_model(structure: Structure, sampling: Sampling) -> None:
             "With --bayes, items that share a partner in --correlated must be paired with each other too: q1,q2 and "
             "q2,q3 need q1,q3. Add the missing pairs, or leave out --bayes."
         )
+
+
+def _refuse_idle_priors(structure: Structure, sampling: Sampling, levels: Sequence[str]) -> None:
+    idle = {f"factor_{levels[level]}": f"no factor at the level '{levels[level]}'" for level in structure.saturated}
+    if (structure.row == structure.column).all():
+        idle["correlation"] = "no free correlations"
+    for name in sampling.priors:
+        if name in idle:
+            raise InputError(f"This model has {idle[name]}, so --priors {name} would change nothing. Leave it out.")
 
 
 def _stands_apart(posterior: Estimate, likeliest: float) -> bool:
