@@ -100,7 +100,7 @@ def _option(name: str, hint: Any, default: Any, positional: bool = False) -> Opt
 def options_of(function: Callable[..., Any]) -> dict[str, Option]:
     """A verb's options, read from its signature. `**file` stands for the `FileOptions`."""
     hints = get_type_hints(function)
-    found = {}
+    found: dict[str, Option] = {}
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             found |= {key: _option(key, hint, None) for key, hint in get_type_hints(FileOptions).items()}

@@ -229,7 +229,7 @@ class Analysis:
         answered = coverage.diagonal()
         sampling = within * strata.mean_squares[BETWEEN, 1] * coverage / np.outer(answered, answered)
         precisions = np.sqrt(strata.leverage[:, BETWEEN] / self.likelihood.unit_weights)
-        n_means = (self.likelihood.unit_weights @ precisions) ** 2 / strata.weighting
+        n_means = float(self.likelihood.unit_weights @ precisions) ** 2 / strata.weighting
         between = _unconstrained(self.saturated.point)[BETWEEN]
         return [
             between_scree(between, sampling, (max(round(n_means - 1), 1), max(freedom, 1)), seed),

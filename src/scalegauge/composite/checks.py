@@ -26,9 +26,11 @@ class Scored:
     def of(cls, point: Point) -> "Scored":
         base = admissible(point)
         observed, expected = base.information()
+        if not np.isfinite(observed).all():
+            return cls(point, np.nan, np.full((1, len(observed)), np.nan))
         scale = np.sqrt(np.abs(expected.diagonal())) + 1e-150
         # At a bound the likelihood need not curve downward; the expected information then stands in.
-        is_sound = np.isfinite(observed).all() and np.linalg.eigvalsh(observed / np.outer(scale, scale))[0] > 1e-6
+        is_sound = np.linalg.eigvalsh(observed / np.outer(scale, scale))[0] > 1e-6
         information = observed if is_sound else positive_definite(expected)
         scores = base.scores(np.eye(len(information)))
         scores -= scores.mean(axis=0)
@@ -57,6 +59,8 @@ class RatioTest:
         Missing answers hide misfit, so the likelihood ratio itself makes the CFI and the RMSEA look too good.
         """
         model, free, n_rows = restricted.point, saturated.point, len(saturated.by_unit)
+        if np.isnan(restricted.effective + saturated.effective):
+            return cls.of(restricted, saturated)
         basis, n_items = np.linalg.inv(np.linalg.cholesky(model.matrices[0])).T, len(model.mean)
         ratios = np.linalg.eigvalsh(basis.T @ free.matrices[0] @ basis)
         misfit = (ratios - np.log(ratios) - 1).sum() + (((free.mean - model.mean) @ basis) ** 2).sum()

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.constructs import BETWEEN, WITHIN
 from scalegauge.composite.fitting import Point
 
@@ -71,7 +71,7 @@ def raw_score(variances: Variances) -> Floats:
     return ratio(variances.true.sum(axis=0), variances.total.sum(axis=0))
 
 
-def cluster_mean(variances: Variances, size: float | Floats) -> Floats:
+def cluster_mean(variances: Variances, size: float | Floats | Ints) -> Floats:
     """Reliability of observed cluster means (Lai, 2021).
 
     A mean of `size` members keeps `within / size` of the within variance as sampling error.
@@ -103,7 +103,7 @@ def score_icc(variances: Variances, size: float = 1) -> Floats:
     return cluster_mean(Variances(variances.total, variances.total), size)
 
 
-def lai_formulas(prefix: str, size: float) -> dict[str, Formula]:
+def lai_formulas(prefix: str, size: float | Floats) -> dict[str, Formula]:
     """The coefficients of the three composites of two-level data, named `prefix`_2l, _b and _w."""
     return {f"{prefix}_2l": raw_score, f"{prefix}_b": partial(cluster_mean, size=size), f"{prefix}_w": centred_score}
 

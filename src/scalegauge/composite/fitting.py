@@ -1,4 +1,4 @@
-"""Maximum likelihood for any structure under any likelihood. The parameters are the item means, then the structure's."""
+"""Maximum likelihood for any structure under any likelihood. The parameters are the means, then the structure's."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dposv
 from scalegauge.arrays import Floats
 from scalegauge.composite.likelihood import Evaluation, Likelihood, Scoring
 from scalegauge.composite.metric import project_outer_levels
-from scalegauge.composite.structure import Structure
+from scalegauge.composite.structure import Factor, Structure
 from scalegauge.numerics.newton import Optimum, Solver, maximise
 
 TOLERANCE = 1e-8  # of the Newton decrement: the estimates are within 1e-4 standard errors of the maximum
@@ -67,8 +67,13 @@ class Point:
         mean_step = dposv(self.evaluation.metric.mean_information, gradient[:n_items])[1]
         return np.concatenate([mean_step, self._scoring(gradient[n_items:], room)])
 
+    @property
+    def is_diverging(self) -> bool:
+        """The items are standardised, so a large parameter, like a singular covariance, is on its way to no maximum."""
+        return self.evaluation.metric.is_degenerate or bool(np.abs(self.own).max() > 100)
+
     def curvatures(self) -> Iterable[Floats | Solver]:
-        if self.evaluation.metric.is_degenerate:
+        if self.is_diverging:
             return
         if self.use_hessian:
             yield self.information()[0]
@@ -79,10 +84,10 @@ class Point:
         """The observed and the expected information times each row of `directions`, by differences of gradients."""
         observed, expected, n_items = np.empty_like(directions), np.empty_like(directions), len(self.mean)
         evaluation = self.evaluation
-        variances = np.abs(self.matrices.diagonal(0, 1, 2))
+        # Near a singular matrix the difference must shrink, but not so far that rounding takes over.
+        reach = 1e-6 * np.sqrt(np.abs(np.linalg.eigvalsh(self.matrices[-1])[0]))
         for index, direction in enumerate(directions):
-            # A millionth of the smallest within variance keeps both the rounding and the curvature negligible.
-            length = 1e-6 * max(variances[-1].min(), 1e-3) / max(np.abs(direction).max(), 1e-300)
+            length = reach / max(np.abs(direction).max(), 1e-300)
             moved = Point(self.problem, self.parameters + length * direction)
             if not np.isfinite(moved.value):
                 observed[index] = expected[index] = np.nan
@@ -116,23 +121,53 @@ Fit = Optimum[Point]
 
 def climb(problem: Problem, start: Floats, tolerance: float = TOLERANCE) -> Fit:
     """Fisher scoring from `start`; where that is slow, Newton's method. The caller checks `converged`."""
-    search = partial(maximise, lower=problem.lower, tolerance=tolerance)
-    scoring = partial(search, partial(Point, problem), start, memory=6)
+    scoring = partial(maximise, partial(Point, problem), lower=problem.lower, tolerance=tolerance, memory=6)
     if problem.semidefinite:
-        return scoring(project=problem.project, max_iterations=3000)
+        scoring = partial(scoring, project=problem.project)
     if len(start) > MOST_DIFFERENCED:
-        return scoring(max_iterations=500)
-    fit = scoring(max_iterations=30, shortest=1e-2)
-    if fit.converged or not np.isfinite(fit.point.value):
+        return scoring(start, max_iterations=1000, shortest=1e-4)
+    fit = scoring(start, max_iterations=100 if problem.semidefinite else 30, shortest=1e-2)
+    if fit.converged or not np.isfinite(fit.point.value) or fit.point.is_diverging:
         return fit
-    newton = search(partial(Point, problem, use_hessian=True), fit.parameters, max_iterations=150, max_step=2)
-    return replace(newton, iterations=fit.iterations + newton.iterations)
+    newton = partial(maximise, tolerance=tolerance, max_iterations=80, max_step=2, shortest=1e-6)
+    if problem.semidefinite:
+        rooted, roots = _as_roots(fit.point)
+        found = newton(partial(Point, rooted, use_hessian=True), roots, rooted.lower)
+        parameters = _from_roots(found.point, problem.structure)
+        found = replace(
+            found, parameters=parameters, point=Point(problem, parameters), at_bound=parameters <= problem.lower
+        )
+    else:
+        found = newton(partial(Point, problem, use_hessian=True), fit.parameters, problem.lower)
+    return replace(found, iterations=fit.iterations + found.iterations)
+
+
+def _as_roots(point: Point) -> tuple[Problem, Floats]:
+    """The same model with each saturated outer level as a sum of factors, which needs no constraint."""
+    structure, free = point.structure, point.structure.free.copy()
+    factors, values = list(structure.factors), structure.factor_values(point.own)
+    for level in structure.saturated_outer:
+        free[level] = False
+        variances, axes = np.linalg.eigh(point.matrices[level])
+        # One spare factor, just off zero, lets the rank grow.
+        for place in range(max(int((variances < 1e-9).sum()) - 1, 0), len(axes)):
+            factors.append(Factor((level,), variances=(1.0,)))
+            values.append((axes[:, place] * np.sqrt(max(variances[place], 1e-6)), np.ones(1)))
+    rooted = Structure(free, factors, structure.bounded)
+    roots = rooted.pack(structure.entries(point.own), values)
+    return Problem(point.problem.likelihood, rooted), np.concatenate([point.mean, roots])
+
+
+def _from_roots(point: Point, structure: Structure) -> Floats:
+    entries = point.structure.entries(point.own)
+    entries[structure.saturated] = point.matrices[structure.saturated]
+    return np.concatenate([point.mean, structure.pack(entries, point.structure.factor_values(point.own))])
 
 
 def fit_from(likelihood: Likelihood, structure: Structure, start: Floats, tolerance: float = TOLERANCE) -> Fit:
     """Fit with the saturated levels unconstrained or, if that likelihood has no maximum, positive semi-definite."""
     fit = climb(Problem(likelihood, structure), start, tolerance)
-    if fit.converged or not set(structure.saturated) - {structure.n_levels - 1}:
+    if fit.converged or not structure.saturated_outer:
         return fit
     problem = Problem(likelihood, structure, semidefinite=True)
     return climb(problem, problem.project(start), tolerance)

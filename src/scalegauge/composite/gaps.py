@@ -84,7 +84,7 @@ class Conditional:
             places.append(place.ravel())
             terms.append((covariance * weights[group.rows, None, None]).ravel())
         totals = np.bincount(np.concatenate(places), np.concatenate(terms), n_units * cells)
-        return totals.reshape(n_units, *self.precision.shape)
+        return np.asarray(totals, float).reshape(n_units, *self.precision.shape)
 
     def traces(self, matrices: Floats) -> Floats:
         """(rows, k): the trace of each row's covariance times each of k matrices."""

@@ -128,7 +128,8 @@ class _Steps:
         for level, own, ratios in self.sweeps:
             alone.append(turned[level] / own)
             turned = turned - ratios * turned[level]
-        changes, step, modelled = np.zeros(turned.shape), np.empty(0), self.structure.modelled
+        step: Floats = np.empty(0)
+        changes, modelled = np.zeros(turned.shape), self.structure.modelled
         if self.structure.factors:
             jacobian, information = self._modelled
             reduced = gradient[modelled] + jacobian @ turned.ravel()

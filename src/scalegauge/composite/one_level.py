@@ -89,7 +89,7 @@ class _Evaluation:
         data = self.data
         shifts, changes = self.precision @ means.T, self.precision @ matrices[:, 0] @ self.precision
         scores = np.empty((len(data.row_weights), len(means)))
-        residuals = data.sample.values[data.complete] - self.mean
+        residuals: Floats = data.sample.values[data.complete] - self.mean
         scores[data.complete] = residuals @ shifts + quadratic_forms(residuals, changes) / 2
         for rows, conditional, residuals in self._partial_rows():
             scores[rows] = residuals @ shifts + (quadratic_forms(residuals, changes) + conditional.traces(changes)) / 2

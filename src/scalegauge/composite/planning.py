@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.coefficients import Variances, ratio, variances_at
 from scalegauge.composite.constructs import BETWEEN, WITHIN
 from scalegauge.composite.fitting import Point
@@ -32,7 +32,7 @@ class Components:
             common[level] = variances.total[level] - (by_covariances.total - by_covariances.true)[level]
         return cls(variances.true, common, variances.total - common, len(weights))
 
-    def variances(self, n_items: Floats | float) -> Variances:
+    def variances(self, n_items: Ints | float) -> Variances:
         """(levels, ...) for sums of `n_items` items, up to a factor that no coefficient depends on."""
         growth = np.asarray(n_items) / self.n_items
         unique = np.multiply.outer(self.unique, np.ones_like(growth))
@@ -63,4 +63,4 @@ def items_needed(components: Components, true: Floats, error: Floats, target: fl
     room = true @ components.true / target - error @ components.common
     if room <= 0:
         return np.nan
-    return float(max(np.ceil(components.n_items * (error @ components.unique) / room - 1e-9), 1))
+    return float(np.maximum(np.ceil(components.n_items * (error @ components.unique) / room - 1e-9), 1))

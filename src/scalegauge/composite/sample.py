@@ -64,7 +64,7 @@ class Sample:
         return -float(np.einsum("i,ij->j", weights, ~self.missing) @ np.log(self.scale))
 
 
-def sums_by(unit: Ints, rows: Floats, n_units: int) -> Floats:
+def sums_by(unit: Ints, rows: Floats | Mask, n_units: int) -> Floats:
     """(units, columns): the sum of each unit's rows."""
     return np.stack([np.bincount(unit, column, n_units) for column in rows.T], axis=1)
 

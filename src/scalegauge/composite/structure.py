@@ -54,6 +54,7 @@ class Structure:
         self.n_levels, self.n_items = free.shape[:2]
         with_factor = {level for factor in factors for level in factor.levels}
         self.saturated = [level for level in range(self.n_levels) if free[level].all() and level not in with_factor]
+        self.saturated_outer = [level for level in self.saturated if level < self.n_levels - 1]
         self.level, self.row, self.column = np.nonzero(np.triu(free))
         self.n_entries = len(self.level)
         self._times_in_matrix = 2.0 - (self.row == self.column)
@@ -159,7 +160,7 @@ class Structure:
         """The first-order change of the matrices for a change of the parameters."""
         # A complex step is exact to rounding, and spares a second statement of the product rule.
         tiny = 1e-30
-        factors = self._add_factors(np.zeros(self.free.shape, complex), parameters + 1j * tiny * change, False)  # type: ignore[arg-type]
+        factors = self._add_factors(np.zeros(self.free.shape, complex), parameters + 1j * tiny * change, False)
         return self.entries(change) + factors.imag / tiny
 
     def jacobian(self, parameters: Floats, basis: Floats | None = None, modelled_only: bool = False) -> Floats:

@@ -37,11 +37,11 @@ class TwoLevel:
             totals = np.bincount(cluster, weights)
             self.inner_weights = weights * (totals / np.bincount(cluster, weights**2))[cluster]
             unit_weights = totals / self.counts
-        self.sizes = np.bincount(cluster, self.inner_weights)
+        self.sizes = np.bincount(cluster, self.inner_weights).astype(float)
         self.answers = np.bincount(cluster, self.inner_weights * (sample.n_items - sample.n_missing))
 
         whole = np.where(sample.n_missing > 0, 0, self.inner_weights)
-        self.whole_sizes = np.bincount(cluster, whole)
+        self.whole_sizes = np.bincount(cluster, whole).astype(float)
         rows = sample.values if (whole == 1).all() else sample.values * whole[:, None]
         self.means = sums_by(cluster, rows, n_clusters) / np.maximum(self.whole_sizes, 1e-300)[:, None]
         del rows
@@ -87,7 +87,7 @@ class TwoLevel:
         self.largest = self.size_values[np.flatnonzero(self.size_counts)[-1]]
         self.harmonic_size = float(weights.sum() / (weights @ (1 / self.counts)))
         if self._scatters is not None:
-            self.scatter = (weights @ self._scatters).reshape(self.sample.n_items, -1)
+            self.scatter: Floats = (weights @ self._scatters).reshape(self.sample.n_items, -1)
         else:
             self.scatter = weighted_scatter(
                 self.deviations, None if (weights == 1).all() else weights[self.deviation_cluster]

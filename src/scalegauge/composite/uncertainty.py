@@ -73,7 +73,7 @@ class Spread:
 def admissible(point: Point) -> Point:
     """The nearest point without negative variance in a saturated level, at which the information is sound."""
     structure = point.structure
-    outer = [level for level in structure.saturated if level < structure.n_levels - 1]
+    outer = structure.saturated_outer
     if not point.problem.semidefinite and all(np.linalg.eigvalsh(point.matrices[level])[0] >= 0 for level in outer):
         return point
     problem = Problem(point.problem.likelihood, structure)

@@ -20,6 +20,10 @@ from scalegauge.arrays import Floats, Mask
 Solver = Callable[[Floats], Floats | None]
 
 
+# Within 0.003 standard errors of the maximum. An ill-conditioned objective may be too noisy to show a smaller rise.
+NEGLIGIBLE = 1e-5
+
+
 class Point(Protocol):
     """An objective at one parameter vector. Only `value` is read during a line search, so the rest may be lazy."""
 
@@ -100,8 +104,8 @@ def maximise(
             if (trial := objective(guess)).value >= point.value + 1e-4 * length * abs(decrement) - rounding:
                 found = guess, trial
             length /= 2
-        if found is None:
-            converged = abs(decrement) < 1e3 * rounding
+        if found is None or (length < 1e-3 and abs(decrement) < NEGLIGIBLE):
+            converged = abs(decrement) < max(1e3 * rounding, NEGLIGIBLE)
             break
         (parameters, point), iteration = found, iteration + 1
         advance()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.coefficients import Variances, lai_formulas, latent_icc
 from scalegauge.errors import InputError
 from scalegauge.results import Result, Section
@@ -74,7 +74,7 @@ def _standardised(rng: np.random.Generator, skew: float, shape: tuple[int, int])
     return np.sign(skew) * (rng.gamma(order, size=shape) - order) / np.sqrt(order)
 
 
-def _truth(true: Floats, total: Floats, slopes: Floats, factor: Floats, sizes: Floats) -> dict[str, float]:
+def _truth(true: Floats, total: Floats, slopes: Floats, factor: Floats, sizes: Ints) -> dict[str, float]:
     size, n_items = 1 / np.mean(1 / sizes), len(slopes)
     omega = Variances(true, total)
     alpha = Variances((true - factor * (slopes**2).sum()) * n_items / max(n_items - 1, 1), total)

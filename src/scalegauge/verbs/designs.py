@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.coefficients import cluster_mean, lai_formulas, raw_score
 from scalegauge.composite.planning import Components, items_needed, size_needed
 from scalegauge.words import count, decimal
@@ -42,7 +42,7 @@ def size_advice(components: Components, target: float) -> str:
 
 
 def reliabilities(
-    components: Components, names: Sequence[str], n_items: Floats, size: Floats | float
+    components: Components, names: Sequence[str], n_items: Ints, size: Floats | float
 ) -> dict[str, Floats]:
     formulas = lai_formulas("omega", size) | {"omega": raw_score}
     return {name: formulas[name](components.variances(n_items)) for name in names}

@@ -111,7 +111,7 @@ def _loadings(analysis: Analysis, scale: Scale, free: Fit) -> Section:
 
 
 def _free_coefficients(analysis: Analysis, free: Fit) -> Section:
-    formulas = {
+    formulas: dict[str, formula.Formula] = {
         "omega_2l": formula.raw_score,
         "omega_b": partial(formula.cluster_mean, size=analysis.size),
         "omega_w": formula.centred_score,

@@ -72,7 +72,7 @@ def prepare(source: Source, request: Request) -> Scale:
         )
     kept = source.chosen.copy()
 
-    def leave_out(rows: Mask, why: str) -> None:
+    def leave_out(rows: Mask | np.bool_, why: str) -> None:
         if number := np.count_nonzero(rows & kept):
             notes.append(f"Left out {count(int(number), 'row')} {why}.")
             kept[rows] = False
@@ -141,15 +141,8 @@ def _varying_items(source: Source, kept: Mask, usable: Mask, notes: list[str]) -
         notes.append(f"Left out item '{source.items[item]}': {why}.")
     usable = usable & (low < high)
     if usable.sum() < 2:
-        raise InputError(
-            " ".join(
-                [
-                    f"A sum score needs at least 2 items that vary, and there {'is 1' if usable.any() else 'are none'}.",
-                    *notes,
-                ]
-            )
-            + "\nName the scale's items with --items."
-        )
+        cause = f"A sum score needs at least 2 items that vary, and there {'is 1' if usable.any() else 'are none'}."
+        raise InputError(" ".join([cause, *notes]) + "\nName the scale's items with --items.")
     return usable
 
 
@@ -191,9 +184,8 @@ def _require_enough(scale: Scale) -> None:
     ]
     if fixed:
         raise InputError(
-            f"{'Item' if len(fixed) == 1 else 'Items'} {listing(fixed)} never {'varies' if len(fixed) == 1 else 'vary'} "
-            f"within a cluster of '{name}': that describes the cluster, not its members.\nLeave "
-            f"{'it' if len(fixed) == 1 else 'them'} out of --items, or analyse one row for each cluster without --cluster."
+            f"The answer to {listing(fixed)} never varies within a cluster of '{name}': it describes the cluster, not "
+            "its members.\nLeave that out of --items, or analyse one row for each cluster without --cluster."
         )
 
 

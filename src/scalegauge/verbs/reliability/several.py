@@ -82,7 +82,7 @@ def analyse_scales(
 def _groups(table: Table, columns: Sequence[str], notes: list[str]) -> dict[str, Callable[[], Mask]]:
     """Each group's label, and a way to get its rows."""
     if not columns:
-        return {"": partial(np.ones, len(table), bool)}
+        return {"": lambda: np.ones(len(table), bool)}
     names, groups = [table.name(column) for column in columns], table.groups(*columns)
     limits.at_most(MOST_GROUPS, len(groups.labels), f"groups of {listing(names)}", "Check the columns of --by.")
     if blank := np.count_nonzero(groups.codes < 0):

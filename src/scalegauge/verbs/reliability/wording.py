@@ -61,7 +61,7 @@ def findings(analysis: Analysis, scale: Scale, request: Request, components: Com
     return [
         f"The sum score has reliability {decimal(omega.estimate)} ({quoted(omega, request.confidence)}).{advice}",
         f"Report omega for the plain sum. Alpha ({decimal(found['alpha'].estimate)}) and omega_tau assume that all "
-        f"items are equally good. H ({decimal(found['H'].estimate)}) is what the best weighting of the items would reach.",
+        f"items are equally good. H ({decimal(found['H'].estimate)}) is what the best weighted sum would reach.",
     ]
 
 
@@ -98,7 +98,7 @@ def nested_findings(
 
 def cautions(analysis: Analysis, scale: Scale, request: Request) -> Iterator[str]:
     yield from data_cautions(scale)
-    yield from _dominance_cautions(analysis, scale)
+    yield from dominance_cautions(analysis, scale)
     yield from bound_cautions(analysis.fit.point, scale)
     if analysis.model.n_items == 2:
         yield "Two items cannot determine two loadings, so they were fitted with equal loadings."
@@ -108,7 +108,7 @@ def cautions(analysis: Analysis, scale: Scale, request: Request) -> Iterator[str
             "or little variance between them. They were kept positive semi-definite."
         )
     yield from dropped_covariances(analysis.dropped_covariances, scale)
-    yield from _dimension_cautions(analysis, request)
+    yield from dimension_cautions(analysis, request)
     yield from estimate_cautions(analysis.coefficients)
 
 
@@ -138,7 +138,7 @@ def data_cautions(scale: Scale) -> Iterator[str]:
         )
 
 
-def _dominance_cautions(analysis: Analysis, scale: Scale) -> Iterator[str]:
+def dominance_cautions(analysis: Analysis, scale: Scale) -> Iterator[str]:
     widest = int(analysis.weights.argmax())
     if (times := analysis.weights[widest] / np.median(np.delete(analysis.weights, widest))) > DOMINANT:
         yield (
@@ -152,10 +152,10 @@ def _places(n_levels: int) -> list[str]:
     return [" between clusters", " within clusters"] if n_levels == 2 else [""]
 
 
-def bound_cautions(point: Point, scale: Scale) -> Iterator[str]:
+def bound_cautions(point: Point, scale: Scale, places: Sequence[str] = ()) -> Iterator[str]:
     structure = point.structure
     residuals = structure.entries(point.own).diagonal(0, 1, 2)
-    places = _places(structure.n_levels)
+    places = places or _places(structure.n_levels)
     for level, place in enumerate(places):
         items = [item for item, variance in zip(scale.items, residuals[level], strict=True) if variance <= 0]
         if not items or level in structure.saturated:
@@ -180,16 +180,17 @@ def bound_cautions(point: Point, scale: Scale) -> Iterator[str]:
 def dropped_covariances(dropped: Sequence[tuple[int, int, int]], scale: Scale) -> Iterator[str]:
     for level, first, second in dropped:
         yield (
-            f"The residual covariance{_places(1 + len(scale.clusters))[level]} of '{scale.items[first]}' and '{scale.items[second]}' "
+            f"The residual covariance{_places(1 + len(scale.clusters))[level]} of "
+            f"'{scale.items[first]}' and '{scale.items[second]}' "
             "was set to zero: their residual variances leave no room for it."
         )
 
 
-def _dimension_cautions(analysis: Analysis, request: Request) -> Iterator[str]:
+def dimension_cautions(analysis: Analysis, request: Request, first_level: int = 0) -> Iterator[str]:
     point = analysis.fit.point
     misfit = srmr(residual_correlations(analysis.saturated.point.matrices, point.matrices))
     for level, (place, scree) in enumerate(zip(_places(analysis.model.n_levels), analysis.screes, strict=True)):
-        if level in point.structure.saturated:
+        if level in point.structure.saturated or level < first_level:
             continue
         if scree.n_components > (2 if request.construct == "shared-configural" and not level else 1):
             yield (
@@ -211,7 +212,7 @@ def interval_method(request: Request, units: str) -> str:
         return bayes_options.method(request)
     robust = "cluster-robust" if units == "clusters" else "robust"
     source = {
-        "monte-carlo": f"{DRAWS:,} Monte Carlo draws of the score's variance components, from their {robust} covariance",
+        "monte-carlo": f"{DRAWS:,} Monte Carlo draws of the variance components, from their {robust} covariance",
         "delta": f"the delta method, with the {robust} covariance",
         "bootstrap": f"the percentiles of {request.replicates:,} bootstrap samples of {units}",
     }
@@ -224,7 +225,8 @@ def methods(analysis: Analysis, scale: Scale, request: Request) -> str:
     if analysis.is_nested:
         sentences = [
             f"The reliability of {score} was estimated following Lai (2021) with scalegauge {__version__}, from "
-            f"{n_rows:,} observations in {len(scale.clusters[0].labels):,} clusters (harmonic mean size {analysis.size:.1f}).",
+            f"{n_rows:,} observations in {len(scale.clusters[0].labels):,} clusters "
+            f"(harmonic mean size {analysis.size:.1f}).",
             f"Omega is based on {MODELS[request.construct]}"
             + (
                 ", and alpha on the saturated two-level model."

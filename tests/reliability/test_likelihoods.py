@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from nested_dense import cluster_logliks
+
+from scalegauge.composite import gaps
+from scalegauge.composite.constructs import Model, saturated
+from scalegauge.composite.fitting import Point, Problem
+from scalegauge.composite.one_level import OneLevel
+from scalegauge.composite.sample import Sample
+from scalegauge.composite.two_level import TwoLevel
+
+ITEMS = 4
+
+
+def small_data(seed, missing):
+    rng = np.random.default_rng(seed)
+    cluster = rng.permutation(np.repeat(np.arange(9), [1, 1, 2, 3, 3, 4, 5, 6, 8]))
+    answers = rng.normal(size=(len(cluster), ITEMS))
+    blank = rng.random(answers.shape) < missing
+    blank[np.arange(len(cluster)), rng.integers(ITEMS, size=len(cluster))] = False
+    sample = Sample.of(np.where(blank, np.nan, answers))
+    return rng, sample, np.where(blank, np.nan, sample.values), cluster
+
+
+def random_point(rng, likelihood, structure):
+    own = np.where(structure.lower == 0, rng.uniform(0.3, 1, structure.size), rng.normal(0, 0.5, structure.size))
+    roots = rng.normal(0, 0.4, structure.free.shape)
+    definite = structure.pack(roots @ roots.swapaxes(1, 2) + 0.3 * np.eye(ITEMS))
+    own = np.where(structure.modelled, own, definite)
+    return Point(Problem(likelihood, structure), np.concatenate([rng.normal(0, 0.3, ITEMS), own]))
+
+
+STRUCTURES = {
+    "one level": Model(1, ITEMS).structure(),
+    "one level, saturated": saturated(1, ITEMS),
+    "saturated": saturated(2, ITEMS),
+    "individual": Model(2, ITEMS).structure(),
+    "equal loadings": Model(2, ITEMS, equal_loadings=np.linspace(0.5, 1, ITEMS)).structure(),
+    "free loadings": Model(2, ITEMS).free_loadings(),
+    "within": Model(2, ITEMS, "within").structure(),
+    "shared": Model(2, ITEMS, "shared").structure(),
+    "shared-configural": Model(2, ITEMS, "shared-configural", 0.2).structure(),
+}
+
+
+@pytest.mark.parametrize("name", STRUCTURES)
+@settings(max_examples=4, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 10_000), missing=st.sampled_from([0.0, 0.05, 0.4]))
+def test_value_gradient_and_scores_equal_the_dense_likelihoods(name, seed, missing):
+    structure = STRUCTURES[name]
+    rng, sample, values, cluster = small_data(seed, missing)
+    nested = structure.n_levels == 2
+    point = random_point(rng, TwoLevel(sample, cluster) if nested else OneLevel(sample), structure)
+
+    def dense(parameters):
+        matrices = structure.matrices(parameters[ITEMS:])
+        units = cluster if nested else np.arange(len(values))
+        return cluster_logliks(values, units, parameters[:ITEMS], matrices[0] * nested, matrices[-1])
+
+    direction = rng.normal(size=len(point.parameters))
+    slopes = (dense(point.parameters + 1e-6 * direction) - dense(point.parameters - 1e-6 * direction)) / 2e-6
+    assert point.value == pytest.approx(dense(point.parameters).sum(), abs=1e-9)
+    assert point.gradient @ direction == pytest.approx(slopes.sum(), rel=1e-6, abs=1e-6)
+    np.testing.assert_allclose(point.scores(direction[None])[:, 0], slopes, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", STRUCTURES)
+def test_a_scoring_step_solves_the_expected_information(name):
+    structure = STRUCTURES[name]
+    rng, sample, _, cluster = small_data(3, 0.0)
+    point = random_point(rng, TwoLevel(sample, cluster) if structure.n_levels == 2 else OneLevel(sample), structure)
+    by_expected = point.information_times(point.solve(point.gradient)[None])[1][0]
+    np.testing.assert_allclose(by_expected, point.gradient, atol=1e-3 * np.abs(point.gradient).max())
+
+
+def test_rows_in_many_blocks_give_what_one_block_gives(monkeypatch):
+    rng, sample, _, cluster = small_data(5, 0.3)
+    whole = random_point(rng, TwoLevel(sample, cluster), STRUCTURES["individual"])
+    monkeypatch.setattr(gaps, "BLOCK_CELLS", 150)
+    likelihood = TwoLevel(sample, cluster)
+    split = Point(Problem(likelihood, whole.structure), whole.parameters)
+    directions = rng.normal(size=(2, len(whole.parameters)))
+    assert len(likelihood.blocks) > 2
+    assert split.value == pytest.approx(whole.value)
+    np.testing.assert_allclose(split.scores(directions), whole.scores(directions))
+
+
+@pytest.mark.parametrize("missing", [0.0, 0.3])
+def test_a_resample_counts_each_cluster_as_often_as_it_was_drawn(missing):
+    rng, sample, values, cluster = small_data(8, missing)
+    counts = np.array([0, 2, 1, 0, 3, 1, 1, 1, 0.0])
+    point = random_point(rng, TwoLevel(sample, cluster).resampled(counts), STRUCTURES["individual"])
+    assert point.value == pytest.approx(counts @ cluster_logliks(values, cluster, point.mean, *point.matrices))
