@@ -2,9 +2,10 @@
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -91,7 +92,7 @@ def _text_groups(spellings: pa.Array) -> Groups:
     """Group distinct spellings. Spacing, Unicode form and ordinary changes of case and a full stop do not count."""
     tidy = spellings
     if _any_match(tidy, r"[^ -~]|^ | $|  |\.0+$"):
-        tidy = pc.replace_substring_regex(pc.utf8_normalize(tidy, "NFC"), r"[\s\p{Z}\x00]+", " ")
+        tidy = pc.replace_substring_regex(_normalised(tidy, "NFC"), r"[\s\p{Z}\x00]+", " ")
         tidy = pc.replace_substring_regex(pc.utf8_trim(tidy, " \ufeff\u200b"), r"^(\d+)\.0+$", r"\1")
     keys = _keys(tidy)
     blank = _blanks(tidy)
@@ -107,10 +108,16 @@ def _text_groups(spellings: pa.Array) -> Groups:
     return Groups(codes, labels.take(first_rows(place)).to_numpy(False), tuple(merged), tuple(blanked))
 
 
+def _normalised(texts: pa.Array, form: Literal["NFC", "NFKC"]) -> pa.Array:
+    # Arrow's own function leaves accents apart in its older releases.
+    if pc.all(pc.string_is_ascii(texts)).as_py():
+        return texts
+    return pa.array([unicodedata.normalize(form, text) for text in texts.to_pylist()], texts.type)
+
+
 def _keys(tidy: pa.Array) -> pa.Array:
     """Without case, unless case tells ids apart, as in aB3 and Ab3, or in raters a to z and A to Z."""
-    plain = tidy if pc.all(pc.string_is_ascii(tidy)).as_py() else pc.utf8_normalize(tidy, "NFKC")
-    plain = pc.ascii_rtrim(plain, ".")
+    plain = pc.ascii_rtrim(_normalised(tidy, "NFKC"), ".")
     lower = pc.utf8_lower(plain)
     distinct = pc.count_distinct(lower).as_py()
     if distinct == len(tidy):
