@@ -4,12 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nested_dense import cluster_logliks
 
-from scalegauge.composite import gaps
 from scalegauge.composite.constructs import Model, saturated
 from scalegauge.composite.fitting import Point, Problem
 from scalegauge.composite.one_level import OneLevel
 from scalegauge.composite.sample import Sample
 from scalegauge.composite.two_level import TwoLevel
+from scalegauge.numerics import blocks
 
 ITEMS = 4
 
@@ -75,10 +75,19 @@ def test_a_scoring_step_solves_the_expected_information(name):
     np.testing.assert_allclose(by_expected, point.gradient, atol=1e-3 * np.abs(point.gradient).max())
 
 
+def test_many_patterns_of_gaps_equal_the_dense_likelihood():
+    rng = np.random.default_rng(2)
+    answers = np.where(rng.random((300, 9)) < 0.3, np.nan, rng.normal(size=(300, 9)))
+    sample, covariance = Sample.of(answers), np.cov(rng.normal(size=(9, 20)))
+    values = np.where(sample.missing, np.nan, sample.values)
+    dense = cluster_logliks(values, np.arange(300), np.zeros(9), 0 * covariance, covariance)
+    assert OneLevel(sample)(np.zeros(9), covariance[None]).value == pytest.approx(dense.sum())
+
+
 def test_rows_in_many_blocks_give_what_one_block_gives(monkeypatch):
     rng, sample, _, cluster = small_data(5, 0.3)
     whole = random_point(rng, TwoLevel(sample, cluster), STRUCTURES["individual"])
-    monkeypatch.setattr(gaps, "BLOCK_CELLS", 150)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 150)
     likelihood = TwoLevel(sample, cluster)
     split = Point(Problem(likelihood, whole.structure), whole.parameters)
     directions = rng.normal(size=(2, len(whole.parameters)))

@@ -4,22 +4,13 @@ With precision P, the missing part m of a row has conditional covariance inv(P[m
 inverted, once for each pattern, so the cost grows with the number of gaps and not with the number of items.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
-
-BLOCK_CELLS = 2_000_000  # rows are handled in blocks of about this many numbers, which bounds the memory
-
-
-def blocks(cost: Floats | Ints) -> Iterator[slice]:
-    """Consecutive slices whose costs sum to about `BLOCK_CELLS`."""
-    if len(cost):
-        edges = np.flatnonzero(np.diff(np.cumsum(cost) // BLOCK_CELLS)) + 1
-        yield from map(slice, [0, *edges], [*edges, len(cost)])
+from scalegauge.numerics.blocks import even_blocks
 
 
 @dataclass(frozen=True)
@@ -48,6 +39,22 @@ class Gaps:
             self.groups.append(_Group(places.astype(np.int32), pattern, rows, rows[:, None] * self.n_items + columns))
 
 
+def _invert(matrices: Floats) -> tuple[Floats, Floats]:
+    """The inverses and log-determinants of positive definite matrices (n, k, k)."""
+    n_matrices, size = matrices.shape[:2]
+    if size > 10 or n_matrices < 10 * size:
+        return np.linalg.inv(matrices), np.linalg.slogdet(matrices)[1]
+    # For many tiny matrices, one Gauss-Jordan sweep over them all is several times as fast as LAPACK on each.
+    swept, pivots = matrices.transpose(1, 2, 0).copy(), np.empty((size, n_matrices))
+    for place in range(size):
+        pivots[place] = np.maximum(swept[place, place], 1e-30)
+        column = swept[:, place].copy()
+        swept[:, place], swept[place, place], column[place] = 0, 1, 0
+        swept[place] /= pivots[place]
+        swept -= column[:, None] * swept[place]
+    return np.ascontiguousarray(swept.transpose(2, 0, 1)), np.log(pivots).sum(axis=0)
+
+
 class Conditional:
     """The distribution of the missing answers, given each row's other answers."""
 
@@ -56,9 +63,9 @@ class Conditional:
         self.log_determinants = np.zeros(gaps.n_rows)  # of a row's observed covariance, less that of the whole
         self.covariances = []  # (rows, k, k) for each group
         for group in gaps.groups:
-            block = precision.take(group.patterns)
-            self.log_determinants[group.rows] = np.linalg.slogdet(block)[1][group.pattern]
-            self.covariances.append(np.linalg.inv(block).take(group.pattern, axis=0))
+            inverses, log_determinants = _invert(precision.take(group.patterns))
+            self.log_determinants[group.rows] = log_determinants[group.pattern]
+            self.covariances.append(inverses.take(group.pattern, axis=0))
 
     @cached_property
     def _places(self) -> list[Ints]:
@@ -100,7 +107,7 @@ def expected_totals(values: Floats, mean: Floats, covariance: Floats, weights: F
     totals = values @ weights
     partial = np.flatnonzero(np.isnan(totals))
     precision = np.linalg.inv(covariance)
-    for block in blocks(np.full(len(partial), len(mean) ** 2 / 4)):
+    for block in even_blocks(len(partial), 4 * len(mean)):
         residuals = values[partial[block]] - mean
         missing = np.isnan(residuals)
         residuals[missing] = 0

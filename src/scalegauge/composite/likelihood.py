@@ -7,6 +7,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.composite.structure import Structure
+from scalegauge.numerics.blocks import even_blocks
 
 # Maps a gradient by the structure's parameters, and the room down to their bounds, to a Fisher scoring step.
 Scoring = Callable[[Floats, Floats | None], Floats]
@@ -65,6 +66,8 @@ class Likelihood(Protocol):
 def quadratic_forms(rows: Floats, matrices: Floats) -> Floats:
     """(rows, k): row' matrix row, for k matrices."""
     forms = np.empty((len(matrices), len(rows)))
-    for form, matrix in zip(forms, matrices, strict=True):
-        np.einsum("ij,ij->i", rows @ matrix, rows, out=form)
+    for block in even_blocks(len(rows), 8 * rows.shape[1]):
+        columns = np.ascontiguousarray(rows[block].T)
+        for form, matrix in zip(forms, matrices, strict=True):
+            np.einsum("ij,ij->j", matrix @ columns, columns, out=form[block])
     return forms.T

@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.composite.gaps import Conditional, Gaps, blocks
+from scalegauge.composite.gaps import Conditional, Gaps
 from scalegauge.composite.likelihood import LOG_TWO_PI, quadratic_forms
 from scalegauge.composite.metric import DiagonalMetric, joint_basis
 from scalegauge.composite.sample import Sample, weighted_scatter, well_conditioned
+from scalegauge.numerics.blocks import blocks
 
 
 class OneLevel:
@@ -22,6 +23,8 @@ class OneLevel:
         self.sample = sample
         partial = np.flatnonzero(sample.n_missing)
         self.complete: Ints | slice = np.flatnonzero(sample.n_missing == 0) if len(partial) else slice(None)
+        # Rows with the same gaps go into the same block, where their pattern is inverted once.
+        partial = partial[np.lexsort([*np.packbits(sample.missing[partial], axis=1).T, sample.n_missing[partial]])]
         cost = sample.n_items + sample.n_missing[partial] ** 2
         self.blocks = [(partial[block], Gaps(sample.missing[partial[block]])) for block in blocks(cost)]
         self._weigh(np.ones(len(sample.values)) if weights is None else weights / weights.mean())
@@ -88,10 +91,13 @@ class _Evaluation:
     def scores(self, means: Floats, matrices: Floats) -> Floats:
         data = self.data
         shifts, changes = self.precision @ means.T, self.precision @ matrices[:, 0] @ self.precision
-        scores = np.empty((len(data.row_weights), len(means)))
-        residuals: Floats = data.sample.values[data.complete] - self.mean
-        scores[data.complete] = residuals @ shifts + quadratic_forms(residuals, changes) / 2
+        # Expanded around zero, so that the rows are not copied. Those with gaps are overwritten below.
+        values, pulled = data.sample.values, changes @ self.mean
+        scores = quadratic_forms(values, changes / 2)
+        scores += ((shifts.T - pulled) @ values.T).T
+        scores += pulled @ self.mean / 2 - self.mean @ shifts
         for rows, conditional, residuals in self._partial_rows():
             scores[rows] = residuals @ shifts + (quadratic_forms(residuals, changes) + conditional.traces(changes)) / 2
         scores -= np.einsum("ab,kab->k", self.precision, matrices[:, 0]) / 2
-        return scores * data.row_weights[:, None]
+        scores *= data.row_weights[:, None]
+        return scores

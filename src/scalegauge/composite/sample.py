@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.numerics.blocks import even_blocks
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,25 @@ class Sample:
 
 def sums_by(unit: Ints, rows: Floats | Mask, n_units: int) -> Floats:
     """(units, columns): the sum of each unit's rows."""
-    return np.stack([np.bincount(unit, column, n_units) for column in rows.T], axis=1)
+    if rows.shape[1] <= 4 or rows.flags.f_contiguous:
+        return np.stack([np.bincount(unit, column, n_units) for column in rows.T], axis=1)
+    sums = np.zeros(n_units * rows.shape[1])
+    for block in even_blocks(*rows.shape):
+        np.add.at(
+            sums,
+            (unit[block, None] * rows.shape[1] + np.arange(rows.shape[1])).ravel(),
+            rows[block].astype(float, copy=False).ravel(),
+        )
+    return sums.reshape(n_units, -1)
 
 
 def weighted_scatter(rows: Floats, weights: Floats | None) -> Floats:
-    return rows.T @ (rows if weights is None else rows * weights[:, None])
+    if weights is None:
+        return rows.T @ rows
+    scatter = np.zeros((rows.shape[1], rows.shape[1]))
+    for block in even_blocks(*rows.shape):
+        scatter += rows[block].T @ (rows[block] * weights[block, None])
+    return scatter
 
 
 def well_conditioned(covariance: Floats, floor: float) -> Floats:

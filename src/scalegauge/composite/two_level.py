@@ -10,11 +10,13 @@ from functools import cached_property
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.composite.gaps import BLOCK_CELLS, blocks
 from scalegauge.composite.likelihood import LOG_TWO_PI, quadratic_forms
 from scalegauge.composite.metric import DiagonalMetric, joint_basis, project_outer_levels
 from scalegauge.composite.partial_clusters import PartialClusters, PartialTerms
 from scalegauge.composite.sample import Sample, sums_by, weighted_scatter, well_conditioned
+from scalegauge.numerics.blocks import blocks
+
+MOST_SCATTER_CELLS = 20_000_000  # past this, a resample goes back to the rows
 
 
 class TwoLevel:
@@ -99,7 +101,7 @@ class TwoLevel:
 
     def resampled(self, counts: Floats) -> "TwoLevel":
         """The likelihood with each cluster counted `counts` times, from the clusters' own means and scatters."""
-        if self._scatters is None and self.means.size * self.sample.n_items <= 10 * BLOCK_CELLS:
+        if self._scatters is None and self.means.size * self.sample.n_items <= MOST_SCATTER_CELLS:
             by_item = [
                 sums_by(self.deviation_cluster, self.deviations * column[:, None], len(counts))
                 for column in self.deviations.T

@@ -97,9 +97,11 @@ def spread_of(estimate: Variances, base: Variances, found: Influence, strata: St
     from_squares = np.linalg.inv(to_squares)
     centre = to_squares @ (base.stack() + found.release) / (1 - np.tile(strata.lost, 2))
     model = to_squares @ found.model_covariance @ to_squares.T * strata.weighting
-    by_unit, total = found.by_unit @ to_squares.T, base.total
+    by_unit, total = (to_squares @ found.by_unit.T).T, base.total
     tails = np.sqrt(_borrowed_tails(by_unit, model, total / (strata.mean_squares @ total)))
-    covariance, freedom = small_sample_sandwich(by_unit, np.tile(strata.leverage, 2), model * np.outer(tails, tails))
+    covariance, freedom = small_sample_sandwich(
+        by_unit, np.tile(strata.leverage.T, (2, 1)).T, model * np.outer(tails, tails)
+    )
     draws = from_squares @ mean_square_draws(centre, covariance, freedom, seed)
     return Spread(estimate, from_squares @ covariance @ from_squares.T, Variances.unstack(draws))
 

@@ -82,7 +82,8 @@ def plan(
         ),
         methods=(
             f"Reliability was projected with scalegauge {__version__} by the formulas of Lai (2021), from "
-            f"{'assumed values' if fit is None else 'estimated variance components'} for {count(components.n_items, 'item')}. "
+            f"{'assumed values' if fit is None else 'estimated variance components'} "
+            f"for {count(components.n_items, 'item')}. "
             "The common variance of a sum grows with the square of the number of items, and its unique variance with "
             "that number."
         ),

@@ -1,0 +1,22 @@
+"""Large arrays are worked through in blocks of rows, which bounds the memory and keeps the work in the cache."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from scalegauge.arrays import Floats, Ints
+
+BLOCK_CELLS = 250_000
+
+
+def blocks(cost: Floats | Ints) -> Iterator[slice]:
+    """Consecutive slices of rows whose costs, in numbers held, sum to about `BLOCK_CELLS`."""
+    if len(cost):
+        edges = np.flatnonzero(np.diff(np.cumsum(cost) // BLOCK_CELLS)) + 1
+        yield from map(slice, [0, *edges], [*edges, len(cost)])
+
+
+def even_blocks(n_rows: int, cost: int) -> Iterator[slice]:
+    """The same, where every row has the same cost."""
+    length = max(BLOCK_CELLS // max(cost, 1), 1)
+    return (slice(start, start + length) for start in range(0, n_rows, length))
