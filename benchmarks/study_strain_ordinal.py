@@ -1,0 +1,119 @@
+"""Small, nasty data sets for --ordinal. Each must give an admissible result or a clear refusal.
+
+    python benchmarks/study_strain_ordinal.py [DATA_SETS [JOBS]]
+
+Every fit is also tried against restarts from random values.
+"""
+
+import sys
+import time
+import warnings
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+from harness import print_header, print_row
+
+import scalegauge as sg
+from scalegauge.composite.fitting import fit_from
+from scalegauge.numerics.parallel import parallel_map, workers
+from scalegauge.verbs.reliability import ordinal
+
+RESTARTS = 5
+
+
+def nasty(seed):
+    """A data set and its options."""
+    rng = np.random.default_rng([7, seed])
+    n_items, is_nested = rng.choice([2, 3, 3, 4, 5, 8]), rng.random() < 0.6
+    evenness = rng.choice([0.3, 1, 10])
+    frame = sg.simulate.ordered(
+        rng.choice([5, 8, 15, 40]) if is_nested else rng.choice([12, 25, 60, 200]),
+        [(1, 4), (2, 12), 2, (1, 60)][rng.integers(4)] if is_nested else 1,
+        shares=[rng.dirichlet(np.full(rng.choice([2, 2, 3, 5, 11]), evenness)) + 0.02 for _ in range(n_items)],
+        loadings=rng.choice([0, 0.3, 1, 1, 5]) * rng.uniform(rng.choice([-1, 0.3, 0.3]), 1, n_items),
+        icc=rng.choice([0, 0.05, 0.3, 0.9]),
+        residual_between=rng.choice([0, 0, 0.1, 2]),
+        missing=rng.choice([0, 0, 0.1, 0.6]),
+        seed=[8, seed],
+    )
+    options = {"items": "y*", "ordinal": True, "missing_codes": "none"}
+    if rng.random() < 0.2:
+        frame["y2"] = frame["y1"].where(rng.random(len(frame)) < 0.95, frame["y2"])
+    if rng.random() < 0.2:
+        frame["weight"], options["weights"] = rng.lognormal(0, rng.choice([0.3, 2]), len(frame)) * 1e6, "weight"
+    if rng.random() < 0.1:
+        options["item_weights"] = list(rng.choice([1e-6, 1, 1e6]) * rng.uniform(0.2, 2, n_items))
+    if n_items > 3 and rng.random() < 0.2:
+        options["correlated"] = ["y1,y2"]
+    if rng.random() < 0.1:
+        options["interval"] = "delta"
+    if is_nested:
+        construct = str(rng.choice(["individual", "individual", "within", "shared", "shared-configural"]))
+        options |= {"cluster": "school", "construct": construct}
+        options |= {"nuisance_icc": 0.05} if construct == "shared-configural" else {}
+    return frame, options
+
+
+def fault_of(result):
+    table = result.tables["coefficients"].set_index("name")
+    unexplained = [
+        name for name in table.index[table["estimate"].isna()] if f"{name} is undefined" not in repr(result.notes)
+    ]
+    table = table.dropna(subset="estimate")
+    if unexplained or not np.isfinite(table[["se", "lower", "upper"]]).all(axis=None):
+        return "FAULT: a bare NaN"
+    if not ((table["lower"] <= table["estimate"]) & (table["estimate"] <= table["upper"])).all():
+        return "FAULT: an estimate outside its interval"
+    if (table["upper"] > 1 + 1e-6).any() or (table["estimate"] < -1e-6).any():
+        return "FAULT: outside 0 to 1"
+    if not np.isfinite(result.tables["scores"]["score"]).all():
+        return "FAULT: a row without a score"
+    return None
+
+
+def is_beaten(fit, seed):
+    """A restart finds a sum of squares that is lower by more than 0.1."""
+    rng, point = np.random.default_rng([9, seed]), fit.point
+    structure = point.structure
+    for _ in range(RESTARTS):
+        own = np.where(
+            np.isfinite(structure.lower), rng.uniform(0.1, 0.6, structure.size), rng.normal(0, 0.5, structure.size)
+        )
+        start = np.concatenate([point.mean, np.where(structure.modelled, own, point.own)])
+        other = fit_from(point.problem.likelihood, structure, start)
+        if other.converged and other.point.value > point.value + 0.05:
+            return True
+    return False
+
+
+def outcome(seed):
+    frame, options = nasty(seed)
+    start = time.process_time()
+    with (
+        warnings.catch_warnings(action="error"),
+        mock.patch.object(ordinal, "_describe", wraps=ordinal._describe) as seen,
+    ):
+        try:
+            result = sg.reliability(frame, **options)
+        except sg.ScalegaugeError as error:
+            return "refused" if error.exit_status == 2 else "no trustworthy fit", time.process_time() - start
+        except Exception as error:
+            return f"FAULT: {error!r}", time.process_time() - start
+    seconds = time.process_time() - start
+    beaten = is_beaten(seen.call_args.args[0].fit, seed)
+    return fault_of(result) or ("a result, but a restart fits better" if beaten else "a result"), seconds
+
+
+def main(data_sets=500, jobs=1):
+    with workers(jobs):
+        outcomes, seconds = zip(*parallel_map(outcome, range(data_sets), "Data sets"), strict=True)
+    print_header("Outcome", "Data sets", "First seeds")
+    for name, number in Counter(outcomes).most_common():
+        print_row(name, number, [seed for seed, each in enumerate(outcomes) if each == name][:8])
+    print(f"\nThe slowest (seed {np.argmax(seconds)}) took {max(seconds):.1f} s.")
+    return any(name.startswith("FAULT") for name in outcomes)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

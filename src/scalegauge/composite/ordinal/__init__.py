@@ -1,0 +1,1 @@
+"""Reliability of a sum of ordered categories, under a probit factor model."""

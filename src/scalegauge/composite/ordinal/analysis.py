@@ -1,0 +1,176 @@
+"""The whole analysis of a sum of ordered categories at one or two levels: the fit, and its coefficients."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from scalegauge.arrays import Floats
+from scalegauge.composite import coefficients as formula
+from scalegauge.composite.analysis import REPORTED, Intervals, fit_admissible
+from scalegauge.composite.bootstrap import Refit, bootstrap
+from scalegauge.composite.checks import residual_correlations, srmr
+from scalegauge.composite.coefficients import Formula, Variances, lai_formulas, variance_gradients, variances_at
+from scalegauge.composite.constructs import Model
+from scalegauge.composite.estimation import fit_factors
+from scalegauge.composite.fitting import Fit, Point
+from scalegauge.composite.influence import Influence, influence
+from scalegauge.composite.ordinal.likelihood import Probit
+from scalegauge.composite.ordinal.observed import Observed
+from scalegauge.composite.planning import Components
+from scalegauge.composite.structure import Structure
+from scalegauge.composite.uncertainty import Spread, Strata, estimates, spread_of
+from scalegauge.errors import FitError
+from scalegauge.numerics.intervals import Estimate
+
+
+@dataclass(frozen=True)
+class Composite(Refit):
+    """A weighted sum of the category scores or of the latent responses, and the coefficients wanted of it."""
+
+    formulas: Mapping[str, Formula]
+    is_observed: bool
+
+    def weights_at(self, point: Point) -> Floats:
+        if self.weights is not None:
+            return self.weights
+        # Least squares, since two items without error make the matrix singular.
+        best = np.linalg.lstsq(point.matrices[0], point.structure.factor_values(point.own)[0][0])[0]
+        return best if best.any() else np.ones(len(best))
+
+    def variances(self, point: Point) -> Floats:
+        weights = self.weights_at(point)
+        return (Observed(point).variances(weights) if self.is_observed else variances_at(point, weights)).stack()
+
+
+class OrdinalAnalysis:
+    """Each part is computed when it is first asked for.
+
+    Args:
+        item_weights: (items,): the composite's weights on the category scores.
+    """
+
+    def __init__(self, likelihood: Probit, model: Model, item_weights: Floats, intervals: Intervals) -> None:
+        self.likelihood, self.size, self.intervals = likelihood, likelihood.crosstabs.harmonic_size, intervals
+        self.unit = float(item_weights.max())
+        self.weights = item_weights / self.unit
+        model = replace(model, equal_loadings=np.ones(2)) if model.n_items == 2 else model
+        self.model, self.fit, self.dropped_covariances = fit_admissible(self.fitted, model)
+        self.observed = Observed(self.fit.point)
+
+    def attempt(self, structure: Structure) -> Fit:
+        """The caller checks `converged`."""
+        return fit_factors(self.likelihood, structure, np.zeros(structure.n_items), self.likelihood.moments, 0.0)
+
+    def fitted(self, structure: Structure) -> Fit:
+        if (fit := self.attempt(structure)).converged:
+            return fit
+        raise FitError(
+            "No factor model could be fitted to the polychoric correlations. This happens when the items share no "
+            "common factor, or the data are too few. Check that the items belong to one scale."
+        )
+
+    @property
+    def is_nested(self) -> bool:
+        return self.model.n_levels == 2
+
+    @cached_property
+    def omega_formulas(self) -> dict[str, Formula]:
+        if not self.is_nested:
+            return {"omega": formula.raw_score}
+        formulas = lai_formulas("omega", self.size)
+        return {name: each for name, each in formulas.items() if name in REPORTED[self.model.construct]}
+
+    def score_of(self, fit: Fit) -> Composite:
+        return Composite(fit.point.structure, fit.parameters, self.weights, self.omega_formulas, True)
+
+    @cached_property
+    def coefficients(self) -> list[Estimate]:
+        score = self.score_of(self.fit)
+        composites, latent = [score], replace(score, is_observed=False)
+        if not self.is_nested:
+            composites.append(replace(latent, weights=None, formulas={"H": formula.raw_score}))
+            composites.append(replace(latent, formulas={"omega_latent": formula.raw_score}))
+        elif self.model.construct == "individual":
+            composites.append(replace(latent, formulas={"icc_latent": formula.latent_icc}))
+        return self.estimates(self.fit.point, composites)
+
+    def estimates(self, point: Point, composites: Sequence[Composite]) -> list[Estimate]:
+        """The coefficients of some composites of one fit, with intervals."""
+        how, observed = self.intervals, self.observed if point is self.fit.point else Observed(point)
+        at = [
+            observed.variances(weights) if each.is_observed else variances_at(point, weights)
+            for each in composites
+            for weights in [each.weights_at(point)]
+        ]
+        if how.method == "bootstrap":
+            drawn = bootstrap(self.likelihood, composites, how.replicates, how.seed)
+            spreads = [Spread(own, np.cov(draws.stack()), draws) for own, draws in zip(at, drawn, strict=True)]
+        else:
+            found = self._influences(observed, composites)
+            spreads = [spread_of(own, own, each, self.strata, how.seed) for own, each in zip(at, found, strict=True)]
+        return [
+            estimate
+            for composite, spread in zip(composites, spreads, strict=True)
+            for estimate in estimates(composite.formulas, spread, how.method, how.confidence)
+        ]
+
+    def _influences(self, observed: Observed, composites: Sequence[Composite]) -> list[Influence]:
+        """One for each composite. They are found together, since that takes a pass over the rows."""
+        point, slopes = observed.point, []
+        for each in composites:
+            weights = each.weights_at(point)
+            if each.is_observed:
+                slopes.append(observed.gradients(weights))
+            else:
+                gradients = variance_gradients(point, weights)
+                slopes.append((gradients, np.zeros((len(gradients), *observed.thresholds.shape))))
+        by_parameters, by_shares = map(np.concatenate, zip(*slopes, strict=True))
+        found = influence(point, by_parameters)
+        by_unit = found.by_unit + self.likelihood.through_thresholds(by_shares)
+        # Least squares has no covariance of its own to set beside the sandwich.
+        return [
+            Influence(own, own.T @ own / self.strata.weighting, release)
+            for own, release in zip(
+                np.hsplit(by_unit, len(composites)), np.split(found.release, len(composites)), strict=True
+            )
+        ]
+
+    @cached_property
+    def strata(self) -> Strata:
+        crosstabs = self.likelihood.crosstabs
+        if not self.is_nested:
+            return Strata.of_rows(crosstabs.unit_weights)
+        between, within = (each / each.sum() for each in (crosstabs.paired_weights, crosstabs.unit_weights))
+        mean_squares = np.array([[1, between @ (1 / crosstabs.sizes)], [0, 1]])
+        return Strata(mean_squares, np.column_stack([between, within]), np.array([between @ between, 0]))
+
+    @cached_property
+    def variances(self) -> Variances:
+        return self.observed.variances(self.weights)
+
+    @cached_property
+    def components(self) -> Components:
+        common = self.weights @ self.observed.common @ self.weights
+        return Components(self.variances.true, common, self.variances.total - common, len(self.weights))
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """(levels, items, items): the latent responses' correlations at each level, less the implied ones."""
+        return residual_correlations(self.likelihood.moments, self.fit.point.matrices)
+
+    @property
+    def srmr(self) -> Floats:
+        return srmr(self.residuals)
+
+    @property
+    def misfit_exceeds_chance(self) -> bool:
+        """The residuals are larger, on average, than the correlations' standard errors."""
+        n_items = self.model.n_items
+        return -2 * self.fit.point.value > self.model.n_levels * n_items * (n_items - 1) / 2
+
+    def without_each_item(self) -> dict[str, Floats]:
+        """Omega of the sum that leaves out each item in turn, from the fit of all items."""
+        variances = self.observed.variances(self.weights * (1 - np.eye(len(self.weights))))
+        return {name: each(variances) for name, each in self.omega_formulas.items()}

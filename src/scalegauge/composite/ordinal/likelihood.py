@@ -1,0 +1,131 @@
+"""The likelihood of a structure for ordered categories: that of the polychoric correlations, taken as independent.
+
+Each latent response has mean 0 and variance 1. Correlations within a row estimate B + W, and those between two rows of
+a cluster estimate B. The value is minus half the weighted sum of squares (diagonally weighted least squares), and the
+sandwich allows for the dependence among the correlations.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scalegauge.arrays import Floats, Mask
+from scalegauge.composite.constructs import BETWEEN, WITHIN
+from scalegauge.composite.likelihood import Scoring
+from scalegauge.composite.metric import DiagonalMetric
+from scalegauge.composite.ordinal.crosstabs import Crosstabs
+from scalegauge.composite.ordinal.polychoric import Margins, Polychorics
+from scalegauge.composite.structure import Structure
+
+# How much more an item's unit variance weighs than all its correlations. It gives way only if a residual is at 0.
+STIFFNESS = 100
+
+
+class Probit:
+    """The independent units are the clusters, or without them the rows. `times` counts each that often."""
+
+    def __init__(self, crosstabs: Crosstabs, times: Floats | None = None) -> None:
+        self.crosstabs, self.unit_weights = crosstabs, crosstabs.unit_weights
+        self.n_levels, self.n_items = crosstabs.n_levels, crosstabs.n_items
+        tables = crosstabs.counts(np.ones(len(self.unit_weights)) if times is None else times)
+        self._is_margin = crosstabs.first == crosstabs.second
+        self.margins = Margins(tables[WITHIN, self._is_margin].diagonal(0, 1, 2))
+        is_estimated = np.ones(tables.shape[:2], bool)
+        is_estimated[WITHIN] = ~self._is_margin
+        self._kind, self._pair = np.nonzero(is_estimated)
+        self._first, self._second = crosstabs.first[self._pair], crosstabs.second[self._pair]
+        self.polychorics = Polychorics(tables[is_estimated], self.margins, self._first, self._second)
+        self.correlations = self.as_matrices(self.polychorics.correlations, 1.0)
+        self.moments = np.diff(self.correlations, axis=0, prepend=0)
+        self.weights = self._weights()
+
+    def as_matrices(self, values: Floats | Mask, diagonal: float) -> Floats:
+        """(kinds, items, items), from one value for each polychoric correlation."""
+        matrices = np.full((self.n_levels, self.n_items, self.n_items), diagonal)
+        matrices[self._kind, self._first, self._second] = matrices[self._kind, self._second, self._first] = values
+        return matrices
+
+    def _weights(self) -> Floats:
+        """(levels, levels, items, items): the information, in the form of `DiagonalMetric.weights`."""
+        variances = 1 / self.as_matrices(self.polychorics.information, 1e-300)
+        variances[WITHIN] = variances.sum(axis=0)
+        if self.n_levels == 2:
+            # Pairs of rows are not independent: what a cluster's rows share is seen only once.
+            shares = self.crosstabs.paired_weights / self.crosstabs.paired_weights.sum()
+            shared = max(self.moments[BETWEEN].diagonal().mean(), 0) * np.sqrt(shares @ shares)
+            variances[BETWEEN] = (shared + np.sqrt(variances[BETWEEN])) ** 2
+        # Each correlation stands in a matrix twice.
+        weights = np.eye(self.n_levels)[:, :, None, None] / (2 * variances)
+        return weights + np.diag(STIFFNESS * (1 + weights.sum(axis=(0, 1, 2))))
+
+    @property
+    def score_means(self) -> Floats:
+        """(items,): the mean of each item's category scores."""
+        return (self.margins.counts / self.margins.totals * self.crosstabs.categories.scores).sum(axis=1)
+
+    def resampled(self, counts: Floats) -> "Probit":
+        return Probit(self.crosstabs, counts)
+
+    @cached_property
+    def metric(self) -> "_Metric":
+        unit = np.eye(self.n_items)
+        return _Metric(unit, unit, np.zeros(self.n_items), self.weights, unit * self.weights.diagonal().mean(), True)
+
+    def __call__(self, mean: Floats, matrices: Floats) -> "_Evaluation":
+        return _Evaluation(self, mean, matrices)
+
+    def through_moments(self, by_moments: Floats) -> Floats:
+        """(units, k): how each unit moves k functions with derivatives `by_moments` (k, levels, items, items)."""
+        by_correlations = -np.diff(by_moments, axis=1, append=0)[:, self._kind, self._first, self._second]
+        by_cells, by_shares = self.polychorics.effects(by_correlations * (2 - (self._first == self._second)))
+        values = np.zeros((len(by_moments), self.n_levels, len(self._is_margin), *by_cells.shape[2:]))
+        values[:, self._kind, self._pair] = by_cells
+        answers = self.margins.answer_effects(by_shares)
+        values[:, WITHIN, self._is_margin] = answers[..., None] * np.eye(answers.shape[-1])
+        return self.crosstabs.by_unit(values)
+
+    def through_thresholds(self, by_shares: Floats) -> Floats:
+        """(units, k): the same for functions of the shares below each cut, with derivatives (k, items, cuts)."""
+        return self.crosstabs.answers_by_unit(self.margins.answer_effects(by_shares))
+
+    def weighted(self, matrices: Floats) -> Floats:
+        return np.einsum("lmab,...mab->...lab", self.weights, matrices)
+
+
+class _Metric(DiagonalMetric):
+    def scoring(self, structure: Structure, parameters: Floats, semidefinite: bool = False) -> Scoring:
+        """A sum of squares is bounded whatever B is, so B is never held semi-definite."""
+        return super().scoring(structure, parameters)
+
+
+@dataclass(frozen=True)
+class _Evaluation:
+    """The thresholds leave no mean to estimate, so the mean is drawn to 0."""
+
+    data: Probit
+    mean: Floats
+    matrices: Floats
+
+    @property
+    def metric(self) -> _Metric:
+        return self.data.metric
+
+    @property
+    def value(self) -> float:
+        return float(self.mean @ self.mean_gradient - np.vdot(self.gradient, self.data.moments - self.matrices)) / 2
+
+    @property
+    def mean_gradient(self) -> Floats:
+        return -self.metric.mean_information @ self.mean
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return self.data.weighted(self.data.moments - self.matrices)
+
+    @property
+    def determinant_gradient(self) -> Floats:
+        return self.data.weighted(self.matrices)
+
+    def scores(self, means: Floats, matrices: Floats) -> Floats:
+        return self.data.through_moments(self.data.weighted(matrices))
