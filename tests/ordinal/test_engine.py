@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
-from scalegauge.composite import gaps
 from scalegauge.composite.analysis import Intervals
 from scalegauge.composite.constructs import Model
 from scalegauge.composite.ordinal.analysis import OrdinalAnalysis
 from scalegauge.composite.ordinal.bivariate import CutNormal
 from scalegauge.composite.ordinal.crosstabs import Categories, Crosstabs
 from scalegauge.composite.ordinal.likelihood import Probit
+from scalegauge.numerics import blocks
 from scalegauge.simulate.ordered import ordered
 
 SHARES = [(0.7, 0.3), (0.2, 0.5, 0.3), (0.5, 0.25, 0.15, 0.1), (0.1, 0.3, 0.6)]
@@ -47,7 +47,7 @@ def test_bivariate_normal_equals_the_integral(first, second, correlation):
 
 @pytest.mark.parametrize("block_cells", [40, 2_000_000])
 def test_tables_equal_a_count_over_all_pairs_of_rows(block_cells, monkeypatch):
-    monkeypatch.setattr(gaps, "BLOCK_CELLS", block_cells)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", block_cells)
     crosstabs = crosstabs_of(ordered(12, (1, 5), shares=SHARES, missing=0.2), weights=1)
     ranks, weights, cluster = crosstabs.categories.ranks, crosstabs.row_weights, crosstabs.cluster
     pairs, by_cluster = np.arange(10), np.zeros((cluster.max() + 1, 2, 10, 5, 5))

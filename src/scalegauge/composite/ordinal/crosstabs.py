@@ -13,10 +13,11 @@ from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.sample import sums_by
-from scalegauge.numerics.blocks import blocks
+from scalegauge.numerics.blocks import BLOCK_CELLS, even_blocks
 
-# A cluster counts by its effective size at this ICC, so that a few large clusters cannot swamp the rest.
-WORKING_ICC = 0.1
+# A cluster counts by its size, up to FULL / ICC rows: more say little about it, and would swamp the other clusters.
+FULL = 3
+LEAST_ICC = 0.03
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,18 @@ class Categories:
         return np.count_nonzero(self.counts, axis=1)
 
 
+def _rough_icc(categories: Categories, cluster: Ints, sizes: Ints) -> float:
+    """Of the rows' summed ranks, with every cluster counting the same."""
+    means = categories.counts @ np.arange(categories.width) / categories.n_answers
+    totals = np.zeros(len(cluster))
+    for mean, ranks in zip(means, categories.ranks.T, strict=True):
+        totals += np.append(np.arange(categories.width) - mean, 0)[ranks]
+    centres = np.bincount(cluster, totals) / sizes
+    within = ((totals - centres[cluster]) ** 2).sum() / (len(cluster) - len(sizes))
+    between = max(centres.var(ddof=1) - within * (1 / sizes).mean(), 0)
+    return float(between / (between + within + 1e-300))
+
+
 class Crosstabs:
     """Tables are (kinds, pairs, width, width), for the pairs `first` <= `second`. The last kind is within a row.
 
@@ -85,7 +98,8 @@ class Crosstabs:
             self.sizes = np.bincount(cluster)
             means = np.bincount(cluster, weights) / self.sizes
             self.harmonic_size = float(means.sum() / (means @ (1 / self.sizes)))
-            weights = weights / (1 + WORKING_ICC * (self.sizes - 1))[cluster]
+            enough = FULL / max(_rough_icc(categories, cluster, self.sizes), LEAST_ICC)
+            weights = weights * np.minimum(enough / self.sizes, 1)[cluster]
         self.row_weights = self.unit_weights = weights * (weights.sum() / (weights @ weights))
         if cluster is not None:
             self._weigh_clusters(cluster)
@@ -161,8 +175,7 @@ class Crosstabs:
         ranks, width, n_pairs = self.categories.ranks, self.categories.width + 1, len(self.first)
         offsets = np.arange(n_pairs, dtype=np.int32) * width**2
         # A block outweighs the tables, which are added up once for each.
-        cost = n_pairs / max(1, n_pairs * width**2 // 1_000_000)
-        for rows in blocks(np.full(len(ranks), cost)):
+        for rows in even_blocks(len(ranks), min(n_pairs, BLOCK_CELLS // width**2)):
             own = ranks[rows].astype(np.int16)
             places = (own * width).take(self.first, axis=1) + own.take(self.second, axis=1) + offsets
             starts = np.arange(len(own) + 1, dtype=np.int32) * n_pairs
@@ -171,5 +184,5 @@ class Crosstabs:
     def _clusters(self) -> Iterator[tuple[slice, Floats]]:
         """Blocks of clusters, and their weighted counts of each item's categories."""
         n_clusters, n_columns = self.cluster_counts.shape
-        for own in blocks(np.full(n_clusters, n_columns)):
+        for own in even_blocks(n_clusters, min(n_columns, BLOCK_CELLS // 500)):
             yield own, self.cluster_counts[own].toarray()
