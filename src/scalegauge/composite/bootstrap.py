@@ -9,14 +9,14 @@ import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.composite.coefficients import Variances, optimal_weights, variances_at
-from scalegauge.composite.fitting import Point, fit_from
+from scalegauge.composite.fitting import Point, Problem, fit_near
 from scalegauge.composite.likelihood import Likelihood
 from scalegauge.composite.structure import Structure
 from scalegauge.errors import FitError
 from scalegauge.numerics.parallel import parallel_map
 
 BATCH = 100
-TOLERANCE = 1e-4  # a hundredth of a standard error: far below the noise of the resampling
+TOLERANCE = 1e-3  # three hundredths of a standard error at most: below the noise of the resampling
 MOST_FAILED = 0.05
 
 
@@ -54,10 +54,11 @@ def bootstrap(likelihood: Resamplable, refits: Sequence[Refit], replicates: int,
 
 def _batch(likelihood: Resamplable, refits: Sequence[Refit], seed: int, numbers: range) -> list[list[Floats]]:
     n_units, found = len(likelihood.unit_weights), []
+    fitted = [Point(Problem(likelihood, refit.structure), refit.start) for refit in refits]
     for number in numbers:
         drawn = np.random.default_rng([seed, number]).integers(n_units, size=n_units)
         resample = likelihood.resampled(np.bincount(drawn, minlength=n_units).astype(float))
-        fits = [fit_from(resample, refit.structure, refit.start, TOLERANCE) for refit in refits]
+        fits = [fit_near(resample, point, TOLERANCE) for point in fitted]
         if all(fit.converged for fit in fits):
             found.append([refit.variances(fit.point) for fit, refit in zip(fits, refits, strict=True)])
     return found

@@ -1,6 +1,6 @@
 """Maximum likelihood for any structure under any likelihood. The parameters are the means, then the structure's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -171,6 +171,25 @@ def fit_from(likelihood: Likelihood, structure: Structure, start: Floats, tolera
         return fit
     problem = Problem(likelihood, structure, semidefinite=True)
     return climb(problem, problem.project(start), tolerance)
+
+
+class _Neighbour(Point):
+    """A point that takes its steps with the information of another."""
+
+    def __init__(self, problem: Problem, guide: Point, parameters: Floats) -> None:
+        super().__init__(problem, parameters)
+        self.guide = guide
+
+    def curvatures(self) -> Iterable[Floats | Solver]:
+        yield partial(self.guide.solve, room=self.structure.lower - self.own)
+
+
+def fit_near(likelihood: Likelihood, fitted: Point, tolerance: float) -> Fit:
+    """Fit the same model to similar data. The first fit's information usually serves, and saves most of the work."""
+    problem = Problem(likelihood, fitted.structure)
+    objective: Callable[[Floats], Point] = partial(_Neighbour, problem, fitted)
+    fit = maximise(objective, fitted.parameters, problem.lower, tolerance=tolerance, max_iterations=8, shortest=0.2)
+    return fit if fit.converged else fit_from(likelihood, fitted.structure, fitted.parameters, tolerance)
 
 
 def best_of(fits: Sequence[Fit]) -> Fit:

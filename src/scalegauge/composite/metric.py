@@ -7,6 +7,7 @@ is formed only for the few parameters of the factor model.
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy.linalg.lapack import dsyev, dsygv
@@ -48,6 +49,18 @@ def dense_step(information: Floats, gauges: Floats, gradient: Floats, room: Floa
     if step is None:
         step = bounded_step(positive_definite(information), gradient, room)
     return np.full(len(gradient), np.nan) if step is None else step
+
+
+def _weighted_products(weights: Floats, own: Floats, other: Floats) -> Floats:
+    """sum(weights * (uv' + vu') * (st' + ts')) for each (u, v) and (s, t). `own` stacks the u above the v."""
+    n_own, n_other = len(own) // 2, len(other) // 2
+    scale = np.sqrt(np.abs(weights.diagonal())) + 1e-150
+    values, vectors, _ = dsyev(weights / (scale[:, None] * scale))
+    kept = np.abs(values) > 1e-10 * np.abs(values).max()
+    products = (own * (vectors[:, kept].T * scale)[:, None, :]) @ other.T
+    upper, lower = products[:, :n_own], products[:, n_own:]
+    paired = upper[:, :, :n_other] * lower[:, :, n_other:] + upper[:, :, n_other:] * lower[:, :, :n_other]
+    return (2 * values[kept] @ paired.reshape(len(paired), -1)).reshape(n_own, n_other)
 
 
 @dataclass(frozen=True)
@@ -92,16 +105,22 @@ class _Steps:
         self.weights = weights
 
     @cached_property
-    def _modelled(self) -> tuple[Floats, Floats]:
-        """The Jacobian (parameters, levels * items * items) of the modelled levels, and their information."""
-        jacobian = self.structure.jacobian(self.parameters, self.metric.basis, modelled_only=True)
-        weighted = np.einsum("lmab,kmab->klab", self.weights, jacobian)
-        flat = jacobian.reshape(len(jacobian), -1)
-        return flat, flat @ weighted.reshape(flat.shape).T
+    def _information(self) -> Floats:
+        """Of the modelled parameters. Each derivative has rank two, and the weights have a low rank too."""
+        structure = self.structure
+        levels = [level for level in range(structure.n_levels) if level not in structure.saturated]
+        parts = {level: structure.derivatives(self.parameters, level, self.metric.basis) for level in levels}
+        place = np.cumsum(structure.modelled) - 1
+        information = np.zeros((place[-1] + 1, place[-1] + 1))
+        for first, second in combinations_with_replacement(levels, 2):
+            (rows, *own), (columns, *other) = parts[first], parts[second]
+            block = _weighted_products(self.weights[first, second], np.concatenate(own), np.concatenate(other))
+            information[place[rows, None], place[columns]] += block if first == second else 2 * block
+        return (information + information.T) / 2
 
     def free(self, gradient: Floats, room: Floats | None) -> Floats:
         if not self.structure.saturated:
-            return dense_step(self._modelled[1], self.structure.gauges, gradient, room)
+            return dense_step(self._information, self.structure.gauges, gradient, room)
         return self._unpack(*self._solve(gradient, self._turned(gradient), room))
 
     def semidefinite(self, gradient: Floats, room: Floats | None) -> Floats:
@@ -131,11 +150,13 @@ class _Steps:
         step: Floats = np.empty(0)
         changes, modelled = np.zeros(turned.shape), self.structure.modelled
         if self.structure.factors:
-            jacobian, information = self._modelled
-            reduced = gradient[modelled] + jacobian @ turned.ravel()
+            structure, basis = self.structure, self.metric.basis
+            reduced = (gradient + structure.pull_back(self.parameters, basis @ turned @ basis.T))[modelled]
             room = None if room is None else room[modelled]
-            step = dense_step(information, self.structure.gauges[:, modelled], reduced, room)
-            changes = (step @ jacobian).reshape(turned.shape)
+            step = dense_step(self._information, structure.gauges[:, modelled], reduced, room)
+            whole_step = np.zeros(structure.size)
+            whole_step[modelled] = step
+            changes = basis.T @ structure.push_forward(self.parameters, whole_step) @ basis
         for (level, _, ratios), change in zip(self.sweeps[::-1], alone[::-1], strict=True):
             changes[level] = change - (ratios * changes).sum(axis=0)
         return changes, step

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from scalegauge.arrays import Floats, Mask
+from scalegauge.arrays import Floats, Ints, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,22 +163,32 @@ class Structure:
         factors = self._add_factors(np.zeros(self.free.shape, complex), parameters + 1j * tiny * change, False)
         return self.entries(change) + factors.imag / tiny
 
-    def jacobian(self, parameters: Floats, basis: Floats | None = None, modelled_only: bool = False) -> Floats:
-        """(parameters, levels, items, items): the derivatives of the matrices M, or of basis' M basis."""
-        basis = np.eye(self.n_items) if basis is None else basis
-        kept = np.flatnonzero(self.modelled[: self.n_entries]) if modelled_only else np.arange(self.n_entries)
-        skipped = self.n_entries - len(kept)
-        halves = np.zeros((self.size - skipped, *self.free.shape))
-        rows = basis[self.row[kept]] * (self._times_in_matrix[kept, None] / 2)
-        halves[np.arange(len(kept)), self.level[kept]] = rows[:, :, None] * basis[self.column[kept], None, :]
+    def derivatives(self, parameters: Floats, level: int, basis: Floats) -> tuple[Ints, Floats, Floats]:
+        """The parameters that move a level's matrix M, and for each the u and v of d(basis' M basis) = uv' + vu'."""
+        own = np.flatnonzero(self.level == level)
+        places, left, right = (
+            [own],
+            [basis[self.row[own]]],
+            [basis[self.column[own]] * self._times_in_matrix[own, None] / 2],
+        )
         for placed in self._placed:
-            loadings, variances = placed.values(parameters)
-            turned = loadings @ basis
-            by_loading = basis[:, :, None] * turned
-            for place, level in enumerate(placed.factor.levels):
+            if level in placed.factor.levels:
+                loadings, variances = placed.values(parameters)
+                turned, place = (loadings @ basis)[None], placed.factor.levels.index(level)
                 if placed.factor.loadings is None:
-                    start = placed.loadings.start - skipped
-                    halves[start : start + self.n_items, level] = variances[place] * by_loading
+                    places.append(np.arange(placed.loadings.start, placed.loadings.stop))
+                    left.append(basis)
+                    right.append((variances[place] * turned).repeat(self.n_items, axis=0))
                 if placed.factor.variances is None:
-                    halves[placed.variances.start - skipped + place, level] = turned[:, None] * turned / 2
+                    places.append(np.array([placed.variances.start + place]))
+                    left.append(turned)
+                    right.append(turned / 2)
+        return np.concatenate(places), np.concatenate(left), np.concatenate(right)
+
+    def jacobian(self, parameters: Floats, basis: Floats | None = None) -> Floats:
+        """(parameters, levels, items, items): the derivatives of the matrices M, or of basis' M basis."""
+        halves = np.zeros((self.size, *self.free.shape))
+        for level in range(self.n_levels):
+            places, left, right = self.derivatives(parameters, level, np.eye(self.n_items) if basis is None else basis)
+            halves[places, level] = left[:, :, None] * right[:, None, :]
         return halves + halves.swapaxes(2, 3)

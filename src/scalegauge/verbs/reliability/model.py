@@ -17,7 +17,6 @@ from scalegauge.verbs.reliability.request import Request
 from scalegauge.verbs.reliability.scale import Scale
 from scalegauge.words import count, listing
 
-MOST_NESTED_ITEMS = 200
 MOST_CHECKED_ITEMS = 60
 FEWEST_PAIRS = 3
 
@@ -38,8 +37,6 @@ def sample_of(scale: Scale) -> Sample:
 def fit_analysis(scale: Scale, request: Request) -> Analysis:
     """The one- or two-level analysis. With two cluster columns, the outer one is used."""
     n_items = len(scale.items)
-    if scale.clusters:
-        limits.at_most(MOST_NESTED_ITEMS, n_items, "items in a two-level analysis", "Check what --items matches.")
     if request.checks:
         limits.at_most(MOST_CHECKED_ITEMS, n_items, "items for --checks", "Check each subscale with --scales.")
     sample = sample_of(scale)

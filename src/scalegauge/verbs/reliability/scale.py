@@ -15,7 +15,7 @@ from scalegauge.words import count, listing
 
 FEWEST_CLUSTERS = 5
 FEW_CLUSTERS = 30
-MOST_ITEMS = 300
+MOST_ITEMS = 600
 
 
 @dataclass(frozen=True)
