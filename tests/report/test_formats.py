@@ -20,7 +20,7 @@ from rich.cells import cell_len
 
 from scalegauge import InputError, Result
 from scalegauge.report.cells import cell, columns_of, printable
-from scalegauge.report.document import Bullets, blocks_of
+from scalegauge.report.document import Bullets, Table, blocks_of
 from scalegauge.report.html import notebook_view
 from scalegauge.report.markdown import markdown
 from scalegauge.report.terminal import to_text
@@ -146,7 +146,7 @@ def test_the_terminal_fits_100_columns_and_loses_no_column():
 def test_a_wide_table_is_split_for_paper_with_its_row_names_repeated():
     frame = pd.DataFrame(np.arange(60).reshape(2, 30) + 0.5).add_prefix("C")
     result = plain(sections=(Section("wide", "Wide", pd.concat([pd.DataFrame({"item": ["a", "b"]}), frame], axis=1)),))
-    parts = next(block for block in blocks_of(result) if hasattr(block, "on_paper")).on_paper(100)
+    parts = [columns for block in blocks_of(result) if isinstance(block, Table) for _, columns in block.parts()]
     assert [part[0].name for part in parts] == ["Item"] * 3
     assert [column.name for part in parts for column in part[1:]] == list(frame)
 
@@ -159,6 +159,7 @@ def test_a_wide_table_is_split_for_paper_with_its_row_names_repeated():
         ("variance", [1.234e-7, 0.0], ("1.23e-07", "0")),
         ("variance", [2.5e15, np.inf], ("2.50e+15", "∞")),
         ("p", [0.0004, 0.0312, 1.0], ("< .001", ".031", "1.000")),
+        ("se", [0.25, 0.0002, 0.0], ("0.250", "< 0.001", "0.000")),
         ("n", [12_000.0, np.nan], ("12,000", "–")),
         ("cluster", [2019.0, 7.0], ("2019", "7")),
         ("flagged", [True, False], ("yes", "no")),

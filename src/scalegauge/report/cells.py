@@ -36,7 +36,8 @@ def _number(value: float, largest: float) -> str:
     if abs(value) >= 1e12 or 0 < largest < 0.0001:
         return f"{value:.2e}" if value else "0"
     # A column shares its decimals, unless that would wipe out its small numbers.
-    places = _places(abs(value) if largest >= 1000 else largest) + (0 < largest < 0.01) + 2 * (0 < largest < 0.001)
+    on_its_own = largest >= 100_000 or (largest >= 1000 and abs(value) < 1)
+    places = _places(abs(value) if on_its_own else largest) + (0 < largest < 0.01) + 2 * (0 < largest < 0.001)
     return f"{round(value, places) + 0.0:,.{places}f}"
 
 
@@ -62,9 +63,13 @@ def cell(value: Any, name: str = "", largest: float | None = None) -> str:
         return f"{value:,}"
     if _P_VALUE.fullmatch(name) and 0 <= value <= 1:
         return _p_value(value)
-    if name in ("loglik", "deviance", "aic", "bic"):  # read for their differences, however large they are
+    if name.startswith(("loglik", "deviance")) or name in (
+        "aic",
+        "bic",
+    ):  # read for their differences, however large they are
         return f"{value:,.2f}"
-    return _number(value, abs(value) if largest is None else largest)
+    text = _number(value, abs(value) if largest is None else largest)
+    return f"< {text[:-1]}1" if name == "se" and value > 1e-12 and not text.strip("0.") else text
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ from scalegauge.words import listing
 if TYPE_CHECKING:
     from scalegauge.report.plots.canvas import Plot
 
-WIDEST_TEXT = 34  # characters; longer cells wrap on a page
+LINE = 104  # the characters of a table that fit across a page
+WIDEST_TEXT = 28  # longer cells may wrap
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,10 @@ class Table:
     columns: list[Column]
     note: str
 
-    def on_paper(self, room: int) -> list[list[Column]]:
-        """The table in parts that fit a line of `room` characters."""
-        return panels(self.columns, printed_width, room)
+    def parts(self) -> Iterator[tuple[str, list[Column]]]:
+        """The table in parts that fit a page, each with its name."""
+        for position, columns in enumerate(panels(self.columns, _least_width, LINE)):
+            yield f"Table {self.number}" + " (continued)" * (position > 0), columns
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,19 @@ class Figure:
 Block = Heading | Paragraph | Bullets | Reference | Table | Figure
 
 
-def printed_width(column: Column) -> int:
+def _least_width(column: Column) -> int:
     """In characters, with the gap to the next column. Headings may wrap between words."""
     words = (len(word) + sum(map(str.isupper, word)) // 2 for word in column.name.split())  # capitals are wide
     return min(WIDEST_TEXT, max(*words, *map(len, column.cells), 1)) + 3
+
+
+def widths_of(columns: list[Column]) -> list[float]:
+    """Each column's share of the page's width: enough for no line to wrap, if the page allows."""
+    least = [_least_width(column) for column in columns]
+    wished = [max(low, *map(len, (each.name, *each.cells))) + 3 for low, each in zip(least, columns, strict=True)]
+    spare = min(1.0, max(0, LINE - sum(least)) / (sum(wished) - sum(least)))
+    widths = [low + spare * (high - low) for low, high in zip(least, wished, strict=True)]
+    return [width / max(LINE, sum(widths)) for width in widths]
 
 
 def rows_of(columns: list[Column]) -> Iterator[tuple[list[Span], ...]]:

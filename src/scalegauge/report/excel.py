@@ -44,6 +44,7 @@ def _workbook(path: Path) -> Iterator[Workbook]:
 
 def _sheet(book: Workbook, name: str) -> Worksheet:
     sheet = book.add_worksheet(re.sub(r"[^\w ]+", " ", name)[:31].strip())
+    sheet.fit_to_pages(1, 0)
     sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # never a formula or a link
     return sheet
 
@@ -96,10 +97,10 @@ def _table_sheet(book: Workbook, name: str, section: Section, result: Result) ->
     for position, column in enumerate(columns_of(frame.head(200))):
         title = column_heading(column.name, own)
         width = min(60, max(9, *map(len, (title, *column.cells)))) + 2
-        style = {"num_format": _number_format(column.cells)} if column.numeric else {"align": "left"}
+        style = {"num_format": _number_format(column.cells)} if column.numeric else {"align": "left", "indent": 1}
         sheet.set_column(position, position, width, book.add_format(style))
-        side = "right" if column.numeric else "left"
-        sheet.write(2, position, title, book.add_format({"bold": True, "top": 1, "bottom": 1, "align": side}))
+        side = {"align": "right"} if column.numeric else style
+        sheet.write(2, position, title, book.add_format({"bold": True, "top": 1, "bottom": 1} | side))
     sheet.freeze_panes(3, 1)
     _write_rows(sheet, frame, 3)
 

@@ -17,11 +17,17 @@ _NAMES = {
     "omega_b_latent": "Omega, latent between",
     "omega_latent": "Omega, latent responses",
     "linear": "Linear model",
+    "omega_3l": "Omega, overall (omega_3l)",
+    "omega_middle": "Omega, middle-level mean",
+    "omega_middle_centred": "Omega, centred middle-level mean",
+    "omega_b_ar": "Omega, between (omega_b_ar)",
     "icc_latent": "Latent ICC",
     "marginal": "Marginal reliability",
     "marginal_nonextreme": "Marginal reliability, no extreme scores",
     "eap": "EAP reliability",
     "loglik": "Log-likelihood",
+    "loglik_two_level": "Log-likelihood without occasions",
+    "days": "Occasions",
     "harmonic_n": "Harmonic mean cluster size",
     "ncomp": "Components",
     "ncomp_within": "Components within",
@@ -35,13 +41,12 @@ _NAMES = {
 }
 _WORDS = {
     **{word: word.upper() for word in ("se", "sd", "icc", "aic", "bic", "cfi", "tli", "rmsea", "srmr", "rmse", "mse")},
-    **{word: word.upper() for word in ("eap", "wle", "ml", "dif", "psu", "q3", "ess", "lr", "sdr", "snr")},
-    **{word: word for word in ("n", "p", "z", "t", "r", "df")},
+    **{word: word.upper() for word in ("eap", "wle", "ml", "dif", "psu", "q3", "ess", "lr", "sdr", "snr", "reml")},
+    **{word: word for word in ("n", "p", "q", "z", "t", "r", "df")},
     "psus": "PSUs",
     "icc1": "ICC(1)",
     "icc2": "ICC(2)",
     "rhat": "R-hat",
-    "loglik": "log-likelihood",
 }
 _PHRASES = {"chi square": "χ²", "Chi square": "χ²", " without": " if dropped"}
 
@@ -53,7 +58,7 @@ def heading(name: str) -> str:
     if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name):
         return name
     # A coefficient keeps its name, which reports set as a Greek letter with a subscript.
-    first, *rest = re.findall(r"(?:omega|alpha)_(?:2l|b|w)(?![^_])|[^_]+", name.removeprefix("n_"))
+    first, *rest = re.findall(r"(?:omega|alpha)_(?:2l|3l|b|w)(?![^_])|[^_]+", name.removeprefix("n_"))
     first = first if "_" in first else _WORDS.get(first, first.capitalize())
     words = " ".join([first, *(_WORDS.get(word, word) for word in rest)])
     return re.sub("|".join(_PHRASES), lambda match: _PHRASES[match[0]], words)

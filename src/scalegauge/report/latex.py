@@ -1,10 +1,10 @@
 """A report as a LaTeX document that pdfLaTeX, XeLaTeX and LuaLaTeX all accept."""
 
 import re
-from collections.abc import Iterator
 
 from scalegauge.report.cells import Column
 from scalegauge.report.document import (
+    LINE,
     WIDEST_TEXT,
     Block,
     Bullets,
@@ -13,12 +13,12 @@ from scalegauge.report.document import (
     Paragraph,
     Reference,
     Table,
-    printed_width,
     rows_of,
+    widths_of,
 )
 from scalegauge.report.typeset import Span, spans
 
-CHARACTERS_A_LINE = 100
+MOST_ROWS_UNBROKEN = 35
 
 _MATHS = {
     **dict(zip("αβγδεηθλμ", "alpha beta gamma delta epsilon eta theta lambda mu".split(), strict=True)),  # noqa: SIM905
@@ -55,7 +55,7 @@ PREAMBLE = r"""\documentclass[11pt]{article}
 \fi
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{6pt}
-\setlength{\tabcolsep}{4pt}
+\setlength{\tabcolsep}{5pt}
 \setlength{\LTleft}{0pt}
 \setlength{\emergencystretch}{3em}
 \begin{document}
@@ -73,36 +73,46 @@ def _styled(pieces: list[Span]) -> str:
     )
 
 
-def _heading_cell(column: Column, stacked: bool) -> str:
+def _heading_cell(column: Column, share: float) -> str:
     text = _styled(spans(column.name, heading=True))
-    if not stacked or len(column.name) <= printed_width(column) - 3:
+    if len(column.name) + 3 <= share * LINE:
         return text
     side = "r" if column.numeric else "l"
     return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}" + text.replace(" ", r"\\ ") + r"\end{tabular}"
 
 
-def _alignment(column: Column, width: float) -> str:
-    if max(map(len, column.cells)) > WIDEST_TEXT:
-        return rf">{{\raggedright\arraybackslash}}p{{{width / CHARACTERS_A_LINE:.2f}\linewidth}}"
+def _alignment(column: Column, share: float) -> str:
+    if max(map(len, column.cells)) > WIDEST_TEXT and not column.numeric:
+        return rf">{{\raggedright\arraybackslash}}p{{{share - 0.03:.2f}\linewidth}}"
     return "r" if column.numeric else "l"
 
 
-def _table(table: Table) -> Iterator[str]:
-    for position, columns in enumerate(table.on_paper(CHARACTERS_A_LINE)):
-        full = sum(max(printed_width(column), len(column.name) + 3) for column in columns)
-        spare = max(0, CHARACTERS_A_LINE - full) / (sum(max(map(len, c.cells)) > WIDEST_TEXT for c in columns) or 1)
-        number = f"Table {table.number}" + " (continued)" * (position > 0)
-        headings = " & ".join(_heading_cell(column, full > CHARACTERS_A_LINE) for column in columns)
-        title = rf"\parbox{{\linewidth}}{{\normalsize\textbf{{{number}}}\\\textit{{{_styled(spans(table.caption))}}}}}"
-        yield r"{\footnotesize"
-        yield r"\begin{longtable}{" + "".join(_alignment(column, WIDEST_TEXT + spare) for column in columns) + "}"
-        yield rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{\rlap{{{title}}}}}\\ \addlinespace"
-        yield rf"\toprule {headings} \\ \midrule \endfirsthead"
-        yield rf"\toprule {headings} \\ \midrule \endhead \bottomrule \endfoot"
-        yield from (" & ".join(map(_styled, row)) + r" \\" for row in rows_of(columns))
-        yield r"\end{longtable}}"
-    if table.note:
-        yield _note(table.note)
+def _title(name: str, caption: str) -> str:
+    return rf"\textbf{{{name}}}\\\textit{{{_styled(spans(caption))}}}"
+
+
+def _unbroken(*lines: str) -> str:
+    return "\n".join([r"\begin{minipage}{\linewidth}", *lines, r"\end{minipage}\bigskip"])
+
+
+def _table(name: str, caption: str, columns: list[Column]) -> str:
+    shares = widths_of(columns)
+    layout = "{" + "".join(map(_alignment, columns, shares)) + "}"
+    header = r"\toprule " + " & ".join(map(_heading_cell, columns, shares)) + r" \\ \midrule"
+    rows = [" & ".join(map(_styled, row)) + r" \\" for row in rows_of(columns)]
+    if len(rows) <= MOST_ROWS_UNBROKEN:
+        title = _title(name, caption) + r"\par\smallskip\footnotesize"
+        return _unbroken(title, r"\begin{tabular}" + layout, header, *rows, r"\bottomrule \end{tabular}")
+    title = rf"\rlap{{\parbox{{\linewidth}}{{\normalsize{_title(name, caption)}}}}}"
+    return "\n".join(
+        [
+            r"{\footnotesize\begin{longtable}" + layout,
+            rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{{title}}}\\ \addlinespace {header} \endfirsthead",
+            rf"{header} \endhead \bottomrule \endfoot",
+            *rows,
+            r"\end{longtable}}",
+        ]
+    )
 
 
 def _note(text: str) -> str:
@@ -122,18 +132,12 @@ def _block(block: Block, folder: str) -> str:
         case Reference(before, italic, after):
             return rf"\hangindent=2em {_escaped(before)}\textit{{{_escaped(italic)}}}{_escaped(after)}"
         case Table():
-            return "\n".join(_table(block))
+            parts = [_table(name, block.caption, columns) for name, columns in block.parts()]
+            return "\n\n".join([*parts, *[_note(block.note)] * bool(block.note)])
         case Figure(number, plot):
             size = rf"width={plot.inches[0]:.2f}in,height=0.8\textheight,keepaspectratio"
-            return "\n".join(
-                [
-                    r"\medskip\begin{minipage}{\linewidth}",
-                    rf"\textbf{{Figure {number}}}\\\textit{{{_styled(spans(plot.title))}}}\par\smallskip",
-                    rf"\includegraphics[{size}]{{{folder}/{block.file_name('pdf')}}}\par",
-                    _note(plot.note),
-                    r"\end{minipage}",
-                ]
-            )
+            picture = rf"\includegraphics[{size}]{{{folder}/{block.file_name('pdf')}}}\par"
+            return _unbroken(_title(f"Figure {number}", plot.title) + r"\par\smallskip", picture, _note(plot.note))
 
 
 def latex(blocks: list[Block], folder: str) -> str:

@@ -12,7 +12,7 @@ MOST_ROWS = 1000
 STATISTIC = heading("name")  # the column whose cells are our names, not the user's
 
 # APA style drops the leading zero of a number that cannot exceed 1.
-_BOUNDED = re.compile(r"(.+_)?(alpha|omega|icc\d?|reliability|correlation|q3|cfi|share|rate)(_.+)?|H")
+_BOUNDED = re.compile(r"(.+_)?(alpha|omega|icc\d?|reliability|correlation|q3|cfi|share|rate)(_.+)?|H|R(k|1)[FR]|Rc")
 _BOUNDED_TABLES = ("coefficients", "generalizability")
 
 
@@ -42,8 +42,8 @@ def _typeset(column: Column, bounded: bool) -> Column:
     if not column.numeric:
         return column
     cells = [re.sub(r"^-(?=[\d∞])", "−", text) for text in column.cells]
-    if bounded or _BOUNDED.fullmatch(column.name):
-        cells = [re.sub(r"^(−?)0\.", r"\1.", text) for text in cells]
+    if bounded:
+        cells = [re.sub(r"^(−|< |)0\.", r"\1.", text) for text in cells]
     return replace(column, cells=tuple(cells))
 
 
@@ -60,9 +60,12 @@ def _with_interval(columns: list[Column], name: str) -> list[Column]:
 def journal_columns(section: Section, result: Result) -> list[Column]:
     """The section's first `MOST_ROWS` rows, ready to print."""
     own = users_words(result)
-    columns = [
-        _typeset(each, section.name.endswith(_BOUNDED_TABLES)) for each in columns_of(section.frame.head(MOST_ROWS))
-    ]
+    columns: list[Column] = []
+    bounded = False
+    for each in columns_of(section.frame.head(MOST_ROWS)):
+        if each.name not in ("se", "lower", "upper"):  # these follow the estimate that they describe
+            bounded = section.name.endswith(_BOUNDED_TABLES) or bool(_BOUNDED.fullmatch(each.name))
+        columns.append(_typeset(each, bounded))
     return [
         Column(
             column_heading(column.name, own),

@@ -11,7 +11,7 @@ class Span(NamedTuple):
 
 _GREEK = {"omega": "ω", "alpha": "α"}
 _QUOTED = r"(?<!\w)'(?P<quoted>.+?)'(?!\w)"  # a user's name, which stays as it is
-_COEFFICIENT = r"\b(?P<greek>omega|alpha)_(?P<index>b_latent|2l|3l|b|w|tau)\b"
+_COEFFICIENT = r"\b(?P<greek>omega|alpha)_(?P<index>b_latent|b_ar|2l|3l|b|w|tau)\b|\bR(?P<design>[k1][FR]|c)\b"
 _IN_PROSE = re.compile(rf"{_QUOTED}|{_COEFFICIENT}|\b(?P<symbol>[npztr]|df|SE|SD)(?= [=<>] )|(?P<chi>chi-square)(?=\()")
 _IN_HEADING = re.compile(rf"{_COEFFICIENT}|(?<!\S)(?P<symbol>[npztr]|df|SE|SD)(?!\S)")
 
@@ -19,8 +19,13 @@ _IN_HEADING = re.compile(rf"{_COEFFICIENT}|(?<!\S)(?P<symbol>[npztr]|df|SE|SD)(?
 def _set(match: re.Match[str]) -> list[Span]:
     if match.lastgroup == "quoted":
         return [Span(f"‘{match['quoted']}’")]
+    if match.lastgroup == "design":  # Cranford's coefficients
+        return [Span("R", "italic"), Span(match["design"], "subscript")]
     if match.lastgroup == "index":
-        return [Span(_GREEK[match["greek"]]), Span(match["index"].replace("_", ",").replace("tau", "τ"), "subscript")]
+        return [
+            Span(_GREEK[match["greek"]]),
+            Span(match["index"].replace("_", ",").replace("tau", "τ").replace("ar", "AR"), "subscript"),
+        ]
     return [Span("χ²") if match.lastgroup == "chi" else Span(match[0], "italic")]
 
 

@@ -12,7 +12,6 @@ from docx.oxml.ns import nsdecls
 from docx.shared import Inches, Pt, RGBColor
 from docx.text.paragraph import Paragraph as WordParagraph
 
-from scalegauge.report.cells import Column
 from scalegauge.report.document import (
     Block,
     Bullets,
@@ -21,13 +20,12 @@ from scalegauge.report.document import (
     Paragraph,
     Reference,
     Table,
-    printed_width,
+    widths_of,
 )
 from scalegauge.report.templating import template
 from scalegauge.report.typeset import spans
 
 TEXT_WIDTH = 9360  # twentieths of a point: 6.5 inches
-CHARACTERS_A_LINE = 104
 TALLEST_FIGURE = 7.6  # inches, which leaves room for its title and note
 
 # Size, and space before and after, in points.
@@ -86,21 +84,13 @@ def _note(document: Document, text: str) -> None:
         paragraph.add_run(text)
 
 
-def _widths(columns: list[Column]) -> list[int]:
-    """Wide enough for the headings on one line if the page allows, and never wider than the page."""
-    least = [printed_width(column) for column in columns]
-    wished = [max(low, *map(len, (column.name, *column.cells))) + 3 for low, column in zip(least, columns, strict=True)]
-    spare = min(1.0, max(0, CHARACTERS_A_LINE - sum(least)) / (sum(wished) - sum(least)))
-    widths = [low + spare * (high - low) for low, high in zip(least, wished, strict=True)]
-    return [int(width * TEXT_WIDTH / max(CHARACTERS_A_LINE, sum(widths))) for width in widths]
-
-
 def _table(document: Document, table: Table) -> None:
     style = document.styles["Table Text"].style_id
-    for position, columns in enumerate(table.on_paper(CHARACTERS_A_LINE)):
-        _caption(document, f"Table {table.number}" + " (continued)" * (position > 0), table.caption)
+    for name, columns in table.parts():
+        _caption(document, name, table.caption)
+        widths = [int(share * TEXT_WIDTH) for share in widths_of(columns)]
         # Filling cells one by one through python-docx takes a millisecond each.
-        xml = template("word_table.xml").render(columns=columns, widths=_widths(columns), style=style)
+        xml = template("word_table.xml").render(columns=columns, widths=widths, style=style)
         document.element.body.sectPr.addprevious(parse_xml(xml))
     _note(document, table.note)
 

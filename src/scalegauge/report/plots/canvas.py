@@ -214,7 +214,7 @@ def stacked_shares(frame: pd.DataFrame, key: str, value: str, colours: Sequence[
         share = part.set_index(key)[value].reindex(keys).fillna(0).to_numpy(float)
         bars = axes.barh(range(len(keys)), share, 0.75, left=start, color=colour, edgecolor="white", lw=0.8)
         is_dark = np.dot(to_rgb(colour), (0.3, 0.59, 0.11)) < 0.5
-        texts.append([f"{each:.0%}" for each in share])
+        texts.append(["<1%" if 0 < each < 0.005 else f"{each:.0%}" for each in share])
         if roomy or len(levels) > 4:
             fitting = [text if each >= 0.06 else "" for text, each in zip(texts[-1], share, strict=True)]
             axes.bar_label(bars, fitting, label_type="center", size=7.5, color="white" if is_dark else INK)

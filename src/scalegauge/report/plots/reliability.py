@@ -181,10 +181,13 @@ def decision_study(source: Source) -> Iterator[Plot]:
     figure = blank(3.1)
     for axes, (name, frame) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         lengths, lines = by(frame, "items"), []
-        for position, (_, part) in enumerate(lengths):
-            lines += axes.plot(part["days"], part["reliability"], **line_style(position))
+        for position, ((_, part), colour) in enumerate(zip(lengths, ordered_colours(len(lengths)), strict=True)):
+            lines += axes.plot(part["days"], part["reliability"], **line_style(position) | {"color": colour})
         _reliability_axis(axes, "Reliability" * (axes is figure.axes[0]))
         _whole_numbers(axes, "Occasions")
+        if frame["days"].max() > 40:  # the first few occasions matter most
+            axes.set(xscale="log", xlabel="Occasions (log scale)")
+            axes.xaxis.set_major_formatter("{x:g}")
         axes.set_title(statistic(name))
     legend(figure, lines, [label(items) for items, _ in lengths], "Items")
     note = "What the variance components predict for other numbers of occasions and items."
