@@ -1,0 +1,231 @@
+"""Marginal maximum likelihood: Newton's method on a grid of theta that is refined until the likelihood is accurate."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from scalegauge import progress
+from scalegauge.arrays import Floats
+from scalegauge.errors import FitError
+from scalegauge.irt import categories
+from scalegauge.irt.design import Design, Specification, design_of
+from scalegauge.irt.information import complete_information, missing_information
+from scalegauge.irt.kernel import Matrix
+from scalegauge.irt.likelihood import Evaluation, Sample
+from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.responses import Responses
+from scalegauge.irt.starts import starting_values
+from scalegauge.numerics.blocks import even_blocks
+from scalegauge.numerics.constrained import constrained_inverse, constrained_solver
+from scalegauge.numerics.newton import Solver, maximise
+from scalegauge.numerics.quadrature import SPACING_PER_SD, Grid
+from scalegauge.numerics.sandwich import Sampling
+
+QUADRATURE_ERROR = 0.004  # in the log-likelihood
+LEAST_SD, MOST_SD = 0.01, 25.0
+MOST_SLOPE = 20.0
+MOST_NODES = 3_000
+CHEAP = 3_000_000  # patterns x parameters x nodes, below which the information is worth computing to full precision
+
+
+class NoMaximum(FitError):
+    """`parameters` are where the search ended, so that the caller can name what ran away."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        super().__init__("The likelihood has no maximum that could be found.")
+        self.parameters = parameters
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """Of the flat vector, kept as that of the free parameters."""
+
+    design: Design
+    free: Floats
+
+    def of(self, jacobian: Matrix) -> Floats:
+        """The covariance of the functions whose derivatives by the flat vector are the rows of `jacobian`."""
+        rows = jacobian @ self.design.matrix
+        return rows @ (rows @ self.free).T
+
+    def errors(self, jacobian: Matrix | None = None) -> Floats:
+        """Their standard errors; without a Jacobian, those of the flat vector itself."""
+        rows = self.design.matrix if jacobian is None else sparse.csr_array(jacobian @ self.design.matrix)
+        variances = np.zeros(rows.shape[0])
+        for block in even_blocks(rows.shape[0], len(self.free) // 16):
+            variances[block] = rows[block].multiply(rows[block] @ self.free).sum(axis=1)
+        return np.sqrt(np.maximum(variances, 0))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A converged fit.
+
+    Attributes:
+        information: The observed information of the flat vector, fixed parameters included.
+        inverse: Its inverse under the design.
+        covariance: That, or the design-based sandwich.
+        is_flat: The persons do not differ: their SD is held at its floor.
+    """
+
+    evaluation: Evaluation
+    design: Design
+    information: Matrix
+    inverse: Covariance
+    covariance: Covariance
+    is_flat: bool
+    record: dict[str, float | int | bool]
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.evaluation.parameters
+
+    @property
+    def sample(self) -> Sample:
+        return self.evaluation.sample
+
+    @property
+    def loglik(self) -> float:
+        return self.evaluation.value
+
+
+def estimate(responses: Responses, given: Parameters, wanted: Specification, sampling: Sampling | None = None) -> Fit:
+    """Fit the model of `given`, whose fixed parameters hold their values. With `sampling`, errors are design-based."""
+    sample = Sample(responses, given)
+    start = starting_values(given, wanted, responses, sample.category_counts)
+    return fit_design(sample, start, design_of(start, wanted), sampling)
+
+
+def fit_design(sample: Sample, like: Parameters, design: Design, sampling: Sampling | None = None) -> Fit:
+    """Maximise over any design, from its offset."""
+    with progress.steps("Fitting") as advance:
+        search = _Search(sample, like, design, advance)
+        point, error = search.run()
+        evaluation, design = point.evaluation, search.design
+        information = complete_information(evaluation) - missing_information(evaluation, search.accuracy(5e-4))
+        advance()
+        inverse = constrained_inverse(_reduced(information, design), design.constraints)
+    if inverse is None:
+        raise NoMaximum(evaluation.parameters)
+    model_based = Covariance(design, inverse)
+    robust = model_based if sampling is None else Covariance(design, _sandwich(evaluation, model_based, sampling))
+    record = {**search.record, "nodes": len(evaluation.nodes), "quadrature_error": error}
+    return Fit(evaluation, design, information, model_based, robust, search.is_flat, record)
+
+
+def _sandwich(evaluation: Evaluation, inverse: Covariance, sampling: Sampling) -> Floats:
+    scores, weights = (evaluation.person_scores() @ inverse.design.matrix).toarray(), evaluation.sample.responses.weights
+    if weights is not None:
+        scores *= weights[:, None]
+    return inverse.free @ sampling.covariance(scores) @ inverse.free
+
+
+def _reduced(information: Matrix, design: Design) -> Matrix:
+    transposed = design.matrix.T.tocsr()
+    return transposed @ (transposed @ information).T
+
+
+class _Point:
+    def __init__(self, search: "_Search", free: Floats) -> None:
+        self.search, vector = search, search.design.vector(free)
+        self.evaluation = Evaluation(search.sample, search.like.with_vector(vector), search.nodes)
+        self.value = self.evaluation.value + float(search.design.tilt @ vector)
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return (self.evaluation.gradient + self.search.design.tilt) @ self.search.design.matrix
+
+    def curvatures(self) -> Iterable[Solver]:
+        return self.search.solvers(self)
+
+
+class _Search:
+    """Climbs on one grid until the parameters outgrow it, then on the next."""
+
+    def __init__(self, sample: Sample, like: Parameters, design: Design, advance: progress.Advance) -> None:
+        self.sample, self.like, self.design, self.advance = sample, like, design, advance
+        self.fineness, self.reach, self.is_flat = 1.0, 6.0, False
+        self.nodes: Floats = np.empty(0)
+        self.record: dict[str, float | int | bool] = {"iterations": 0}
+        self._solver: Solver | None = None
+        self._promised, self._outgrown = np.inf, False
+
+    def accuracy(self, otherwise: float) -> float:
+        return 1e-7 if len(self.sample.patterns.weights) * self.like.places.size * len(self.nodes) < CHEAP else otherwise
+
+    def run(self) -> tuple[_Point, float]:
+        free = np.zeros(self.design.matrix.shape[1])
+        parameters = self.like.with_vector(self.design.offset)
+        for _ in range(30):
+            if parameters.sd < LEAST_SD and not self.is_flat:
+                free, parameters = self._hold_sd(free)
+            self.grid, self._outgrown = self._grid_for(parameters), False
+            if parameters.sd > MOST_SD or np.abs(parameters.slopes).max() > MOST_SLOPE or len(self.grid.nodes) > MOST_NODES:
+                break
+            self.nodes = self.grid.nodes
+            found = maximise(
+                lambda free: _Point(self, free), free, tolerance=1e-7, max_step=1.0, shortest=1e-6, memory=3, advance=self.advance
+            )
+            free, parameters = found.parameters, found.point.evaluation.parameters
+            self.record = found.record() | {"iterations": self.record["iterations"] + found.iterations}
+            if self._outgrown:
+                continue
+            if not found.converged:
+                break
+            error = abs(Evaluation(self.sample, parameters, self.grid.check_nodes).value - found.point.evaluation.value)
+            if error < QUADRATURE_ERROR:
+                return found.point, error
+            self.fineness, self.reach = self.fineness * 0.75, self.reach * 1.2
+        raise NoMaximum(parameters)
+
+    def _hold_sd(self, free: Floats) -> tuple[Floats, Parameters]:
+        """Fix the SD, which is the last free parameter, at its floor."""
+        vector, design = self.design.vector(free), self.design
+        vector[self.like.places.log_sd] = np.log(LEAST_SD)
+        self.design = replace(design, matrix=design.matrix[:, :-1], offset=vector, constraints=design.constraints[:, :-1])
+        self.is_flat, self._solver = True, None
+        return np.zeros(len(free) - 1), self.like.with_vector(vector)
+
+    def _grid_for(self, parameters: Parameters) -> Grid:
+        """Nodes that cover the population, spaced by the narrowest posterior that any pattern could have."""
+        means = parameters.prior_means(self.sample.patterns.responses.covariates)
+        low, high = means.min() - self.reach * parameters.sd, means.max() + self.reach * parameters.sd
+        probes = np.broadcast_to(np.linspace(2 * low + high, low + 2 * high, 21) / 3, (len(parameters.slopes), 21))
+        by_item = categories.information(parameters, np.arange(len(probes))[:, None], probes)[0]
+        longest = self.sample.patterns.responses.of_persons(np.argsort(self.sample.patterns.responses.lengths)[-20:])
+        most = np.add.reduceat(by_item[longest.item], longest.starts[:-1]).max()
+        narrowest = 1 / np.sqrt(most + 1 / parameters.sd**2)
+        return Grid(low, high, self.fineness * min(SPACING_PER_SD * narrowest, 0.7 / np.abs(parameters.slopes).max()))
+
+    def _has_outgrown(self, point: _Point) -> bool:
+        parameters, evaluation = point.evaluation.parameters, point.evaluation
+        means = parameters.prior_means(self.sample.patterns.responses.covariates)
+        margin = min(means.min() - self.grid.low, self.grid.high - means.max())
+        too_coarse = np.sqrt(evaluation.variances.min()) * 1.2 * SPACING_PER_SD * self.fineness < self.grid.spacing
+        needed = self._grid_for(parameters).spacing * 1.1 if too_coarse else np.inf
+        runs_away = np.abs(parameters.slopes).max() > MOST_SLOPE or (parameters.sd < LEAST_SD and not self.is_flat)
+        return margin < 0.9 * self.reach * parameters.sd or needed < self.grid.spacing or runs_away
+
+    def solvers(self, point: _Point) -> Iterable[Solver]:
+        """Newton's step; where the likelihood is not concave, steps that come ever nearer to EM's."""
+        self._outgrown = self._has_outgrown(point)
+        if self._outgrown:
+            return
+        # The information changes slowly, so the last one is kept for as long as its steps shrink fast.
+        if self._solver is not None and (step := self._solver(point.gradient)) is not None:
+            promised, before = float(point.gradient @ step), self._promised
+            if promised < max(0.05 * before, 1e-7):
+                self._promised = promised
+                yield lambda _: step
+        complete = _reduced(complete_information(point.evaluation), self.design)
+        missing = _reduced(missing_information(point.evaluation, self.accuracy(0.1)), self.design)
+        ridge = sparse.diags_array(np.abs(complete.diagonal()) + 1e-6)
+        for share, added in ((1, 0), (0.98, 0), (0.9, 0), (0.6, 0), (0, 0), (0, 0.01), (0, 1), (0, 100)):
+            information = complete - share * missing
+            solver = constrained_solver(information + added * ridge if added else information, self.design.constraints)
+            if (step := solver(point.gradient)) is not None:
+                self._solver, self._promised = solver, float(point.gradient @ step)
+                yield lambda _, step=step: step  # type: ignore[misc]

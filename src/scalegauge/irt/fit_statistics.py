@@ -1,0 +1,95 @@
+"""Infit and outfit (Wright and Masters, 1982), at the persons' ML measures and without the extreme ones."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.irt import categories
+from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.responses import Patterns, Responses
+from scalegauge.irt.scoring import Measures
+
+ACCEPTABLE = (0.6, 1.4)
+
+
+@dataclass(frozen=True)
+class MeanSquares:
+    """NaN for a unit that only extreme persons met."""
+
+    infit: Floats
+    infit_z: Floats
+    outfit: Floats
+    outfit_z: Floats
+
+    @classmethod
+    def of(cls, sums: Floats) -> "MeanSquares":
+        """From the sums (6, units) of 1, W, C - W^2, C / W^2 - 1, (x - E)^2 and (x - E)^2 / W."""
+        count, variance, infit_noise, outfit_noise, squares, standardised = np.where(sums[0] > 0, sums, np.nan)
+        infit, outfit = squares / variance, standardised / count
+        return cls(infit, _z(infit, infit_noise, variance), outfit, _z(outfit, outfit_noise, count))
+
+    @property
+    def misfits(self) -> Mask:
+        return (np.minimum(self.infit, self.outfit) < ACCEPTABLE[0]) | (np.maximum(self.infit, self.outfit) > ACCEPTABLE[1])
+
+
+def _z(mean_square: Floats, noise: Floats, size: Floats) -> Floats:
+    """Wilson and Hilferty's cube root."""
+    error = np.sqrt(np.maximum(noise, 1e-12 * size**2)) / size
+    return (np.cbrt(mean_square) - 1) * 3 / error + error / 3
+
+
+class Residuals:
+    """What the model expects of each answer. Persons of one pattern share it, so it is computed once for each.
+
+    Attributes:
+        expected, variance: (the patterns' answers,). `shared` maps a person's answers to them.
+        by_cell: (6, cells): the sums of `MeanSquares.of`, which add up to those of items and of facet levels.
+        category_measures: (2, cells, categories): the count, and the sum of theta less the effects, of the answers.
+    """
+
+    def __init__(self, parameters: Parameters, responses: Responses, patterns: Patterns, measures: Measures) -> None:
+        self.parameters, self.responses, self.patterns, self.measures = parameters, responses, patterns, measures
+        own, n_cells = patterns.responses, len(responses.cells.item)
+        n_categories, shifts = parameters.possible.shape[1], own.cells.shifts(parameters.effects)
+        self.expected, self.variance = np.empty(len(own.cell)), np.empty(len(own.cell))
+        self.by_cell, by_pattern = np.zeros((6, n_cells)), np.zeros((4, own.n_persons))
+        counted = np.bincount(patterns.of_person) * (measures.extreme == 0)
+        for span, part in own.in_blocks():
+            found = categories.moments(parameters, part.item, measures.estimate[span].repeat(part.lengths) - shifts[part.cell])
+            answers, variance = slice(own.starts[span.start], own.starts[span.stop]), np.maximum(found.variance, 1e-100)
+            self.expected[answers], self.variance[answers] = found.expected, variance
+            weights, squared = counted[span].repeat(part.lengths), variance**2
+            for place, values in enumerate([np.ones(len(variance)), variance, found.fourth - squared, found.fourth / squared - 1]):
+                by_pattern[place, span] = part.sums(values) * (counted[span] > 0)
+                self.by_cell[place] += np.bincount(part.cell, values * weights, n_cells)
+
+        self._by_person = np.empty((6, responses.n_persons))
+        self._by_person[:4] = by_pattern[:, patterns.of_person]
+        self.category_measures = np.zeros((2, n_cells, n_categories))
+        for span, part in responses.in_blocks():
+            pattern = patterns.of_person[span]
+            shared, kept = self.shared(span, part), (counted[pattern] > 0).astype(float).repeat(part.lengths)
+            squares = (part.score - self.expected.take(shared)) ** 2 * kept
+            for place, values in ((4, squares), (5, squares / self.variance.take(shared))):
+                self._by_person[place, span] = part.sums(values)
+                self.by_cell[place] += np.bincount(part.cell, values, n_cells)
+            category = part.cell * n_categories + part.score
+            for total, values in zip(self.category_measures, (None, measures.estimate[pattern].repeat(part.lengths)), strict=True):
+                total += np.bincount(category, values, total.size).reshape(total.shape)
+        self.category_measures[1] -= self.category_measures[0] * shifts[:, None]
+
+    def shared(self, persons: slice, part: Responses) -> Ints:
+        """For the answers of `part`, which holds `persons`: their places among the patterns' answers."""
+        first = self.patterns.responses.starts[self.patterns.of_person[persons]]
+        return np.repeat(first - part.starts[:-1], part.lengths) + np.arange(len(part.cell))
+
+    @cached_property
+    def persons(self) -> MeanSquares:
+        return MeanSquares.of(self._by_person)
+
+    def of_units(self, unit_of_cell: Ints, n_units: int) -> MeanSquares:
+        """For items, facet levels or any other sets of cells."""
+        return MeanSquares.of(np.array([np.bincount(unit_of_cell, sums, n_units) for sums in self.by_cell]))

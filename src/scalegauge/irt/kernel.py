@@ -1,0 +1,208 @@
+"""Each pattern's likelihood on a grid of theta, and its derivatives.
+
+In all four models a pattern's log-likelihood is, up to a constant, r theta - sum(n A(theta)). r is its weighted raw
+score, and n counts the terms that it met. A term is a cell, with A the log of the normaliser; in the GRM it is one
+boundary of a cell, with A = log(1 + exp z). Either way, the derivative of A by z_h is S_h = P(X >= h).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from scalegauge.arrays import Floats, Ints
+from scalegauge.irt import categories
+from scalegauge.irt.parameters import Parameters, Places
+from scalegauge.irt.responses import Cells, Responses
+from scalegauge.numerics.blocks import blocks
+
+Matrix = Floats | sparse.csr_array
+
+DENSE_SHARE = 0.15  # of the items answered, above which a dense product is the faster
+DENSE_PATTERNS, SPARSE_PATTERNS = 2_000, 40_000  # in one chunk
+
+
+def score_statistic(parameters: Parameters, score: Ints) -> Ints:
+    """What an answer adds to r, before its slope."""
+    return np.minimum(score, 1) if parameters.is_graded else score
+
+
+def terms_met(parameters: Parameters, item: Ints, score: Ints) -> Floats:
+    """(answers, terms of a cell): in the GRM, the boundaries below and above the answer."""
+    if not parameters.is_graded:
+        return np.ones((len(item), 1))
+    boundary = np.arange(1, parameters.steps.shape[1] + 1)
+    near = (boundary == score[:, None]) | (boundary == score[:, None] + 1)
+    return (near & (boundary <= parameters.tops[item, None])).astype(float)
+
+
+class Curves:
+    """The model's functions of theta for every cell, at the nodes."""
+
+    def __init__(self, parameters: Parameters, cells: Cells, nodes: Floats) -> None:
+        self.parameters, self.cells, self.nodes = parameters, cells, nodes
+        self.shifts, self.slopes = cells.shifts(parameters.effects), parameters.slopes[cells.item]
+        n_boundaries = parameters.steps.shape[1]
+        self.reached = np.empty((len(cells.item), n_boundaries, len(nodes)))  # S
+        self.penalties = np.empty((len(cells.item), n_boundaries if parameters.is_graded else 1, len(nodes)))  # A
+        for block in blocks(np.full(len(cells.item), 2 * n_boundaries * len(nodes))):
+            item, location = cells.item[block, None], nodes - self.shifts[block, None]
+            if parameters.is_graded:
+                z = categories.boundaries(parameters, item, location).swapaxes(0, 1)
+                self.reached[block], self.penalties[block] = expit(z), np.logaddexp(0, z)
+            else:
+                chances, largest, total = categories.adjacent(parameters, item, location)
+                self.reached[block] = categories.at_least(chances).swapaxes(0, 1)
+                self.penalties[block, 0] = largest + np.log(total)
+
+    @cached_property
+    def locations(self) -> Floats:
+        """(cells, nodes)"""
+        return self.nodes - self.shifts[:, None]
+
+    @cached_property
+    def stretched(self) -> Floats:
+        """(cells, terms of a cell, nodes): the derivative of A by the slope."""
+        reached = self.reached if self.parameters.is_graded else self.reached.sum(axis=1, keepdims=True)
+        return reached * self.locations[:, None, :]
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """The answers that fall in a run of cells, and the patterns that gave them."""
+
+    cells: slice
+    patterns: Ints
+    answers: Ints
+    places: Ints  # of the answers in the patterns x cells table
+
+
+class Chunk:
+    """Consecutive patterns, with their counts of terms as a dense or a sparse matrix."""
+
+    def __init__(self, patterns: slice, responses: Responses, parameters: Parameters, is_dense: bool) -> None:
+        self.patterns, self.responses, self.is_dense = patterns, responses, is_dense
+        self.places, n_patterns = parameters.places, responses.n_persons
+        met, item = terms_met(parameters, responses.cells.item[responses.cell], responses.score), responses.cells.item[responses.cell]
+        terms = responses.cell[:, None] * met.shape[1] + np.arange(met.shape[1])
+        shape = (n_patterns, len(responses.cells.item) * met.shape[1])
+        counts = sparse.csr_array((met.ravel(), terms.ravel(), responses.starts * met.shape[1]), shape)
+        self.counts: Matrix = counts.toarray() if is_dense else counts
+        self._met = None if is_dense else met
+        statistic = score_statistic(parameters, responses.score).astype(float)
+        self._raw = None if parameters.has_slopes else responses.sums(statistic)
+        if parameters.has_slopes:
+            self.totals = sparse.csr_array((statistic, item, responses.starts), (n_patterns, len(parameters.slopes)))
+
+    def weighted_scores(self, slopes: Floats) -> Floats:
+        """r"""
+        return self.totals @ slopes if self._raw is None else self._raw
+
+    def log_likelihoods(self, curves: Curves) -> Floats:
+        """(patterns, nodes), each up to a constant."""
+        found = np.multiply.outer(self.weighted_scores(curves.parameters.slopes), curves.nodes)
+        found -= self.counts @ curves.penalties.reshape(-1, len(curves.nodes))
+        return found
+
+    def derivatives(self, curves: Curves, mix: Floats) -> Matrix:
+        """(patterns, flat vector): the derivatives of `log_likelihoods`, summed over the nodes with weights `mix`.
+
+        The constants that `log_likelihoods` leaves out do not matter where a row of `mix` sums to zero.
+        """
+        return self._dense_derivatives(curves, mix) if self.is_dense else self._sparse_derivatives(curves, mix)
+
+    def _dense_derivatives(self, curves: Curves, mix: Floats) -> Floats:
+        n_patterns, n_nodes = mix.shape
+        counts = self.counts.reshape(n_patterns, len(curves.reached), -1)
+        found = np.zeros((n_patterns, self.places.size))
+        by_step = found[:, : self.places.steps.size]
+        np.matmul(mix, curves.reached.reshape(-1, n_nodes).T, out=by_step)
+        by_step *= self.counts if counts.shape[2] > 1 else self.counts.repeat(self.places.steps.shape[1], axis=1)
+        if curves.parameters.has_slopes:
+            stretched = (mix @ curves.stretched.reshape(-1, n_nodes).T).reshape(counts.shape)
+            by_slope = self.totals.toarray() * (mix @ curves.nodes)[:, None] - np.einsum("pct,pct->pc", stretched, counts)
+            found[:, self.places.slopes] = by_slope
+        return found
+
+    def _sparse_derivatives(self, curves: Curves, mix: Floats) -> sparse.csr_array:
+        responses, met = self.responses, self._met
+        assert met is not None
+        by_step = self._mixed(curves.reached, mix) * met
+        by_shift = by_step.sum(axis=1) * curves.slopes[responses.cell]
+        values = [by_step, np.repeat(by_shift[:, None], responses.cells.levels.shape[1], axis=1)]
+        if curves.parameters.has_slopes:
+            gained = self.totals.data * (mix @ curves.nodes)[responses.person]
+            values.append((gained - np.einsum("at,at->a", self._mixed(curves.stretched, mix), met))[:, None])
+        data = np.concatenate(values, axis=1)
+        width = data.shape[1]
+        return sparse.csr_array(
+            (data.ravel(), self._columns[:, :width].ravel(), responses.starts * width), (len(mix), self.places.size)
+        )
+
+    @cached_property
+    def _columns(self) -> Ints:
+        return cell_places(self.places, self.responses.cells).astype(np.int32)[self.responses.cell]
+
+    def _mixed(self, functions: Floats, mix: Floats) -> Floats:
+        """(answers, k): `functions` (cells, k, nodes) of each answer's cell, weighted by its pattern's row of `mix`."""
+        found, n_nodes = np.empty((len(self.responses.cell), functions.shape[1])), mix.shape[1]
+        for tile in self._tiles:
+            table = mix.take(tile.patterns, axis=0) @ functions[tile.cells].reshape(-1, n_nodes).T
+            found[tile.answers] = table.reshape(-1, functions.shape[1]).take(tile.places, axis=0)
+        return found
+
+    @cached_property
+    def _tiles(self) -> list[_Tile]:
+        """A tile for each context or, where a pattern meets few of a context's cells, for each cell."""
+        responses, cells = self.responses, self.responses.cells
+        context = cells.context[responses.cell]
+        sheets = 1 + np.count_nonzero(np.diff(context) | np.diff(responses.person))
+        is_sparse = len(context) / sheets < DENSE_SHARE * len(cells.item) / len(cells.levels)
+        tile_of_cell = np.arange(len(cells.item)) if is_sparse else cells.context
+        tile = tile_of_cell[responses.cell]
+        order = np.argsort(tile, kind="stable")
+        tile, person = tile[order], responses.person[order]
+        is_new = np.concatenate([[True], (np.diff(tile) | np.diff(person)) != 0])
+        sheet, patterns = np.cumsum(is_new) - 1, person[is_new]
+        edges = np.concatenate([[0], np.flatnonzero(np.diff(tile)) + 1, [len(tile)]])
+        first, last = (np.searchsorted(tile_of_cell, tile[edges[:-1]], side) for side in ("left", "right"))
+        spread = np.repeat(np.arange(len(first)), np.diff(edges))
+        places = (sheet - sheet[edges[:-1]][spread]) * (last - first)[spread] + responses.cell[order] - first[spread]
+        return [
+            _Tile(slice(low, high), patterns[sheet[start] : sheet[stop - 1] + 1], order[start:stop], places[start:stop])
+            for low, high, start, stop in zip(first, last, edges[:-1], edges[1:], strict=True)
+        ]
+
+
+def cell_places(places: Places, cells: Cells) -> Ints:
+    """(cells, boundaries + facets + 1): the parameters that a cell depends on: steps, effects, then the slope."""
+    effects = places.effects[cells.levels][cells.context]
+    return np.column_stack([places.steps[cells.item], effects, places.slopes[cells.item]])
+
+
+def chunks_of(patterns: Responses, parameters: Parameters) -> list[Chunk]:
+    cells, n_items = patterns.cells, len(parameters.slopes)
+    is_plain = cells.levels.shape[1] == 0 and len(cells.item) == n_items
+    is_dense = is_plain and patterns.lengths.mean() > DENSE_SHARE * n_items
+    length = DENSE_PATTERNS if is_dense else SPARSE_PATTERNS
+    spans = [slice(start, min(start + length, patterns.n_persons)) for start in range(0, patterns.n_persons, length)]
+    return [Chunk(span, patterns.between(span), parameters, is_dense) for span in spans]
+
+
+def posterior(chunk: Chunk, curves: Curves) -> tuple[Floats, Floats]:
+    """Each pattern's posterior on the evenly spaced nodes, and the log of its marginal likelihood, up to its constant."""
+    parameters, nodes = curves.parameters, curves.nodes
+    means, variance = parameters.prior_means(chunk.responses.covariates), parameters.sd**2
+    # The normal prior adds a term in theta, like the raw score, and one in its square, which all patterns share.
+    linear = chunk.weighted_scores(parameters.slopes) + means / variance
+    weights = np.column_stack([linear, np.ones(len(linear))]) @ np.array([nodes, nodes**2 / (-2 * variance)])
+    weights -= chunk.counts @ curves.penalties.reshape(-1, len(nodes))
+    largest = weights.max(axis=1)
+    weights -= largest[:, None]
+    np.exp(np.maximum(weights, -60, out=weights), out=weights)
+    total = weights @ np.ones(len(nodes))
+    weights *= 1 / total[:, None]
+    width = (nodes[1] - nodes[0]) / np.sqrt(2 * np.pi * variance)
+    return weights, largest + np.log(total * width) - means**2 / (2 * variance)

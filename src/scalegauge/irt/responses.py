@@ -1,0 +1,134 @@
+"""Answers as the estimator takes them, and the patterns into which persons fall."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.irt.parameters import Parameters
+from scalegauge.numerics.blocks import blocks
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A context is a combination of facet levels, and a cell is an item in a context. Cells are sorted by context."""
+
+    item: Ints
+    context: Ints
+    levels: Ints  # (contexts, facets): places among the effects
+
+    def shifts(self, effects: Floats) -> Floats:
+        """(cells,): the sum of each cell's facet effects."""
+        return effects[self.levels].sum(axis=1)[self.context]
+
+
+@dataclass(frozen=True)
+class Responses:
+    """Answers sorted by person, then by cell. Every person has at least one.
+
+    Attributes:
+        starts: (persons + 1,): where each person's answers begin.
+        cell, score: (answers,). Scores count from 0.
+        covariates: (persons, terms), centred.
+        weights: (persons,), with a mean of 1; None if all are 1.
+    """
+
+    starts: Ints
+    cell: Ints
+    score: Ints
+    cells: Cells
+    covariates: Floats
+    weights: Floats | None = None
+
+    @property
+    def n_persons(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.starts)
+
+    @cached_property
+    def person(self) -> Ints:
+        """(answers,)"""
+        return np.repeat(np.arange(self.n_persons, dtype=np.int32), self.lengths)
+
+    @cached_property
+    def item(self) -> Ints:
+        """(answers,)"""
+        return self.cells.item.take(self.cell)
+
+    def sums(self, values: Floats | Ints) -> Floats:
+        """(persons,): the sum of a value of each answer."""
+        return np.add.reduceat(values, self.starts[:-1], dtype=float)
+
+    def between(self, persons: slice) -> "Responses":
+        """Consecutive persons, without a copy."""
+        starts = self.starts[persons.start : persons.stop + 1]
+        return self._part(persons, slice(starts[0], starts[-1]), starts - starts[0])
+
+    def of_persons(self, persons: Ints) -> "Responses":
+        starts = np.concatenate([[0], np.cumsum(self.lengths[persons])])
+        answers = np.repeat(self.starts[persons] - starts[:-1], self.lengths[persons]) + np.arange(starts[-1])
+        return self._part(persons, answers, starts)
+
+    def where(self, answers: Mask) -> tuple["Responses", Ints]:
+        """These answers only, and the persons who still have one."""
+        lengths = self.sums(answers).astype(int)  # type: ignore[arg-type]
+        persons = np.flatnonzero(lengths)
+        return self._part(persons, answers, np.concatenate([[0], np.cumsum(lengths[persons])])), persons
+
+    def _part(self, persons: slice | Ints, answers: slice | Ints | Mask, starts: Ints) -> "Responses":
+        weights = None if self.weights is None else self.weights[persons]
+        return Responses(starts, self.cell[answers], self.score[answers], self.cells, self.covariates[persons], weights)
+
+    def in_blocks(self) -> list[tuple[slice, "Responses"]]:
+        """Blocks of persons whose answers fit the cache."""
+        return [(persons, self.between(persons)) for persons in blocks(4 * self.lengths)]
+
+    def category_counts(self, n_categories: int, weighted: bool = True) -> Floats:
+        """(cells, categories)"""
+        counts = np.zeros(len(self.cells.item) * n_categories)
+        for _, part in self.in_blocks():
+            weights = np.repeat(part.weights, part.lengths) if weighted and part.weights is not None else None
+            counts += np.bincount(part.cell * n_categories + part.score, weights, len(counts))
+        return counts.reshape(-1, n_categories)
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """Persons whose likelihoods are proportional in theta, and who share their covariates, form one pattern.
+
+    In the Rasch family those are the persons with the same cells and the same raw score.
+
+    Attributes:
+        responses: One person of each pattern, with the weight of them all.
+        of_person: (persons,): each person's pattern.
+    """
+
+    responses: Responses
+    of_person: Ints
+
+    @classmethod
+    def of(cls, responses: Responses, parameters: Parameters) -> "Patterns":
+        # Each cell and each score gets a random 64-bit code, and a person the sum of theirs. The chance that any two
+        # of a million different patterns share a sum is about 1 in 30 million.
+        rng, n_categories = np.random.default_rng(0), parameters.possible.shape[1]
+        codes = rng.integers(2**64, size=(len(responses.cells.item), n_categories), dtype=np.uint64)
+        if not parameters.has_slopes:
+            codes = codes[:, :1] + np.arange(n_categories, dtype=np.uint64) * codes[0, 1]
+        keys = np.empty(responses.n_persons, np.uint64)
+        for persons, part in responses.in_blocks():
+            keys[persons] = np.add.reduceat(codes.take(part.cell * n_categories + part.score), part.starts[:-1])
+        for column in responses.covariates.T:
+            values, place = np.unique(column, return_inverse=True)
+            keys += rng.integers(2**64, size=len(values), dtype=np.uint64)[place]
+        _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
+        weights = np.bincount(pattern, responses.weights).astype(float)
+        return cls(replace(responses.of_persons(first), weights=weights), pattern)
+
+    @property
+    def weights(self) -> Floats:
+        assert self.responses.weights is not None
+        return self.responses.weights

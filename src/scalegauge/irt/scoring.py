@@ -1,0 +1,113 @@
+"""Person measures: maximum likelihood, Warm's weighted likelihood, and the posterior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from scalegauge.arrays import Floats, Ints
+from scalegauge.irt import categories
+from scalegauge.irt.design import EXTREME_ADJUSTMENT
+from scalegauge.irt.kernel import score_statistic, terms_met
+from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.responses import Responses
+
+TOLERANCE = 1e-4  # of the last Newton step, which leaves an error of about its square
+
+
+@dataclass(frozen=True)
+class Measures:
+    """One of each for a person or a pattern. `extreme` is -1 for a lowest possible score, 1 for a highest, else 0."""
+
+    estimate: Floats
+    se: Floats
+    extreme: Ints
+
+    def take(self, places: Ints) -> "Measures":
+        return Measures(self.estimate[places], self.se[places], self.extreme[places])
+
+
+def likelihood_measures(parameters: Parameters, responses: Responses, start: Floats | None = None, warm: bool = False) -> Measures:
+    """ML measures by Newton-Raphson, or with `warm` the WLE. The standard error is 1 / sqrt(information)."""
+    n_persons = responses.n_persons
+    found = Measures(np.zeros(n_persons) if start is None else start.copy(), np.empty(n_persons), np.empty(n_persons, np.int8))
+    shifts = responses.cells.shifts(parameters.effects)
+    for persons, part in responses.in_blocks():
+        target, adjusted, found.extreme[persons] = _targets(parameters, part)
+        found.se[persons] = _solve(parameters, part, shifts, target if warm else adjusted, found.estimate[persons], warm)
+    return found
+
+
+def _targets(parameters: Parameters, responses: Responses) -> tuple[Floats, Floats, Ints]:
+    """Each person's weighted raw score, the same with extremes moved inward, and which are extreme."""
+    item, slopes = responses.item, parameters.slopes[responses.item]
+    most = slopes * (terms_met(parameters, item, responses.score).sum(axis=1) if parameters.is_graded else parameters.tops[item])
+    target, low, high = (
+        responses.sums(each)
+        for each in (slopes * score_statistic(parameters, responses.score), np.minimum(most, 0), np.maximum(most, 0))
+    )
+    extreme = (target > high - 1e-9).astype(np.int8) - (target < low + 1e-9)
+    inward = EXTREME_ADJUSTMENT * responses.sums(np.abs(slopes)) / responses.lengths
+    return target, target - extreme * inward, extreme
+
+
+def _solve(parameters: Parameters, responses: Responses, shifts: Floats, target: Floats, thetas: Floats, warm: bool) -> Floats:
+    """Move `thetas` in place to the roots, and return their standard errors. A step that leaves the bracket halves it."""
+    errors, active = np.empty(len(thetas)), np.arange(len(thetas))
+    low, high = np.full(len(thetas), -np.inf), np.full(len(thetas), np.inf)
+    for iteration in range(200):
+        at = thetas[active]
+        expected, slope, information, bias = _equation(parameters, responses, np.repeat(at, responses.lengths) - shifts[responses.cell], warm)
+        excess = target[active] - expected + warm * bias / (2 * information)
+        low[active], high[active] = np.where(excess > 0, at, low[active]), np.where(excess > 0, high[active], at)
+        longest = 1.5 ** min(iteration + 1, 20)
+        step = np.clip(excess / slope, -longest, longest)
+        is_bracketed = np.isfinite(high[active] - low[active])
+        halve = is_bracketed & ((at + step < low[active]) | (at + step > high[active]) | (iteration % 8 == 7))
+        step[halve] = (low[active][halve] + high[active][halve]) / 2 - at[halve]
+        thetas[active] = at + step
+        # Where bias is the information's derivative, this carries the information over the last small step.
+        carried = information if parameters.is_graded else information + bias * np.clip(step, -TOLERANCE, TOLERANCE)
+        errors[active] = 1 / np.sqrt(np.maximum(carried, 1e-300))
+        moving = np.flatnonzero((np.abs(step) > (1e-7 if warm else TOLERANCE)) | (halve & (np.abs(step) > 1e-7)))
+        if not len(moving):
+            break
+        if len(moving) < len(active):
+            active, responses = active[moving], responses.of_persons(moving)
+    return errors
+
+
+def _equation(parameters: Parameters, responses: Responses, location: Floats, warm: bool) -> tuple[Floats, ...]:
+    """For each person: what is set equal to the raw score, its derivative, the information, and Warm's J."""
+    item = responses.item
+    if parameters.is_graded:
+        reached, slopes = expit(categories.boundaries(parameters, item, location)), parameters.slopes[item]
+        met = terms_met(parameters, item, responses.score).T * reached
+        parts = [slopes * met.sum(axis=0), slopes**2 * (met * (1 - reached)).sum(axis=0)]
+        expected, slope, information, bias = map(responses.sums, [*parts, *categories.information(parameters, item, location)])
+        return expected, slope + 1e-100, information + 1e-100, bias
+    found = categories.moments(parameters, item, location)
+    parts = [found.expected, found.variance, found.third]
+    if parameters.has_slopes:
+        parts = [part * (parameters.slopes**power)[item] for power, part in enumerate(parts, 1)]
+    expected, information, bias = map(responses.sums, parts)
+    return expected, information + 1e-100, information + 1e-100, bias
+
+
+def marginal_reliability(estimates: Floats, errors: Floats, weights: Floats | None = None) -> float:
+    """1 - mean(SE^2) / var(estimates) (Sireci, Thissen and Wainer, 1991). NaN if the estimates do not vary."""
+    spread = weighted_variance(estimates, weights)
+    return 1 - float(np.average(errors**2, weights=weights)) / spread if spread > 1e-12 else np.nan
+
+
+def posterior_reliability(means: Floats, variances: Floats, weights: Floats | None = None) -> float:
+    spread = weighted_variance(means, weights)
+    return spread / (spread + float(np.average(variances, weights=weights)))
+
+
+def weighted_variance(values: Floats, weights: Floats | None) -> float:
+    """With n - 1; NaN for fewer than two values."""
+    if len(values) < 2:
+        return np.nan
+    deviations = values - np.average(values, weights=weights)
+    return float(np.average(deviations**2, weights=weights)) * len(values) / (len(values) - 1)

@@ -1,0 +1,90 @@
+"""Solving with an information matrix, and inverting it, while some linear combinations of the parameters stay fixed."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg.blas import dgemm
+from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
+
+from scalegauge.arrays import Floats
+from scalegauge.numerics.blocks import even_blocks
+
+Matrix = Floats | sparse.csr_array
+
+
+def _stiffened(information: Matrix, constraints: Floats) -> Floats:
+    """Rows whose cross-product, added to the information, fills the directions that only the constraints determine."""
+    sizes = np.abs(constraints) @ np.abs(information.diagonal()) / np.maximum((constraints**2).sum(axis=1), 1e-300) ** 2
+    return constraints * np.sqrt(sizes)[:, None]
+
+
+def _factor(information: Matrix, stiff: Floats) -> Floats | None:
+    """The lower Cholesky factor, in one new array."""
+    matrix = np.array(information, order="F") if isinstance(information, np.ndarray) else information.toarray().T
+    if len(stiff):
+        matrix = dgemm(1.0, stiff, stiff, 1.0, matrix, trans_a=True, overwrite_c=True)
+    diagonal = matrix.diagonal().copy()
+    factor, failed = dpotrf(matrix, lower=True, overwrite_a=True, clean=False)
+    return None if failed or not (factor.diagonal() ** 2 > 1e-11 * diagonal).all() else factor
+
+
+def constrained_solver(information: Matrix, constraints: Floats) -> Callable[[Floats], Floats | None]:
+    """Maps a gradient to the step d with constraints @ d = 0; None if the information is not positive definite.
+
+    A sparse matrix is solved with by conjugate gradients, and never factored.
+    """
+    stiff = _stiffened(information, constraints)
+    factor = _factor(information, stiff) if isinstance(information, np.ndarray) else None
+
+    def plain(gradient: Floats) -> Floats | None:
+        if isinstance(information, np.ndarray):
+            return None if factor is None else dpotrs(factor, gradient, lower=True)[0]
+        return _conjugate_gradients(information, stiff, gradient)
+
+    along = [plain(row) for row in constraints]
+
+    def solve(gradient: Floats) -> Floats | None:
+        if any(each is None for each in along) or (step := plain(gradient)) is None:
+            return None
+        if along:
+            step -= np.linalg.solve(constraints @ np.transpose(along), constraints @ step) @ np.array(along)
+        return step
+
+    return solve
+
+
+def _conjugate_gradients(information: sparse.csr_array, stiff: Floats, target: Floats) -> Floats | None:
+    """Written out, since SciPy's does not tell when the matrix is not positive definite."""
+    diagonal = information.diagonal() + (stiff**2).sum(axis=0)
+    if not (diagonal > 0).all():
+        return None
+    solution, residual, direction = np.zeros(len(target)), target.copy(), target / diagonal
+    first = size = residual @ direction
+    for _ in range(2000):
+        if size <= 1e-12 * first:
+            break
+        pushed = information @ direction + (stiff @ direction) @ stiff
+        if (curvature := direction @ pushed) <= 0:
+            return None
+        solution += size / curvature * direction
+        residual -= size / curvature * pushed
+        size, before = residual @ (residual / diagonal), size
+        direction = residual / diagonal + size / before * direction
+    return solution
+
+
+def constrained_inverse(information: Matrix, constraints: Floats) -> Floats | None:
+    """The covariance under the constraints, computed in place in one dense array; None if there is none."""
+    factor = _factor(information, _stiffened(information, constraints))
+    if factor is None:
+        return None
+    inverse = dpotri(factor, lower=True, overwrite_c=True)[0]
+    for block in even_blocks(len(inverse), len(inverse) // 4):
+        inverse[block, block.stop :] = inverse[block.stop :, block].T
+        inverse[block, block] = np.tril(inverse[block, block]) + np.tril(inverse[block, block], -1).T
+    if len(constraints):
+        along = constraints @ inverse
+        removed = np.linalg.solve(along @ constraints.T, along)
+        inverse = dgemm(-1.0, along, removed, 1.0, inverse, trans_a=True, overwrite_c=True)
+    return inverse.T
