@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scalegauge.composite.diary import partial_units, whole_units
+from scalegauge.composite.diary import whole_units
 from scalegauge.composite.diary.crossed import Crossed
 from scalegauge.composite.diary.nested import Nested
 from scalegauge.composite.sample import Sample
+from scalegauge.numerics import blocks
 
 
 def small_study(seed, shape, n_items, missing, nested=False, n_rows=40):
@@ -61,7 +62,7 @@ def test_value_and_gradients_equal_the_dense_ones(seed, shape, n_items, missing,
 
 
 def test_blocks_and_sparse_counts_change_nothing(monkeypatch):
-    monkeypatch.setattr(partial_units, "BLOCK_CELLS", 1)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 1000)
     monkeypatch.setattr(whole_units, "MOST_DENSE", 0)
     study = small_study(1, (70, 9), 3, 0.3, n_rows=150)
     assert len(Crossed(*study[:3]).blocks) > 2

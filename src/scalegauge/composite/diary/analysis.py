@@ -25,6 +25,7 @@ from scalegauge.composite.uncertainty import Spread, Strata, estimates, spread_a
 from scalegauge.errors import FitError
 from scalegauge.numerics.intervals import Estimate
 
+FEW_ROWS = 200  # up to here the third level can bring maxima of its own, which other starts are to find
 MATTERS = 0.01  # the least fall of omega_b for which a clear autocorrelation changes the coefficient to quote
 
 
@@ -84,9 +85,11 @@ class ThreeLevels:
         fit = fit_from(self.likelihood, structure, np.concatenate([two.mean, start]))
         if np.isfinite(fit.point.value) and fit.point.evaluation.metric.is_degenerate and self.model.bounded:
             raise NoWithinVariance(fit.point.matrices[WITHIN])
-        if not fit.converged:
-            matrices = np.tensordot(shares, self.base.saturated.point.matrices, 1)
-            fit = best_of([fit, fit_factors(self.likelihood, structure, two.mean, matrices, np.inf)])
+        if not fit.converged or self.design.n_rows <= FEW_ROWS:
+            saturated = self.base.saturated.point
+            ceiling = fit.point.value + saturated.value - two.value if fit.converged else np.inf
+            matrices = np.tensordot(shares, saturated.matrices, 1)
+            fit = best_of([fit, fit_factors(self.likelihood, structure, two.mean, matrices, ceiling)])
         return require_convergence(fit)
 
     @property

@@ -56,9 +56,15 @@ class Design:
 
     def surviving_share(self, level: int = OUTER) -> float:
         """q: the share of the other level's variance that remains in the differences between this level's means."""
-        shares = (self.cells if level == OUTER else self.cells.T) / self.sizes[level][:, None]
-        n_units, own, totals = self.shape[level], shares.multiply(shares).sum(), shares.sum(axis=0)
-        return max(float(own / n_units - (totals @ totals - own) / (n_units * (n_units - 1))), 0.0)
+        n_units = self.shape[level]
+        own = self._squared_counts[level] @ self.sizes[level] ** -2.0
+        totals = np.bincount(self.codes[1 - level], 1 / self.sizes[level][self.codes[level]])
+        return max(float(own / n_units - (totals @ totals - own) / max(n_units * (n_units - 1), 1)), 0.0)
+
+    @cached_property
+    def _squared_counts(self) -> tuple[Floats, Floats]:
+        squares = self.cells.power(2)
+        return squares.sum(axis=1), squares.sum(axis=0)
 
     def unit_contrasts(self, level: int) -> Contrasts:
         """One class for each unit of the outer or the middle level."""

@@ -12,8 +12,9 @@ from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.diary.designs import tally
 from scalegauge.composite.diary.patterns import Patterns, RowPrecisions
 from scalegauge.composite.sample import Sample
+from scalegauge.numerics.blocks import BLOCK_CELLS, even_blocks
 
-BLOCK_CELLS = 300_000
+FEWEST_UNITS = 16  # in a block: with fewer, moving the slots' large matrices would cost more than the arithmetic
 
 
 class PartialUnits:
@@ -35,10 +36,10 @@ def partial_blocks(sample: Sample, rows: Ints, unit: Ints, slot: Ints) -> Iterat
     first = np.full(unit.max() + 1, slot.max())
     np.minimum.at(first, unit[rows], slot[rows])
     rows = rows[np.lexsort((unit[rows], first[unit[rows]]))]
-    starts = np.flatnonzero(np.diff(unit[rows], prepend=-1))
-    per_block = max(BLOCK_CELLS // ((slot.max() + 1) * sample.n_items**2), 16)
-    for own in np.split(rows, starts[per_block::per_block]):
-        yield PartialUnits(sample, own, unit, slot)
+    edges = np.flatnonzero(np.diff(unit[rows], prepend=-1, append=-1))
+    cost = min((slot.max() + 1) * sample.n_items**2, BLOCK_CELLS // FEWEST_UNITS)
+    for block in even_blocks(len(edges) - 1, cost):
+        yield PartialUnits(sample, rows[edges[block.start] : edges[1:][block][-1]], unit, slot)
 
 
 class PartialTerms:

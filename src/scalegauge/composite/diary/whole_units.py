@@ -6,7 +6,7 @@ size, and an evaluation costs the same for a hundred units as for a million.
 """
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, vstack
+from scipy.sparse import vstack
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.diary.designs import tally
@@ -27,20 +27,17 @@ class WholeUnits:
         self.n_rows, self.n_slots = len(values), n_slots
         self.cells = tally(unit, slot, (len(sizes), n_slots))
         self.totals = sums_by(unit, values, len(sizes))
-        pairs = [diags_array(np.bincount(slot, minlength=n_slots).astype(float))]
-        products, squares = [sums_by(slot, values, n_slots)], [values.T @ values]
-        for size_class in range(len(self.sizes)):
-            own = np.flatnonzero(self.size_class == size_class)
-            cells, totals = self.cells[own], self.totals[own]
-            pairs.append(cells.T @ cells)
-            products.append(cells.T @ totals)
-            squares.append(totals.T @ totals)
-        self.products, self.squares = np.array(products), np.array(squares)
-        self.traces = np.array([each.trace() for each in pairs])[:, None, None]
-        stacked = csr_array(vstack(pairs))
-        is_small = len(pairs) * n_slots**2 <= MOST_DENSE
+        by_class = tally(self.size_class[unit] * n_slots + slot, unit, (len(self.sizes) * n_slots, len(sizes)))
+        products = np.concatenate([sums_by(slot, values, n_slots), by_class @ self.totals])
+        self.products = products.reshape(-1, n_slots, values.shape[1])
+        members = (self.totals[self.size_class == size_class] for size_class in range(len(self.sizes)))
+        self.squares = np.array([rows.T @ rows for rows in (values, *members)])
+        own_pairs = np.bincount(self.size_class, self.cells.power(2).sum(axis=1))
+        self.traces = np.concatenate([[len(values)], own_pairs])[:, None, None]
+        stacked = vstack([tally(slot, slot, (n_slots, n_slots)), by_class @ self.cells], format="csr")
+        is_small = len(self.squares) * n_slots**2 <= MOST_DENSE
         self.stacked_pairs = stacked.toarray() if is_small else stacked  # (classes * slots, slots)
-        self.pairs = self.stacked_pairs.reshape(len(pairs), -1)
+        self.pairs = self.stacked_pairs.reshape(len(self.squares), -1)
 
 
 class WholeTerms:

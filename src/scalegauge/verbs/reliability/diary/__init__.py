@@ -4,7 +4,9 @@ from dataclasses import replace
 from functools import partial
 
 from scalegauge import progress
+from scalegauge.composite.analysis import Target
 from scalegauge.composite.diary.analysis import Diary, ThreeLevels
+from scalegauge.composite.diary.coefficients import cranford_formulas
 from scalegauge.numerics.intervals import Estimate
 from scalegauge.results import Result
 from scalegauge.verbs.reliability import tables as shared
@@ -24,7 +26,12 @@ def analyse(scale: Scale, request: Request) -> Result:
             return _describe(analysis, estimates, scale, request)
     from scalegauge.verbs.reliability.bayes import Bayes  # loads the sampler
 
-    posterior = Bayes(analysis.targets, estimates, tables.level_names(analysis), scale, request)
+    targets = analysis.targets
+    if isinstance(analysis, Diary):
+        formulas = cranford_formulas(analysis.design.harmonic_size)
+        targets.append(Target(analysis.base.saturated, analysis.weights, formulas))
+        estimates = [*estimates, *analysis.g_coefficients]
+    posterior = Bayes(targets, estimates, tables.level_names(analysis), scale, request)
     return posterior.added_to(_describe(analysis, posterior.estimates, scale, request))
 
 

@@ -37,7 +37,7 @@ PLANNED_DAYS = (1, 2, 3, 5, 7, 10, 14, 21, 30, 60)
 
 
 def describe(analysis: Diary, omegas: Sequence[Estimate], totals: Floats, scale: Scale, request: Request) -> Result:
-    found = {each.name: each for each in (*omegas, *analysis.autocorrelated, *analysis.g_coefficients)}
+    found = {each.name: each for each in (*analysis.autocorrelated, *analysis.g_coefficients, *omegas)}
     tests = {
         "occasion_variance": occasion_test(totals, *analysis.design.codes),
         "reliability_changes": analysis.by_occasion[1],

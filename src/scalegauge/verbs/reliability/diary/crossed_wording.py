@@ -144,7 +144,7 @@ def cautions(analysis: Diary, scale: Scale, request: Request) -> Iterator[str]:
         yield f"{who} no omega_w of their own: they answered once, or always alike."
     if not request.bounded:
         yield "--unbounded applies to the factor model. The generalizability components stay at or above zero."
-    yield from estimate_cautions([*analysis.g_coefficients, *analysis.autocorrelated[:1]])
+    yield from estimate_cautions([] if request.bayes else [*analysis.g_coefficients, *analysis.autocorrelated[:1]])
 
 
 def methods(analysis: Diary, found: Found, tests: Tests, request: Request) -> str:
