@@ -1,5 +1,6 @@
 """The commands, and the choice among them."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -60,6 +61,7 @@ def _parser(first: str) -> App:
 
 
 def _run(words: list[str]) -> Any:
+    gc.disable()  # imports leave little garbage, and looking for it is a tenth of a small analysis
     try:
         command, bound, _ = _parser(words[0]).parse_args(words, print_error=False, exit_on_error=False, verbose=False)
     except CycloptsError as error:
@@ -67,12 +69,15 @@ def _run(words: list[str]) -> Any:
         swallowed = isinstance(error, MissingArgumentError) and len(words) > 2 and words[1].startswith("--")
         advice = " Give the file before the flags." * swallowed
         raise InputError(f"{error}{advice}\nFor the options, run: scalegauge {words[0]} --help") from error
+    finally:
+        gc.freeze()
+        gc.enable()
     return command(*bound.args, **bound.kwargs)
 
 
 def dispatch(words: list[str]) -> None:
     """Do what the command line says."""
-    from scalegauge.cli.outputs import deliver
-
     if analysis := _run(words or ["--help"]):
+        from scalegauge.cli.outputs import deliver
+
         deliver(*analysis)

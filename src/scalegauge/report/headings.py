@@ -26,8 +26,14 @@ _NAMES = {
     "marginal_nonextreme": "Marginal reliability, no extreme scores",
     "eap": "EAP reliability",
     "loglik": "Log-likelihood",
-    "loglik_two_level": "Log-likelihood without occasions",
+    "loglik_two_level": "Log-likelihood, two-level model",
     "days": "Occasions",
+    "r_hat": "R-hat",
+    "monte_carlo_se": "Monte Carlo SE",
+    "ess_bulk": "Bulk ESS",
+    "ess_tail": "Tail ESS",
+    "p_holm": "Holm p",
+    "harmonic_n_middle": "Harmonic mean size, middle level",
     "harmonic_n": "Harmonic mean cluster size",
     "ncomp": "Components",
     "ncomp_within": "Components within",
@@ -46,7 +52,6 @@ _WORDS = {
     "psus": "PSUs",
     "icc1": "ICC(1)",
     "icc2": "ICC(2)",
-    "rhat": "R-hat",
 }
 _PHRASES = {"chi square": "χ²", "Chi square": "χ²", " without": " if dropped"}
 
@@ -55,6 +60,8 @@ def heading(name: str) -> str:
     """'Infit z' for `infit_z`. A name that is not in our own snake case stays as it is."""
     if name in _NAMES:
         return _NAMES[name]
+    if name.startswith(("share=", "total=")):
+        return name[:5].capitalize() + ": " + name[6:]
     if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name):
         return name
     # A coefficient keeps its name, which reports set as a Greek letter with a subscript.
