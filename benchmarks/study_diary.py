@@ -173,7 +173,7 @@ def persons(samples):
 
 
 if __name__ == "__main__":
-    samples, jobs = (int(each) for each in [*sys.argv[1:], *["400", "1"][len(sys.argv) - 1 :]])
+    samples, jobs = (int(each) for each in [*sys.argv[1:], *["300", "1"][len(sys.argv) - 1 :]])
     with workers(jobs):
         for part in (coefficients, tests, persons):
             part(samples)

@@ -131,7 +131,7 @@ def _truth(design: Design, true: Floats, matrices: Floats, present: Mask, rho: f
         del truth["icc_latent"]
     else:
         n_items = matrices.shape[1]
-        common = (total - matrices.trace(axis1=1, axis2=2)) * n_items / (n_items - 1)
+        common = np.maximum(total - matrices.trace(axis1=1, axis2=2), 0) * n_items / (n_items - 1)
         formulas = cranford_formulas(design.harmonic_size)
         truth |= {name: float(formula(Variances(common, total))) for name, formula in formulas.items()}
     return truth | {"omega_b_ar": truth["omega_b"]}

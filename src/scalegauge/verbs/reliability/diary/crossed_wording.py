@@ -101,10 +101,10 @@ def _generalizability(analysis: Diary, found: Found, request: Request) -> str:
 
 def _over_time(analysis: Diary, test: OccasionTest | None, request: Request) -> Iterator[str]:
     if test:
-        omegas = analysis.by_occasion[0].estimate
+        low, high = np.nanquantile(analysis.by_occasion[0].estimate, [0, 1])
         verdict = "which is more than chance" if _is_clear(test, request) else "with no clear change"
         yield (
-            f"At single occasions omega runs from {decimal(np.nanmin(omegas))} to {decimal(np.nanmax(omegas))}, "
+            f"At single occasions omega runs from {decimal(low)} to {decimal(high)}, "
             f"{verdict} ({p_value(test.p)})."
         )
 

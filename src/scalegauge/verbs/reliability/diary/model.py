@@ -33,7 +33,7 @@ def fit_analysis(scale: Scale, request: Request) -> ThreeLevels:
     n_items = len(scale.items)
     limits.at_most(MOST_ITEMS, n_items, "items in an analysis at three levels", "Analyse subscales with --scales.")
     most_rows = MOST_GAP_CELLS // n_items**2
-    n_partial = np.count_nonzero(np.isnan(scale.values).any(axis=1))
+    n_partial = int(np.isnan(scale.values).any(axis=1).sum())
     limits.at_most(most_rows, n_partial, f"rows that miss some of {n_items} items", "Add --missing listwise.")
     try:
         return _diary(scale, request) if request.time else _three_levels(scale, request)
