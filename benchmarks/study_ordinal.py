@@ -75,7 +75,7 @@ def shown(values, form):
     return ["" if np.isnan(value) else format(value, form) for value in values]
 
 
-def recovery(samples=100):
+def recovery(samples=50):
     print_header("ICC", "Coefficient", "Truth", "Mean error", "SD", "Largest error", "Within .02")
     for number, (icc, between) in enumerate([(0.05, 0.0), (0.2, 0.05), (0.5, 0.1)]):
         found, failed = run(("4 skewed", 4000, 8, icc, between, 0.0, "individual"), 100 + number, samples)
@@ -85,7 +85,7 @@ def recovery(samples=100):
             print_row(icc, name, f"{truth:.3f}", f"{error.mean():+.4f}", *sizes, f"{(np.abs(error) < 0.02).mean():.0%}")
 
 
-def coverage(samples=1000):
+def coverage(samples=500):
     design = ("Items", "Clusters", "Sizes", "ICC", "Between residual", "Missing", "Construct")
     print_header(*design, *NAMES, "Largest bias", "No result")
     for number, cell in enumerate(COVERAGE):
@@ -98,7 +98,7 @@ def coverage(samples=1000):
     print(f"\n{samples:,} samples a cell: the Monte Carlo standard error is {np.sqrt(0.95 * 0.05 / samples):.1%}.")
 
 
-def linear(samples=40):
+def linear(samples=25):
     print_header("Items", *(f"{name}: {what}" for name in NAMES for what in ("truth", "linear", "ordinal")))
     for number, items in enumerate(SHARES):
         found, _ = run((items, 2000, 8, 0.2, 0.02, 0.0, "individual"), 200 + number, samples)
@@ -115,7 +115,7 @@ def without_high_scorers(frame, seed):
     return frame.assign(**frame[others].mask(skips))
 
 
-def missing(samples=40):
+def missing(samples=25):
     print_header("Gaps", *(f"{name}: {model}" for name in NAMES for model in ("linear", "ordinal")))
     kinds = {"20%, completely at random": (0.2, None), "by the first item's answer": (0.0, without_high_scorers)}
     for number, (kind, (share, alter)) in enumerate(kinds.items()):

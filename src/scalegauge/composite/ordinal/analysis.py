@@ -15,7 +15,7 @@ from scalegauge.composite.coefficients import Formula, Variances, lai_formulas, 
 from scalegauge.composite.constructs import Model
 from scalegauge.composite.estimation import fit_factors
 from scalegauge.composite.fitting import Fit, Point
-from scalegauge.composite.influence import Influence, influence
+from scalegauge.composite.influence import Influence
 from scalegauge.composite.ordinal.likelihood import Probit
 from scalegauge.composite.ordinal.observed import Observed
 from scalegauge.composite.planning import Components
@@ -127,13 +127,13 @@ class OrdinalAnalysis:
                 gradients = variance_gradients(point, weights)
                 slopes.append((gradients, np.zeros((len(gradients), *observed.thresholds.shape))))
         by_parameters, by_shares = map(np.concatenate, zip(*slopes, strict=True))
-        found = influence(point, by_parameters)
-        by_unit = found.by_unit + self.likelihood.through_thresholds(by_shares)
+        directions = np.array([point.solve(gradient) for gradient in by_parameters])
+        by_unit = point.scores(directions) + self.likelihood.through_thresholds(by_shares)
         # Least squares has no covariance of its own to set beside the sandwich.
         return [
             Influence(own, own.T @ own / self.strata.weighting, release)
             for own, release in zip(
-                np.hsplit(by_unit, len(composites)), np.split(found.release, len(composites)), strict=True
+                np.hsplit(by_unit, len(composites)), np.split(directions @ point.gradient, len(composites)), strict=True
             )
         ]
 
