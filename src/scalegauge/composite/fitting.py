@@ -85,7 +85,7 @@ class Point:
         observed, expected, n_items = np.empty_like(directions), np.empty_like(directions), len(self.mean)
         evaluation = self.evaluation
         # Near a singular matrix the difference must shrink, but not so far that rounding takes over.
-        reach = 1e-6 * np.sqrt(np.abs(np.linalg.eigvalsh(self.matrices[-1])[0]))
+        reach = 1e-6 * np.sqrt(max(abs(np.linalg.eigvalsh(self.matrices[-1])[0]), 1e-8))
         for index, direction in enumerate(directions):
             length = reach / max(np.abs(direction).max(), 1e-300)
             moved = Point(self.problem, self.parameters + length * direction)

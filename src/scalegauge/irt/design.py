@@ -65,10 +65,12 @@ def location_weights(parameters: Parameters) -> Floats:
     return within / parameters.tops[:, None]
 
 
-def design_of(start: Parameters, wanted: Specification) -> Design:
+def design_of(start: Parameters, wanted: Specification, covariate_sds: Floats) -> Design:
     """The free parameters are changes from `start`, whose steps must already have the model's pattern."""
     places, vector, free_items = start.places, start.vector(), np.flatnonzero(~wanted.fixed_items)
-    columns = _rating_scale_columns(start, wanted, free_items) if start.model == "rsm" else _step_columns(start, free_items)
+    columns = (
+        _rating_scale_columns(start, wanted, free_items) if start.model == "rsm" else _step_columns(start, free_items)
+    )
     alone = [
         places.slopes[free_items] if start.has_slopes else [],
         places.effects[~wanted.fixed_effects],
@@ -79,7 +81,9 @@ def design_of(start: Parameters, wanted: Specification) -> Design:
     rows = np.concatenate(alone).astype(int)
     n_shared = columns[1].max(initial=-1) + 1
     rows, column = np.concatenate([columns[0], rows]), np.concatenate([columns[1], n_shared + np.arange(len(rows))])
-    matrix = sparse.csr_array((np.ones(len(rows)), (rows, column)), (places.size, column.max(initial=-1) + 1))
+    units = np.ones(places.size)
+    units[places.regression] = 1 / covariate_sds  # so that the search does not depend on their units
+    matrix = sparse.csr_array((units[rows], (rows, column)), (places.size, column.max(initial=-1) + 1))
 
     sums = np.zeros((len(wanted.centred) + wanted.origin_at_items, places.size))
     for total, levels in zip(sums, wanted.centred, strict=False):

@@ -10,13 +10,12 @@ from scipy import sparse
 from scalegauge import progress
 from scalegauge.arrays import Floats
 from scalegauge.errors import FitError
-from scalegauge.irt import categories
 from scalegauge.irt.design import Design, Specification, design_of
 from scalegauge.irt.information import complete_information, missing_information
 from scalegauge.irt.kernel import Matrix
 from scalegauge.irt.likelihood import Evaluation, Sample
 from scalegauge.irt.parameters import Parameters
-from scalegauge.irt.responses import Responses
+from scalegauge.irt.posterior import grid_for
 from scalegauge.irt.starts import starting_values
 from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.constrained import constrained_inverse, constrained_solver
@@ -92,11 +91,11 @@ class Fit:
         return self.evaluation.value
 
 
-def estimate(responses: Responses, given: Parameters, wanted: Specification, sampling: Sampling | None = None) -> Fit:
+def estimate(sample: Sample, given: Parameters, wanted: Specification, sampling: Sampling | None = None) -> Fit:
     """Fit the model of `given`, whose fixed parameters hold their values. With `sampling`, errors are design-based."""
-    sample = Sample(responses, given)
+    responses = sample.responses
     start = starting_values(given, wanted, responses, sample.category_counts)
-    return fit_design(sample, start, design_of(start, wanted), sampling)
+    return fit_design(sample, start, design_of(start, wanted, responses.covariates.std(axis=0)), sampling)
 
 
 def fit_design(sample: Sample, like: Parameters, design: Design, sampling: Sampling | None = None) -> Fit:
@@ -117,7 +116,10 @@ def fit_design(sample: Sample, like: Parameters, design: Design, sampling: Sampl
 
 
 def _sandwich(evaluation: Evaluation, inverse: Covariance, sampling: Sampling) -> Floats:
-    scores, weights = (evaluation.person_scores() @ inverse.design.matrix).toarray(), evaluation.sample.responses.weights
+    scores, weights = (
+        (evaluation.person_scores() @ inverse.design.matrix).toarray(),
+        evaluation.sample.responses.weights,
+    )
     if weights is not None:
         scores *= weights[:, None]
     return inverse.free @ sampling.covariance(scores) @ inverse.free
@@ -154,7 +156,9 @@ class _Search:
         self._promised, self._outgrown = np.inf, False
 
     def accuracy(self, otherwise: float) -> float:
-        return 1e-7 if len(self.sample.patterns.weights) * self.like.places.size * len(self.nodes) < CHEAP else otherwise
+        return (
+            1e-7 if len(self.sample.patterns.weights) * self.like.places.size * len(self.nodes) < CHEAP else otherwise
+        )
 
     def run(self) -> tuple[_Point, float]:
         free = np.zeros(self.design.matrix.shape[1])
@@ -163,11 +167,21 @@ class _Search:
             if parameters.sd < LEAST_SD and not self.is_flat:
                 free, parameters = self._hold_sd(free)
             self.grid, self._outgrown = self._grid_for(parameters), False
-            if parameters.sd > MOST_SD or np.abs(parameters.slopes).max() > MOST_SLOPE or len(self.grid.nodes) > MOST_NODES:
+            if (
+                parameters.sd > MOST_SD
+                or np.abs(parameters.slopes).max() > MOST_SLOPE
+                or len(self.grid.nodes) > MOST_NODES
+            ):
                 break
             self.nodes = self.grid.nodes
             found = maximise(
-                lambda free: _Point(self, free), free, tolerance=1e-7, max_step=1.0, shortest=1e-6, memory=3, advance=self.advance
+                lambda free: _Point(self, free),
+                free,
+                tolerance=1e-7,
+                max_step=1.0,
+                shortest=1e-6,
+                memory=3,
+                advance=self.advance,
             )
             free, parameters = found.parameters, found.point.evaluation.parameters
             self.record = found.record() | {"iterations": self.record["iterations"] + found.iterations}
@@ -185,20 +199,14 @@ class _Search:
         """Fix the SD, which is the last free parameter, at its floor."""
         vector, design = self.design.vector(free), self.design
         vector[self.like.places.log_sd] = np.log(LEAST_SD)
-        self.design = replace(design, matrix=design.matrix[:, :-1], offset=vector, constraints=design.constraints[:, :-1])
+        self.design = replace(
+            design, matrix=design.matrix[:, :-1], offset=vector, constraints=design.constraints[:, :-1]
+        )
         self.is_flat, self._solver = True, None
         return np.zeros(len(free) - 1), self.like.with_vector(vector)
 
     def _grid_for(self, parameters: Parameters) -> Grid:
-        """Nodes that cover the population, spaced by the narrowest posterior that any pattern could have."""
-        means = parameters.prior_means(self.sample.patterns.responses.covariates)
-        low, high = means.min() - self.reach * parameters.sd, means.max() + self.reach * parameters.sd
-        probes = np.broadcast_to(np.linspace(2 * low + high, low + 2 * high, 21) / 3, (len(parameters.slopes), 21))
-        by_item = categories.information(parameters, np.arange(len(probes))[:, None], probes)[0]
-        longest = self.sample.patterns.responses.of_persons(np.argsort(self.sample.patterns.responses.lengths)[-20:])
-        most = np.add.reduceat(by_item[longest.item], longest.starts[:-1]).max()
-        narrowest = 1 / np.sqrt(most + 1 / parameters.sd**2)
-        return Grid(low, high, self.fineness * min(SPACING_PER_SD * narrowest, 0.7 / np.abs(parameters.slopes).max()))
+        return grid_for(parameters, self.sample.patterns.responses, self.reach, self.fineness)
 
     def _has_outgrown(self, point: _Point) -> bool:
         parameters, evaluation = point.evaluation.parameters, point.evaluation

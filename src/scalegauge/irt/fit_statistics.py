@@ -32,7 +32,9 @@ class MeanSquares:
 
     @property
     def misfits(self) -> Mask:
-        return (np.minimum(self.infit, self.outfit) < ACCEPTABLE[0]) | (np.maximum(self.infit, self.outfit) > ACCEPTABLE[1])
+        return (np.minimum(self.infit, self.outfit) < ACCEPTABLE[0]) | (
+            np.maximum(self.infit, self.outfit) > ACCEPTABLE[1]
+        )
 
 
 def _z(mean_square: Floats, noise: Floats, size: Floats) -> Floats:
@@ -47,7 +49,7 @@ class Residuals:
     Attributes:
         expected, variance: (the patterns' answers,). `shared` maps a person's answers to them.
         by_cell: (6, cells): the sums of `MeanSquares.of`, which add up to those of items and of facet levels.
-        category_measures: (2, cells, categories): the count, and the sum of theta less the effects, of the answers.
+        category_measures: (cells, categories): the sum, over the answers, of theta less the effects.
     """
 
     def __init__(self, parameters: Parameters, responses: Responses, patterns: Patterns, measures: Measures) -> None:
@@ -58,17 +60,21 @@ class Residuals:
         self.by_cell, by_pattern = np.zeros((6, n_cells)), np.zeros((4, own.n_persons))
         counted = np.bincount(patterns.of_person) * (measures.extreme == 0)
         for span, part in own.in_blocks():
-            found = categories.moments(parameters, part.item, measures.estimate[span].repeat(part.lengths) - shifts[part.cell])
+            found = categories.moments(
+                parameters, part.item, measures.estimate[span].repeat(part.lengths) - shifts[part.cell]
+            )
             answers, variance = slice(own.starts[span.start], own.starts[span.stop]), np.maximum(found.variance, 1e-100)
             self.expected[answers], self.variance[answers] = found.expected, variance
             weights, squared = counted[span].repeat(part.lengths), variance**2
-            for place, values in enumerate([np.ones(len(variance)), variance, found.fourth - squared, found.fourth / squared - 1]):
+            for place, values in enumerate(
+                [np.ones(len(variance)), variance, found.fourth - squared, found.fourth / squared - 1]
+            ):
                 by_pattern[place, span] = part.sums(values) * (counted[span] > 0)
                 self.by_cell[place] += np.bincount(part.cell, values * weights, n_cells)
 
         self._by_person = np.empty((6, responses.n_persons))
         self._by_person[:4] = by_pattern[:, patterns.of_person]
-        self.category_measures = np.zeros((2, n_cells, n_categories))
+        self.category_measures = np.zeros((n_cells, n_categories))
         for span, part in responses.in_blocks():
             pattern = patterns.of_person[span]
             shared, kept = self.shared(span, part), (counted[pattern] > 0).astype(float).repeat(part.lengths)
@@ -76,10 +82,11 @@ class Residuals:
             for place, values in ((4, squares), (5, squares / self.variance.take(shared))):
                 self._by_person[place, span] = part.sums(values)
                 self.by_cell[place] += np.bincount(part.cell, values, n_cells)
-            category = part.cell * n_categories + part.score
-            for total, values in zip(self.category_measures, (None, measures.estimate[pattern].repeat(part.lengths)), strict=True):
-                total += np.bincount(category, values, total.size).reshape(total.shape)
-        self.category_measures[1] -= self.category_measures[0] * shifts[:, None]
+            locations = measures.estimate[pattern].repeat(part.lengths)
+            if len(parameters.effects):
+                locations -= shifts[part.cell]
+            by_category = np.bincount(part.cell * n_categories + part.score, locations, n_cells * n_categories)
+            self.category_measures += by_category.reshape(n_cells, n_categories)
 
     def shared(self, persons: slice, part: Responses) -> Ints:
         """For the answers of `part`, which holds `persons`: their places among the patterns' answers."""

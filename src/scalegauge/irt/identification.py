@@ -19,11 +19,16 @@ def confounded(responses: Responses, wanted: Specification) -> tuple[Ints, Ints,
     columns = np.column_stack([cells.item, n_items + cells.levels[cells.context]])
     rows = np.arange(len(columns) + 1) * columns.shape[1]
     by_cell = sparse.csr_array((np.ones(columns.size), columns.ravel(), rows), (len(columns), n_items + n_effects))
-    met = sparse.csr_array((np.ones(len(responses.cell)), responses.cell, responses.starts), (responses.n_persons, len(columns)))
+    met = sparse.csr_array(
+        (np.ones(len(responses.cell)), responses.cell, responses.starts), (responses.n_persons, len(columns))
+    )
     predictors = np.column_stack([responses.covariates, np.ones(responses.n_persons)])
     crossed = by_cell.T @ (met.T @ predictors)
     gram = sparse.block_array(
-        [[by_cell.T @ by_cell.multiply(met.sum(axis=0)[:, None]), crossed], [crossed.T, (predictors.T * responses.lengths) @ predictors]],
+        [
+            [by_cell.T @ by_cell.multiply(met.sum(axis=0)[:, None]), crossed],
+            [crossed.T, (predictors.T * responses.lengths) @ predictors],
+        ],
         format="csr",
     )
     free = ~np.concatenate([wanted.fixed_items, wanted.fixed_effects, np.zeros(predictors.shape[1], bool)])

@@ -117,7 +117,9 @@ def _components(evaluation: Evaluation, chunk: Chunk, mix: Floats) -> Matrix:
     if not isinstance(found, np.ndarray):
         if found.nnz < 0.03 * found.shape[0] * found.shape[1] or found.shape[1] > MOST_DENSE:
             found.resize((found.shape[0], parameters.places.mean))
-            return sparse.hstack([found, sparse.csr_array(population)], "csr") @ sparse.eye_array(parameters.places.size, format="csr")
+            return sparse.hstack([found, sparse.csr_array(population)], "csr") @ sparse.eye_array(
+                parameters.places.size, format="csr"
+            )
         found = found.toarray()
     found[:, parameters.places.mean :] = population
     return found

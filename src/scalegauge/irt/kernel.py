@@ -85,7 +85,10 @@ class Chunk:
     def __init__(self, patterns: slice, responses: Responses, parameters: Parameters, is_dense: bool) -> None:
         self.patterns, self.responses, self.is_dense = patterns, responses, is_dense
         self.places, n_patterns = parameters.places, responses.n_persons
-        met, item = terms_met(parameters, responses.cells.item[responses.cell], responses.score), responses.cells.item[responses.cell]
+        met, item = (
+            terms_met(parameters, responses.cells.item[responses.cell], responses.score),
+            responses.cells.item[responses.cell],
+        )
         terms = responses.cell[:, None] * met.shape[1] + np.arange(met.shape[1])
         shape = (n_patterns, len(responses.cells.item) * met.shape[1])
         counts = sparse.csr_array((met.ravel(), terms.ravel(), responses.starts * met.shape[1]), shape)
@@ -122,7 +125,9 @@ class Chunk:
         by_step *= self.counts if counts.shape[2] > 1 else self.counts.repeat(self.places.steps.shape[1], axis=1)
         if curves.parameters.has_slopes:
             stretched = (mix @ curves.stretched.reshape(-1, n_nodes).T).reshape(counts.shape)
-            by_slope = self.totals.toarray() * (mix @ curves.nodes)[:, None] - np.einsum("pct,pct->pc", stretched, counts)
+            by_slope = self.totals.toarray() * (mix @ curves.nodes)[:, None] - np.einsum(
+                "pct,pct->pc", stretched, counts
+            )
             found[:, self.places.slopes] = by_slope
         return found
 

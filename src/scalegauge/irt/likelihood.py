@@ -17,11 +17,13 @@ MOST_KEPT = 20_000_000  # posterior weights that an evaluation holds on to; past
 class Sample:
     """The answers, reduced once to patterns and to counts of categories."""
 
-    def __init__(self, responses: Responses, parameters: Parameters) -> None:
+    def __init__(self, responses: Responses, parameters: Parameters, category_counts: Floats | None = None) -> None:
         self.responses, self.cells = responses, responses.cells
         self.patterns = Patterns.of(responses, parameters)
         self.chunks = chunks_of(self.patterns.responses, parameters)
-        self.category_counts = responses.category_counts(parameters.possible.shape[1])
+        self.category_counts = (
+            responses.category_counts(parameters.possible.shape[1]) if category_counts is None else category_counts
+        )
         self.cell_places = cell_places(parameters.places, self.cells)
 
 
@@ -38,7 +40,9 @@ class Constants:
         n_items, n_boundaries = parameters.steps.shape
         category, boundary = np.arange(n_boundaries + 1)[:, None], np.arange(1, n_boundaries + 1)
         passed = (category == boundary if parameters.is_graded else category >= boundary).astype(float)
-        at_zero = -(parameters.slopes[cells.item] * cells.shifts(parameters.effects))[:, None] - parameters.steps[cells.item]
+        at_zero = (
+            -(parameters.slopes[cells.item] * cells.shifts(parameters.effects))[:, None] - parameters.steps[cells.item]
+        )
         self.values, self.is_ordered = at_zero @ passed.T, True
         self.rates: Floats = np.broadcast_to(passed, (len(cells.item), *passed.shape))
         self.bends = np.zeros(self.values.shape)
@@ -74,7 +78,9 @@ class Evaluation:
         self.sample, self.parameters, self.nodes = sample, parameters, nodes
         self.constants, self.curves = Constants(parameters, sample.cells), Curves(parameters, sample.cells, nodes)
         weights = sample.patterns.weights
-        self.value = float(np.vdot(sample.category_counts, self.constants.values)) if self.constants.is_ordered else -np.inf
+        self.value = (
+            float(np.vdot(sample.category_counts, self.constants.values)) if self.constants.is_ordered else -np.inf
+        )
         self.means, self.variances = np.empty(len(weights)), np.empty(len(weights))
         self.exposure = np.zeros(self.curves.penalties.shape)
         self._kept: list[Floats] = []
@@ -97,7 +103,9 @@ class Evaluation:
     def residuals(self) -> Floats:
         """(cells, boundaries): the derivative of the log-likelihood by each z_h."""
         observed = np.einsum("ck,ckh->ch", self.sample.category_counts, self.constants.rates)
-        return observed - np.einsum("chq,chq->ch", np.broadcast_to(self.exposure, self.curves.reached.shape), self.curves.reached)
+        return observed - np.einsum(
+            "chq,chq->ch", np.broadcast_to(self.exposure, self.curves.reached.shape), self.curves.reached
+        )
 
     @cached_property
     def predictors(self) -> Floats:
@@ -126,7 +134,9 @@ class Evaluation:
         if self.parameters.has_slopes:
             expected = (self.exposure * curves.reached).sum(axis=1) @ self.nodes
             gradient[places.slopes] -= np.bincount(sample.cells.item, expected, len(places.slopes))
-            gradient[places.slopes] += sum(chunk.totals.T @ (weights * self.means)[chunk.patterns] for chunk in sample.chunks)
+            gradient[places.slopes] += sum(
+                chunk.totals.T @ (weights * self.means)[chunk.patterns] for chunk in sample.chunks
+            )
         else:
             gradient[places.slopes] = 0
         gradient[places.mean :] = weights @ self.population_scores
@@ -146,4 +156,7 @@ class Evaluation:
         rows = np.arange(n_cells * n_categories + 1) * width
         table = sparse.csr_array((by_category.ravel(), columns, rows), (n_cells * n_categories, places.size))
         given = (np.ones(len(responses.cell)), responses.cell * n_categories + responses.score, responses.starts)
-        return sparse.csr_array(given, (responses.n_persons, table.shape[0])) @ table + by_pattern[sample.patterns.of_person]
+        return (
+            sparse.csr_array(given, (responses.n_persons, table.shape[0])) @ table
+            + by_pattern[sample.patterns.of_person]
+        )

@@ -18,6 +18,11 @@ class Cells:
     context: Ints
     levels: Ints  # (contexts, facets): places among the effects
 
+    @classmethod
+    def plain(cls, n_items: int) -> "Cells":
+        """Without facets, each item is a cell."""
+        return cls(np.arange(n_items), np.zeros(n_items, int), np.empty((1, 0), int))
+
     def shifts(self, effects: Floats) -> Floats:
         """(cells,): the sum of each cell's facet effects."""
         return effects[self.levels].sum(axis=1)[self.context]

@@ -27,21 +27,29 @@ class Measures:
         return Measures(self.estimate[places], self.se[places], self.extreme[places])
 
 
-def likelihood_measures(parameters: Parameters, responses: Responses, start: Floats | None = None, warm: bool = False) -> Measures:
+def likelihood_measures(
+    parameters: Parameters, responses: Responses, start: Floats | None = None, warm: bool = False
+) -> Measures:
     """ML measures by Newton-Raphson, or with `warm` the WLE. The standard error is 1 / sqrt(information)."""
     n_persons = responses.n_persons
-    found = Measures(np.zeros(n_persons) if start is None else start.copy(), np.empty(n_persons), np.empty(n_persons, np.int8))
+    found = Measures(
+        np.zeros(n_persons) if start is None else start.copy(), np.empty(n_persons), np.empty(n_persons, np.int8)
+    )
     shifts = responses.cells.shifts(parameters.effects)
     for persons, part in responses.in_blocks():
         target, adjusted, found.extreme[persons] = _targets(parameters, part)
-        found.se[persons] = _solve(parameters, part, shifts, target if warm else adjusted, found.estimate[persons], warm)
+        found.se[persons] = _solve(
+            parameters, part, shifts, target if warm else adjusted, found.estimate[persons], warm
+        )
     return found
 
 
 def _targets(parameters: Parameters, responses: Responses) -> tuple[Floats, Floats, Ints]:
     """Each person's weighted raw score, the same with extremes moved inward, and which are extreme."""
     item, slopes = responses.item, parameters.slopes[responses.item]
-    most = slopes * (terms_met(parameters, item, responses.score).sum(axis=1) if parameters.is_graded else parameters.tops[item])
+    most = slopes * (
+        terms_met(parameters, item, responses.score).sum(axis=1) if parameters.is_graded else parameters.tops[item]
+    )
     target, low, high = (
         responses.sums(each)
         for each in (slopes * score_statistic(parameters, responses.score), np.minimum(most, 0), np.maximum(most, 0))
@@ -51,13 +59,17 @@ def _targets(parameters: Parameters, responses: Responses) -> tuple[Floats, Floa
     return target, target - extreme * inward, extreme
 
 
-def _solve(parameters: Parameters, responses: Responses, shifts: Floats, target: Floats, thetas: Floats, warm: bool) -> Floats:
+def _solve(
+    parameters: Parameters, responses: Responses, shifts: Floats, target: Floats, thetas: Floats, warm: bool
+) -> Floats:
     """Move `thetas` in place to the roots, and return their standard errors. A step that leaves the bracket halves it."""
     errors, active = np.empty(len(thetas)), np.arange(len(thetas))
     low, high = np.full(len(thetas), -np.inf), np.full(len(thetas), np.inf)
     for iteration in range(200):
         at = thetas[active]
-        expected, slope, information, bias = _equation(parameters, responses, np.repeat(at, responses.lengths) - shifts[responses.cell], warm)
+        expected, slope, information, bias = _equation(
+            parameters, responses, np.repeat(at, responses.lengths) - shifts[responses.cell], warm
+        )
         excess = target[active] - expected + warm * bias / (2 * information)
         low[active], high[active] = np.where(excess > 0, at, low[active]), np.where(excess > 0, high[active], at)
         longest = 1.5 ** min(iteration + 1, 20)
@@ -84,7 +96,9 @@ def _equation(parameters: Parameters, responses: Responses, location: Floats, wa
         reached, slopes = expit(categories.boundaries(parameters, item, location)), parameters.slopes[item]
         met = terms_met(parameters, item, responses.score).T * reached
         parts = [slopes * met.sum(axis=0), slopes**2 * (met * (1 - reached)).sum(axis=0)]
-        expected, slope, information, bias = map(responses.sums, [*parts, *categories.information(parameters, item, location)])
+        expected, slope, information, bias = map(
+            responses.sums, [*parts, *categories.information(parameters, item, location)]
+        )
         return expected, slope + 1e-100, information + 1e-100, bias
     found = categories.moments(parameters, item, location)
     parts = [found.expected, found.variance, found.third]
@@ -92,22 +106,3 @@ def _equation(parameters: Parameters, responses: Responses, location: Floats, wa
         parts = [part * (parameters.slopes**power)[item] for power, part in enumerate(parts, 1)]
     expected, information, bias = map(responses.sums, parts)
     return expected, information + 1e-100, information + 1e-100, bias
-
-
-def marginal_reliability(estimates: Floats, errors: Floats, weights: Floats | None = None) -> float:
-    """1 - mean(SE^2) / var(estimates) (Sireci, Thissen and Wainer, 1991). NaN if the estimates do not vary."""
-    spread = weighted_variance(estimates, weights)
-    return 1 - float(np.average(errors**2, weights=weights)) / spread if spread > 1e-12 else np.nan
-
-
-def posterior_reliability(means: Floats, variances: Floats, weights: Floats | None = None) -> float:
-    spread = weighted_variance(means, weights)
-    return spread / (spread + float(np.average(variances, weights=weights)))
-
-
-def weighted_variance(values: Floats, weights: Floats | None) -> float:
-    """With n - 1; NaN for fewer than two values."""
-    if len(values) < 2:
-        return np.nan
-    deviations = values - np.average(values, weights=weights)
-    return float(np.average(deviations**2, weights=weights)) * len(values) / (len(values) - 1)

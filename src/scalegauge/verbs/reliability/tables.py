@@ -16,6 +16,7 @@ from scalegauge.composite.gaps import expected_totals
 from scalegauge.composite.planning import Components
 from scalegauge.numerics.intervals import Estimate
 from scalegauge.results import RowScores, Section, summary_section
+from scalegauge.verbs.estimates import coefficients_section, estimate_columns
 from scalegauge.verbs.reliability.scale import Scale
 from scalegauge.words import listing
 
@@ -47,15 +48,8 @@ def _suffixes(analysis: Analysis) -> list[str]:
     return ["_between", "_within"] if analysis.is_nested else [""]
 
 
-def estimate_columns(estimates: Sequence[Estimate]) -> dict[str, list[str | float]]:
-    return {
-        column: [getattr(each, column) for each in estimates] for column in ("name", "estimate", "se", "lower", "upper")
-    }
-
-
 def coefficients(estimates: Sequence[Estimate], confidence: float, meanings: dict[str, str] = MEANINGS) -> Section:
-    frame = pd.DataFrame(estimate_columns(estimates) | {"describes": [meanings[each.name] for each in estimates]})
-    return Section("coefficients", f"Coefficients, with {confidence * 100:g}% intervals", frame)
+    return coefficients_section(estimates, confidence, meanings)
 
 
 def level_loadings(point: Point, weights: Floats, true_score: bool = True) -> dict[int, Floats]:

@@ -1,0 +1,49 @@
+"""Reliability of person measures. The intervals allow for the sampling of persons."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from scalegauge.arrays import Floats
+from scalegauge.irt.likelihood import Evaluation
+from scalegauge.irt.scoring import Measures
+from scalegauge.numerics.intervals import Estimate, share_estimate
+
+
+def reliabilities(ml: Measures, evaluation: Evaluation, confidence: float) -> list[Estimate]:
+    """From the patterns' ML measures and posteriors. NaN where the measures do not vary."""
+    patterns, weights = evaluation.sample.patterns, evaluation.sample.responses.weights
+    counts = np.bincount(patterns.of_person)
+    tallies = np.array(
+        [counts, patterns.weights, counts if weights is None else np.bincount(patterns.of_person, weights**2)]
+    )
+    found = []
+    for name, kept in (("marginal", slice(None)), ("marginal_nonextreme", ml.extreme == 0)):
+        error_share, log_se = error_ratio(ml.estimate[kept], ml.se[kept] ** 2, tallies[:, kept])
+        found.append(_with_interval(name, error_share, log_se, confidence))
+    odds, log_se = error_ratio(evaluation.means, evaluation.variances, tallies)
+    # Wider measures also widen the fitted prior, and with it the posterior means. In the normal model that leaves
+    # 1 - reliability with the relative error of their variance.
+    return [*found, _with_interval("eap", odds / (1 + odds), log_se, confidence)]
+
+
+def error_ratio(estimates: Floats, variances: Floats, tallies: Floats) -> tuple[float, float]:
+    """The mean error variance over the estimates' variance (with n - 1), and the standard error of its logarithm.
+
+    `tallies` (3, patterns) holds the number of persons, the sum of their weights, and that of their squared weights.
+    """
+    n_persons, total = tallies[:2].sum(axis=1)
+    if n_persons < 2:
+        return np.nan, np.nan
+    squares = (estimates - tallies[1] @ estimates / total) ** 2
+    spread, error = tallies[1] @ squares / total, tallies[1] @ variances / total
+    if not spread > 1e-16:
+        return np.nan, np.nan
+    influences = variances / error - squares / spread
+    return float(error / spread * (n_persons - 1) / n_persons), float(np.sqrt(tallies[2] @ influences**2) / total)
+
+
+def _with_interval(name: str, error_share: float, log_se: float, confidence: float) -> Estimate:
+    factor = np.exp(min(ndtri((1 + confidence) / 2) * log_se, 50))
+    return share_estimate(
+        name, 1 - error_share, error_share * log_se, 1 - error_share * factor, 1 - error_share / factor
+    )

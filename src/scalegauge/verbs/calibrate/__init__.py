@@ -1,0 +1,105 @@
+"""`calibrate`: how hard is each item, how biased each rater, where does each person stand, and does the model fit?"""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, Unpack
+
+from scalegauge.data import Codes, load
+from scalegauge.files import FilePath, checked_target
+from scalegauge.irt.parameters import Model
+from scalegauge.options import Data, FileOptions, Names, Numbers, as_list, verb
+from scalegauge.verbs.calibrate.fitting import calibrated
+from scalegauge.verbs.calibrate.persons import Measure
+from scalegauge.verbs.calibrate.request import Request
+from scalegauge.verbs.calibrate.result import describe
+from scalegauge.verbs.calibrate.saved import CalibrationResult, open_calibration
+
+
+@verb
+def calibrate(
+    data: Data,
+    *,
+    items: Names = None,
+    person: str | None = None,
+    long: Names = None,
+    reverse: Names = None,
+    model: Model = "pcm",
+    rating_scales: Mapping[str, Sequence[str]] | None = None,
+    facets: Names = None,
+    reference: Mapping[str, str] | None = None,
+    covariates: Names = None,
+    categorical: Names = None,
+    weights: str | None = None,
+    strata: str | None = None,
+    psu: str | None = None,
+    anchor: CalibrationResult | FilePath | None = None,
+    anchored: Names = None,
+    origin: Literal["persons", "items"] = "persons",
+    rescale: Numbers = None,
+    subscales: Mapping[str, Sequence[str]] | None = None,
+    measure: Measure = "ml",
+    plausible_values: int = 0,
+    save: FilePath | None = None,
+    levels: Names = None,
+    missing_codes: Codes = None,
+    confidence: float = 0.95,
+    seed: int = 1,
+    **file: Unpack[FileOptions],
+) -> CalibrationResult:
+    """How hard is each item, how biased each rater or mode, where does each person stand, and does the model fit?
+
+    Fits a partial credit model, or one of its relatives, by marginal maximum likelihood.
+
+    Args:
+        person: The column that says whose answers a row holds. Without it, each row is a person.
+        model: Partial credit, rating scale, generalized partial credit or graded response.
+        rating_scales: For --model rsm: groups of items that each share a scale, as NAME=item,item,...
+        facets: Columns that make answers harsher or more lenient, such as the rater or the mode of collection.
+        reference: FACET=LEVEL sets that level to 0. Otherwise a facet's levels sum to 0.
+        covariates: Columns on which persons really differ: a regression of their measures.
+        categorical: Covariates whose numbers are labels of groups.
+        strata: The column of sampling strata, for design-based standard errors.
+        psu: The column of primary sampling units, for design-based standard errors.
+        anchor: A saved calibration, whose values hold for the items and facet levels that it shares with the data.
+        anchored: With --anchor: hold only these items, facets or FACET=LEVEL.
+        origin: Where 0 lies: at the mean person, or at the mean item location as in Winsteps.
+        rescale: A reporting scale, as two numbers: the value of 0 logits, and the points for each logit.
+        subscales: Also measure each person on groups of items, as NAME=item,item,...
+        measure: The persons' measures: maximum likelihood, Warm's weighted likelihood, or the posterior mean.
+        plausible_values: The number of draws from each person's posterior to add to the table of persons.
+        save: A JSON file for the calibration, which score and estimate can apply to other data.
+    """
+    anchors, anchor_paths = open_calibration(anchor) if anchor is not None else (None, ())
+    request = Request(
+        items=as_list(items),
+        person=person,
+        long=as_list(long),
+        reverse=as_list(reverse),
+        levels=as_list(levels),
+        missing_codes=as_list(missing_codes),
+        model=model,
+        rating_scales=rating_scales or {},
+        facets=as_list(facets),
+        reference=reference or {},
+        covariates=as_list(covariates),
+        categorical=as_list(categorical),
+        weights=weights,
+        strata=strata,
+        psu=psu,
+        anchor=anchors,
+        anchored=as_list(anchored),
+        origin_at_items=origin == "items",
+        rescale=as_list(rescale),
+        subscales=subscales or {},
+        measure=measure,
+        plausible_values=plausible_values,
+        confidence=confidence,
+        seed=seed,
+    )
+    table = load(data, request.columns, **file)
+    inputs = (*table.paths, *anchor_paths)
+    if save is not None:
+        checked_target(save, inputs)
+    result = describe(calibrated(table, request), request, inputs)
+    if save is not None:
+        result.save(save)
+    return result

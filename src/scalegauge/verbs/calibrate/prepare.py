@@ -1,0 +1,202 @@
+"""The answers to calibrate: which rows and items count, and how they are coded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.data import Table, covariate_matrix
+from scalegauge.data.cells import written
+from scalegauge.data.names import NameIndex
+from scalegauge.errors import InputError
+from scalegauge.irt.calibration import Coding, Facet
+from scalegauge.verbs.calibrate.request import Request
+from scalegauge.verbs.calibrate.units import Answered, Persons, Units, leave_out, refuse_unknown_codes, responses_of
+from scalegauge.words import count, listing
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`anchors` (items,) holds each item's place in the anchoring calibration, or -1; `scales` its rating scale."""
+
+    units: Units
+    coding: Coding
+    tops: Ints
+    anchors: Ints
+    scales: Ints
+
+
+def prepare(table: Table, request: Request) -> Prepared:
+    _refuse_double_duty(table, request)
+    answers = Answered.of(
+        table,
+        items=request.items,
+        long=request.long,
+        keys=request.keys,
+        reverse=request.reverse,
+        levels=request.levels,
+        missing_codes=request.missing_codes or None,
+    )
+    persons, notes = Persons.of(table, request.person), list(answers.notes)
+    kept = answers.has_answer(len(table), range(len(answers.items)))
+    leave_out(kept, persons.of_row < 0, f"in which '{persons.column}' is blank", notes)
+    for name in request.facets:
+        leave_out(kept, table.groups(name).codes < 0, f"in which '{table.name(name)}' is blank", notes)
+    weights = None
+    if request.weights:
+        weights = persons.own_values(table.weights(request.weights), table.name(request.weights))
+        leave_out(kept, weights[persons.of_row] == 0, "with a weight of 0", notes)
+    predictors = covariate_matrix(table, request.covariates, categorical=request.categorical)
+    covariates = persons.own_covariates(predictors.values, predictors.terms)
+    leave_out(kept, np.isnan(covariates).any(axis=1)[persons.of_row], "of persons with a blank covariate", notes)
+
+    anchors = _anchors(answers.items, request)
+    sources, low, high = _usable_items(answers, kept, anchors, notes)
+    items, anchors = tuple(answers.items[source] for source in sources), anchors[sources]
+    if len(sources) < len(answers.items):
+        kept &= answers.has_answer(len(table), sources)
+    scales = _rating_scales(items, answers.items, low, high, request, notes)
+    facets, levels = _facets(table, request, kept)
+    is_answered = np.bincount(persons.of_row[kept], minlength=len(persons.labels)) > 0
+    centres = (
+        np.average(covariates[is_answered], 0, None if weights is None else weights[is_answered])
+        if predictors.terms
+        else np.empty(0)
+    )
+    coding = Coding(
+        items=items,
+        lowest=low,
+        reversed={item: answers.reversed[item] for item in items if item in answers.reversed},
+        levels=request.levels,
+        missing_codes=request.missing_codes,
+        person=persons.column,
+        long=[table.name(column) for column in request.long],
+        facets=facets,
+        covariates=predictors.coding,
+        terms=tuple(predictors.terms),
+        centres=centres,
+    )
+    tops = (high - low).astype(int)
+    _adopt_anchored_codes(
+        coding, tops, anchors, [answers.among(source, kept) for source in sources] if request.anchor else [], request
+    )
+    covariates -= centres
+    responses, answered = responses_of(
+        answers.listed(sources, coding.lowest, kept), persons, levels, len(items), covariates, weights
+    )
+    if silent := len(persons.labels) - len(answered):
+        notes.append(f"Left out {count(silent, 'person')} with no answer that counts.")
+    return Prepared(Units(table, persons, answered, responses, covariates, tuple(notes)), coding, tops, anchors, scales)
+
+
+def _refuse_double_duty(table: Table, request: Request) -> None:
+    names = [table.name(column) for column in (*request.keys, *request.covariates, *request.long)]
+    for place, name in enumerate(names):
+        if name in names[:place]:
+            raise InputError(
+                f"Column '{name}' is named twice among --person, --facets, --covariates and --long. Name it once."
+            )
+    others = [table.name(each) for each in (*request.covariates, request.weights, request.strata, request.psu) if each]
+    if not request.long and (both := [name for name in table.select(request.items) if name in others]):
+        raise InputError(f"Column {listing(both)} has another role, and is among the items too. Narrow --items.")
+
+
+def _anchors(items: Sequence[str], request: Request) -> Ints:
+    anchors = np.full(len(items), -1)
+    if request.anchor is not None:
+        saved, own = request.anchor.coding.items, NameIndex(items, "item")
+        wanted = {item for pattern in request.anchored for item in own.matching(pattern)} if request.anchored else items
+        for place, item in enumerate(saved):
+            for name in set(own.matching(item)).intersection(wanted):
+                anchors[items.index(name)] = place
+    return anchors
+
+
+def _usable_items(answers: Answered, kept: Mask, anchors: Ints, notes: list[str]) -> tuple[list[int], Floats, Floats]:
+    """The items that vary, or are anchored and answered, with their lowest and highest answers."""
+    ends = np.array(
+        [
+            (np.fmin.reduce(own, initial=np.nan), np.fmax.reduce(own, initial=np.nan))
+            for item in range(len(answers.items))
+            for own in [answers.among(item, kept)]
+        ]
+    )
+    low, high = ends.T
+    usable = (low < high) | ((anchors >= 0) & (low == high))
+    for unusable, why in ((np.isnan(low), "nobody answered"), (~usable & (low == high), "everybody answered alike")):
+        if unusable.any():
+            notes.append(f"Left out {listing(np.array(answers.items)[unusable], most=20)}, which {why}.")
+    if not usable.any():
+        raise InputError(
+            " ".join(["No item has answers that differ.", *notes, "Check the columns that the options name."])
+        )
+    return np.flatnonzero(usable).tolist(), low[usable], high[usable]
+
+
+def _rating_scales(
+    items: Sequence[str], named: Sequence[str], low: Floats, high: Floats, request: Request, notes: list[str]
+) -> Ints:
+    """Each item's rating scale. The items of one scale take its ends, in place."""
+    if request.model != "rsm":
+        return np.arange(len(items))
+    scales, known = np.zeros(len(items), int), NameIndex(named, "item")
+    for number, patterns in enumerate(request.rating_scales.values(), 1):
+        own = np.isin(items, known.select([patterns] if isinstance(patterns, str) else patterns))
+        if twice := [item for item, is_twice in zip(items, own & (scales > 0), strict=True) if is_twice]:
+            raise InputError(f"{listing(twice)} is in two of --rating-scales. Put each item in one.")
+        scales[own] = number
+    for scale in np.unique(scales):
+        own = scales == scale
+        ends = low[own].min(), high[own].max()
+        short = own & ((low > ends[0]) | (high < ends[1]))
+        if (binary := own & (high - low == 1)).any() and ends[1] - ends[0] > 2:
+            raise InputError(
+                f"{listing(np.array(items)[binary])} take two values, but share a rating scale from {ends[0]:g} to "
+                f"{ends[1]:g}.\nGive the items that share a scale with --rating-scales, or use --model pcm."
+            )
+        if short.any():
+            notes.append(
+                f"The answers to {listing(np.array(items)[short])} do not span their rating scale, {ends[0]:g} to "
+                f"{ends[1]:g}. If they have another scale, say so with --rating-scales."
+            )
+        low[own], high[own] = ends
+    return scales
+
+
+def _facets(table: Table, request: Request, kept: Mask) -> tuple[tuple[Facet, ...], Ints]:
+    """The facets with the levels that have answers, and each row's places among the effects."""
+    names = [table.name(column) for column in request.facets]
+    if request.reference and not names:
+        raise InputError("--reference names a level of a facet. Name the facet's column with --facets too.")
+    references = {NameIndex(names, "facet").one(name): level for name, level in request.reference.items()}
+    facets, levels, first = [], np.zeros((len(table), len(names)), int), 0
+    for own, name in zip(levels.T, names, strict=True):
+        groups = table.groups(name)
+        present = np.bincount(groups.codes[kept], minlength=len(groups.labels)) > 0
+        labels = tuple(map(written, groups.labels[present]))
+        own[:] = first + (np.cumsum(present) - 1)[groups.codes]
+        reference = (
+            NameIndex(labels, f"level of '{name}'").one(written(references[name])) if name in references else None
+        )
+        facets.append(Facet(name, labels, reference))
+        first += len(labels)
+    return tuple(facets), levels
+
+
+def _adopt_anchored_codes(
+    coding: Coding, tops: Ints, anchors: Ints, answers: Sequence[Floats], request: Request
+) -> None:
+    """An anchored item is scored as it was in its calibration. Changes `coding.lowest` and `tops` in place."""
+    for item in np.flatnonzero(anchors >= 0):
+        assert request.anchor is not None
+        saved, name, source = request.anchor.coding, coding.items[item], anchors[item]
+        turned, was_turned = coding.reversed.get(name), saved.reversed.get(saved.items[source])
+        if (turned is None) != (was_turned is None):
+            fix = "Add it to --reverse" if turned is None else "Take it out of --reverse"
+            raise InputError(
+                f"Item '{name}' was {'' if turned is None else 'not '}reversed in the anchoring calibration. {fix}."
+            )
+        coding.lowest[item] = saved.lowest[source] + (turned or 0) - (was_turned or 0)
+        tops[item] = request.anchor.parameters.tops[source]
+        refuse_unknown_codes(coding, item, int(tops[item]), answers[item])

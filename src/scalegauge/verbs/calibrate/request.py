@@ -1,0 +1,72 @@
+"""The options of `calibrate`, checked against each other."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalegauge.errors import InputError
+from scalegauge.irt.calibration import Calibration
+from scalegauge.irt.parameters import Model
+from scalegauge.options import Names, as_list
+from scalegauge.verbs.calibrate.persons import Measure
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    items: Sequence[str]
+    person: str | None
+    long: Sequence[str]
+    reverse: Sequence[str]
+    levels: Sequence[str]
+    missing_codes: Sequence[str | float]
+    model: Model
+    rating_scales: Mapping[str, Sequence[str]]
+    facets: Sequence[str]
+    reference: Mapping[str, str]
+    covariates: Sequence[str]
+    categorical: Sequence[str]
+    weights: str | None
+    strata: str | None
+    psu: str | None
+    anchor: Calibration | None
+    anchored: Sequence[str]
+    origin_at_items: bool
+    rescale: Sequence[float]
+    subscales: Mapping[str, Sequence[str]]
+    measure: Measure
+    plausible_values: int
+    confidence: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        anchor_model = self.anchor.parameters.model if self.anchor else self.model
+        faults = {
+            "--long needs --person: the column that says whose answer a row holds.": self.long and not self.person,
+            "--rating-scales belongs to --model rsm. Add that, or leave it out.": self.rating_scales
+            and self.model != "rsm",
+            "--anchored needs --anchor: the saved calibration that holds the values.": self.anchored
+            and not self.anchor,
+            f"The calibration in --anchor is of another model. Add --model {anchor_model}.": anchor_model != self.model,
+            "Anchors set the origin themselves. Leave out --origin items.": self.origin_at_items and self.anchor,
+            "--origin items is for the Rasch family, --model pcm or rsm. Leave it out.": (
+                self.origin_at_items and self.model in ("gpcm", "grm")
+            ),
+            "--rescale takes two numbers: the value of 0 logits, and the points for each logit, such as 500 100.": (
+                self.rescale and (len(self.rescale) != 2 or self.rescale[1] <= 0 or not np.isfinite(self.rescale).all())
+            ),
+            "--reference takes FACET=LEVEL, such as mode=visit.": not isinstance(self.reference, Mapping),
+        }
+        for message, is_fault in faults.items():
+            if is_fault:
+                raise InputError(message)
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that are never items."""
+        return [*as_list(self.person), *self.facets]
+
+    @property
+    def columns(self) -> list[Names]:
+        """Every column that the options name, option by option."""
+        return [self.long or self.items, self.person, self.facets, self.covariates, self.weights, self.strata, self.psu]

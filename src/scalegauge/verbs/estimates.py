@@ -1,0 +1,19 @@
+"""Tables and phrases for estimates with intervals, which several verbs report."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from scalegauge.numerics.intervals import Estimate
+from scalegauge.results import Section
+
+
+def estimate_columns(estimates: Sequence[Estimate]) -> dict[str, list[str | float]]:
+    return {
+        column: [getattr(each, column) for each in estimates] for column in ("name", "estimate", "se", "lower", "upper")
+    }
+
+
+def coefficients_section(estimates: Sequence[Estimate], confidence: float, meanings: Mapping[str, str]) -> Section:
+    frame = pd.DataFrame(estimate_columns(estimates) | {"describes": [meanings[each.name] for each in estimates]})
+    return Section("coefficients", f"Coefficients, with {confidence * 100:g}% intervals", frame)
