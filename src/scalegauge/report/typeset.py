@@ -12,7 +12,9 @@ class Span(NamedTuple):
 _GREEK = {"omega": "ω", "alpha": "α"}
 _QUOTED = r"(?<!\w)'(?P<quoted>.+?)'(?!\w)"  # a user's name, which stays as it is
 _COEFFICIENT = r"\b(?P<greek>omega|alpha)_(?P<index>b_latent|b_ar|2l|3l|b|w|tau)\b|\bR(?P<design>[k1][FR]|c)\b"
-_IN_PROSE = re.compile(rf"{_QUOTED}|{_COEFFICIENT}|\b(?P<symbol>[npztr]|df|SE|SD)(?= [=<>] )|(?P<chi>chi-square)(?=\()")
+_SPELT = {"chi-square": "χ²", "p_holm": "Holm p", "-": "−"}
+_TO_SPELL = r"(?P<spelt>chi-square(?=\()|\bp_holm\b|(?<=[ (])-(?=\d*\.\d))"
+_IN_PROSE = re.compile(rf"{_QUOTED}|{_COEFFICIENT}|{_TO_SPELL}|\b(?P<symbol>[npztr]|df|SE|SD)(?= [=<>] )")
 _IN_HEADING = re.compile(rf"{_COEFFICIENT}|(?<!\S)(?P<symbol>[npztr]|df|SE|SD)(?!\S)")
 
 
@@ -26,7 +28,7 @@ def _set(match: re.Match[str]) -> list[Span]:
             Span(_GREEK[match["greek"]]),
             Span(match["index"].replace("_", ",").replace("tau", "τ").replace("ar", "AR"), "subscript"),
         ]
-    return [Span("χ²") if match.lastgroup == "chi" else Span(match[0], "italic")]
+    return [Span(_SPELT[match[0]]) if match.lastgroup == "spelt" else Span(match[0], "italic")]
 
 
 def spans(text: str, heading: bool = False) -> list[Span]:

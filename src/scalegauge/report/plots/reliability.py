@@ -15,6 +15,7 @@ from scalegauge.report.plots.canvas import (
     GREEN,
     GREY,
     INK,
+    MARKERS,
     ORANGE,
     PALE,
     Plot,
@@ -133,7 +134,9 @@ def _lines(frame: pd.DataFrame, x: str, y: str, axes: Axes) -> None:
     groups, lines = by(frame, "name"), []
     for position, (_, part) in enumerate(groups):
         style = line_style(position)
-        lines += axes.plot(part[x], part[y], **style, marker="o" if len(part) <= 30 else "", ms=3)
+        lines += axes.plot(
+            part[x], part[y], **style, marker=MARKERS[position % len(MARKERS)] * (len(part) <= 30), ms=4, mfc="none"
+        )
         if "lower" in part:
             limits = part["lower"].astype(float), part["upper"].astype(float)
             axes.fill_between(part[x], *limits, color=style["color"], alpha=0.15, lw=0)
