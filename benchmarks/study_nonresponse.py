@@ -70,7 +70,10 @@ def one_sample(population, scenario, seed):
     rng = np.random.default_rng(seed)
     rows = draw(population, rng)
     rows = rows.assign(score=rows["api00"].where(rng.random(len(rows)) < rows[chance]))
-    return sg.estimate(rows, outcome="score", **options).tables["estimates"].iloc[0]
+    try:
+        return sg.estimate(rows, outcome="score", **options).tables["estimates"].iloc[0]
+    except sg.InputError:  # a cell without respondents
+        return None
 
 
 def study(population, samples, names=None):
@@ -79,13 +82,15 @@ def study(population, samples, names=None):
     truth = population["api00"].mean()
     for name, scenario in scenarios(population).items():
         if names is None or name in names:
-            found = pd.DataFrame(parallel_map(partial(one_sample, population, scenario), range(samples), name))
+            outcomes = parallel_map(partial(one_sample, population, scenario), range(samples), name)
+            found = pd.DataFrame([each for each in outcomes if each is not None])
             rows[name] = {
                 "bias": found["estimate"].mean() - truth,
                 "error": found["estimate"].sem(),
                 "sd": found["estimate"].std(),
                 "se": (found["se"] ** 2).mean() ** 0.5,
                 "coverage": ((found["lower"] <= truth) & (truth <= found["upper"])).mean(),
+                "refused": samples - len(found),
             }
     return pd.DataFrame(rows).T
 
@@ -98,9 +103,9 @@ def main():
     arguments = parser.parse_args()
     with workers(arguments.jobs):
         results = study(pd.read_csv(arguments.population), arguments.samples)
-    print_header("Design", "Bias", "Monte Carlo error", "SD", "SE", "Coverage")
+    print_header("Design", "Bias", "Monte Carlo error", "SD", "SE", "Coverage", "Refused")
     for name, row in results.iterrows():
-        print_row(name, *(f"{value:.2f}" for value in row[:4]), f"{row['coverage']:.1%}")
+        print_row(name, *(f"{value:.2f}" for value in row[:4]), f"{row['coverage']:.1%}", int(row["refused"]))
 
 
 if __name__ == "__main__":

@@ -83,6 +83,9 @@ class Estimate:
             return np.full(len(self.value), np.nan)
         return np.where(self.simple_variance > 0, ratio(self.se**2, self.simple_variance), np.nan)
 
+    def rescaled(self, name: str, origin: float, unit: float) -> "Estimate":
+        return replace(self, name=name, value=origin + unit * self.value, spread=self.spread * unit**2)
+
     def interval(self, confidence: float) -> tuple[Floats, Floats]:
         """Student's limits, taken on a scale that keeps them within the statistic's range."""
         quantile = stdtrit(np.maximum(self.freedom, 1), (1 + confidence) / 2)

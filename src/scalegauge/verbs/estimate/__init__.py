@@ -62,8 +62,7 @@ def estimate(
             the result of calibrate.
         by: Columns whose subgroups are estimated and compared, one column at a time.
         cross: Make the subgroups from the combinations of the --by columns.
-        cuts: Cut points between levels, on the outcome's or the calibration's scale. A value at a cut is in the
-            level above it.
+        cuts: Cut points between levels: values of the outcome, or logits. A value at a cut is in the level above.
         cut_scores: Cut points between levels, as expected totals over all the calibration's items, scored from 0.
         labels: Names for the levels, lowest first: one more than the cut points.
         shares: Take the outcome's numbers as categories, and give the share of each.
@@ -127,7 +126,7 @@ def estimate(
             latent = {"cut_scores": as_list(cut_scores), "person": person, "long": as_list(long)}
             _only_with("calibration", **latent, self_report=self_report, plausible_values=plausible_values)
             return observed_result(data, request, ObservedOptions(as_list(outcome), shares, pool))
-        from scalegauge.verbs.estimate.latent import latent_result
+        from scalegauge.verbs.estimate.latent_result import latent_result
 
         _only_with("outcome", shares=shares, pool=pool)
         options = LatentOptions(as_list(cut_scores), person, as_list(long), self_report or {}, plausible_values, seed)

@@ -94,17 +94,19 @@ def level_shares(estimates: pd.DataFrame) -> pd.DataFrame:
     return rows[["group", "level", "estimate", "lower", "upper"]].reset_index(drop=True)
 
 
-def group_cautions(blocks: Sequence[Block], sampled: Mask) -> list[str]:
+def group_cautions(
+    blocks: Sequence[Block], sampled: Mask, why_blank: str = "one unit or PSU holds all the data"
+) -> list[str]:
     """What was left out of the subgroups, and which of them have no standard error."""
     cautions = []
     for block in blocks:
         variable, domains = block.grouping.variable, block.grouping.domains
-        if outside := int((sampled & (domains.codes == domains.count)).sum()):
+        if variable and (outside := int((sampled & (domains.codes == domains.count)).sum())):
             cautions.append(f"'{variable}' is blank for {count(outside, 'unit')}, counted in 'all' but in no subgroup.")
         if empty := block.names(block.respondents == 0):
             cautions.append(f"There are no respondents, and so no estimates, in {listing(empty)}.")
         if single := block.names((block.respondents > 0) & (block.estimates[0].freedom == 0)):
-            cautions.append(f"The standard errors of {listing(single)} are blank: one unit or PSU holds all the data.")
+            cautions.append(f"The standard errors of {listing(single)} are blank: {why_blank}.")
         if domains.count > MOST_COMPARED:
             cautions.append(f"'{variable}' has over {MOST_COMPARED} subgroups, so their differences are not listed.")
     return cautions
@@ -112,7 +114,7 @@ def group_cautions(blocks: Sequence[Block], sampled: Mask) -> list[str]:
 
 def figure(value: float, se: float) -> str:
     """A number with the decimals that its standard error supports."""
-    size = se if se > 0 else abs(value) / 1000 or 1
+    size = se if se > 0 else abs(np.nan_to_num(value)) / 1000 or 1
     places = max(0, 1 - int(np.floor(np.log10(size))))
     return f"{round(value, places) + 0.0:,.{places}f}" if places < 10 and abs(value) < 1e15 else f"{value:.4g}"
 

@@ -1,0 +1,160 @@
+"""Runs `estimate` on small, nasty, seeded data sets over its options.
+
+    python benchmarks/study_strain_estimate.py [--observed 1500] [--latent 500] [--jobs 1]
+
+Each must give an admissible result or a clear refusal: no other exception, no warning, no unexplained blank.
+"""
+
+import argparse
+import sys
+import time
+import warnings
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from harness import print_header, print_row
+
+import scalegauge as sg
+from scalegauge.numerics.parallel import parallel_map, workers
+
+
+def pick(rng, *choices):
+    return choices[rng.integers(len(choices))]
+
+
+def units(rng, size):
+    frame = pd.DataFrame({name: rng.integers(0, pick(rng, 1, 2, 3, 6), size) for name in ("s", "g", "h", "c", "r")})
+    frame["g"] = frame["g"].where(rng.random(size) > pick(rng, 0, 0, 0.2))
+    frame["p"], frame["half"] = rng.integers(0, pick(rng, 2, 4, 20), size), rng.integers(0, 2, size)
+    frame["x"] = rng.normal(size=size) * pick(rng, 0, 1e-6, 1, 1e6)
+    frame["w"] = rng.lognormal(0, pick(rng, 0, 0.5, 3), size) * pick(rng, 1e-6, 1, 1e6)
+    frame["w"] *= rng.random(size) > pick(rng, 0, 0, 0.3)
+    frame["size"] = frame.groupby("s")["s"].transform("size") * pick(rng, 1, 2, 100)
+    return frame.assign(**{f"rep{k}": frame["w"] * rng.choice([0, 2], size) for k in range(4)})
+
+
+def design_options(rng, frame):
+    lonely = {"lonely_psu": pick(rng, "refuse", "adjust", "adjust", "average", "certainty")}
+    design = pick(
+        rng,
+        {},
+        {"census": True},
+        {"psu": "p"},
+        {"strata": "s", "psu": "p", **lonely},
+        {"strata": "s", "fpc": "size", **lonely},
+        {"strata": "s", "psu": "p", "replication": "jkn", **lonely},
+        {"strata": "s", "psu": "half", "replication": pick(rng, "brr", "fay")},
+        {"jackknife_zones": ["p", "half"]},
+        {"weights": "w", "replicate_weights": "rep*", "replication": "bootstrap"},
+    )
+    levels = np.unique(frame["r"])
+    rake = {"r": dict(zip(levels, rng.dirichlet(np.ones(len(levels))) * pick(rng, 1, 1e4), strict=True))}
+    return (
+        design
+        | pick(rng, {}, {"weights": "w"})
+        | pick(rng, {}, {}, {"cells": "c"}, {"cells": ["c", "g"]}, {"propensity": ["x", "g"], "classes": 2})
+        | pick(rng, {}, {}, {"rake": rake}, {"rake": rake | {"half": {0: 0.3, 1: 0.7}}})
+        | pick(rng, {}, {}, {"trim": pick(rng, 1.1, 3, 10)})
+        | pick(rng, {}, {"by": "g"}, {"by": ["g", "h"]}, {"by": ["g", "h"], "cross": True})
+    )
+
+
+def observed(rng):
+    size = pick(rng, 2, 5, 12, 40, 40, 150)
+    frame, unit = units(rng, size), pick(rng, 1e-6, 1, 1e6)
+    normal = rng.normal(size=size)
+    values = pick(
+        rng, normal * unit, 1e6 + normal, np.full(size, 0.1), normal > 1.5, np.exp(4 * normal), normal.round()
+    )
+    frame["y"] = pd.Series(values, dtype=float).where(rng.random(size) > pick(rng, 0, 0.2, 0.6))
+    frame["y2"], frame["word"] = (
+        frame["y"] + unit * rng.normal(size=size),
+        np.sign(frame["y"]).map({1: "up", -1: "down"}),
+    )
+    outcome = pick(rng, {}, {}, {"cuts": [0, 1]}, {"outcome": "word"}, {"outcome": ["y", "y2"], "pool": True})
+    return sg.estimate(frame, **{"outcome": "y"} | outcome | design_options(rng, frame))
+
+
+def latent(rng):
+    size = pick(rng, 25, 60, 200)
+    gaps = {"inflation": pick(rng, 0, 0.6, 4), "respondent_gap": pick(rng, 0, 3), "urban_gap": pick(rng, 0, 8)}
+    study = sg.simulate.job_centres(size, pick(rng, 5, 20), seed=rng.integers(2**31), **gaps)
+    items = list(rng.choice(study.columns[4:-1], pick(rng, 3, 6, 12), replace=False))
+    calibration = sg.calibrate(
+        study,
+        person="centre",
+        items=items,
+        model=pick(rng, "pcm", "pcm", "gpcm", "grm"),
+        **pick(rng, {}, {"facets": "mode"}, {"facets": "mode", "reference": {"mode": "visit"}}),
+        **pick(rng, {}, {"covariates": ["urban", "responded"]}),
+        **pick(rng, {}, {"subscales": {"first": items[:1], "rest": items[1:]}}),
+    )
+    if rng.random() < 0.6:
+        size = pick(rng, 3, 12, 80)
+        study = sg.simulate.job_centres(size, pick(rng, 0, 3), seed=rng.integers(2**31), **gaps)
+        study[items] = study[items].where(rng.random((len(study), len(items))) > pick(rng, 0, 0.6))
+    frame = units(rng, size)
+    options = design_options(rng, frame) | pick(rng, {}, {"cuts": [-1, 30]}, {"cut_scores": [1, 2]})
+    study = study.join(frame.set_axis(frame.index + 1), on="centre")
+    return sg.estimate(study, calibration=calibration, plausible_values=pick(rng, 0, 0, 2), **options)
+
+
+def check(result):
+    for name in {"estimates", "subscales", "correction"} & set(result.tables):
+        table = result.tables[name]
+        known = table.dropna(subset="se")
+        assert np.isfinite(table["estimate"]).all(), "an estimate is not a number"
+        assert len(known) == len(table) or any("blank" in note for note in result.cautions), "an unexplained blank"
+        assert np.isfinite(known[["se", "lower", "upper"]]).all(axis=None), "a limit is not a number"
+        slack = 1e-9 * (1 + known["estimate"].abs())
+        assert known["estimate"].between(known["lower"] - slack, known["upper"] + slack).all(), "outside its interval"
+        shares = known[known["name"].str.startswith("share=")]
+        assert (shares["lower"] >= 0).all() and (shares["upper"] <= 1).all(), "a share outside 0 to 1"
+    assert not any(word in ("nan", "inf") for note in result.notes for word in note.replace("%", " ").split())
+    for curve in result.curves.values():
+        curve()
+    repr(result), result.to_json()
+
+
+def attempt(task):
+    make, seed = task
+    start = time.process_time()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        try:
+            check(make(np.random.default_rng(seed)))
+            outcome = "result"
+        except sg.ScalegaugeError as error:
+            outcome = "refused" if isinstance(error, sg.InputError) else "no fit"
+        except Exception as error:
+            outcome = f"FAULT {make.__name__} {seed}: {error!r}"
+    return outcome, time.process_time() - start
+
+
+def study(make, runs):
+    """How often each outcome occurred, and the slowest run's seconds."""
+    outcomes, seconds = zip(*parallel_map(attempt, [(make, seed) for seed in range(runs)], "Data sets"), strict=True)
+    return Counter(outcomes), max(seconds)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--observed", type=int, default=1500)
+    parser.add_argument("--latent", type=int, default=500)
+    parser.add_argument("--jobs", type=int, default=1)
+    arguments, faults = parser.parse_args(), []
+    print_header("Outcome", "Data sets", "Results", "Refused input", "No trustworthy fit", "Faults", "Slowest")
+    for make, runs in ((observed, arguments.observed), (latent, arguments.latent)):
+        if runs:
+            with workers(arguments.jobs):
+                counts, slowest = study(make, runs)
+            found = [outcome for outcome in counts if outcome.startswith("FAULT")]
+            tally = counts["result"], counts["refused"], counts["no fit"], len(found)
+            print_row(make.__name__, runs, *tally, f"{slowest:.1f} s")
+            faults += found
+    sys.exit("\n".join(faults) or 0)
+
+
+if __name__ == "__main__":
+    main()

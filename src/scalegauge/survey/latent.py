@@ -1,0 +1,193 @@
+"""The trait's mean, SD, expected score and shares, averaged over each unit's posterior.
+
+An estimate's variance has three parts.
+
+1. Sampling and measurement, with the items taken as known: the design variance of each unit's influence, which acts
+   through its own posterior and through the population model.
+2. The calibration: the delta method on its covariance, letting the population model follow the items as they move.
+   Once it does, the two parts are uncorrelated even if the same answers served both, so nothing is counted twice.
+3. In a finite population, the measurement error that is left in the sampled units themselves.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cho_factor, cho_solve
+
+from scalegauge.arrays import Floats, Ints
+from scalegauge.errors import FitError
+from scalegauge.survey.design import Design, Domains, ratio
+from scalegauge.survey.estimates import Estimate, Kind, Spread
+from scalegauge.survey.evidence import Moving
+from scalegauge.survey.levels import density_weights, level_weights
+from scalegauge.survey.linearise import Linearisation
+from scalegauge.survey.observed import effective_size
+from scalegauge.survey.population import Population
+from scalegauge.survey.weighting import Weighting
+
+MEAN, SD, EXPECTED, SHARES = 0, 1, 2, slice(3, None)
+
+
+@dataclass(frozen=True)
+class LatentEstimates:
+    """The mean, the SD, the expected score, then each level's share; and the distribution that they describe."""
+
+    estimates: list[Estimate]
+    nodes: Floats
+    densities: Floats  # subgroups x nodes
+
+
+@dataclass(frozen=True)
+class _Integrals:
+    """The statistics' functions of the trait, integrated over the posteriors."""
+
+    means: Floats  # statistics x profiles
+    variances: Floats
+    by_mean: Floats  # the derivatives of `means` in the prior's mean
+    by_sd: Floats  # and in the logarithm of its SD
+    by_items: Floats  # statistics x subgroups x the calibration's parameters
+    mass: Floats  # subgroups x nodes
+
+
+class LatentEstimator:
+    """Estimates under one fitted population model."""
+
+    def __init__(self, population: Population, design: Design, weighting: Weighting) -> None:
+        self.population, self.design, self.weights = population, design, weighting.final
+        profiles = population.profiles
+        self._linear = Linearisation(
+            design, weighting, population.scores[profiles.of_unit] * profiles.unit_weights[:, None]
+        )
+        try:
+            self._factor = cho_factor(population.information + np.diag(profiles.precisions))
+        except np.linalg.LinAlgError:
+            raise FitError("These answers do not determine the trait's distribution. Merge small groups.") from None
+
+    def estimate(
+        self, domains: Domains, cuts: Moving, labels: list[str], shift: Moving | None = None
+    ) -> LatentEstimates:
+        """Each profile must lie in one of the `domains`, or outside them. `shift` is taken from the trait."""
+        population, profiles = self.population, self.population.profiles
+        domains = domains.within(self.weights > 0)
+        part = ratio(self.weights, domains.spread(domains.sums(self.weights)))
+        inside = domains.codes < domains.count
+        codes = np.full(len(profiles.first), domains.count)
+        codes[profiles.of_unit[inside]] = domains.codes[inside]
+        groups, portion = Domains(codes, domains.count), np.bincount(profiles.of_unit, part)
+        offset = 0.0 if shift is None else float(shift.values[0])
+        found = self._integrate(groups, portion, cuts.values, offset)
+        by_items = found.by_items + self._direct_gradients(found.mass, cuts, shift)
+        kinds: list[tuple[str, Kind]] = [("mean", "mean"), ("sd", "sd"), ("expected_score", "mean")]
+        kinds += [(label, "share") for label in labels]
+        answered = domains.within(population.evidence.answered)
+        size, estimates = effective_size(self.weights, answered), []
+        for index, (name, kind) in enumerate(kinds):
+            value = groups.sums(portion * found.means[index])
+            slopes = [
+                profiles.mean_terms.T @ groups.columns(portion * found.by_mean[index]),
+                profiles.sd_terms.T @ groups.columns(portion * found.by_sd[index]),
+            ]
+            loadings = cho_solve(self._factor, sparse.vstack(slopes).toarray())
+            own = domains.columns(part * (found.means[index][profiles.of_unit] - domains.spread(value)))
+            left = self.design.fractions * part**2 * np.maximum(found.variances[index], 0)[profiles.of_unit]
+            sampling = self._linear.spread(self._linear.influence(own, loadings))
+            spread = sampling + Spread.independent(domains.sums(left)) + self._of_calibration(by_items[index], loadings)
+            if index == MEAN:
+                carriers = self._carriers(domains, part, loadings)
+            freedom = self._freedom(answered, carriers, ratio(sampling.variances, spread.variances))
+            value = np.clip(value, 0, 1) if kind == "share" else value
+            estimates.append(Estimate(name, kind, value, spread, freedom, size))
+        nodes = population.nodes
+        return LatentEstimates(estimates, nodes - offset, np.maximum(found.mass, 0) / (nodes[1] - nodes[0]))
+
+    def _integrate(self, groups: Domains, portion: Floats, cuts: Floats, offset: float) -> _Integrals:
+        population, evidence = self.population, self.population.evidence
+        nodes, traits = population.nodes, population.nodes - offset
+        centres = groups.spread(groups.sums(portion * population.posterior_means))
+        squares = population.posterior_variances + (population.posterior_means - centres) ** 2
+        sds = groups.spread(np.sqrt(groups.sums(portion * squares)))
+        fixed = [
+            traits,
+            evidence.instrument.expected(evidence.items, traits)[0].values,
+            *(level_weights(traits, cuts) if len(cuts) else []),
+        ]
+        sums = np.empty((4, len(fixed) + 1, len(portion)))
+        by_items = np.zeros((len(fixed) + 1, groups.count, evidence.instrument.parameters.places.size))
+        members, mass = groups.columns(portion), np.zeros((groups.count, len(nodes)))
+        for part in population.posteriors():
+            rows, posterior = part.rows, part.weights
+            # The tangent of the square root: its average over a subgroup is that subgroup's SD.
+            sd = (nodes - centres[rows, None]) ** 2 * ratio(0.5, sds[rows, None]) + sds[rows, None] / 2
+            standard, chunk = (nodes - population.means[rows, None]) / population.sds[rows, None], members[rows]
+            mass += chunk.T @ posterior
+            for index, values in enumerate([fixed[0], sd, *fixed[1:]]):
+                weighted = posterior * values
+                mean = weighted.sum(axis=1)
+                weighted -= posterior * mean[:, None]
+                variance = mean * (1 - mean) if index >= SHARES.start else np.vecdot(weighted, values)
+                by_mean = np.vecdot(weighted, standard) / population.sds[rows]
+                sums[:, index, rows] = mean, variance, by_mean, np.einsum("pq,pq,pq->p", weighted, standard, standard)
+                by_items[index] += part.gradients(weighted, chunk)
+        return _Integrals(*sums, by_items, mass)
+
+    def _direct_gradients(self, mass: Floats, cuts: Moving, shift: Moving | None) -> Floats:
+        """How the statistics move with the calibration when the posteriors stay as they are."""
+        evidence = self.population.evidence
+        traits = self.population.nodes - (0 if shift is None else shift.values[0])
+        levels = len(cuts.values) + bool(len(cuts.values))
+        gradients = np.zeros((SHARES.start + levels, len(mass), cuts.gradients.shape[1]))
+        expected, slopes = evidence.instrument.expected(evidence.items, traits)
+        gradients[EXPECTED] = mass @ expected.gradients
+        moves = cuts.gradients
+        if shift is not None:
+            gradients[MEAN] -= shift.gradients
+            gradients[EXPECTED] -= (mass @ slopes)[:, None] * shift.gradients
+            moves = moves + shift.gradients
+        if levels:
+            below = (density_weights(traits, cuts.values) @ mass.T)[:, :, None] * moves[:, None]
+            gradients[SHARES] = np.diff(below, axis=0, prepend=0, append=0)
+        return gradients
+
+    @cached_property
+    def _scores_by_items(self) -> Floats:
+        """The derivatives of the population model's total scores in the calibration's parameters."""
+        population, profiles = self.population, self.population.profiles
+        terms, size = (profiles.mean_terms, profiles.sd_terms), population.evidence.instrument.parameters.places.size
+        totals = [np.zeros((each.shape[1], size)) for each in terms]
+        for part in population.posteriors():
+            rows, posterior = part.rows, part.weights
+            standard = (population.nodes - population.means[rows, None]) / population.sds[rows, None]
+            for total, columns, score in zip(
+                totals, terms, (standard / population.sds[rows, None], standard**2), strict=True
+            ):
+                weighted = posterior * (score - np.vecdot(posterior, score)[:, None]) * profiles.weights[rows, None]
+                total += part.gradients(weighted, columns[rows])
+        return np.vstack(totals)
+
+    def _of_calibration(self, by_items: Floats, loadings: Floats) -> Spread:
+        profiles, instrument = self.population.profiles, self.population.evidence.instrument
+        gradients = by_items + loadings.T @ self._scores_by_items
+        # The calibration's own population is the centre of the priors, and matters where the answers say little.
+        pull, places = loadings.T * profiles.precisions, instrument.parameters.places
+        gradients[:, places.regression] += pull[:, 1 : 1 + len(places.regression)] * profiles.covariate_scales
+        gradients[:, [places.mean, places.log_sd]] += pull[:, [0, profiles.mean_terms.shape[1]]]
+        return instrument.spread(gradients)
+
+    def _carriers(self, domains: Domains, part: Floats, loadings: Floats) -> Floats:
+        """How many units carry each subgroup's mean: few, when a few visits stand for many non-respondents."""
+        population, profiles = self.population, self.population.profiles
+        terms, inside = profiles.mean_terms[profiles.of_unit].tocoo(), domains.codes < domains.count
+        group: Ints = np.where(inside, domains.codes, 0)[terms.row]
+        through_model = np.bincount(terms.row, terms.data * loadings[terms.col, group], len(part))
+        pull = part + profiles.unit_weights * through_model / population.sds[profiles.of_unit] ** 2
+        pull = pull * population.evidence.answered
+        return ratio(domains.sums(pull**2) ** 2, domains.sums(pull**4))
+
+    def _freedom(self, answered: Domains, carriers: Floats, sampling_share: Floats) -> Floats:
+        """Satterthwaite's degrees of freedom, up to the design's. Zero if all the answers lie at one extreme."""
+        extreme = self.population.evidence.extreme
+        bounded = np.abs(answered.sums(extreme)) < answered.sums(np.ones(len(extreme)))
+        most = self.design.domain_freedom(answered)
+        return bounded * np.minimum(most, np.maximum(carriers - 1, 1) / np.maximum(sampling_share, 1e-6) ** 2)

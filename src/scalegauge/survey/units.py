@@ -1,0 +1,72 @@
+"""What the population model says of each unit: its chance of each level, and plausible values."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from scalegauge.arrays import Floats
+from scalegauge.irt.parameters import Parameters
+from scalegauge.numerics.parallel import parallel_map
+from scalegauge.survey.design import ratio
+from scalegauge.survey.evidence import Evidence, normal_draws
+from scalegauge.survey.levels import level_weights
+from scalegauge.survey.population import Population, Predictors, fit_population
+
+FINER = 3  # than the nodes of the fit: spreading a draw evenly about its node then adds under 0.5% to its variance
+
+
+def level_chances(population: Population, cuts: Floats) -> Floats:
+    """Units x levels."""
+    weights = level_weights(population.nodes, cuts).T
+    chances = np.maximum(np.vstack([part.weights @ weights for part in population.posteriors()]), 0)
+    return (chances / chances.sum(axis=1, keepdims=True))[population.profiles.of_unit]
+
+
+@dataclass(frozen=True)
+class Classification:
+    """What comes of placing each unit at its most probable level."""
+
+    placed: Floats  # the share of units at each level
+    really: Floats  # placed level x true level, each row summing to 1
+    accuracy: float
+    consistency: float  # the chance that two independent draws from a unit's posterior agree
+
+
+def classify(chances: Floats, weights: Floats) -> Classification:
+    shares, level = weights / weights.sum(), chances.argmax(axis=1)
+    joint = np.array([np.bincount(level, shares * column, chances.shape[1]) for column in chances.T]).T
+    placed = joint.sum(axis=1)
+    consistency = float(shares @ (chances**2).sum(axis=1))
+    return Classification(placed, ratio(joint, placed[:, None]), float(np.trace(joint)), consistency)
+
+
+def plausible_values(evidence: Evidence, predictors: Predictors, weights: Floats, count: int, seed: int) -> Floats:
+    """Count x units. Each set has its own draw of the calibration and of the population model."""
+    rng = np.random.default_rng(seed)
+    tasks = list(zip(evidence.instrument.draws(count, rng), rng.spawn(count), strict=True))
+    return np.array(parallel_map(partial(_one_set, evidence, predictors, weights), tasks, "Plausible values"))
+
+
+def _one_set(
+    evidence: Evidence, predictors: Predictors, weights: Floats, task: tuple[Parameters, np.random.Generator]
+) -> Floats:
+    parameters, rng = task
+    fitted = fit_population(evidence.under(parameters), predictors, weights).point
+    inverse = np.linalg.inv(fitted.information + np.diag(fitted.profiles.precisions))
+    # The priors' own spread is left out: what the answers cannot tell has the calibration's error, drawn already.
+    error = normal_draws(inverse @ fitted.information @ inverse, 1, rng)[0]
+    return _posterior_draws(replace(fitted, parameters=fitted.parameters + error), rng)
+
+
+def _posterior_draws(population: Population, rng: np.random.Generator) -> Floats:
+    nodes = np.linspace(population.nodes[0], population.nodes[-1], FINER * len(population.nodes))
+    profile = population.profiles.of_unit
+    order, chance, node = np.argsort(profile), rng.random(len(profile)), np.empty(len(profile), np.intp)
+    for part in population.posteriors(nodes):
+        units = order[slice(*np.searchsorted(profile, [part.rows.start, part.rows.stop], sorter=order))]
+        row = profile[units] - part.rows.start
+        # Each posterior sums to 1, so one running sum over all of them holds profile k's between k and k + 1.
+        found = np.searchsorted(np.cumsum(part.weights), row + chance[units]) - row * len(nodes)
+        node[units] = np.clip(found, 0, len(nodes) - 1)
+    return nodes[node] + (nodes[1] - nodes[0]) * rng.uniform(-0.5, 0.5, len(node))

@@ -1,0 +1,147 @@
+"""The analysis of a latent outcome."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from scalegauge import progress
+from scalegauge.arrays import Floats, Ints
+from scalegauge.data import limits
+from scalegauge.errors import FitError, InputError
+from scalegauge.irt.calibration import Calibration
+from scalegauge.numerics.newton import Optimum
+from scalegauge.options import Data
+from scalegauge.survey.design import Domains
+from scalegauge.survey.estimates import Estimate
+from scalegauge.survey.evidence import Evidence
+from scalegauge.survey.latent import MEAN, SD, LatentEstimates, LatentEstimator
+from scalegauge.survey.population import Population, fit_population
+from scalegauge.survey.units import level_chances, plausible_values
+from scalegauge.survey.weighting import Adjustments, adjust
+from scalegauge.verbs.estimate import weights
+from scalegauge.verbs.estimate.correction import Correction, plan_correction
+from scalegauge.verbs.estimate.design import read_design
+from scalegauge.verbs.estimate.groupings import Grouping
+from scalegauge.verbs.estimate.levels import read_levels
+from scalegauge.verbs.estimate.request import LatentOptions, Request
+from scalegauge.verbs.estimate.sampled import read_predictors, read_sampled
+from scalegauge.verbs.estimate.tables import Block
+from scalegauge.words import count
+
+MOST_SUBGROUPS = 1_000  # and as many cells
+MOST_PLAUSIBLE_VALUES = 200
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The estimates from one set of items: for everyone, then for each grouping."""
+
+    items: Ints
+    blocks: list[Block]
+    found: list[LatentEstimates]
+    everyone: LatentEstimator
+    optimum: Optimum[Population]
+
+
+class LatentAnalysis:
+    """The checked input, then each part of the analysis when it is first needed."""
+
+    def __init__(self, data: Data, calibration: Calibration, request: Request, options: LatentOptions) -> None:
+        if not 0 <= options.plausible_values <= MOST_PLAUSIBLE_VALUES:
+            raise InputError(f"--plausible-values lies from 0 to {MOST_PLAUSIBLE_VALUES}, such as 10.")
+        self.request, self.options = request, options
+        self.sampled = sampled = read_sampled(data, calibration, request, options)
+        self.levels = read_levels(sampled.instrument, request, options.cut_scores)
+        self.read = read_design(sampled.table, request.design)
+        base, table = self.read.design.weights, sampled.table
+        self.evidence = self._usable(sampled.evidence(np.arange(len(calibration.coding.items))))
+        self.groupings = request.groupings(table, MOST_SUBGROUPS)
+        self.cells = weights.read_cells(table, request.weighting, base, self.evidence.answered & (base > 0))
+        self.predictors, self.predictor_cautions = read_predictors(sampled, self.evidence, base)
+        if self.cells:
+            limits.at_most(MOST_SUBGROUPS, self.cells.cells.domains.count, "cells", "Name fewer --cells.")
+            self.predictors = replace(self.predictors, cells=[*self.predictors.cells, self.cells.cells.domains])
+        self.margins = weights.read_margins(table, request.weighting, base > 0)
+        plan = Adjustments(
+            np.ones(len(base), bool), margins=weights.combined(self.margins), trim=request.weighting.trim
+        )
+        self.weighting = adjust(base, plan)
+        predicted = bool(self.cells or self.predictors.covariates.any())
+        self.correction: Correction | None = plan_correction(sampled, options.self_report, base, predicted)
+
+    def _usable(self, evidence: Evidence | None) -> Evidence:
+        extreme = (
+            np.empty(0) if evidence is None else evidence.extreme[evidence.answered & (self.read.design.weights > 0)]
+        )
+        if evidence is None or len(extreme) < 2:
+            raise InputError(
+                f"Only {count(len(extreme), 'unit')} with weight answered, and an estimate for a population needs at "
+                "least 2. For one unit's measure, use score."
+            )
+        if abs(extreme.sum()) == len(extreme):
+            raise FitError(
+                f"Every unit has the {'highest' if extreme[0] > 0 else 'lowest'} possible score, so the items cannot "
+                "tell where the population stands. Check the answers and --missing-codes."
+            )
+        return evidence
+
+    @cached_property
+    def whole(self) -> Scale:
+        return self._scale(self.evidence, "Estimating")
+
+    @cached_property
+    def subscales(self) -> dict[str, Scale | None]:
+        """None for a subscale with too few answers that differ."""
+        calibration, scales = self.sampled.calibration, dict[str, Scale | None]()
+        for name in calibration.subscales:
+            try:
+                evidence = self._usable(self.sampled.evidence(calibration.subscale_items(name)))
+            except (InputError, FitError):
+                scales[name] = None
+            else:
+                scales[name] = self._scale(evidence, "Estimating a subscale")
+        return scales
+
+    def _scale(self, evidence: Evidence, description: str) -> Scale:
+        cuts, final, blocks, found, fits = self.levels.cuts(evidence.items), self.weighting.final, [], [], []
+        with progress.steps(description, len(self.groupings)) as advance:
+            for grouping in self.groupings:
+                predictors = replace(self.predictors, subgroups=[grouping.domains] if grouping.variable else [])
+                optimum = fit_population(evidence, predictors, final)
+                estimator = LatentEstimator(optimum.point, self.read.design, self.weighting)
+                found.append(estimator.estimate(grouping.domains, cuts, self.levels.names))
+                respondents = grouping.domains.sums(evidence.answered & (final > 0))
+                blocks.append(Block(grouping, self._reported(found[-1]), respondents))
+                fits = fits or [(estimator, optimum)]
+                advance()
+        return Scale(evidence.items, blocks, found, *fits[0])
+
+    def _reported(self, found: LatentEstimates) -> list[Estimate]:
+        if not (rescale := self.sampled.calibration.rescale):
+            return found.estimates
+        mean, sd = found.estimates[MEAN], found.estimates[SD]
+        return [*found.estimates, mean.rescaled("scaled_mean", *rescale), sd.rescaled("scaled_sd", 0, rescale[1])]
+
+    @cached_property
+    def steps(self) -> list[Block]:
+        """The correction's steps, each as the one subgroup of a block."""
+        if self.correction is None:
+            return []
+        whole, blocks = Domains.whole(len(self.sampled.table)), []
+        cuts, answering = self.levels.cuts(self.evidence.items), self.evidence.answered & (self.weighting.final > 0)
+        for step in self.correction.steps:
+            domains = whole.within(step.units)
+            found = self.whole.everyone.estimate(domains, cuts, self.levels.names, step.left_in)
+            blocks.append(Block(Grouping("", (step.name,), domains), self._reported(found), domains.sums(answering)))
+        return [*blocks, replace(self.whole.blocks[0], grouping=Grouping("", (self.correction.last,), whole))]
+
+    @cached_property
+    def chances(self) -> Floats:
+        """Units x levels."""
+        return level_chances(self.whole.optimum.point, self.levels.cuts(self.evidence.items).values)
+
+    def plausible_values(self) -> Floats:
+        predictors = replace(self.predictors, subgroups=[each.domains for each in self.groupings[1:]])
+        options = self.options
+        return plausible_values(self.evidence, predictors, self.weighting.final, options.plausible_values, options.seed)

@@ -1,0 +1,266 @@
+"""A latent analysis as tables, curves and sentences."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.arrays import Floats
+from scalegauge.options import Data
+from scalegauge.results import Result, RowScores, Section, summary_section
+from scalegauge.survey.latent import EXPECTED, MEAN, SD, LatentEstimates
+from scalegauge.survey.levels import density_weights
+from scalegauge.survey.units import Classification, classify
+from scalegauge.verbs.calibrate.saved import open_calibration
+from scalegauge.verbs.estimate import tables, weights
+from scalegauge.verbs.estimate.latent import LatentAnalysis
+from scalegauge.verbs.estimate.levels import classification_section
+from scalegauge.verbs.estimate.request import LatentOptions, Request
+from scalegauge.verbs.estimate.tables import Block
+from scalegauge.words import count, listing
+
+MOST_DRAWN = 6  # subgroups whose distributions are plotted
+WHY_BLANK = "one unit or PSU holds all the answers, or they all lie at one extreme"
+
+
+def latent_result(data: Data, source: Any, request: Request, options: LatentOptions) -> Result:
+    calibration, paths = open_calibration(source)
+    analysis = LatentAnalysis(data, calibration, request, options)
+    units, final = analysis.sampled.units, analysis.weighting.final
+    estimates = _frame(analysis.whole.blocks, request.confidence)
+    placed = classify(analysis.chances, final * analysis.evidence.answered) if analysis.levels.labels else None
+    caption = f"Estimates with {tables.percent(request.confidence)} intervals (mean and sd in logits)"
+    each_unit, used = _units_section(analysis), int(np.append(final > 0, False)[units.persons.of_row].sum())
+    sections = [
+        Section("estimates", caption, estimates, brief=tables.BRIEF),
+        *tables.differences_sections(
+            analysis.whole.blocks, request.confidence, analysis.read.design.degrees_of_freedom
+        ),
+        *_correction_sections(analysis),
+        *_subscale_sections(analysis),
+        *_level_sections(analysis, placed),
+        *([weights.margins_section(analysis.margins, analysis.weighting)] if analysis.margins else []),
+        _summary(analysis, placed),
+        each_unit,
+    ]
+    optimiser = analysis.whole.optimum.record() | {"nodes": len(analysis.whole.optimum.point.nodes)}
+    return Result(
+        title="Population estimates on a calibration",
+        sections=tuple(sections),
+        findings=tuple(_findings(analysis, placed)),
+        cautions=tuple(_cautions(analysis)),
+        methods=_methods(analysis),
+        provenance={
+            "rows_used": used,
+            "rows_left_out": len(units.table) - used,
+            "seed": options.seed,
+            "optimiser": optimiser,
+        },
+        curves=_curves(analysis, estimates),
+        labels=units.table.labels,
+        row_scores=RowScores(units.table, each_unit.name, tuple(each_unit.frame.columns[1:]), units.persons.of_row),
+        inputs=(*units.table.paths, *paths),
+    )
+
+
+def _frame(blocks: Sequence[Block], confidence: float) -> pd.DataFrame:
+    return tables.estimates_frame(blocks, confidence).drop(columns="design_effect")
+
+
+def _correction_sections(analysis: LatentAnalysis) -> list[Section]:
+    if not analysis.steps:
+        return []
+    frame = _frame(analysis.steps, analysis.request.confidence).rename(columns={"group": "step"})
+    frame = frame[~frame["name"].isin(["sd", "scaled_sd"])]
+    order = np.argsort(pd.factorize(frame["name"])[0], kind="stable")
+    caption = "The correction, step by step (SDR: social desirability; SNR: survey non-response)"
+    return [Section("correction", caption, frame.iloc[order].reset_index(drop=True), brief=tuple(frame.columns[:6]))]
+
+
+def _subscale_sections(analysis: LatentAnalysis) -> list[Section]:
+    confidence, freedom = analysis.request.confidence, analysis.read.design.degrees_of_freedom
+    scales = {name: scale.blocks for name, scale in analysis.subscales.items() if scale}
+    if not scales:
+        return []
+
+    def stacked(frame_of: Callable[[list[Block]], pd.DataFrame]) -> pd.DataFrame:
+        frames = {name: frame_of(blocks) for name, blocks in scales.items()}
+        return pd.concat(frames, names=["subscale"]).reset_index(level=0).reset_index(drop=True)
+
+    estimates = stacked(partial(_frame, confidence=confidence))
+    estimates = estimates.sort_values("group", key=lambda group: group != "all", kind="stable", ignore_index=True)
+    differences = stacked(partial(tables.differences_frame, confidence=confidence, freedom=freedom))
+    brief = ("subscale", "name", "group", "estimate", "lower", "upper")
+    sections = [Section("subscales", "Estimates for each subscale", estimates, brief=brief)]
+    if len(differences):
+        sections.append(
+            Section("subscale_differences", "Differences between subgroups on each subscale", differences, "detail")
+        )
+    return sections
+
+
+def _level_sections(analysis: LatentAnalysis, placed: Classification | None) -> list[Section]:
+    if placed is None:
+        return []
+    scales = [("all items", analysis.whole), *analysis.subscales.items()]
+    frame = pd.concat([analysis.levels.frame(name, scale.items) for name, scale in scales if scale], ignore_index=True)
+    where = Section("levels", "Where each level begins, in logits and as an expected score", frame, "detail")
+    return [where, classification_section(placed, analysis.levels.labels)]
+
+
+def _counts(analysis: LatentAnalysis) -> tuple[int, int]:
+    """The units that count, and those of them with answers."""
+    counted = analysis.weighting.final > 0
+    return int(counted.sum()), int((counted & analysis.evidence.answered).sum())
+
+
+def _summary(analysis: LatentAnalysis, placed: Classification | None) -> Section:
+    (counted, answering), design = _counts(analysis), analysis.read.design
+    values = {
+        "n_rows": len(analysis.sampled.units.table),
+        "n_persons": counted,
+        "n_respondents": answering,
+        "response_rate": np.average(analysis.evidence.answered, weights=design.weights),
+        "max_score": analysis.sampled.calibration.parameters.tops.sum(),
+        **({"accuracy": placed.accuracy, "consistency": placed.consistency} if placed else {}),
+        **tables.design_counts(design),
+    }
+    return summary_section(values)
+
+
+def _units_section(analysis: LatentAnalysis) -> Section:
+    population, labels = analysis.whole.optimum.point, analysis.levels.labels
+    profile = population.profiles.of_unit
+    columns: dict[str, Any] = {
+        "person": analysis.sampled.units.persons.labels,
+        "has_answers": analysis.evidence.answered,
+        "final_weight": analysis.weighting.final,
+        "posterior_mean": population.posterior_means[profile],
+        "posterior_sd": np.sqrt(population.posterior_variances)[profile],
+    }
+    if labels:
+        columns["level"] = np.array(labels, object)[analysis.chances.argmax(axis=1)]
+        columns |= {f"probability={label}": each for label, each in zip(labels, analysis.chances.T, strict=True)}
+    if analysis.options.plausible_values:
+        columns |= {f"pv{number}": each for number, each in enumerate(analysis.plausible_values(), 1)}
+    return Section("units", "Each unit's posterior, in logits", pd.DataFrame(columns), "rows")
+
+
+def _curves(analysis: LatentAnalysis, estimates: pd.DataFrame) -> dict[str, Callable[[], pd.DataFrame]]:
+    whole, labels = analysis.whole, analysis.levels.labels
+    drawn = [
+        (name, found.nodes, found.densities[index])
+        for block, found in zip(whole.blocks[:2], whole.found, strict=False)
+        for index, name in enumerate(block.grouping.names)
+        if block.respondents[index] and len(block.respondents) < MOST_DRAWN
+    ]
+    curves: dict[str, Callable[[], pd.DataFrame]] = {"population": partial(_densities, drawn, _span(whole.found[0]))}
+    if labels:
+        cuts = {"measure": analysis.levels.cuts(whole.items).values, "label": labels[1:]}
+        curves |= {"cut_points": partial(pd.DataFrame, cuts), "level_shares": partial(tables.level_shares, estimates)}
+    return curves
+
+
+def _span(found: LatentEstimates) -> Floats:
+    return found.estimates[MEAN].value[0] + found.estimates[SD].value[0] * np.linspace(-4, 4, 161)
+
+
+def _densities(drawn: Sequence[tuple[str, Floats, Floats]], measures: Floats) -> pd.DataFrame:
+    frames = []
+    for name, nodes, density in drawn:
+        between = density_weights(nodes, measures) @ density * (nodes[1] - nodes[0])
+        frames.append(pd.DataFrame({"group": name, "measure": measures, "density": np.maximum(between, 0)}))
+    return pd.concat(frames, ignore_index=True)
+
+
+def _findings(analysis: LatentAnalysis, placed: Classification | None) -> list[str]:
+    blocks, confidence = analysis.whole.blocks, analysis.request.confidence
+    overall, most = blocks[0].estimates, analysis.sampled.calibration.parameters.tops.sum()
+    findings = [
+        f"The population's expected score is {tables.with_interval(overall[EXPECTED], confidence, f' out of {most}')}.",
+        *tables.shares_finding(overall, confidence),
+    ]
+    if analysis.correction:
+        se, mode = overall[EXPECTED].se[0], analysis.correction.self_report
+        naive, *partly, both = (tables.figure(step.estimates[EXPECTED].value[0], se) for step in analysis.steps)
+        findings.append(
+            f"The answers with {mode} alone would give {naive}. Removing their bias gives {partly[0]}, counting the "
+            f"other units gives {partly[1]}, and both together {both}."
+            if mode
+            else f"The units with answers alone would give {naive}; counting the others gives {both}."
+        )
+    findings += tables.contrast_findings(
+        blocks[1:], "expected_score", confidence, analysis.read.design.degrees_of_freedom
+    )
+    if placed:
+        findings.append(
+            f"Placed at their most probable level, {placed.accuracy:.0%} of the units with answers are placed rightly."
+        )
+    return findings
+
+
+def _cautions(analysis: LatentAnalysis) -> list[str]:
+    units, coding = analysis.sampled.units, analysis.sampled.calibration.coding
+    cautions = [*units.table.notes, *units.notes, *analysis.read.cautions, *_silent_cautions(analysis)]
+    if nameless := int((units.persons.of_row < 0).sum()):
+        cautions.append(f"'{units.persons.column}' is blank in {count(nameless, 'row')}, which count as no unit.")
+    if averaged := [facet.name for facet in coding.facets if facet.reference is None and len(facet.levels) <= 3]:
+        cautions.append(
+            f"The estimates hold at the average level of {listing(averaged)}. If one level is the trusted one, "
+            "calibrate with --reference."
+        )
+    if analysis.sampled.instrument.is_anchored:
+        cautions.append("The calibration's anchored values count as exact: the intervals leave out their error.")
+    cautions += [*analysis.predictor_cautions, *(analysis.cells.cautions if analysis.cells else ())]
+    sampled = analysis.weighting.final > 0
+    cautions += weights.trimming_cautions(analysis.weighting)
+    grouped = tables.group_cautions(analysis.whole.blocks, sampled, WHY_BLANK)
+    cautions += grouped + tables.group_cautions(analysis.steps[:1], sampled, WHY_BLANK)
+    for name, scale in analysis.subscales.items():
+        if scale is None:
+            cautions.append(f"The subscale '{name}' is left out: too few units answered it, or all at one extreme.")
+        else:
+            own = [each for each in tables.group_cautions(scale.blocks, sampled, WHY_BLANK) if each not in grouped]
+            cautions += [f"On the subscale '{name}': {each}" for each in own]
+    return cautions
+
+
+def _silent_cautions(analysis: LatentAnalysis) -> list[str]:
+    counted, answering = _counts(analysis)
+    if counted == answering:
+        return []
+    silent = f"There are no answers from {counted - answering:,} of {counted:,} units."
+    if predictors := _predictor_names(analysis):
+        return [f"{silent} They are assumed to resemble the units with answers that share their {predictors}."]
+    return [
+        f"{silent} Nothing tells them from the others, so the estimates are not corrected for non-response. "
+        "Calibrate with --covariates, or add --cells or --propensity."
+    ]
+
+
+def _predictor_names(analysis: LatentAnalysis) -> str:
+    covariates = list(analysis.sampled.calibration.coding.covariates) if analysis.predictors.covariates.any() else []
+    cells = [f"non-response cell ({analysis.cells.description})"] if analysis.cells else []
+    return listing([*covariates, *cells], quote=False)
+
+
+def _methods(analysis: LatentAnalysis) -> str:
+    (counted, answering), predictors = _counts(analysis), _predictor_names(analysis)
+    coding = analysis.sampled.calibration.coding
+    references = [f"{facet.name} at {facet.reference or 'its average level'}" for facet in coding.facets]
+    by = [grouping.variable for grouping in analysis.groupings[1:]]
+    return "".join(
+        [
+            f"Population values were estimated for {counted:,} units, {answering:,} of them with answers, by averaging "
+            f"over each unit's posterior distribution under a calibration of {count(len(coding.items), 'item')}",
+            f", with {listing(references, quote=False)}" if references else "",
+            ". The trait was modelled as normal",
+            f" given {predictors}. " if predictors else ". ",
+            f"Each subgroup of {listing(by, quote=False)} had its own mean and variance. " if by else "",
+            weights.raking_methods(analysis.margins, analysis.weighting),
+            analysis.read.methods,
+            " They include the measurement error and, by the delta method, the error of the calibration.",
+        ]
+    )

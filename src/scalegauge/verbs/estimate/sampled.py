@@ -1,0 +1,94 @@
+"""A file of answers as sampled units: one row each, with what the calibration makes of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.arrays import Floats, Ints
+from scalegauge.data import Table, load
+from scalegauge.errors import InputError
+from scalegauge.irt.calibration import Calibration
+from scalegauge.options import Data, as_list
+from scalegauge.survey.design import Domains
+from scalegauge.survey.evidence import Evidence, Instrument
+from scalegauge.survey.population import Predictors
+from scalegauge.verbs.calibrate.units import Units, units_under, wanted_under
+from scalegauge.verbs.estimate.request import LatentOptions, Request
+from scalegauge.words import count, listing
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """`table` has a row for each unit, with the columns that describe it."""
+
+    instrument: Instrument
+    units: Units
+    table: Table
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.instrument.calibration
+
+    def evidence(self, items: Ints) -> Evidence | None:
+        return Evidence.of(self.instrument, items, self.units.responses, self.units.answered, len(self.table))
+
+
+def read_sampled(data: Data, calibration: Calibration, request: Request, options: LatentOptions) -> Sampled:
+    coding = calibration.coding
+    wanted = [*wanted_under(coding, options.long), options.person, *coding.covariates, *request.columns]
+    table = load(data, wanted, **request.file)
+    units = units_under(
+        calibration, table, options.person, long=options.long, missing_codes=as_list(request.missing_codes)
+    )
+    return Sampled(Instrument(calibration), units, _one_row_each(units, table.select(request.columns)))
+
+
+def _one_row_each(units: Units, columns: list[str]) -> Table:
+    table, persons = units.table, units.persons
+    if persons.column is None:
+        return table
+    frame = pd.DataFrame(index=range(len(persons.labels)))
+    for column in columns:
+        codes = table.groups(column).codes
+        fix = "The design, the weights and the subgroups take one value for each unit: correct those rows."
+        persons.own_values(np.where(codes < 0, np.nan, codes), column, fix)
+        source = np.empty(len(frame), np.intp)
+        for rows in (np.flatnonzero(persons.of_row >= 0), np.flatnonzero((persons.of_row >= 0) & (codes >= 0))):
+            source[persons.of_row[rows]] = rows  # any row of the unit, then one with a value if there is one
+        frame[column] = table.frame[column].iloc[source].reset_index(drop=True)
+    return Table(frame, labels=table.labels, value_labels=table.value_labels)
+
+
+def read_predictors(sampled: Sampled, evidence: Evidence, weights: Floats) -> tuple[Predictors, list[str]]:
+    """The calibration's covariates, and what to say of the units that rest on them."""
+    coding, values = sampled.calibration.coding, sampled.units.covariates
+    silent = int(((weights > 0) & ~evidence.answered).sum())
+    if values.shape[1] < len(coding.terms):
+        absent = listing(column for column in coding.covariates if not sampled.units.table.columns.matching(column))
+        if silent:
+            raise InputError(
+                f"The calibration predicts units without answers from {absent}, which the data lack, and there "
+                f"{'is' if silent == 1 else 'are'} {count(silent, 'such unit')}. Add the column, or remove those rows."
+            )
+        note = f"The data lack {absent}, so the calibration's covariates are not used."
+        return Predictors(np.zeros((len(weights), len(coding.terms)))), [note]
+    blank = np.isnan(values).any(axis=1) & (weights > 0)
+    predictors = Predictors(np.nan_to_num(values) * (weights > 0)[:, None])
+    cautions = _borrowed(predictors.covariates, coding.terms, evidence, weights)
+    if blank.any():
+        predictors = replace(predictors, cells=[Domains(blank.astype(np.intp), 2)])
+        cautions.append(f"A covariate is blank for {count(int(blank.sum()), 'unit')}, which share a mean of their own.")
+    return predictors, cautions
+
+
+def _borrowed(covariates: Floats, terms: tuple[str, ...], evidence: Evidence, weights: Floats) -> list[str]:
+    everyone, answering = (
+        np.ptp(covariates[kept], axis=0) for kept in (weights > 0, (weights > 0) & evidence.answered)
+    )
+    if not len(constant := np.flatnonzero((everyone > 0) & (answering == 0))):
+        return []
+    return [
+        f"All the units with answers are alike on {listing(terms[term] for term in constant)}, so how the others "
+        "differ is taken from the calibration, with its error."
+    ]

@@ -1,0 +1,201 @@
+"""Latent outcomes: against a textbook computation, numerical derivatives, and simulated truth."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import brentq
+from scipy.special import softmax
+
+import scalegauge as sg
+from scalegauge.simulate.job_centres import true_values
+
+ITEMS = [f"physical_{k}" for k in (1, 2, 3, 4)] + [f"programmatic_{k}" for k in (1, 2)]
+MODEL = {"person": "centre", "items": ITEMS, "facets": "mode", "reference": {"mode": "visit"}}
+STUDY = sg.simulate.job_centres(500, 120, seed=3)
+
+
+def calibrated(frame=STUDY, **options):
+    return sg.calibrate(frame, **MODEL | {"covariates": ["urban", "responded"]} | options)
+
+
+@pytest.fixture(scope="module")
+def calibration():
+    return calibrated(subscales={"physical": ITEMS[:4]})
+
+
+def rows(frame, calibration, table="estimates", key="group", **options):
+    return sg.estimate(frame, calibration=calibration, **options).tables[table].set_index(["name", key])
+
+
+def moved(result, **changes):
+    return replace(result, calibration=replace(result.calibration, **changes))
+
+
+def textbook(calibration, cut_score):
+    """Each centre's posterior on a very fine grid, from the partial credit model written out."""
+    saved = calibration.calibration
+    parameters, nodes = saved.parameters, np.arange(-7, 7, 0.004)
+    effects = dict(zip(saved.coding.facets[0].levels, parameters.effects, strict=True))
+
+    def chances(item, theta):
+        steps = parameters.steps[item, : parameters.tops[item]]
+        return softmax(np.multiply.outer(theta, np.arange(len(steps) + 1)) - np.cumsum([0, *steps]), axis=-1)
+
+    def total(theta):
+        return sum(chances(item, theta) @ np.arange(top + 1) for item, top in enumerate(parameters.tops))
+
+    cut = brentq(lambda theta: total(theta) - cut_score, -5, 5)
+    nodes = nodes + cut + 0.002
+    centres = STUDY.drop_duplicates("centre")
+    means = (centres[["urban", "responded"]].to_numpy() - saved.coding.centres) @ parameters.regression
+    posterior = np.exp(-((nodes - means[:, None]) ** 2) / (2 * parameters.sd**2))
+    for mode, answers in STUDY.groupby("mode"):
+        for item, name in enumerate(ITEMS):
+            given = answers.dropna(subset=name)
+            scores = (given[name] - saved.coding.lowest[item]).astype(int)
+            posterior[given["centre"] - 1] *= chances(item, nodes - effects[mode]).T[scores]
+    posterior /= posterior.sum(axis=1, keepdims=True)
+    return nodes, posterior, total(nodes), nodes >= cut
+
+
+def test_estimates_and_level_chances_are_the_textbook_integrals(calibration):
+    nodes, posterior, totals, above = textbook(calibration, 7)
+    result = sg.estimate(STUDY, calibration=calibration, cut_scores=7, labels=["low", "high"])
+    found, density = result.tables["estimates"].set_index("name")["estimate"], posterior.mean(axis=0)
+    expected = [
+        density @ nodes,
+        np.sqrt(density @ nodes**2 - (density @ nodes) ** 2),
+        density @ totals,
+        density @ above,
+    ]
+    assert list(found[["mean", "sd", "expected_score", "share=high"]]) == pytest.approx(expected, abs=5e-4)
+    high = posterior @ above
+    np.testing.assert_allclose(result.tables["units"]["probability=high"], high, atol=5e-4)
+    accuracy = np.maximum(high, 1 - high)[result.tables["units"]["has_answers"]].mean()
+    assert result.tables["summary"].set_index("name")["value"]["accuracy"] == pytest.approx(accuracy, abs=5e-4)
+    assert pickle.loads(pickle.dumps(result)).curves["population"]()["density"].max() > 0.3
+
+
+@pytest.mark.parametrize("model", ["pcm", "gpcm", "grm"])
+def test_the_calibration_error_is_the_delta_method(model):
+    """Give the calibration an error in one direction, and compare with moving it that way."""
+    fitted = calibrated(model=model, subscales={"physical": ITEMS[:4]})
+    saved, places = fitted.calibration, fitted.calibration.parameters.places
+    new = sg.simulate.job_centres(150, 0, seed=4)  # no visits: the non-respondents rest on the calibration
+    direction = np.random.default_rng(0).normal(0, 0.3, len(saved.covered))
+    errors = np.zeros(places.size)
+    errors[saved.covered] = 1
+    errors[places.steps[0]] = 0  # as if anchored, so that the error is taken as it stands
+
+    def everything(step=0.0, size=0.0):
+        vector = saved.parameters.vector()
+        vector[saved.covered] += step * direction
+        changes = {
+            "parameters": saved.parameters.with_vector(vector),
+            "covariance": size * np.outer(direction, direction),
+        }
+        options = {"cut_scores": [4, 8], "by": "urban", "self_report": {"mode": "web"}}
+        tables = sg.estimate(new, calibration=moved(fitted, errors=errors, **changes), **options).tables
+        return pd.concat([tables[name] for name in ("estimates", "differences", "subscales", "correction")])
+
+    slopes = (everything(1e-3)["estimate"] - everything(-1e-3)["estimate"]) / 2e-3
+    added = everything(size=1)["se"] ** 2 - everything()["se"] ** 2
+    np.testing.assert_allclose(np.sqrt(added), slopes.abs(), atol=2e-3)
+
+
+def test_the_sampling_error_is_the_jackknife_of_the_whole_fit(calibration):
+    exact = moved(calibration, covariance=0 * calibration.calibration.covariance, subscales={})
+    frame = sg.simulate.job_centres(400, 200, seed=5)
+    frame = frame.assign(block=frame["centre"] % 20, w=1 + frame["centre"] % 3)
+    options = {"weights": "w", "psu": "block", "by": "urban", "cuts": 0.5, "rake": {"urban": {0: 0.3, 1: 0.7}}}
+    left_out = [rows(frame[frame["block"] != block], exact, **options)["estimate"] for block in range(20)]
+    np.testing.assert_allclose(rows(frame, exact, **options)["se"], np.sqrt(19 * np.var(left_out, axis=0)), rtol=0.06)
+
+
+def test_the_origin_changes_no_standard_error(calibration):
+    other = calibrated(origin="items")
+    np.testing.assert_allclose(*(rows(STUDY, each, cut_scores=6)["se"] for each in (calibration, other)), rtol=2e-3)
+
+
+def test_a_new_population_and_its_subgroups_are_not_shrunk(calibration):
+    new = sg.simulate.job_centres(6000, 0, response_rate=1, urban_gap=2, seed=6)
+    new = new.assign(place=new["urban"], urban=0)
+    found = rows(new, moved(calibration, subscales={}), by="place")
+    gap = found.loc[("mean", "place=1"), "estimate"] - found.loc[("mean", "place=0"), "estimate"]
+    posteriors = sg.estimate(new, calibration=calibration).tables["units"]["posterior_mean"]
+    assert gap == pytest.approx(2, abs=0.15)
+    assert np.diff(posteriors.groupby(new["place"]).mean())[0] < 1.7
+    assert (
+        found.loc[("expected_score", "all"), "estimate"]
+        == rows(new, calibration).loc[("expected_score", "all"), "estimate"]
+    )
+
+
+def test_the_correction_undoes_each_bias():
+    study = sg.simulate.job_centres(6000, 1500, seed=7)
+    steps = rows(study, calibrated(study, items="physical_1:programmatic_10"), "correction", "step")["estimate"]
+    flattered = study.assign(true_measure=study["true_measure"] + 0.6)
+    cases = [flattered.query("responded == 1"), study.query("responded == 1"), flattered, study]
+    expected = [true_values(each)["expected_score"] for each in cases]
+    assert list(steps["expected_score"].index) == ["naive", "adjusted for SDR", "adjusted for SNR", "adjusted for both"]
+    assert list(steps["expected_score"]) == pytest.approx(expected, abs=0.5)
+
+
+def test_plausible_values_pooled_by_rubin_agree_with_a_census(calibration):
+    result = sg.estimate(STUDY, calibration=moved(calibration, subscales={}), census=True, plausible_values=120)
+    draws, mean = result.tables["units"].filter(regex=r"^pv\d"), result.tables["estimates"].iloc[0]
+    assert draws.mean().mean() == pytest.approx(mean["estimate"], abs=0.3 * mean["se"])
+    assert draws.mean().std() == pytest.approx(mean["se"], rel=0.2)
+    assert draws.std().mean() == pytest.approx(result.tables["estimates"]["estimate"][1], rel=0.03)
+
+
+def test_a_saved_calibration_rescaled_weights_and_row_order_change_nothing(calibration, tmp_path):
+    calibration.save(tmp_path / "saved.json")
+    frame = STUDY.assign(w=1 + STUDY["centre"] % 4)
+    changed = frame.assign(w=frame["w"] * 1e6).sample(frac=1, random_state=0)
+    options = {"weights": "w", "by": "urban", "cut_scores": 6}
+    pd.testing.assert_frame_equal(
+        rows(frame, calibration, **options), rows(changed, tmp_path / "saved.json", **options)
+    )
+
+
+def test_cells_predict_the_units_without_answers_as_a_covariate_does():
+    fitted = calibrated(covariates="responded")
+    saved = fitted.calibration
+    flat = moved(fitted, parameters=replace(saved.parameters, regression=np.zeros(1)))
+    found = rows(STUDY.assign(cell=STUDY["responded"], responded=1), flat, cells="cell")["estimate"]
+    np.testing.assert_allclose(found, rows(STUDY, fitted)["estimate"], atol=2e-3)
+
+
+def test_uncorrected_nonresponse_is_pointed_out():
+    cautions = sg.estimate(STUDY, calibration=calibrated(covariates=None)).cautions
+    assert any("not corrected for non-response" in note for note in cautions)
+
+
+def test_scores_go_back_to_every_row(calibration, tmp_path):
+    sg.estimate(STUDY, calibration=calibration, cuts=0, plausible_values=2).save_scores(tmp_path / "units.csv")
+    saved = pd.read_csv(tmp_path / "units.csv")
+    assert saved["centre"].tolist() == STUDY["centre"].tolist()
+    assert (saved.groupby("centre")["pv2"].nunique() == 1).all()
+    assert saved["pv1"].corr(saved["true_measure"]) > 0.35
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "words"),
+    [
+        (STUDY, {"cut_scores": 40}, "totals run from 0 to 12"),
+        (STUDY, {"cuts": 30}, "use --cut-scores"),
+        (STUDY, {"cuts": 0, "cut_scores": 5}, "once"),
+        (STUDY, {"by": "mode"}, "'mode' differs between the rows of centre"),
+        (STUDY, {"self_report": {"mode": "visit"}}, "--reference"),
+        (STUDY.drop(columns="responded"), {}, "'responded', which the data lack"),
+        (STUDY.query("mode == 'web'"), {"cells": "responded"}, "Nobody responded in the cell 'responded=0'"),
+        (STUDY.assign(**dict.fromkeys(ITEMS[::2], 4), **dict.fromkeys(ITEMS[1::2], 1)), {}, "highest possible"),
+    ],
+)
+def test_refusals(calibration, frame, options, words):
+    with pytest.raises(sg.ScalegaugeError, match=words):
+        sg.estimate(frame, calibration=calibration, **options)
