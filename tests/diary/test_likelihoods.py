@@ -64,8 +64,9 @@ def test_value_and_gradients_equal_the_dense_ones(seed, shape, n_items, missing,
 def test_blocks_and_sparse_counts_change_nothing(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 1000)
     monkeypatch.setattr(whole_units, "MOST_DENSE", 0)
-    study = small_study(1, (70, 9), 3, 0.3, n_rows=150)
+    study = small_study(1, (70, 45), 3, 0.15, n_rows=150)
     assert len(Crossed(*study[:3]).blocks) > 2
+    assert not isinstance(Crossed(*study[:3]).whole.pairs, np.ndarray)
     assert_equals_dense(Crossed, study)
 
 

@@ -7,7 +7,7 @@ The ratio of their mean squares is an F ratio that determines the group's omega.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import stdtrit
@@ -15,11 +15,13 @@ from scipy.special import stdtrit
 from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.diary.occasion_test import OccasionTest, occasion_test
 from scalegauge.composite.sample import Sample, sums_by
+from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.newton import maximise
 
 FEWEST_AT_OCCASION = 10
 NODES = np.linspace(-5, 5, 81)
 LEAST_LOG_RATIO = -12.0
+MOST_FITTED = 5_000  # persons, evenly spaced by their F ratio, who determine the population's two parameters
 
 
 class Split:
@@ -103,13 +105,16 @@ def _departures(split: Split, rows: Ints) -> Floats:
     return (signal / expected - misfit / np.maximum(of_misfit, 1e-12)) * split.misfit_freedom[rows].clip(max=1)
 
 
+def _logs(parameters: Floats) -> Floats:
+    return np.minimum(parameters[0] + parameters[1] * NODES, 30)
+
+
 class _Population:
     """The persons' likelihood if the log of factor over error variance is normal, with this mean and SD."""
 
     def __init__(self, squares: Floats, freedom: Floats, parameters: Floats) -> None:
-        self.logs = np.minimum(parameters[0] + parameters[1] * NODES, 30)
         (signal, misfit, slope), (first, second) = squares[:, :, None], freedom[:, :, None]
-        self.inflation, self.freedom = 1 + slope * np.exp(self.logs), (first, second)
+        self.inflation, self.freedom = 1 + slope * np.exp(_logs(parameters)), (first, second)
         self.misfit, self.signal = second * misfit, first * signal / self.inflation
         logs = -(first * np.log(self.inflation) + (first + second) * np.log(self.signal + self.misfit) + NODES**2) / 2
         peak = logs.max(axis=1, keepdims=True)
@@ -151,23 +156,31 @@ def by_person(split: Split, correlation: float, confidence: float) -> Omegas:
     freedom = np.array(
         [np.maximum((sizes - 1) * alike, 1), split.total(split.misfit_freedom)[usable] * (1 - 1 / sizes)]
     )
-    start = np.array([np.log(max((pooled[0] / squares[1].mean() - 1) / pooled[2], 1e-2)), 0.5])
+    prior = _prior(squares, freedom, pooled)
+    omegas, places = split.omega(np.exp(_logs(prior))), np.flatnonzero(usable)
+    for block in even_blocks(len(places), len(NODES)):
+        posterior = _Population(squares[:, block], freedom[:, block], prior).posterior
+        limits = [_quantile(posterior, omegas, (1 + side * confidence) / 2) for side in (-1, 1)]
+        found[:, places[block]] = posterior @ omegas, *limits
+    return Omegas(*found)
+
+
+def _prior(squares: Floats, freedom: Floats, pooled: Floats) -> Floats:
+    """The mean and the SD over persons of the log of factor over error variance."""
+    stride = -(-squares.shape[1] // MOST_FITTED)
+    fitted = np.argsort(squares[0] / squares[1])[stride // 2 :: stride]
     mean, deviation = maximise(
-        lambda parameters: _Population(squares, freedom, parameters),
-        start,
+        partial(_Population, squares[:, fitted], freedom[:, fitted]),
+        np.array([np.log(max((pooled[0] / squares[1].mean() - 1) / pooled[2], 1e-2)), 0.5]),
         np.array([LEAST_LOG_RATIO, -np.inf]),
         tolerance=1e-6,
         max_step=1,
         max_iterations=40,
     ).parameters
-    # The population's mean and variance are estimates too; without this, a variance of zero would give no interval.
-    precisions = 1 / (deviation**2 + (2 / freedom).sum(axis=0) * min(1 + np.exp(-mean) / pooled[2], 3) ** 2)
+    # These two are estimates too; without this, a variance of zero would give no interval.
+    precisions = 1 / (deviation**2 + (2 / freedom[:, fitted]).sum(axis=0) * min(1 + np.exp(-mean) / pooled[2], 3) ** 2)
     variance = max(deviation**2, np.sqrt(2 / (precisions @ precisions))) + 1 / precisions.sum()
-    population = _Population(squares, freedom, np.array([mean, np.sqrt(variance)]))
-    omegas = split.omega(np.exp(population.logs))
-    limits = [_quantile(population.posterior, omegas, (1 + side * confidence) / 2) for side in (-1, 1)]
-    found[:, usable] = population.posterior @ omegas, *limits
-    return Omegas(*found)
+    return np.array([mean, np.sqrt(variance)])
 
 
 def _quantile(posterior: Floats, values: Floats, share: float) -> Floats:

@@ -6,13 +6,13 @@ size, and an evaluation costs the same for a hundred units as for a million.
 """
 
 import numpy as np
-from scipy.sparse import vstack
+from scipy.sparse import csr_array, vstack
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.diary.designs import tally
 from scalegauge.composite.sample import sums_by
 
-MOST_DENSE = 2_000_000  # cells of the slots' pair counts, above which they stay sparse
+MOST_DENSE = 2_000_000  # cells of the slots' pair counts, above which they are kept sparse if most are empty
 
 
 class WholeUnits:
@@ -30,13 +30,17 @@ class WholeUnits:
         by_class = tally(self.size_class[unit] * n_slots + slot, unit, (len(self.sizes) * n_slots, len(sizes)))
         products = np.concatenate([sums_by(slot, values, n_slots), by_class @ self.totals])
         self.products = products.reshape(-1, n_slots, values.shape[1])
-        members = (self.totals[self.size_class == size_class] for size_class in range(len(self.sizes)))
-        self.squares = np.array([rows.T @ rows for rows in (values, *members)])
+        members = [np.flatnonzero(self.size_class == size_class) for size_class in range(len(self.sizes))]
+        self.squares = np.array([own.T @ own for own in (values, *(self.totals[own] for own in members))])
         own_pairs = np.bincount(self.size_class, self.cells.power(2).sum(axis=1))
         self.traces = np.concatenate([[len(values)], own_pairs])[:, None, None]
-        stacked = vstack([tally(slot, slot, (n_slots, n_slots)), by_class @ self.cells], format="csr")
-        is_small = len(self.squares) * n_slots**2 <= MOST_DENSE
-        self.stacked_pairs = stacked.toarray() if is_small else stacked  # (classes * slots, slots)
+        rows = tally(slot, slot, (n_slots, n_slots))
+        self.stacked_pairs: Floats | csr_array  # (classes * slots, slots)
+        if max(len(self.squares) * n_slots, len(sizes)) * n_slots <= max(MOST_DENSE, 4 * sizes @ sizes):
+            dense = (self.cells[own].toarray() for own in members)
+            self.stacked_pairs = np.concatenate([rows.toarray(), *(cells.T @ cells for cells in dense)])
+        else:
+            self.stacked_pairs = vstack([rows, by_class @ self.cells], format="csr")
         self.pairs = self.stacked_pairs.reshape(len(self.squares), -1)
 
 

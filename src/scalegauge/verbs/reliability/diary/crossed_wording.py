@@ -103,10 +103,7 @@ def _over_time(analysis: Diary, test: OccasionTest | None, request: Request) -> 
     if test:
         low, high = np.nanquantile(analysis.by_occasion[0].estimate, [0, 1])
         verdict = "which is more than chance" if _is_clear(test, request) else "with no clear change"
-        yield (
-            f"At single occasions omega runs from {decimal(low)} to {decimal(high)}, "
-            f"{verdict} ({p_value(test.p)})."
-        )
+        yield (f"At single occasions omega runs from {decimal(low)} to {decimal(high)}, {verdict} ({p_value(test.p)}).")
 
 
 def _over_persons(analysis: Diary) -> Iterator[str]:

@@ -19,7 +19,7 @@ from scalegauge.words import count, listing
 MOST_ITEMS = 50
 MOST_SLOT_MEANS = 3_000  # the fewer of persons and occasions, times the items: the order of the matrix that is inverted
 MOST_GAP_WORK = 10_000_000_000  # multiplications in one pass over the units with missing answers
-MOST_GAP_CELLS = 30_000_000  # rows with missing answers, times the square of the items
+MOST_MATRIX_CELLS = 30_000_000  # the rows or clusters that need a matrix of their own, times the square of the items
 MOST_ALONE = 0.9  # the share of rows that may be the only person's at their occasion
 
 NUMBER_THE_OCCASIONS = (
@@ -32,7 +32,7 @@ def fit_analysis(scale: Scale, request: Request) -> ThreeLevels:
     _refuse_options(request)
     n_items = len(scale.items)
     limits.at_most(MOST_ITEMS, n_items, "items in an analysis at three levels", "Analyse subscales with --scales.")
-    most_rows = MOST_GAP_CELLS // n_items**2
+    most_rows = MOST_MATRIX_CELLS // n_items**2
     n_partial = int(np.isnan(scale.values).any(axis=1).sum())
     limits.at_most(most_rows, n_partial, f"rows that miss some of {n_items} items", "Add --missing listwise.")
     try:
@@ -82,8 +82,11 @@ def _three_levels(scale: Scale, request: Request) -> ThreeLevels:
             f"{'Only one' if spare else 'No'} '{outer}' has more than one '{inner}', so the two levels cannot be told "
             f"apart.\nName the larger unit first in --cluster, or use one of the two columns alone."
         )
+    likelihood, n_items = Nested(model.sample_of(scale), *codes), len(scale.items)
+    kinds = f"kinds of '{inner}' (by '{outer}', size and missing answers) with {n_items} items"
+    limits.at_most(MOST_MATRIX_CELLS // n_items**2, len(likelihood.counts), kinds, "Analyse a sample of the clusters.")
     base = model.fit_analysis(replace(scale, clusters=scale.clusters[1:], cluster_names=(inner,)), request)
-    return ThreeLevels(Nested(base.sample, *codes), base)
+    return ThreeLevels(likelihood, base)
 
 
 def _diary(scale: Scale, request: Request) -> Diary:
