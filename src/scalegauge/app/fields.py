@@ -28,8 +28,8 @@ _COLUMNS = {
     *("dif", "outcome", "strata", "psu", "fpc", "cells", "propensity", "replicate_weights", "jackknife_zones"),
 }
 _TEXTS = {
-    *("levels", "missing_codes", "labels", "correlated", "scales", "subscales", "scale_groups", "reference", "rake"),
-    *("self_report", "wide"),
+    *("levels", "missing_codes", "labels", "correlated", "scales", "subscales", "rating_scales", "reference", "rake"),
+    *("self_report", "wide", "bias"),
 }
 
 Widget = Literal["columns", "choice", "switch", "lines", "text"]
