@@ -21,24 +21,31 @@ def boundaries(parameters: Parameters, item: Ints, location: Floats) -> Floats:
     return parameters.slopes[item] * location - np.where(within, parameters.steps.T, NEVER).take(item, axis=1)
 
 
-def adjacent(parameters: Parameters, item: Ints, location: Floats) -> tuple[Floats, Floats, Floats]:
-    """The probabilities of the Rasch family and the GPCM. Their normaliser is exp(second) * third."""
+def adjacent(parameters: Parameters, item: Ints, location: Floats) -> tuple[Floats, Floats | float]:
+    """The unnormalised probabilities of the Rasch family and the GPCM, and the log of what they were divided by."""
     n_items, n_boundaries = parameters.steps.shape
     offsets = np.vstack([np.zeros(n_items), np.cumsum(parameters.steps.T, axis=0)])
     scaled = parameters.slopes[item] * location if parameters.has_slopes else location
-    logits = np.multiply.outer(np.arange(n_boundaries + 1.0), scaled)
-    logits = logits - np.where(parameters.possible.T, offsets, np.inf).take(item, axis=1)
-    largest = logits.max(axis=0)
-    logits -= largest
-    weights = np.exp(logits, out=logits)
-    total = weights.sum(axis=0)
-    weights /= total
-    return weights, largest, total
+    never = np.where(parameters.possible.T, offsets, np.inf)
+    if n_boundaries * max(scaled.max(), -scaled.min()) + np.abs(offsets).max() > 600:
+        logits = np.multiply.outer(np.arange(n_boundaries + 1.0), scaled) - never.take(item, axis=1)
+        largest = logits.max(axis=0)
+        return np.exp(logits - largest), largest
+    # Where nothing can overflow, one exponential and its powers serve all categories.
+    weights, odds, factors = np.empty((n_boundaries + 1, *scaled.shape)), np.exp(scaled), np.exp(-never)
+    weights[0], power = 1, odds
+    for category in range(1, n_boundaries + 1):
+        np.multiply(power, factors[category].take(item), out=weights[category])
+        if category < n_boundaries:
+            power = power * odds
+    return weights, 0.0
 
 
 def probabilities(parameters: Parameters, item: Ints, location: Floats) -> Floats:
     if not parameters.is_graded:
-        return adjacent(parameters, item, location)[0]
+        weights = adjacent(parameters, item, location)[0]
+        weights /= weights.sum(axis=0)
+        return weights
     reached = _padded(expit(boundaries(parameters, item, location)))
     return np.maximum(reached[:-1] - reached[1:], 0)
 
@@ -67,15 +74,14 @@ class Moments:
 
 def moments(parameters: Parameters, item: Ints, location: Floats) -> Moments:
     chances = probabilities(parameters, item, location)
-    scores = np.arange(float(len(chances)))
-    expected = np.tensordot(scores, chances, 1)
-    deviations = np.subtract.outer(scores, expected)
-    chances *= deviations
-    central = []
-    for _ in range(3):
-        chances *= deviations
-        central.append(chances.sum(axis=0))
-    return Moments(expected, np.maximum(central[0], 1e-300), central[1], central[2])
+    powers = np.arange(float(len(chances))) ** np.arange(1, 5)[:, None]
+    mean, second, third, fourth = (powers @ chances.reshape(len(chances), -1)).reshape(4, *chances.shape[1:])
+    square = mean * mean
+    fourth -= mean * (4 * third - mean * (6 * second - 3 * square))
+    third -= mean * (3 * second - 2 * square)
+    second -= square
+    # Below this the subtraction has no digits left.
+    return Moments(mean, np.maximum(second, 1e-12, out=second), third, fourth)
 
 
 def information(parameters: Parameters, item: Ints, location: Floats) -> tuple[Floats, Floats]:

@@ -5,6 +5,7 @@ The PCM, the RSM, facets, anchors and the choice of origin differ only here.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -54,6 +55,10 @@ class Design:
     @property
     def n_free(self) -> int:
         return self.matrix.shape[1] - len(self.constraints)
+
+    @cached_property
+    def transposed(self) -> sparse.csr_array:
+        return self.matrix.T.tocsr()
 
     def vector(self, free: Floats) -> Floats:
         return self.matrix @ free + self.offset

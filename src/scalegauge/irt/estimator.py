@@ -23,6 +23,7 @@ from scalegauge.numerics.newton import Solver, maximise
 from scalegauge.numerics.quadrature import SPACING_PER_SD, Grid
 from scalegauge.numerics.sandwich import Sampling
 
+TOLERANCE = 1e-6  # of the Newton decrement: within a thousandth of a standard error
 QUADRATURE_ERROR = 0.004  # in the log-likelihood
 LEAST_SD, MOST_SD = 0.01, 25.0
 MOST_SLOPE = 20.0
@@ -55,7 +56,9 @@ class Covariance:
         rows = self.design.matrix if jacobian is None else sparse.csr_array(jacobian @ self.design.matrix)
         variances = np.zeros(rows.shape[0])
         for block in even_blocks(rows.shape[0], len(self.free) // 16):
-            variances[block] = rows[block].multiply(rows[block] @ self.free).sum(axis=1)
+            own = rows[block] if block.start or block.stop < len(variances) else rows
+            row = np.repeat(np.arange(own.shape[0]), np.diff(own.indptr))
+            variances[block] = np.bincount(row, own.data * (own @ self.free)[row, own.indices], own.shape[0])
         return np.sqrt(np.maximum(variances, 0))
 
 
@@ -94,7 +97,7 @@ class Fit:
 def estimate(sample: Sample, given: Parameters, wanted: Specification, sampling: Sampling | None = None) -> Fit:
     """Fit the model of `given`, whose fixed parameters hold their values. With `sampling`, errors are design-based."""
     responses = sample.responses
-    start = starting_values(given, wanted, responses, sample.category_counts)
+    start = starting_values(given, wanted, sample)
     return fit_design(sample, start, design_of(start, wanted, responses.covariates.std(axis=0)), sampling)
 
 
@@ -126,8 +129,7 @@ def _sandwich(evaluation: Evaluation, inverse: Covariance, sampling: Sampling) -
 
 
 def _reduced(information: Matrix, design: Design) -> Matrix:
-    transposed = design.matrix.T.tocsr()
-    return transposed @ (transposed @ information).T
+    return design.transposed @ (design.transposed @ information).T
 
 
 class _Point:
@@ -138,7 +140,7 @@ class _Point:
 
     @cached_property
     def gradient(self) -> Floats:
-        return (self.evaluation.gradient + self.search.design.tilt) @ self.search.design.matrix
+        return self.search.design.transposed @ (self.evaluation.gradient + self.search.design.tilt)
 
     def curvatures(self) -> Iterable[Solver]:
         return self.search.solvers(self)
@@ -177,7 +179,7 @@ class _Search:
             found = maximise(
                 lambda free: _Point(self, free),
                 free,
-                tolerance=1e-7,
+                tolerance=TOLERANCE,
                 max_step=1.0,
                 shortest=1e-6,
                 memory=3,
@@ -225,15 +227,16 @@ class _Search:
         # The information changes slowly, so the last one is kept for as long as its steps shrink fast.
         if self._solver is not None and (step := self._solver(point.gradient)) is not None:
             promised, before = float(point.gradient @ step), self._promised
-            if promised < max(0.05 * before, 1e-7):
+            if promised < max(0.15 * before, TOLERANCE):
                 self._promised = promised
                 yield lambda _: step
         complete = _reduced(complete_information(point.evaluation), self.design)
         missing = _reduced(missing_information(point.evaluation, self.accuracy(0.1)), self.design)
-        ridge = sparse.diags_array(np.abs(complete.diagonal()) + 1e-6)
         for share, added in ((1, 0), (0.98, 0), (0.9, 0), (0.6, 0), (0, 0), (0, 0.01), (0, 1), (0, 100)):
             information = complete - share * missing
-            solver = constrained_solver(information + added * ridge if added else information, self.design.constraints)
+            if added:
+                information = information + sparse.diags_array(added * (np.abs(complete.diagonal()) + 1e-6))
+            solver = constrained_solver(information, self.design.constraints)
             if (step := solver(point.gradient)) is not None:
                 self._solver, self._promised = solver, float(point.gradient @ step)
                 yield lambda _, step=step: step  # type: ignore[misc]

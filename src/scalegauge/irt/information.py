@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.kernel import Chunk, Matrix
 from scalegauge.irt.likelihood import Evaluation
 
@@ -73,60 +73,72 @@ def _population_information(evaluation: Evaluation) -> Floats:
 
 def missing_information(evaluation: Evaluation, accuracy: float) -> Matrix:
     """The expansion stops when what is left of it is about `accuracy` of the information that remains."""
-    size = evaluation.parameters.places.size
-    total: Matrix = np.zeros((size, size)) if size <= MOST_DENSE else sparse.csr_array((size, size))
+    parameters, places = evaluation.parameters, evaluation.parameters.places
+    total: Matrix = np.zeros((places.size,) * 2) if places.size <= MOST_DENSE else sparse.csr_array((places.size,) * 2)
+    moving = np.arange(places.size) if parameters.has_slopes else np.delete(np.arange(places.size), places.slopes)
     # The more reliable the measures, the more of the complete information the subtraction cancels.
-    cancelled = evaluation.parameters.sd**2 / max(float(np.median(evaluation.variances)), 1e-12)
+    cancelled = parameters.sd**2 / max(float(np.median(evaluation.variances)), 1e-12)
+    precision = np.float32 if accuracy > 3e-6 * cancelled else np.float64
+    products = []
     for chunk, posterior in evaluation.posteriors():
         sizes: list[float] = []
-        for mix in _orthonormal_mixes(evaluation, chunk, posterior):
-            product = _cross_product(_components(evaluation, chunk, mix), size)
-            total += product
-            sizes.append(product.diagonal()[: evaluation.parameters.places.mean].sum() + 1e-300)
+        for mix in _orthonormal_mixes(evaluation, chunk, posterior.astype(precision, copy=False)):
+            products.append(_cross_product(_components(evaluation, chunk, mix, len(sizes) < 2), moving))
+            sizes.append(float(products[-1].diagonal()[: places.mean - places.size].sum()) + 1e-300)
             if len(sizes) > 1 and cancelled * sizes[-1] * min(3 * sizes[-1] / sizes[-2], 1) < accuracy * sizes[0]:
                 break
-    return total
+        products = [sum(products[1:], products[0].astype(float))]
+    if isinstance(total, np.ndarray):
+        total[np.ix_(moving, moving)] = products[0] if isinstance(products[0], np.ndarray) else products[0].toarray()
+        return total
+    spread = sparse.eye_array(places.size, format="csr")[:, moving]
+    return spread @ sparse.csr_array(products[0]) @ spread.T
 
 
 def _orthonormal_mixes(evaluation: Evaluation, chunk: Chunk, posterior: Floats) -> Iterator[Floats]:
-    """(patterns, nodes): root weight times posterior times the polynomial of degree 1, 2, ... (Stieltjes's recurrence)."""
-    nodes, root = evaluation.nodes, np.sqrt(evaluation.sample.patterns.weights[chunk.patterns])[:, None]
-    before, now, norm = 0.0, np.ones((len(posterior), 1)), np.ones((len(posterior), 1))
-    centre = evaluation.means[chunk.patterns]
+    """(patterns, nodes): root weight x posterior x the polynomial of degree 1, 2, ..., by Stieltjes's recurrence."""
+    kind = posterior.dtype
+    nodes, centre = evaluation.nodes.astype(kind), evaluation.means[chunk.patterns].astype(kind)
+    root = np.sqrt(posterior)
+    weighted_root = root * np.sqrt(evaluation.sample.patterns.weights[chunk.patterns]).astype(kind)[:, None]
+    # Each polynomial is carried times the root of the posterior, which keeps it within 1 in the tails.
+    before, now, norm = None, root, np.ones(len(root), kind)
     for _ in range(min(MOST_DEGREES, len(nodes) - 1)):
         following = nodes - centre[:, None]
         following *= now
-        following -= norm * before
-        mix = following * posterior
-        squared = np.einsum("pq,pq->p", mix, following) + 1e-200
-        centre = np.einsum("pq,pq,q->p", mix, following, nodes) / squared
-        norm = np.sqrt(squared)[:, None]
-        following /= norm
-        mix *= root / norm
-        before, now = now, following  # type: ignore[assignment]
-        yield mix
+        if before is not None:
+            following -= norm[:, None] * before
+        squared, moment = np.array([np.ones_like(nodes), nodes]) @ (following * following).T
+        squared += kind.type(1e-12)
+        norm, centre = np.sqrt(squared), moment / squared
+        following *= 1 / norm[:, None]
+        before, now = now, following
+        yield following * weighted_root
 
 
-def _components(evaluation: Evaluation, chunk: Chunk, mix: Floats) -> Matrix:
-    """(patterns, flat vector): the scores' coefficients on one polynomial."""
-    parameters, nodes = evaluation.parameters, evaluation.nodes
-    first, second = np.array([nodes, nodes**2]) @ mix.T / parameters.sd**2
-    by_spread = second - 2 * first * parameters.prior_means(chunk.responses.covariates)
-    population = np.column_stack([evaluation.predictors[chunk.patterns] * first[:, None], by_spread])
-    found = chunk.derivatives(evaluation.curves, mix)
-    if not isinstance(found, np.ndarray):
-        if found.nnz < 0.03 * found.shape[0] * found.shape[1] or found.shape[1] > MOST_DENSE:
-            found.resize((found.shape[0], parameters.places.mean))
-            return sparse.hstack([found, sparse.csr_array(population)], "csr") @ sparse.eye_array(
-                parameters.places.size, format="csr"
-            )
+def _components(evaluation: Evaluation, chunk: Chunk, mix: Floats, reaches_population: bool) -> Matrix:
+    """(patterns, flat vector): the scores' coefficients on one polynomial. Those of the population are quadratic."""
+    parameters, found = evaluation.parameters, chunk.derivatives(evaluation.curves, mix)
+    n_patterns, size = found.shape
+    if not isinstance(found, np.ndarray) and found.nnz > 0.03 * n_patterns * size and size <= MOST_DENSE:
         found = found.toarray()
-    found[:, parameters.places.mean :] = population
-    return found
+    if not reaches_population:
+        return found
+    nodes = evaluation.nodes - parameters.mean
+    first, second = np.array([nodes, nodes**2], mix.dtype) @ mix.T / parameters.sd**2
+    by_spread = second - 2 * first * (chunk.responses.covariates @ parameters.regression)
+    population = np.column_stack([evaluation.predictors[chunk.patterns] * first[:, None], by_spread])
+    if isinstance(found, np.ndarray):
+        found[:, parameters.places.mean :] = population
+        return found
+    found.resize((n_patterns, parameters.places.mean))
+    return sparse.hstack([found, sparse.csr_array(population.astype(mix.dtype))], "csr")
 
 
-def _cross_product(components: Matrix, size: int) -> Matrix:
-    product = components.T @ components
-    if size <= MOST_DENSE:
-        return product if isinstance(product, np.ndarray) else product.toarray()
-    return sparse.csr_array(product)
+def _cross_product(components: Matrix, columns: Ints) -> Matrix:
+    if isinstance(components, np.ndarray):
+        own = components.T[columns] if components.flags.f_contiguous else components.take(columns, axis=1).T
+        return own @ own.T
+    own = components[:, columns]
+    own.sum_duplicates()
+    return own.T.tocsr() @ own

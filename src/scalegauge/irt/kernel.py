@@ -5,7 +5,6 @@ score, and n counts the terms that it met. A term is a cell, with A the log of t
 boundary of a cell, with A = log(1 + exp z). Either way, the derivative of A by z_h is S_h = P(X >= h).
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -53,8 +52,9 @@ class Curves:
                 z = categories.boundaries(parameters, item, location).swapaxes(0, 1)
                 self.reached[block], self.penalties[block] = expit(z), np.logaddexp(0, z)
             else:
-                chances, largest, total = categories.adjacent(parameters, item, location)
-                self.reached[block] = categories.at_least(chances).swapaxes(0, 1)
+                weights, largest = categories.adjacent(parameters, item, location)
+                total = weights.sum(axis=0)
+                self.reached[block] = (categories.at_least(weights) / total).swapaxes(0, 1)
                 self.penalties[block, 0] = largest + np.log(total)
 
     @cached_property
@@ -67,16 +67,6 @@ class Curves:
         """(cells, terms of a cell, nodes): the derivative of A by the slope."""
         reached = self.reached if self.parameters.is_graded else self.reached.sum(axis=1, keepdims=True)
         return reached * self.locations[:, None, :]
-
-
-@dataclass(frozen=True)
-class _Tile:
-    """The answers that fall in a run of cells, and the patterns that gave them."""
-
-    cells: slice
-    patterns: Ints
-    answers: Ints
-    places: Ints  # of the answers in the patterns x cells table
 
 
 class Chunk:
@@ -117,50 +107,58 @@ class Chunk:
         return self._dense_derivatives(curves, mix) if self.is_dense else self._sparse_derivatives(curves, mix)
 
     def _dense_derivatives(self, curves: Curves, mix: Floats) -> Floats:
-        n_patterns, n_nodes = mix.shape
-        counts = self.counts.reshape(n_patterns, len(curves.reached), -1)
-        found = np.zeros((n_patterns, self.places.size))
-        by_step = found[:, : self.places.steps.size]
-        np.matmul(mix, curves.reached.reshape(-1, n_nodes).T, out=by_step)
-        by_step *= self.counts if counts.shape[2] > 1 else self.counts.repeat(self.places.steps.shape[1], axis=1)
+        (n_patterns, n_nodes), n_steps = mix.shape, self.places.steps.size
+        found = np.zeros((self.places.size, n_patterns), mix.dtype)  # a parameter to a row, so that rows are long
+        counts = self._counts_by_term.reshape(len(curves.reached), -1, n_patterns)
+        np.matmul(curves.reached.reshape(-1, n_nodes).astype(mix.dtype), mix.T, out=found[:n_steps])
+        found[:n_steps].reshape(len(counts), -1, n_patterns)[:] *= counts
         if curves.parameters.has_slopes:
-            stretched = (mix @ curves.stretched.reshape(-1, n_nodes).T).reshape(counts.shape)
-            by_slope = self.totals.toarray() * (mix @ curves.nodes)[:, None] - np.einsum(
-                "pct,pct->pc", stretched, counts
+            stretched = (curves.stretched.reshape(-1, n_nodes).astype(mix.dtype) @ mix.T).reshape(counts.shape)
+            found[self.places.slopes] = self.totals.T.toarray() * (mix @ curves.nodes) - (stretched * counts).sum(
+                axis=1
             )
-            found[:, self.places.slopes] = by_slope
-        return found
+        return found.T
+
+    @cached_property
+    def _counts_by_term(self) -> Floats:
+        return np.ascontiguousarray(self.counts.T, np.float32)
 
     def _sparse_derivatives(self, curves: Curves, mix: Floats) -> sparse.csr_array:
         responses, met = self.responses, self._met
         assert met is not None
-        by_step = self._mixed(curves.reached, mix) * met
-        by_shift = by_step.sum(axis=1) * curves.slopes[responses.cell]
-        values = [by_step, np.repeat(by_shift[:, None], responses.cells.levels.shape[1], axis=1)]
+        by_step, n_facets = self._mixed(curves.reached, mix), responses.cells.levels.shape[1]
+        if curves.parameters.is_graded:
+            by_step *= met
+        width = by_step.shape[1] + n_facets + curves.parameters.has_slopes
+        data = np.empty((len(by_step), width), mix.dtype)
+        data[:, : by_step.shape[1]] = by_step
+        by_shift = by_step @ np.ones(by_step.shape[1], mix.dtype)
         if curves.parameters.has_slopes:
+            by_shift *= curves.slopes[responses.cell]
             gained = self.totals.data * (mix @ curves.nodes)[responses.person]
-            values.append((gained - np.einsum("at,at->a", self._mixed(curves.stretched, mix), met))[:, None])
-        data = np.concatenate(values, axis=1)
-        width = data.shape[1]
-        return sparse.csr_array(
-            (data.ravel(), self._columns[:, :width].ravel(), responses.starts * width), (len(mix), self.places.size)
-        )
+            data[:, -1] = gained - np.einsum("at,at->a", self._mixed(curves.stretched, mix), met)
+        data[:, by_step.shape[1] : by_step.shape[1] + n_facets] = by_shift[:, None]
+        starts = (responses.starts * width).astype(np.int32)
+        return sparse.csr_array((data.ravel(), self._columns, starts), (len(mix), self.places.size))
 
     @cached_property
     def _columns(self) -> Ints:
-        return cell_places(self.places, self.responses.cells).astype(np.int32)[self.responses.cell]
+        places = cell_places(self.places, self.responses.cells).astype(np.int32)
+        return (places if self._raw is None else places[:, :-1]).take(self.responses.cell, axis=0).ravel()
 
     def _mixed(self, functions: Floats, mix: Floats) -> Floats:
         """(answers, k): `functions` (cells, k, nodes) of each answer's cell, weighted by its pattern's row of `mix`."""
-        found, n_nodes = np.empty((len(self.responses.cell), functions.shape[1])), mix.shape[1]
-        for tile in self._tiles:
-            table = mix.take(tile.patterns, axis=0) @ functions[tile.cells].reshape(-1, n_nodes).T
-            found[tile.answers] = table.reshape(-1, functions.shape[1]).take(tile.places, axis=0)
-        return found
+        (tiles, places), width = self._tiles, functions.shape[1]
+        functions = functions.astype(mix.dtype, copy=False).reshape(-1, mix.shape[1])
+        tables = [mix.take(patterns, axis=0) @ functions[low * width : high * width].T for low, high, patterns in tiles]
+        return np.concatenate(tables, axis=None).reshape(-1, width).take(places, axis=0)
 
     @cached_property
-    def _tiles(self) -> list[_Tile]:
-        """A tile for each context or, where a pattern meets few of a context's cells, for each cell."""
+    def _tiles(self) -> tuple[list[tuple[int, int, Ints]], Ints]:
+        """Runs of cells with the patterns that met them, and each answer's place in these patterns x cells tables.
+
+        There is a tile for each context or, where a pattern meets few of a context's cells, for each cell.
+        """
         responses, cells = self.responses, self.responses.cells
         context = cells.context[responses.cell]
         sheets = 1 + np.count_nonzero(np.diff(context) | np.diff(responses.person))
@@ -173,12 +171,11 @@ class Chunk:
         sheet, patterns = np.cumsum(is_new) - 1, person[is_new]
         edges = np.concatenate([[0], np.flatnonzero(np.diff(tile)) + 1, [len(tile)]])
         first, last = (np.searchsorted(tile_of_cell, tile[edges[:-1]], side) for side in ("left", "right"))
-        spread = np.repeat(np.arange(len(first)), np.diff(edges))
-        places = (sheet - sheet[edges[:-1]][spread]) * (last - first)[spread] + responses.cell[order] - first[spread]
-        return [
-            _Tile(slice(low, high), patterns[sheet[start] : sheet[stop - 1] + 1], order[start:stop], places[start:stop])
-            for low, high, start, stop in zip(first, last, edges[:-1], edges[1:], strict=True)
-        ]
+        sheet_edges = np.append(sheet[edges[:-1]], len(patterns))
+        widths = np.repeat(last - first, np.diff(sheet_edges))
+        places = np.empty(len(order), np.intp)
+        places[order] = (np.cumsum(widths) - widths)[sheet] + responses.cell[order] - np.repeat(first, np.diff(edges))
+        return list(zip(first.tolist(), last.tolist(), np.split(patterns, sheet_edges[1:-1]), strict=True)), places
 
 
 def cell_places(places: Places, cells: Cells) -> Ints:
@@ -206,7 +203,7 @@ def posterior(chunk: Chunk, curves: Curves) -> tuple[Floats, Floats]:
     weights -= chunk.counts @ curves.penalties.reshape(-1, len(nodes))
     largest = weights.max(axis=1)
     weights -= largest[:, None]
-    np.exp(np.maximum(weights, -60, out=weights), out=weights)
+    np.exp(np.maximum(weights, -40, out=weights), out=weights)
     total = weights @ np.ones(len(nodes))
     weights *= 1 / total[:, None]
     width = (nodes[1] - nodes[0]) / np.sqrt(2 * np.pi * variance)

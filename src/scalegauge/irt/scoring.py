@@ -12,7 +12,8 @@ from scalegauge.irt.kernel import score_statistic, terms_met
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Responses
 
-TOLERANCE = 1e-4  # of the last Newton step, which leaves an error of about its square
+# Of the last step. Halley's correction leaves an error of about its cube, and the plain step of about its square.
+CORRECTED_TOLERANCE, PLAIN_TOLERANCE = 1e-2, 1e-7
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ def _solve(
     """Move `thetas` in place to the roots, and return their standard errors. A step that leaves the bracket halves it."""
     errors, active = np.empty(len(thetas)), np.arange(len(thetas))
     low, high = np.full(len(thetas), -np.inf), np.full(len(thetas), np.inf)
+    is_corrected = not warm and not parameters.is_graded  # then Warm's J is also the derivative of the information
     for iteration in range(200):
         at = thetas[active]
         expected, slope, information, bias = _equation(
@@ -74,14 +76,14 @@ def _solve(
         low[active], high[active] = np.where(excess > 0, at, low[active]), np.where(excess > 0, high[active], at)
         longest = 1.5 ** min(iteration + 1, 20)
         step = np.clip(excess / slope, -longest, longest)
+        if is_corrected:
+            step /= 1 + np.clip(step * bias / (2 * slope), -0.3, 1)
         is_bracketed = np.isfinite(high[active] - low[active])
         halve = is_bracketed & ((at + step < low[active]) | (at + step > high[active]) | (iteration % 8 == 7))
         step[halve] = (low[active][halve] + high[active][halve]) / 2 - at[halve]
         thetas[active] = at + step
-        # Where bias is the information's derivative, this carries the information over the last small step.
-        carried = information if parameters.is_graded else information + bias * np.clip(step, -TOLERANCE, TOLERANCE)
-        errors[active] = 1 / np.sqrt(np.maximum(carried, 1e-300))
-        moving = np.flatnonzero((np.abs(step) > (1e-7 if warm else TOLERANCE)) | (halve & (np.abs(step) > 1e-7)))
+        errors[active] = 1 / np.sqrt(np.maximum(information + is_corrected * bias * step, information / 2))
+        moving = np.flatnonzero(np.abs(step) > np.where(is_corrected & ~halve, CORRECTED_TOLERANCE, PLAIN_TOLERANCE))
         if not len(moving):
             break
         if len(moving) < len(active):

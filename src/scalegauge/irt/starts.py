@@ -6,16 +6,20 @@ import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.irt.design import Specification
+from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
-from scalegauge.irt.responses import Responses
 
 
-def starting_values(given: Parameters, wanted: Specification, responses: Responses, by_cell: Floats) -> Parameters:
-    """`given` holds the fixed values; the rest is replaced. `by_cell` (cells, categories) counts the answers."""
+def starting_values(given: Parameters, wanted: Specification, sample: Sample) -> Parameters:
+    """`given` holds the fixed values; the rest is replaced."""
     counts = np.zeros(given.possible.shape)
-    np.add.at(counts, responses.cells.item, by_cell)
-    counts = (counts + 0.5) * given.possible
-    steps = _cumulative_steps(counts) if given.is_graded else _adjacent_steps(counts, given)
+    np.add.at(counts, sample.cells.item, sample.category_counts)
+    counts = (counts + 0.2) * given.possible
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    steps, sd = (_cumulative_steps(shares), 1.0) if given.is_graded else _matched_moments(shares, given, sample)
+    slopes = given.slopes
+    if given.has_slopes:
+        slopes, sd = np.where(wanted.fixed_items, slopes, sd), 1.0
     within = np.arange(steps.shape[1]) < given.tops[:, None]
     locations = (steps * within).sum(axis=1) / given.tops
     fixed, mean = wanted.fixed_items, 0.0
@@ -31,21 +35,33 @@ def starting_values(given: Parameters, wanted: Specification, responses: Respons
             steps[own] = locations[own, None] + shared - shared[within[own][0]].mean()
     moved = within if given.is_graded or given.model == "rsm" else given.possible[:, 1:]
     steps = np.where(fixed[:, None], given.steps, (steps + mean) * moved)
-    return replace(given, steps=steps, mean=mean)
+    return replace(given, steps=steps, slopes=slopes, mean=mean, sd=sd)
 
 
-def _adjacent_steps(counts: Floats, given: Parameters) -> Floats:
-    """Theta's spread flattens the observed log odds, and fills the outer categories; this undoes some of both."""
-    category = np.arange(counts.shape[1])
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    means = shares @ category
-    spread = shares @ category**2 - means**2
+def _matched_moments(shares: Floats, given: Parameters, sample: Sample) -> tuple[Floats, float]:
+    """The steps and the SD at which the PCM has about the observed shares and the observed spread of raw scores."""
+    patterns, category = sample.patterns, np.arange(shares.shape[1])
+    answers, means = patterns.responses, shares @ category
+    deviations = answers.sums(answers.score) - answers.sums(means[answers.item])
+    spread, pairs = patterns.weights @ deviations**2, patterns.weights @ (answers.lengths * (answers.lengths - 1.0))
+    often = np.bincount(sample.cells.item, sample.category_counts.sum(axis=1), len(shares))
+    covariance = max((spread - often @ (shares @ category**2 - means**2)) / max(pairs, 1), 1e-4)
+
+    nodes = np.linspace(-3.5, 3.5, 15)
+    density = np.exp(-(nodes**2) / 2) / np.exp(-(nodes**2) / 2).sum()
+    weights, sd = shares.copy(), 1.0
+    for _ in range(12):
+        tilts = np.exp(np.clip(sd * (category - means[:, None])[:, :, None] * nodes, -200, 200))
+        chances = weights[:, :, None] * tilts
+        chances /= chances.sum(axis=1, keepdims=True)
+        weights *= (shares / np.maximum(chances @ density, 1e-300)) ** 1.3
+        expected = often @ (category @ chances) / often.sum()
+        implied = density @ (expected - density @ expected) ** 2
+        sd = float(np.clip(sd * np.sqrt(covariance / max(implied, 1e-12)), 0.2, min(3, 2 * sd)))
     last_seen = np.maximum.accumulate(np.where(given.possible, category, 0), axis=1)
-    bend = (category - means[:, None]) ** 2 / (2 + spread[:, None]) / 2
-    logs = np.take_along_axis(np.log(np.maximum(counts, 1e-300)) - bend, last_seen, axis=1)
-    return -np.diff(logs, axis=1)
+    return -np.diff(np.take_along_axis(np.log(np.maximum(weights, 1e-300)), last_seen, axis=1), axis=1), sd
 
 
-def _cumulative_steps(counts: Floats) -> Floats:
-    below = np.cumsum(counts, axis=1)[:, :-1] / counts.sum(axis=1, keepdims=True)
+def _cumulative_steps(shares: Floats) -> Floats:
+    below = np.cumsum(shares, axis=1)[:, :-1]
     return 1.17 * np.log(below / np.maximum(1 - below, 1e-12))  # a unit normal theta flattens a logit by this much

@@ -1,0 +1,154 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from irt_dense import category_probabilities, conditional_logliks, marginal_logliks
+from scipy import sparse
+
+from scalegauge.irt import categories, information, kernel
+from scalegauge.irt.information import complete_information, missing_information
+from scalegauge.irt.likelihood import Evaluation, Sample
+from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.posterior import evaluate, plausible_values
+from scalegauge.irt.responses import Cells, Responses
+from scalegauge.irt.scoring import likelihood_measures
+from scalegauge.numerics.constrained import constrained_inverse, constrained_solver
+
+NODES = np.linspace(-8, 8, 81)
+MODELS = ["pcm", "gpcm", "grm"]
+LAYOUTS = ["dense", "sparse", "facets"]
+
+
+def small_problem(model, layout, seed=1, n_persons=25):
+    """Items of 2 to 4 categories, one of them with an unused middle one; covariates, weights and repeats."""
+    rng = np.random.default_rng(seed)
+    n_items, n_effects = (40 if layout == "sparse" else 5), 5 * (layout == "facets")
+    possible = np.arange(4) <= np.resize([3, 1, 2], n_items)[:, None]
+    steps = np.sort(rng.normal(size=(n_items, 3)), axis=1) + 0.3 * np.arange(3)
+    possible[0, 1], steps[0, 0] = False, steps[0, 1] * (model == "grm")
+    slopes = np.ones(n_items) if model == "pcm" else rng.uniform(0.5, 1.5, n_items) * np.resize([1, 1, -1], n_items)
+    parameters = Parameters(model, possible, steps, slopes, rng.normal(0, 0.5, n_effects), 0.3, np.array([0.4]), 1.2)
+    cells = Cells.plain(n_items)
+    if n_effects:
+        levels = np.array([[rater, task] for rater in range(3) for task in (3, 4)])
+        cells = Cells(np.tile(np.arange(n_items), 6), np.repeat(np.arange(6), n_items), levels)
+    met = [np.sort(rng.integers(len(cells.item), size=rng.integers(1, 9))) for _ in range(n_persons - 5)]
+    met += [met[0]] * 5
+    cell = np.concatenate(met)
+    score = np.array([rng.choice(np.flatnonzero(possible[item])) for item in cells.item[cell]])
+    starts, covariates = np.cumsum([0, *map(len, met)]), rng.integers(2, size=(n_persons, 1)) - 0.5
+    return rng, parameters, Responses(starts, cell, score, cells, covariates, rng.uniform(0.5, 1.5, n_persons))
+
+
+def allowed_direction(rng, parameters):
+    direction, places = rng.normal(size=parameters.places.size), parameters.places
+    direction[places.slopes] *= parameters.has_slopes
+    direction[places.steps[0, 0]] = direction[places.steps[0, 1]] * parameters.is_graded
+    return direction
+
+
+def moved(parameters, change):
+    return parameters.with_vector(parameters.vector() + change)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("model", MODELS)
+@settings(max_examples=3, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 10_000))
+def test_value_gradient_and_person_scores_equal_the_textbook_likelihoods(model, layout, seed):
+    rng, parameters, responses = small_problem(model, layout, seed)
+    sample = Sample(responses, parameters)
+    evaluation, direction = Evaluation(sample, parameters, NODES), allowed_direction(rng, parameters)
+    above, below = (marginal_logliks(moved(parameters, h * direction), responses, NODES) for h in (1e-5, -1e-5))
+    assert sample.chunks[0].is_dense == (layout == "dense")
+    assert evaluation.value == pytest.approx(responses.weights @ marginal_logliks(parameters, responses, NODES))
+    assert evaluation.gradient @ direction == pytest.approx(responses.weights @ (above - below) / 2e-5, abs=1e-5)
+    np.testing.assert_allclose(evaluation.person_scores() @ direction, (above - below) / 2e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("model", MODELS)
+def test_the_information_is_the_derivative_of_the_gradient(model, layout, is_large, monkeypatch):
+    if is_large:
+        monkeypatch.setattr(information, "MOST_DENSE", 0)
+        monkeypatch.setattr(kernel, "DENSE_PATTERNS", 7)
+        monkeypatch.setattr(kernel, "SPARSE_PATTERNS", 7)
+    rng, parameters, responses = small_problem(model, layout)
+    sample = Sample(responses, parameters)
+    evaluation = Evaluation(sample, parameters, NODES)
+    left, right = (allowed_direction(rng, parameters) for _ in range(2))
+    above, below = (Evaluation(sample, moved(parameters, h * right), NODES).gradient for h in (1e-5, -1e-5))
+    for accuracy, tolerance in ((1e-9, 1e-5), (5e-4, 5e-4)):
+        observed = complete_information(evaluation) - missing_information(evaluation, accuracy)
+        size = np.sqrt(abs(left @ observed @ left * right @ observed @ right))
+        assert left @ observed @ right == pytest.approx(left @ (below - above) / 2e-5, abs=tolerance * size)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_measures_maximise_the_likelihood_and_warms_weighted_one(model):
+    _, parameters, responses = small_problem(model, "facets")
+    thetas = np.linspace(-12, 12, 24_001)
+    logliks, information_curves = conditional_logliks(parameters, responses, thetas), np.zeros((25, len(thetas)))
+    corrections = np.zeros_like(information_curves)
+    for person, cell in zip(responses.person, responses.cell, strict=True):
+        location = thetas - responses.cells.shifts(parameters.effects)[cell]
+        chances = category_probabilities(parameters, responses.cells.item[cell], location) + 1e-200
+        rates = np.gradient(chances, thetas, axis=1)
+        information_curves[person] += (rates**2 / chances).sum(axis=0)
+        corrections[person] += (rates * np.gradient(rates, thetas, axis=1) / chances).sum(axis=0)
+    ml, wle = likelihood_measures(parameters, responses), likelihood_measures(parameters, responses, warm=True)
+    best, inner = logliks.argmax(axis=1), ml.extreme == 0
+    np.testing.assert_array_equal(inner, np.abs(thetas[best]) < 11)
+    np.testing.assert_allclose(ml.estimate[inner], thetas[best][inner], atol=1e-3)
+    np.testing.assert_allclose(ml.se[inner], information_curves[np.arange(25), best][inner] ** -0.5, rtol=1e-3)
+    equations = np.gradient(logliks, thetas, axis=1) + corrections / (2 * information_curves)
+    np.testing.assert_allclose(
+        [np.interp(at, thetas, own) for at, own in zip(wle.estimate, equations, strict=True)], 0, atol=1e-4
+    )
+
+
+def test_probabilities_do_not_overflow_with_many_categories():
+    parameters = Parameters(
+        "pcm", np.ones((1, 101), bool), np.linspace(-9, 9, 100)[None], np.ones(1), *[np.empty(0), 0] * 2
+    )
+    thetas = np.array([[-30.0, 0.5, 30]])
+    found = categories.probabilities(parameters, np.zeros((1, 1), int), thetas)[:, 0]
+    np.testing.assert_allclose(found, category_probabilities(parameters, 0, thetas[0]), atol=1e-12)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_expected_total_and_its_jacobian(model):
+    rng, parameters, _ = small_problem(model, "dense")
+    items, thetas, direction = np.array([0, 1, 3]), np.array([-1.0, 0.7]), allowed_direction(rng, parameters)
+
+    def total(at):
+        return sum(np.arange(at.tops[item] + 1) @ category_probabilities(at, item, thetas) for item in items)
+
+    expected, jacobian = categories.expected_total(parameters, items, thetas)
+    slopes = (total(moved(parameters, 1e-5 * direction)) - total(moved(parameters, -1e-5 * direction))) / 2e-5
+    np.testing.assert_allclose([expected, jacobian @ direction], [total(parameters), slopes], atol=1e-6)
+
+
+def test_plausible_values_have_the_posteriors_mean_and_variance():
+    _, parameters, responses = small_problem("pcm", "dense")
+    evaluation = evaluate(parameters, replace(responses, weights=None))
+    draws, pattern = plausible_values(evaluation, 20_000, 1), evaluation.sample.patterns.of_person
+    np.testing.assert_allclose(draws.mean(axis=1), evaluation.means[pattern], atol=0.025)
+    np.testing.assert_allclose(draws.var(axis=1), evaluation.variances[pattern], rtol=0.04)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_constraints_act_as_a_smaller_set_of_parameters(form):
+    rng = np.random.default_rng(3)
+    design, constraints, gradient = rng.normal(size=(40, 8)), rng.normal(size=(2, 8)), rng.normal(size=8)
+    design[:, 0] = design[:, 1]
+    singular, basis = design.T @ design, np.linalg.svd(constraints)[2][2:].T
+    covariance = basis @ np.linalg.inv(basis.T @ singular @ basis) @ basis.T
+    np.testing.assert_allclose(constrained_inverse(form(singular), constraints), covariance, atol=1e-9)
+    np.testing.assert_allclose(
+        constrained_solver(form(singular), constraints)(gradient), covariance @ gradient, atol=1e-5
+    )
+    assert constrained_inverse(form(singular), constraints[:0]) is None
