@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from irt_dense import category_probabilities, conditional_logliks, marginal_logliks
+from irt_dense import category_probabilities, conditional_logliks, marginal_logliks, small_problem
 from scipy import sparse
 
 from scalegauge.irt import categories, information, kernel
@@ -12,34 +12,12 @@ from scalegauge.irt.information import complete_information, missing_information
 from scalegauge.irt.likelihood import Evaluation, Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.posterior import evaluate, plausible_values
-from scalegauge.irt.responses import Cells, Responses
 from scalegauge.irt.scoring import likelihood_measures
 from scalegauge.numerics.constrained import constrained_inverse, constrained_solver
 
 NODES = np.linspace(-8, 8, 81)
 MODELS = ["pcm", "gpcm", "grm"]
 LAYOUTS = ["dense", "sparse", "facets"]
-
-
-def small_problem(model, layout, seed=1, n_persons=25):
-    """Items of 2 to 4 categories, one of them with an unused middle one; covariates, weights and repeats."""
-    rng = np.random.default_rng(seed)
-    n_items, n_effects = (40 if layout == "sparse" else 5), 5 * (layout == "facets")
-    possible = np.arange(4) <= np.resize([3, 1, 2], n_items)[:, None]
-    steps = np.sort(rng.normal(size=(n_items, 3)), axis=1) + 0.3 * np.arange(3)
-    possible[0, 1], steps[0, 0] = False, steps[0, 1] * (model == "grm")
-    slopes = np.ones(n_items) if model == "pcm" else rng.uniform(0.5, 1.5, n_items) * np.resize([1, 1, -1], n_items)
-    parameters = Parameters(model, possible, steps, slopes, rng.normal(0, 0.5, n_effects), 0.3, np.array([0.4]), 1.2)
-    cells = Cells.plain(n_items)
-    if n_effects:
-        levels = np.array([[rater, task] for rater in range(3) for task in (3, 4)])
-        cells = Cells(np.tile(np.arange(n_items), 6), np.repeat(np.arange(6), n_items), levels)
-    met = [np.sort(rng.integers(len(cells.item), size=rng.integers(1, 9))) for _ in range(n_persons - 5)]
-    met += [met[0]] * 5
-    cell = np.concatenate(met)
-    score = np.array([rng.choice(np.flatnonzero(possible[item])) for item in cells.item[cell]])
-    starts, covariates = np.cumsum([0, *map(len, met)]), rng.integers(2, size=(n_persons, 1)) - 0.5
-    return rng, parameters, Responses(starts, cell, score, cells, covariates, rng.uniform(0.5, 1.5, n_persons))
 
 
 def allowed_direction(rng, parameters):

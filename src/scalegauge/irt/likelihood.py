@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.kernel import Chunk, Curves, cell_places, chunks_of, posterior
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Cells, Patterns, Responses
@@ -17,9 +17,15 @@ MOST_KEPT = 20_000_000  # posterior weights that an evaluation holds on to; past
 class Sample:
     """The answers, reduced once to patterns and to counts of categories."""
 
-    def __init__(self, responses: Responses, parameters: Parameters, category_counts: Floats | None = None) -> None:
+    def __init__(
+        self,
+        responses: Responses,
+        parameters: Parameters,
+        category_counts: Floats | None = None,
+        apart: Ints | None = None,
+    ) -> None:
         self.responses, self.cells = responses, responses.cells
-        self.patterns = Patterns.of(responses, parameters)
+        self.patterns = Patterns.of(responses, parameters, apart)
         self.chunks = chunks_of(self.patterns.responses, parameters)
         self.category_counts = (
             responses.category_counts(parameters.possible.shape[1]) if category_counts is None else category_counts
@@ -47,7 +53,7 @@ class Constants:
         self.rates: Floats = np.broadcast_to(passed, (len(cells.item), *passed.shape))
         self.bends = np.zeros(self.values.shape)
         if parameters.is_graded:
-            inner = parameters.possible & (category.T > 0) & (category.T < parameters.tops[:, None])
+            inner = parameters.possible & (category.T > 0) & (parameters.tops[:, None] > category.T)
             widths = np.full((n_items, n_boundaries + 1), np.inf)
             widths[:, 1:-1] = np.diff(parameters.steps, axis=1)
             self.is_ordered = bool((widths[inner] > 0).all())
@@ -81,18 +87,24 @@ class Evaluation:
         self.value = (
             float(np.vdot(sample.category_counts, self.constants.values)) if self.constants.is_ordered else -np.inf
         )
-        self.means, self.variances = np.empty(len(weights)), np.empty(len(weights))
-        self.exposure = np.zeros(self.curves.penalties.shape)
+        self._start_totals()
         self._kept: list[Floats] = []
         for chunk in sample.chunks:
             spread, marginals = posterior(chunk, self.curves)
-            own = weights[chunk.patterns]
-            self.value += float(own @ marginals)
-            first, second = np.array([nodes, nodes**2]) @ spread.T
-            self.means[chunk.patterns], self.variances[chunk.patterns] = first, np.maximum(second - first**2, 0)
-            self.exposure += (chunk.counts.T @ (spread * own[:, None])).reshape(self.exposure.shape)
+            self.value += float(weights[chunk.patterns] @ marginals)
+            self._add_posteriors(chunk, spread)
             if len(weights) * len(nodes) <= MOST_KEPT:
                 self._kept.append(spread)
+
+    def _start_totals(self) -> None:
+        self.means, self.variances = np.empty((2, len(self.sample.patterns.weights)))
+        self.exposure = np.zeros(self.curves.penalties.shape)
+
+    def _add_posteriors(self, chunk: Chunk, spread: Floats) -> None:
+        first, second = np.array([self.nodes, self.nodes**2]) @ spread.T
+        self.means[chunk.patterns], self.variances[chunk.patterns] = first, np.maximum(second - first**2, 0)
+        weighted = spread * self.sample.patterns.weights[chunk.patterns, None]
+        self.exposure += (chunk.counts.T @ weighted).reshape(self.exposure.shape)
 
     def posteriors(self) -> Iterator[tuple[Chunk, Floats]]:
         """Each chunk, with its patterns' posteriors (patterns, nodes)."""

@@ -20,10 +20,17 @@ def reliabilities(ml: Measures, evaluation: Evaluation, confidence: float) -> li
     for name, kept in (("marginal", slice(None)), ("marginal_nonextreme", ml.extreme == 0)):
         error_share, log_se = error_ratio(ml.estimate[kept], ml.se[kept] ** 2, tallies[:, kept])
         found.append(_with_interval(name, error_share, log_se, confidence))
-    odds, log_se = error_ratio(evaluation.means, evaluation.variances, tallies)
+    return [*found, posterior_reliability("eap", evaluation.means, evaluation.variances, tallies, confidence)]
+
+
+def posterior_reliability(name: str, means: Floats, variances: Floats, tallies: Floats, confidence: float) -> Estimate:
+    """var(means) / (var(means) + mean posterior variance); 0 where the means do not vary."""
+    odds, log_se = error_ratio(means, variances, tallies)
+    if np.isnan(odds) and tallies[0].sum() > 1:
+        odds, log_se = 1e300, np.sqrt(2 / tallies[0].sum())
     # Wider measures also widen the fitted prior, and with it the posterior means. In the normal model that leaves
     # 1 - reliability with the relative error of their variance.
-    return [*found, _with_interval("eap", odds / (1 + odds), log_se, confidence)]
+    return _with_interval(name, odds / (1 + odds), log_se, confidence)
 
 
 def error_ratio(estimates: Floats, variances: Floats, tallies: Floats) -> tuple[float, float]:

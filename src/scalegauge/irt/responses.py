@@ -116,7 +116,8 @@ class Patterns:
     of_person: Ints
 
     @classmethod
-    def of(cls, responses: Responses, parameters: Parameters) -> "Patterns":
+    def of(cls, responses: Responses, parameters: Parameters, apart: Ints | None = None) -> "Patterns":
+        """Persons who differ in `apart` (persons,) never share a pattern."""
         # Each cell and each score gets a random 64-bit code, and a person the sum of theirs. The chance that any two
         # of a million different patterns share a sum is about 1 in 30 million.
         rng, n_categories = np.random.default_rng(0), parameters.possible.shape[1]
@@ -126,7 +127,7 @@ class Patterns:
         keys = np.empty(responses.n_persons, np.uint64)
         for persons, part in responses.in_blocks():
             keys[persons] = np.add.reduceat(codes.take(part.cell * n_categories + part.score), part.starts[:-1])
-        for column in responses.covariates.T:
+        for column in [*responses.covariates.T, *([] if apart is None else [apart])]:
             values, place = np.unique(column, return_inverse=True)
             keys += rng.integers(2**64, size=len(values), dtype=np.uint64)[place]
         _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
