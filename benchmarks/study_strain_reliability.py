@@ -7,13 +7,11 @@ Every tenth fit is also restarted from random values. With Rscript on the path, 
 
 import shutil
 import sys
-import time
-import warnings
-from collections import Counter
 
 import numpy as np
 import pandas as pd
-from harness import print_header, print_row, run_r
+from harness import run_r
+from strain import attempt, report
 
 import scalegauge as sg
 from scalegauge.composite.analysis import Analysis, Intervals
@@ -69,9 +67,6 @@ def faults_of(result, options):
             and not -1e-9 <= line["lower"] <= line["upper"] <= 1 + 1e-9
         ):
             yield f"{name} out of range"
-    if " nan" in notes:
-        yield "nan in a note"
-    repr(result), result.to_json()
 
 
 def plain_analysis(frame, options):
@@ -102,17 +97,7 @@ def best_restart(analysis, rng):
 
 def try_one(seed):
     frame, options = nasty(seed)
-    start = time.process_time()
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        try:
-            result = sg.reliability(frame, **options)
-            outcomes = [f"FAULT: {fault}" for fault in faults_of(result, options)] or ["result"]
-        except sg.ScalegaugeError as error:
-            outcomes = ["refused" if error.exit_status == 2 else "no trustworthy fit"]
-        except Exception as error:
-            outcomes = [f"FAULT: {error!r}"]
-    seconds = time.process_time() - start
+    outcomes, seconds, _ = attempt(lambda: sg.reliability(frame, **options), lambda result: faults_of(result, options))
     if outcomes == ["result"] and seed % 10 == 0 and (analysis := plain_analysis(frame, options)):
         gain = best_restart(analysis, np.random.default_rng(seed))
         outcomes.append("restarts: none higher" if gain < 1e-3 else f"FAULT: a restart is {gain:.3f} higher")
@@ -140,17 +125,9 @@ def against_lavaan(seeds, most=60):
 
 def main(n_sets=2000, first=0):
     seeds = range(first, first + n_sets)
-    found = parallel_map(try_one, seeds, "Data sets")
-    print_header("Outcome", "Data sets")
-    for outcome, number in sorted(Counter(outcome for outcomes, _ in found for outcome in outcomes).items()):
-        where = [seed for seed, (outcomes, _) in zip(seeds, found, strict=True) if outcome in outcomes]
-        print_row(outcome + (f" (seeds {where[:6]})" if outcome.startswith("FAULT") else ""), number)
-    seconds = np.array([each for _, each in found])
-    print(
-        f"\nThe slowest took {seconds.max():.1f} s (seed {seeds[seconds.argmax()]}); the median {np.median(seconds):.3f} s."
-    )
+    fitted = report(seeds, parallel_map(try_one, seeds, "Data sets"))
     if shutil.which("Rscript"):
-        against_lavaan([seed for seed, (outcomes, _) in zip(seeds, found, strict=True) if outcomes[0] == "result"])
+        against_lavaan(fitted)
 
 
 if __name__ == "__main__":

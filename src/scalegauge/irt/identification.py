@@ -11,7 +11,7 @@ from scalegauge.irt.responses import Responses
 
 
 def confounded(responses: Responses, wanted: Specification) -> tuple[Ints, Ints, Ints]:
-    """The items, the effects and the covariate terms of one combination that the data cannot determine; none if all can.
+    """The items, effects and covariate terms of one combination that the data cannot determine, if there is one.
 
     Each acts by shifting theta, so this is a question of the rank of a linear model with a row for each answer.
     """

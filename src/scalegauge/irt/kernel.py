@@ -194,7 +194,7 @@ def chunks_of(patterns: Responses, parameters: Parameters) -> list[Chunk]:
 
 
 def posterior(chunk: Chunk, curves: Curves) -> tuple[Floats, Floats]:
-    """Each pattern's posterior on the evenly spaced nodes, and the log of its marginal likelihood, up to its constant."""
+    """Each pattern's posterior on the evenly spaced nodes, and its marginal log-likelihood up to its constant."""
     parameters, nodes = curves.parameters, curves.nodes
     means, variance = parameters.prior_means(chunk.responses.covariates), parameters.sd**2
     # The normal prior adds a term in theta, like the raw score, and one in its square, which all patterns share.

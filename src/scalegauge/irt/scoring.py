@@ -63,7 +63,7 @@ def _targets(parameters: Parameters, responses: Responses) -> tuple[Floats, Floa
 def _solve(
     parameters: Parameters, responses: Responses, shifts: Floats, target: Floats, thetas: Floats, warm: bool
 ) -> Floats:
-    """Move `thetas` in place to the roots, and return their standard errors. A step that leaves the bracket halves it."""
+    """Move `thetas` in place to the roots, and return their errors. A step that leaves the bracket halves it."""
     errors, active = np.empty(len(thetas)), np.arange(len(thetas))
     low, high = np.full(len(thetas), -np.inf), np.full(len(thetas), np.inf)
     is_corrected = not warm and not parameters.is_graded  # then Warm's J is also the derivative of the information

@@ -149,8 +149,8 @@ def _findings(name: str, found: list[Estimate], variances: dict[str, float]) -> 
         f"Of the trait's variance, {icc.estimate:.0%} lies between the clusters of '{name}' (icc_latent = "
         f"{decimal(icc.estimate)}; variance {variances['variance_between']:.2f} between and "
         f"{variances['variance_within']:.2f} within).",
-        f"The measures of each {name} have reliability {decimal(cluster.estimate)}. Persons' measures relative to their "
-        f"own {name} have {decimal(within.estimate)}.",
+        f"The measures of each {name} have reliability {decimal(cluster.estimate)}. Persons' measures relative to "
+        f"their own {name} have {decimal(within.estimate)}.",
     ]
 
 

@@ -1,0 +1,112 @@
+"""The whole default `calibrate` from a data frame, beside Python's mirt and TAM with their item fit and person scores.
+
+    python benchmarks/speed_rasch.py [pcm] [raters] [many-raters] [clusters PISA2015_USA.CSV]
+
+The peers keep their default settings. Their coarse quadrature stretches the scale, so the answers are compared by the
+correlation of the persons' measures, and by the log-likelihood.
+"""
+
+import resource
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+from harness import print_header, print_row, run_r, timed
+
+import scalegauge as sg
+
+# Name: persons, items, share missing.
+DESIGNS = {
+    "2,500 × 60": (2_500, 60, 0),
+    "100,000 × 40": (100_000, 40, 0),
+    "20,000 × 40, 20% missing": (20_000, 40, 0.2),
+}
+
+
+def summary(result):
+    return result.tables["summary"].set_index("name")["value"]
+
+
+def mirt_pcm(scores):
+    import mirt
+
+    fit = mirt.fit_mirt(scores, model="PCM", n_categories=4)
+    mirt.itemfit(fit, scores)
+    return fit.log_likelihood, mirt.fscores(fit, scores).theta.ravel()
+
+
+def pcm():
+    print_header(
+        "PCM, four categories",
+        "scalegauge",
+        "mirt",
+        "TAM",
+        "Ratio to the faster",
+        "Our log-likelihood less mirt's, TAM's",
+    )
+    for name, (n_persons, n_items, missing) in DESIGNS.items():
+        frame = sg.simulate.questionnaire(n_persons, n_items, sd=1.0, missing=missing, seed=2027).filter(regex="^q") - 1
+        seconds, result = timed(lambda frame=frame: sg.calibrate(frame, items="q*"), 9)
+        scores = frame.fillna(-1).to_numpy(int)
+        mirt_seconds, (loglik, measures) = timed(lambda scores=scores: mirt_pcm(scores), 1 if n_persons > 50_000 else 3)
+        tam = run_r("tam.R", frame)
+        assert np.corrcoef(measures, result.tables["persons"]["estimate"])[0, 1] > 0.98
+        gains = ", ".join(f"{summary(result)['loglik'] - each:+,.1f}" for each in (loglik, tam["loglik"]))
+        ratio = min(mirt_seconds, tam["seconds"]) / seconds
+        print_row(
+            name, f"{seconds * 1000:.0f} ms", f"{mirt_seconds:.2f} s", f"{tam['seconds']:.2f} s", f"{ratio:.1f}×", gains
+        )
+
+
+def raters():
+    from mirt.models.mfrm import Facet, PolytomousMFRM, fit_mfrm
+
+    frame = sg.simulate.raters(10_000, 100, 2, n_items=5, categories=4, seed=2027)
+    seconds, result = timed(lambda: sg.calibrate(frame, items="c*", person="person", facets="rater"), 9)
+    scores = frame.filter(regex=r"^c\d").to_numpy().reshape(10_000, 10) - 1
+    rater = (frame["rater"].str[1:].astype(int).to_numpy() - 1).reshape(10_000, 2).repeat(5, axis=1)
+
+    def peer():
+        model = PolytomousMFRM(5, 4, [Facet("rater", 100)], "partial_credit")
+        return fit_mfrm(model, scores, {"rater": rater}, item_indices=np.tile(np.arange(5), 2))
+
+    peer_seconds, theirs = timed(peer, 3)
+    difference = np.abs(result.tables["facets"]["estimate"] - theirs.facet_parameters["rater"]).max()
+    assert difference < 2e-3
+    print_header("Facets", "scalegauge", "mirt's fit_mfrm", "Ratio", "Largest difference in a severity")
+    name = "10,000 persons, 5 criteria, 2 of 100 raters"
+    print_row(
+        name, f"{seconds * 1000:.0f} ms", f"{peer_seconds:.2f} s", f"{peer_seconds / seconds:.1f}×", f"{difference:.0e}"
+    )
+
+
+def many_raters():
+    frame = sg.simulate.raters(36_000, 11_000, 4, n_items=9, seed=2027)
+    start, cpu = time.perf_counter(), time.process_time()
+    levels = sg.calibrate(frame, items="c*", person="person", facets="rater").tables["facets"]
+    seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+    truth = levels["level"].map(frame.attrs["truth"]["severities"])
+    z = (levels["estimate"] - truth) / levels["se"]
+    print(
+        f"\n36,000 persons, 9 items, 4 of 11,000 raters: {seconds:.0f} s ({cpu:.0f} s of CPU) and "
+        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB. The severities correlate "
+        f"{truth.corr(levels['estimate']):.3f} with the truth, and {(z.abs() < 1.96).mean():.1%} lie within 1.96 SE of it."
+    )
+
+
+def clusters(path):
+    frame = pd.read_csv(path).filter(regex="school|ST097")
+    seconds, _ = timed(lambda: sg.calibrate(frame, items="ST097*", cluster="school"))
+    peer = run_r("lavaan_ordinal.R", frame, 3)["seconds"]
+    print_header("Two-level Rasch model", "scalegauge", "lavaan's two-level WLSMV", "Ratio")
+    print_row("PISA 2015, five items", f"{seconds * 1000:.0f} ms", f"{peer:.1f} s", f"{peer / seconds:.0f}×")
+
+
+if __name__ == "__main__":
+    words = sys.argv[1:] or ["pcm", "raters"]
+    for word, job in {"many-raters": many_raters, "pcm": pcm, "raters": raters}.items():
+        if word in words:
+            job()
+    if "clusters" in words:
+        clusters(words[-1])
