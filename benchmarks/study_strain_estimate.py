@@ -85,7 +85,7 @@ def latent(rng):
         study,
         person="centre",
         items=items,
-        model=pick(rng, "pcm", "pcm", "gpcm", "grm"),
+        model=pick(rng, "pcm", "gpcm", "grm") if size == 200 and len(items) > 3 else "pcm",
         **pick(rng, {}, {"facets": "mode"}, {"facets": "mode", "reference": {"mode": "visit"}}),
         **pick(rng, {}, {"covariates": ["urban", "responded"]}),
         **pick(rng, {}, {"subscales": {"first": items[:1], "rest": items[1:]}}),

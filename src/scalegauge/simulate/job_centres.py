@@ -21,6 +21,7 @@ _STEPS = {
     for domain, hardness in DOMAINS.items()
     for number, offset in enumerate([-0.6, 0.9, 0.3, -1.1, 0.0, 0.5, -0.3, -0.5, 0.6, 0.2], 1)
 }
+MEAN_ITEM_LOCATION = float(np.mean([steps.mean() for steps in _STEPS.values()]))
 
 
 def _chances(measures: Floats, steps: Floats) -> Floats:

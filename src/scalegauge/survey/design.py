@@ -11,6 +11,9 @@ from scalegauge.numerics.sandwich import Sampling
 from scalegauge.survey.replicates import Replicates
 
 Lonely = Literal["refuse", "adjust", "average", "certainty"]
+Matrix = sparse.sparray | Floats
+
+FEW_COLUMNS = 8  # up to here a dense matrix is the faster
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,21 @@ class Domains:
         starts = np.concatenate([[0], np.cumsum(inside)])
         entries = (np.asarray(values[inside], float), self.codes[inside], starts)
         return sparse.csr_array(entries, shape=(len(inside), self.count))
+
+    def fast_columns(self, values: Floats) -> Matrix:
+        """`columns`, dense if they are few."""
+        if self.count > FEW_COLUMNS // 2:
+            return self.columns(values)
+        return values[:, None] * np.eye(self.count + 1, self.count)[self.codes]
+
+
+def dense(matrix: Matrix) -> Floats:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def compact(matrix: Matrix) -> Matrix:
+    """The same matrix, dense if its columns are few."""
+    return dense(matrix) if matrix.shape[1] <= FEW_COLUMNS else matrix
 
 
 def ratio(above: Floats | float, below: Floats) -> Floats:

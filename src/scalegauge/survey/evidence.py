@@ -78,7 +78,7 @@ class Instrument:
     def draws(self, count: int, rng: np.random.Generator) -> list[Parameters]:
         """Parameters from the normal distribution of their error."""
         errors = rng.standard_normal((count, len(self._lone_errors))) * self._lone_errors
-        errors[:, self.calibration.covered] = normal_draws(self.calibration.covariance, count, rng)
+        errors[:, self.calibration.covered] = _normal_draws(self.calibration.covariance, count, rng)
         changes, held = self._frame
         return [
             self.parameters.with_vector(self.parameters.vector() + each) for each in errors - errors @ held.T @ changes
@@ -105,7 +105,7 @@ class Instrument:
         return Moving(measures, -found.gradients / slopes[:, None])
 
 
-def normal_draws(covariance: Floats, count: int, rng: np.random.Generator) -> Floats:
+def _normal_draws(covariance: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Draws x dimensions, about zero. The covariance may be singular, and its variances far apart."""
     scales = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
     values, vectors = np.linalg.eigh(covariance / scales / scales[:, None])

@@ -13,18 +13,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats
 from scalegauge.errors import FitError
-from scalegauge.survey.design import Design, Domains, ratio
+from scalegauge.survey.design import Design, Domains, dense, ratio
 from scalegauge.survey.estimates import Estimate, Kind, Spread
 from scalegauge.survey.evidence import Moving
 from scalegauge.survey.levels import density_weights, level_weights
 from scalegauge.survey.linearise import Linearisation
 from scalegauge.survey.observed import effective_size
-from scalegauge.survey.population import Population
+from scalegauge.survey.population import Population, Profiles
 from scalegauge.survey.weighting import Weighting
 
 MEAN, SD, EXPECTED, SHARES = 0, 1, 2, slice(3, None)
@@ -51,6 +50,28 @@ class _Integrals:
     mass: Floats  # subgroups x nodes
 
 
+@dataclass(frozen=True)
+class _Members:
+    """The subgroups' units and profiles, with the share of its subgroup's weight that each holds."""
+
+    units: Domains
+    part: Floats
+    profiles: Domains
+    portion: Floats
+
+    @classmethod
+    def of(cls, domains: Domains, weights: Floats, profiles: Profiles) -> "_Members":
+        domains = domains.within(weights > 0)
+        part, inside = ratio(weights, domains.spread(domains.sums(weights))), domains.codes < domains.count
+        codes = np.full(len(profiles.first), domains.count)
+        codes[profiles.of_unit[inside]] = domains.codes[inside]
+        return cls(domains, part, Domains(codes, domains.count), np.bincount(profiles.of_unit, part))
+
+
+def _offset(shift: Moving | None) -> float:
+    return 0.0 if shift is None else float(shift.values[0])
+
+
 class LatentEstimator:
     """Estimates under one fitted population model."""
 
@@ -69,38 +90,45 @@ class LatentEstimator:
         self, domains: Domains, cuts: Moving, labels: list[str], shift: Moving | None = None
     ) -> LatentEstimates:
         """Each profile must lie in one of the `domains`, or outside them. `shift` is taken from the trait."""
-        population, profiles = self.population, self.population.profiles
-        domains = domains.within(self.weights > 0)
-        part = ratio(self.weights, domains.spread(domains.sums(self.weights)))
-        inside = domains.codes < domains.count
-        codes = np.full(len(profiles.first), domains.count)
-        codes[profiles.of_unit[inside]] = domains.codes[inside]
-        groups, portion = Domains(codes, domains.count), np.bincount(profiles.of_unit, part)
-        offset = 0.0 if shift is None else float(shift.values[0])
-        found = self._integrate(groups, portion, cuts.values, offset)
+        members, offset = _Members.of(domains, self.weights, self.population.profiles), _offset(shift)
+        found = self._integrate(members.profiles, members.portion, cuts.values, offset)
         by_items = found.by_items + self._direct_gradients(found.mass, cuts, shift)
+        loadings = [self._loadings(members, *slopes) for slopes in zip(found.by_mean, found.by_sd, strict=True)]
+        answered = members.units.within(self.population.evidence.answered)
+        most, carriers = self._most_freedom(answered), self._carriers(members, loadings[MEAN])
         kinds: list[tuple[str, Kind]] = [("mean", "mean"), ("sd", "sd"), ("expected_score", "mean")]
         kinds += [(label, "share") for label in labels]
-        answered = domains.within(population.evidence.answered)
         size, estimates = effective_size(self.weights, answered), []
         for index, (name, kind) in enumerate(kinds):
-            value = groups.sums(portion * found.means[index])
-            slopes = [
-                profiles.mean_terms.T @ groups.columns(portion * found.by_mean[index]),
-                profiles.sd_terms.T @ groups.columns(portion * found.by_sd[index]),
-            ]
-            loadings = cho_solve(self._factor, sparse.vstack(slopes).toarray())
-            own = domains.columns(part * (found.means[index][profiles.of_unit] - domains.spread(value)))
-            left = self.design.fractions * part**2 * np.maximum(found.variances[index], 0)[profiles.of_unit]
-            sampling = self._linear.spread(self._linear.influence(own, loadings))
-            spread = sampling + Spread.independent(domains.sums(left)) + self._of_calibration(by_items[index], loadings)
-            if index == MEAN:
-                carriers = self._carriers(domains, part, loadings)
-            freedom = self._freedom(answered, carriers, ratio(sampling.variances, spread.variances))
-            value = np.clip(value, 0, 1) if kind == "share" else value
-            estimates.append(Estimate(name, kind, value, spread, freedom, size))
-        nodes = population.nodes
+            value = members.profiles.sums(members.portion * found.means[index])
+            sampling = self._of_sampling(members, found.means[index], value, loadings[index])
+            spread = sampling + self._of_calibration(by_items[index], loadings[index])
+            spread += self._left_in_units(members, found.variances[index])
+            # Satterthwaite's degrees of freedom: only the first part is estimated from few units.
+            share = np.maximum(ratio(sampling.variances, spread.variances), 1e-6)
+            freedom = np.minimum(most, np.maximum(carriers - 1, 1) / share**2)
+            estimates.append(
+                Estimate(name, kind, np.clip(value, 0, 1) if kind == "share" else value, spread, freedom, size)
+            )
+        nodes = self.population.nodes
         return LatentEstimates(estimates, nodes - offset, np.maximum(found.mass, 0) / (nodes[1] - nodes[0]))
+
+    def _loadings(self, members: _Members, by_mean: Floats, by_sd: Floats) -> Floats:
+        """Parameters x subgroups: what turns a unit's scores into its influence through the population model."""
+        profiles = self.population.profiles
+        pairs = (profiles.mean_terms, by_mean), (profiles.sd_terms, by_sd)
+        slopes = [dense(terms.T @ members.profiles.fast_columns(members.portion * each)) for terms, each in pairs]
+        return cho_solve(self._factor, np.vstack(slopes))
+
+    def _of_sampling(self, members: _Members, means: Floats, value: Floats, loadings: Floats) -> Spread:
+        deviations = means[self.population.profiles.of_unit] - members.units.spread(value)
+        return self._linear.spread(
+            self._linear.influence(members.units.fast_columns(members.part * deviations), loadings)
+        )
+
+    def _left_in_units(self, members: _Members, variances: Floats) -> Spread:
+        own = np.maximum(variances, 0)[self.population.profiles.of_unit]
+        return Spread.independent(members.units.sums(self.design.fractions * members.part**2 * own))
 
     def _integrate(self, groups: Domains, portion: Floats, cuts: Floats, offset: float) -> _Integrals:
         population, evidence = self.population, self.population.evidence
@@ -115,7 +143,7 @@ class LatentEstimator:
         ]
         sums = np.empty((4, len(fixed) + 1, len(portion)))
         by_items = np.zeros((len(fixed) + 1, groups.count, evidence.instrument.parameters.places.size))
-        members, mass = groups.columns(portion), np.zeros((groups.count, len(nodes)))
+        members, mass = groups.fast_columns(portion), np.zeros((groups.count, len(nodes)))
         for part in population.posteriors():
             rows, posterior = part.rows, part.weights
             # The tangent of the square root: its average over a subgroup is that subgroup's SD.
@@ -135,7 +163,7 @@ class LatentEstimator:
     def _direct_gradients(self, mass: Floats, cuts: Moving, shift: Moving | None) -> Floats:
         """How the statistics move with the calibration when the posteriors stay as they are."""
         evidence = self.population.evidence
-        traits = self.population.nodes - (0 if shift is None else shift.values[0])
+        traits = self.population.nodes - _offset(shift)
         levels = len(cuts.values) + bool(len(cuts.values))
         gradients = np.zeros((SHARES.start + levels, len(mass), cuts.gradients.shape[1]))
         expected, slopes = evidence.instrument.expected(evidence.items, traits)
@@ -175,19 +203,16 @@ class LatentEstimator:
         gradients[:, [places.mean, places.log_sd]] += pull[:, [0, profiles.mean_terms.shape[1]]]
         return instrument.spread(gradients)
 
-    def _carriers(self, domains: Domains, part: Floats, loadings: Floats) -> Floats:
+    def _carriers(self, members: _Members, loadings: Floats) -> Floats:
         """How many units carry each subgroup's mean: few, when a few visits stand for many non-respondents."""
         population, profiles = self.population, self.population.profiles
-        terms, inside = profiles.mean_terms[profiles.of_unit].tocoo(), domains.codes < domains.count
-        group: Ints = np.where(inside, domains.codes, 0)[terms.row]
-        through_model = np.bincount(terms.row, terms.data * loadings[terms.col, group], len(part))
-        pull = part + profiles.unit_weights * through_model / population.sds[profiles.of_unit] ** 2
-        pull = pull * population.evidence.answered
-        return ratio(domains.sums(pull**2) ** 2, domains.sums(pull**4))
+        terms, group = profiles.mean_terms.tocoo(), np.minimum(members.profiles.codes, members.profiles.count - 1)
+        through_model = np.bincount(terms.row, terms.data * loadings[terms.col, group[terms.row]]) / population.sds**2
+        pull = members.part * population.evidence.answered + profiles.unit_weights * through_model[profiles.of_unit]
+        return ratio(members.units.sums(pull**2) ** 2, members.units.sums(pull**4))
 
-    def _freedom(self, answered: Domains, carriers: Floats, sampling_share: Floats) -> Floats:
-        """Satterthwaite's degrees of freedom, up to the design's. Zero if all the answers lie at one extreme."""
+    def _most_freedom(self, answered: Domains) -> Floats:
+        """The design's degrees of freedom; zero if all the answers lie at one extreme, which bounds nothing."""
         extreme = self.population.evidence.extreme
         bounded = np.abs(answered.sums(extreme)) < answered.sums(np.ones(len(extreme)))
-        most = self.design.domain_freedom(answered)
-        return bounded * np.minimum(most, np.maximum(carriers - 1, 1) / np.maximum(sampling_share, 1e-6) ** 2)
+        return bounded * self.design.domain_freedom(answered)

@@ -18,11 +18,9 @@ import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats
-from scalegauge.survey.design import Design, Domains, ratio
+from scalegauge.survey.design import Design, Domains, Matrix, compact, dense, ratio
 from scalegauge.survey.estimates import Spread
 from scalegauge.survey.weighting import Weighting
-
-Matrix = sparse.sparray | Floats
 
 FEW_ROWS = 500  # up to here, squaring the rows themselves is cheaper than going through their cross-products
 
@@ -31,7 +29,7 @@ FEW_ROWS = 500  # up to here, squaring the rows themselves is cheaper than going
 class Influence:
     """Each unit's influence on k estimates."""
 
-    own: sparse.sparray  # units x k
+    own: Matrix  # units x k
     loadings: Floats  # the basis's columns x k
 
 
@@ -39,7 +37,7 @@ class Influence:
 class _Squares:
     """One sum of squares in a variance: that of `of_own(own) + of_basis @ loadings`."""
 
-    of_own: Callable[[sparse.sparray], Matrix]
+    of_own: Callable[[Matrix], Matrix]
     of_basis: Matrix
     sign: float = 1.0
 
@@ -65,10 +63,14 @@ class Linearisation:
 
     def __init__(self, design: Design, weighting: Weighting, scores: sparse.sparray | None = None) -> None:
         units = len(weighting.final)
-        self._scores = sparse.csr_array((units, 0)) if scores is None else scores
+        scores = sparse.csr_array((units, 0)) if scores is None else scores
         self._weights = _WeightDerivatives(weighting)
-        if_responding = sparse.hstack([self._scores, self._weights.if_responding], format="csr")
-        basis = sparse.hstack([self._scores, self._weights.if_responding + self._weights.if_sampled], format="csr")
+        self._gathered_scores = self._weights.gather @ scores
+
+        def after_scores(columns: sparse.sparray) -> Matrix:
+            return compact(sparse.hstack([scores, columns], format="csr"))
+
+        basis = after_scores(self._weights.if_responding + self._weights.if_sampled)
         if design.replicates:
             self._squares = [_Squares(design.replicates.shifts, design.replicates.shifts(basis))]
         else:
@@ -79,15 +81,16 @@ class Linearisation:
         self._finite = []
         if (fractions := design.fractions).any():
             chance = sparse.diags_array(np.sqrt(fractions * (1 - weighting.response_chances)), format="csr")
-            self._finite.append(_Squares(chance.dot, chance @ if_responding))
-            model = sparse.hstack([self._scores, sparse.csr_array(self._weights.if_sampled.shape)], format="csr")
-            self._finite.append(_Squares(lambda own: sparse.csr_array(own.shape), model * np.sqrt(fractions)[:, None]))
+            if chance.count_nonzero():
+                self._finite.append(_Squares(chance.dot, chance @ after_scores(self._weights.if_responding)))
+            if scores.shape[1]:
+                model = after_scores(sparse.csr_array(self._weights.if_sampled.shape))
+                self._finite.append(_Squares(lambda own: 0 * own, model * np.sqrt(fractions)[:, None]))
 
-    def influence(self, own: sparse.sparray, loadings: Floats | None = None) -> Influence:
+    def influence(self, own: Matrix, loadings: Floats | None = None) -> Influence:
         """Add the weighting's part to the influence `own + scores @ loadings`, which took the weights as fixed."""
         loadings = np.zeros((0, own.shape[1])) if loadings is None else loadings
-        gather = self._weights.gather
-        sums = (gather @ own).toarray() + (gather @ self._scores) @ loadings
+        sums = dense(self._weights.gather @ own) + self._gathered_scores @ loadings
         return Influence(own, np.vstack([loadings, self._weights.mix @ sums]))
 
     def spread(self, influence: Influence) -> Spread:
@@ -95,8 +98,8 @@ class Linearisation:
         return sum((squares(influence) for squares in self._squares[1:] + self._finite), self._squares[0](influence))
 
     def finite_spread(self, influence: Influence) -> Spread | None:
-        """The part of `spread` that replicates cannot see, if the population is finite."""
-        return self._finite[0](influence) + self._finite[1](influence) if self._finite else None
+        """The part of an observed outcome's `spread` that replicates cannot see, if the population is finite."""
+        return self._finite[0](influence) if self._finite else None
 
 
 class _WeightDerivatives:

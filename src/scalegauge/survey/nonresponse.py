@@ -78,8 +78,8 @@ def compare_means(outcome: Floats, responded: Mask, cells: Domains, design: Desi
     base, whole = design.weights, Domains.whole(len(outcome))
     weighting, mean = adjust(base, Adjustments(responded, cells)), Statistic("mean", "mean", outcome)
     linear, units = Linearisation(design, weighting), whole.sums(responded)
-    weighted = linear.influence(whole.columns(mean.influence(weighting.final, whole, units)))
-    plain = Influence(whole.columns(mean.influence(base * responded, whole, units)), 0 * weighted.loadings)
+    weighted = linear.influence(whole.fast_columns(mean.influence(weighting.final, whole, units)))
+    plain = Influence(whole.fast_columns(mean.influence(base * responded, whole, units)), 0 * weighted.loadings)
     difference = Influence(weighted.own - plain.own, weighted.loadings)
     variances = [float(linear.spread(each).variances[0]) for each in (plain, weighted, difference)]
     means, missing = cells.means(outcome, base * responded), cells.sums(base * ~responded)

@@ -79,7 +79,7 @@ def estimate_observed(
         size = np.where(known, np.inf, effective_size(weights, domains))
         estimates = []
         for index, statistic in enumerate(statistics):
-            influence = linear.influence(domains.columns(statistic.influence(weights, domains, units)))
+            influence = linear.influence(domains.fast_columns(statistic.influence(weights, domains, units)))
             if replicated:
                 finite = linear.finite_spread(influence)
                 spread = replicated[number][index] + finite if finite else replicated[number][index]

@@ -18,11 +18,12 @@ from scalegauge.arrays import Floats, Ints
 from scalegauge.errors import FitError
 from scalegauge.irt.kernel import Chunk, Curves, chunks_of
 from scalegauge.numerics.newton import Optimum, maximise
-from scalegauge.survey.design import Domains
+from scalegauge.survey.design import Domains, Matrix, compact, dense
 from scalegauge.survey.evidence import Evidence
 
 MEAN_PRIOR_SD = 10.0  # logits
 LOG_SD_PRIOR_SD = 1.0
+LEAST_CENTRAL_SD = 0.25  # near zero the likelihood is flat in the log of the SD, and the prior would hold it there
 NODES_PER_SD = 1.5  # of the narrowest posterior: shares are then good to about 1e-5, and moments to rounding
 REACH = 8.0  # standard deviations
 MOST_NODES = 5_000
@@ -100,15 +101,14 @@ class Posteriors:
     chunk: Chunk | None  # their answers
     curves: Curves
 
-    def gradients(self, mix: Floats, columns: sparse.sparray) -> Floats | float:
+    def gradients(self, mix: Floats, columns: Matrix) -> Floats | float:
         """Columns x the calibration's parameters: sums over the profiles of their log-likelihoods' derivatives.
 
         `mix` weights the nodes, and each of its rows sums to zero.
         """
         if self.chunk is None:
             return 0.0
-        found = columns.T @ self.chunk.derivatives(self.curves, mix)
-        return found if isinstance(found, np.ndarray) else found.toarray()
+        return dense(columns.T @ self.chunk.derivatives(self.curves, mix))
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,9 @@ class Population:
     @cached_property
     def sds(self) -> Floats:
         terms = self.profiles.sd_terms
-        return self.evidence.instrument.parameters.sd * np.exp(terms @ self.parameters[-terms.shape[1] :])
+        return max(self.evidence.instrument.parameters.sd, LEAST_CENTRAL_SD) * np.exp(
+            terms @ self.parameters[-terms.shape[1] :]
+        )
 
     @cached_property
     def nodes(self) -> Floats:
@@ -206,9 +208,9 @@ class Population:
         return self._crossed(of_mean, shared, 2 * second - fourth + second**2)
 
     def _crossed(self, of_mean: Floats, shared: Floats, of_sd: Floats) -> Floats:
-        weights, means, sds = self.profiles.weights, self.profiles.mean_terms, self.profiles.sd_terms
+        weights, means, sds = self.profiles.weights, compact(self.profiles.mean_terms), compact(self.profiles.sd_terms)
         blocks = [
-            (left.T @ (right * (weights * factor)[:, None])).toarray()
+            dense(left.T @ (right * (weights * factor)[:, None]))
             for left, right, factor in ((means, means, of_mean), (means, sds, shared), (sds, sds, of_sd))
         ]
         return np.block([[blocks[0], blocks[1]], [blocks[1].T, blocks[2]]])

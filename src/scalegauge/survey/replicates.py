@@ -19,7 +19,7 @@ class Replicates:
     scale: Floats  # for each replicate
     degrees_of_freedom: int
 
-    def shifts(self, influence: sparse.sparray) -> Floats:
+    def shifts(self, influence: sparse.sparray | Floats) -> Floats:
         """How far each replicate moves the totals of `influence` (units x k), times the root of its scale."""
         totals = group_sums(influence, self.block, self.factors.shape[1])
         return np.sqrt(self.scale)[:, None] * (self.factors @ totals - totals.sum(axis=0))

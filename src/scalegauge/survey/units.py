@@ -9,7 +9,7 @@ from scalegauge.arrays import Floats
 from scalegauge.irt.parameters import Parameters
 from scalegauge.numerics.parallel import parallel_map
 from scalegauge.survey.design import ratio
-from scalegauge.survey.evidence import Evidence, normal_draws
+from scalegauge.survey.evidence import Evidence
 from scalegauge.survey.levels import level_weights
 from scalegauge.survey.population import Population, Predictors, fit_population
 
@@ -52,10 +52,14 @@ def _one_set(
     evidence: Evidence, predictors: Predictors, weights: Floats, task: tuple[Parameters, np.random.Generator]
 ) -> Floats:
     parameters, rng = task
-    fitted = fit_population(evidence.under(parameters), predictors, weights).point
-    inverse = np.linalg.inv(fitted.information + np.diag(fitted.profiles.precisions))
-    # The priors' own spread is left out: what the answers cannot tell has the calibration's error, drawn already.
-    error = normal_draws(inverse @ fitted.information @ inverse, 1, rng)[0]
+    drawn = evidence.under(replace(parameters, sd=evidence.instrument.parameters.sd))
+    fitted = fit_population(drawn, predictors, weights).point
+    # The fit's sampling error, in units of the priors' SDs. It is zero for whatever the answers cannot tell: that has
+    # the calibration's error, which is drawn already.
+    scales = fitted.profiles.precisions**-0.5
+    values, vectors = np.linalg.eigh(fitted.information * np.outer(scales, scales))
+    values = np.maximum(values, 0)
+    error = scales * (vectors @ (np.sqrt(values) / (1 + values) * rng.standard_normal(len(values))))
     return _posterior_draws(replace(fitted, parameters=fitted.parameters + error), rng)
 
 

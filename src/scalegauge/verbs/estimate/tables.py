@@ -1,10 +1,12 @@
 """Estimates to tidy tables and sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from scalegauge.arrays import Floats, Mask
 from scalegauge.numerics.multiple import holm
@@ -31,39 +33,53 @@ class Block:
         return [self.grouping.names[index] for index in np.flatnonzero(chosen)]
 
 
+def _stacked(parts: Sequence[Mapping[str, NDArray[Any]]]) -> pd.DataFrame:
+    return pd.DataFrame({column: np.concatenate([part[column] for part in parts]) for column in parts[0]})
+
+
 def estimates_frame(blocks: Sequence[Block], confidence: float) -> pd.DataFrame:
     """A row for each statistic in each subgroup, subgroup by subgroup."""
-    frames = []
+    parts = []
     for block in blocks:
-        each, statistics = block.estimates, len(block.estimates)
+        each, shown = block.estimates, block.respondents > 0
         lower, upper = zip(*(one.interval(confidence) for one in each), strict=True)
-        numbers = {"estimate": [one.value for one in each], "se": [one.se for one in each], "lower": lower}
-        numbers |= {"upper": upper, "n": [block.respondents.astype(int)] * statistics}
-        numbers |= {"df": [one.freedom for one in each], "design_effect": [one.design_effect for one in each]}
-        frame = pd.DataFrame(
-            {
-                "name": [one.name for one in each] * len(block.respondents),
-                "group": np.repeat(np.array(block.grouping.names, object), statistics),
-                **{column: np.ravel(values, order="F") for column, values in numbers.items()},
-            }
-        )
-        frames.append(frame[frame["n"] > 0])
-    return pd.concat(frames, ignore_index=True)
+        by_statistic = {
+            "name": [np.full(len(shown), one.name, object) for one in each],
+            "group": [np.array(block.grouping.names, object)] * len(each),
+            "estimate": [one.value for one in each],
+            "se": [one.se for one in each],
+            "lower": lower,
+            "upper": upper,
+            "n": [block.respondents.astype(int)] * len(each),
+            "df": [one.freedom for one in each],
+            "design_effect": [one.design_effect for one in each],
+        }
+        parts.append({column: np.array(values).T[shown].ravel() for column, values in by_statistic.items()})
+    return _stacked(parts)
 
 
 def differences_frame(blocks: Sequence[Block], confidence: float, freedom: float) -> pd.DataFrame:
     """Each pair of subgroups within a grouping."""
-    frames = []
+    parts = []
     for block in blocks:
         names = np.array(block.grouping.names, object)
         for each in block.estimates if 1 < len(names) <= MOST_COMPARED else ():
             pairs = each.differences(confidence, freedom)
-            columns = {"name": each.name, "group": names[pairs.first], "versus": names[pairs.second]}
-            columns |= {"estimate": pairs.value, "se": pairs.se, "lower": pairs.lower, "upper": pairs.upper}
-            frame = pd.DataFrame(columns | {"df": pairs.freedom, "p": pairs.p})
-            frame = frame[(block.respondents[pairs.first] > 0) & (block.respondents[pairs.second] > 0)]
-            frames.append(frame.assign(p_holm=holm(frame["p"].to_numpy())))
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+            shown = (block.respondents[pairs.first] > 0) & (block.respondents[pairs.second] > 0)
+            columns = {
+                "name": np.full(len(shown), each.name, object),
+                "group": names[pairs.first],
+                "versus": names[pairs.second],
+                "estimate": pairs.value,
+                "se": pairs.se,
+                "lower": pairs.lower,
+                "upper": pairs.upper,
+                "df": pairs.freedom,
+                "p": pairs.p,
+                "p_holm": holm(pairs.p),
+            }
+            parts.append({column: values[shown] for column, values in columns.items()})
+    return _stacked(parts) if parts else pd.DataFrame()
 
 
 def differences_sections(blocks: Sequence[Block], confidence: float, freedom: float) -> list[Section]:
