@@ -91,7 +91,7 @@ def many_raters():
     print(
         f"\n36,000 persons, 9 items, 4 of 11,000 raters: {seconds:.0f} s ({cpu:.0f} s of CPU) and "
         f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB. The severities correlate "
-        f"{truth.corr(levels['estimate']):.3f} with the truth, and {(z.abs() < 1.96).mean():.1%} lie within 1.96 SE of it."
+        f"{truth.corr(levels['estimate']):.3f} with the truth; {(z.abs() < 1.96).mean():.1%} are within 1.96 SE."
     )
 
 

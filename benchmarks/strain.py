@@ -34,7 +34,6 @@ def report(seeds, found):
         where = [seed for seed, (outcomes, _) in zip(seeds, found, strict=True) if outcome in outcomes]
         print_row(outcome + (f" (seeds {where[:6]})" if outcome.startswith("FAULT") else ""), number)
     seconds = np.array([each for _, each in found])
-    print(
-        f"\nThe slowest took {seconds.max():.1f} s (seed {seeds[seconds.argmax()]}), the median {np.median(seconds):.3f} s."
-    )
+    slowest = f"{seconds.max():.1f} s (seed {seeds[seconds.argmax()]})"
+    print(f"\nThe slowest took {slowest}, the median {np.median(seconds):.3f} s.")
     return [seed for seed, (outcomes, _) in zip(seeds, found, strict=True) if outcomes[0] == "result"]

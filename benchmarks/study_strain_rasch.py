@@ -118,7 +118,8 @@ def against_mirt(seeds, most=40):
     higher = [seed for seed, value in theirs.items() if value > ours[seed] + 0.01]
     lower = sum(value < ours[seed] - 0.01 for seed, value in theirs.items())
     print(
-        f"\nOf {len(ours)} sets, R's mirt fitted {len(theirs)}. Its likelihood was lower in {lower}, and higher in {len(higher)} {higher or ''}."
+        f"\nOf {len(ours)} sets, R's mirt fitted {len(theirs)}. "
+        f"Its likelihood was lower in {lower}, and higher in {len(higher)} {higher or ''}."
     )
 
 

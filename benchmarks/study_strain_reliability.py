@@ -109,13 +109,11 @@ def against_lavaan(seeds, most=60):
     frames, ours = [], {}
     for seed in seeds:
         frame, options = nasty(seed)
-        if options.get("construct") == "individual" and len(options["items"]) == 4 and len(ours) < most:
-            if analysis := plain_analysis(frame, options):
-                standardised = (frame[options["items"]] - analysis.sample.centre) / analysis.sample.scale
-                frames.append(
-                    standardised.assign(school=frame["school"], set=seed).dropna(subset=options["items"], how="all")
-                )
-                ours[str(seed)] = analysis.fit.point.value
+        is_wanted = options.get("construct") == "individual" and len(options["items"]) == 4 and len(ours) < most
+        if is_wanted and (analysis := plain_analysis(frame, options)):
+            standardised = (frame[options["items"]] - analysis.sample.centre) / analysis.sample.scale
+            frames.append(standardised.dropna(how="all").assign(school=frame["school"], set=seed))
+            ours[str(seed)] = analysis.fit.point.value
     theirs = {seed: value for seed, value in run_r("lavaan_bounded.R", pd.concat(frames)).items() if value is not None}
     higher = [seed for seed, value in theirs.items() if value > ours[seed] + 1e-3]
     lower = sum(value < ours[seed] - 1e-3 for seed, value in theirs.items())
