@@ -147,7 +147,7 @@ def test_a_wide_table_is_split_for_paper_with_its_row_names_repeated():
     frame = pd.DataFrame(np.arange(60).reshape(2, 30) + 0.5).add_prefix("C")
     result = plain(sections=(Section("wide", "Wide", pd.concat([pd.DataFrame({"item": ["a", "b"]}), frame], axis=1)),))
     parts = [columns for block in blocks_of(result) if isinstance(block, Table) for _, columns in block.parts()]
-    assert [part[0].name for part in parts] == ["Item"] * 3
+    assert [part[0].name for part in parts] == ["Item"] * len(parts) and len(parts) > 1
     assert [column.name for part in parts for column in part[1:]] == list(frame)
 
 

@@ -68,6 +68,8 @@ def cell(value: Any, name: str = "", largest: float | None = None) -> str:
         "bic",
     ):  # read for their differences, however large they are
         return f"{value:,.2f}"
+    if name == "df":
+        return f"{value:,.1f}"
     text = _number(value, abs(value) if largest is None else largest)
     return f"< {text[:-1]}1" if name == "se" and value > 1e-12 and not text.strip("0.") else text
 

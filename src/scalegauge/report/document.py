@@ -19,8 +19,10 @@ from scalegauge.words import listing
 if TYPE_CHECKING:
     from scalegauge.report.plots.canvas import Plot
 
-LINE = 104  # the characters of a table that fit across a page
-WIDEST_TEXT = 28  # longer cells may wrap
+# Widths are counted in digits.
+LINE = 100  # across a page, in a table's type
+GAP = 2.4  # between columns
+WIDEST_TEXT = 26  # longer cells may wrap
 
 
 @dataclass(frozen=True)
@@ -73,16 +75,21 @@ class Figure:
 Block = Heading | Paragraph | Bullets | Reference | Table | Figure
 
 
-def _least_width(column: Column) -> int:
-    """In characters, with the gap to the next column. Headings may wrap between words."""
-    words = (len(word) + sum(map(str.isupper, word)) // 2 for word in column.name.split())  # capitals are wide
-    return min(WIDEST_TEXT, max(*words, *map(len, column.cells), 1)) + 3
+def text_width(text: str) -> float:
+    """Roughly, in a proportional font."""
+    shown = "".join(span.text for span in spans(text, heading=True)) if "_" in text else text
+    return sum(0.6 if each in " .,:[]()fijlrt" else 1.5 if each.isupper() or each in "mw_%" else 1.02 for each in shown)
+
+
+def _least_width(column: Column) -> float:
+    """Headings may wrap between words."""
+    return min(WIDEST_TEXT, max(map(text_width, {*column.name.split(), *column.cells}))) + GAP
 
 
 def widths_of(columns: list[Column]) -> list[float]:
     """Each column's share of the page's width: enough for no line to wrap, if the page allows."""
     least = [_least_width(column) for column in columns]
-    wished = [max(low, *map(len, (each.name, *each.cells))) + 3 for low, each in zip(least, columns, strict=True)]
+    wished = [max(map(text_width, {column.name, *column.cells})) + 2 * GAP for column in columns]
     spare = min(1.0, max(0, LINE - sum(least)) / (sum(wished) - sum(least)))
     widths = [low + spare * (high - low) for low, high in zip(least, wished, strict=True)]
     return [width / max(LINE, sum(widths)) for width in widths]
@@ -162,8 +169,8 @@ class _Writer:
     def analysis(self, result: Result, level: int) -> Iterator[Block]:
         yield Heading(printable(result.title), level)
         yield from _under("Findings", level + 1, _bullets(result.findings))
-        yield from _under("Results", level + 1, self.tables(result, "main"))
         yield from _under("Notes", level + 1, _bullets(result.cautions))
+        yield from _under("Results", level + 1, self.tables(result, "main"))
         yield from _under("Figures", level + 1, self.figures(result))
         yield from _under(
             "Methods", level + 1, (Paragraph(printable(text)) for text in result.methods.split("\n\n") if text)

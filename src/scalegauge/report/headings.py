@@ -24,6 +24,9 @@ _NAMES = {
     "icc_latent": "Latent ICC",
     "marginal": "Marginal reliability",
     "marginal_nonextreme": "Marginal reliability, no extreme scores",
+    "marginal_cluster": "Marginal reliability, clusters",
+    "marginal_within": "Marginal reliability, within clusters",
+    "n_extreme": "Persons with an extreme score",
     "eap": "EAP reliability",
     "loglik": "Log-likelihood",
     "loglik_two_level": "Log-likelihood, two-level model",
@@ -60,8 +63,9 @@ def heading(name: str) -> str:
     """'Infit z' for `infit_z`. A name that is not in our own snake case stays as it is."""
     if name in _NAMES:
         return _NAMES[name]
-    if name.startswith(("share=", "total=")):
-        return name[:5].capitalize() + ": " + name[6:]
+    kind, _, level = name.partition("=")
+    if level and kind in ("share", "total", "probability", "really"):
+        return f"{kind.capitalize()}: {level}"
     if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name):
         return name
     # A coefficient keeps its name, which reports set as a Greek letter with a subscript.

@@ -4,8 +4,8 @@ import re
 
 from scalegauge.report.cells import Column
 from scalegauge.report.document import (
+    GAP,
     LINE,
-    WIDEST_TEXT,
     Block,
     Bullets,
     Figure,
@@ -14,6 +14,7 @@ from scalegauge.report.document import (
     Reference,
     Table,
     rows_of,
+    text_width,
     widths_of,
 )
 from scalegauge.report.typeset import Span, spans
@@ -75,15 +76,15 @@ def _styled(pieces: list[Span]) -> str:
 
 def _heading_cell(column: Column, share: float) -> str:
     text = _styled(spans(column.name, heading=True))
-    if len(column.name) + 3 <= share * LINE:
+    if text_width(column.name) + GAP <= share * LINE:
         return text
     side = "r" if column.numeric else "l"
     return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}" + text.replace(" ", r"\\ ") + r"\end{tabular}"
 
 
 def _alignment(column: Column, share: float) -> str:
-    if max(map(len, column.cells)) > WIDEST_TEXT and not column.numeric:
-        return rf">{{\raggedright\arraybackslash}}p{{{share - 0.03:.2f}\linewidth}}"
+    if max(map(text_width, column.cells)) + GAP > share * LINE and not column.numeric:
+        return rf">{{\raggedright\arraybackslash}}p{{{share - 0.022:.2f}\linewidth}}"
     return "r" if column.numeric else "l"
 
 

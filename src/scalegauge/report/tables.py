@@ -12,7 +12,9 @@ MOST_ROWS = 1000
 STATISTIC = heading("name")  # the column whose cells are our names, not the user's
 
 # APA style drops the leading zero of a number that cannot exceed 1.
-_BOUNDED = re.compile(r"(.+_)?(alpha|omega|icc\d?|reliability|correlation|q3|cfi|share|rate)(_.+)?|H|R(k|1)[FR]|Rc")
+_BOUNDED = re.compile(
+    r"(.+_)?(alpha|omega|icc\d?|reliability|correlation|q3|cfi|share|rate|probability|really|accuracy)([_=].+)?|H|R(k|1)[FR]|Rc"
+)
 _BOUNDED_TABLES = ("coefficients", "generalizability")
 
 

@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from scalegauge.simulate.classrooms import classrooms
     from scalegauge.simulate.diary import diary
     from scalegauge.simulate.job_centres import job_centres
     from scalegauge.simulate.ordered import ordered
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from scalegauge.simulate.raters import raters
     from scalegauge.simulate.schools import schools
 
-__all__ = ["diary", "job_centres", "ordered", "questionnaire", "raters", "schools"]
+__all__ = ["classrooms", "diary", "job_centres", "ordered", "questionnaire", "raters", "schools"]
 
 
 class _Simulators(ModuleType):

@@ -1,5 +1,6 @@
 """Plots of population estimates."""
 
+import textwrap
 from collections.abc import Iterator
 
 import pandas as pd
@@ -25,21 +26,23 @@ from scalegauge.report.plots.canvas import (
 )
 from scalegauge.report.plots.source import Source
 
-MOST_PANELS = 6
+MOST_PANELS = 9
+MOST_CUTS = 10
 
 
 def _side_by_side(frame: pd.DataFrame, key: str) -> Figure:
     """A panel for each statistic, with a row for each value of `key`."""
     panels, keys = by(frame, "name")[:MOST_PANELS], frame[key].unique().tolist()
-    columns = len(panels) if len(panels) <= 3 else -(-len(panels) // 2)
+    columns = 2 if len(panels) == 4 else min(3, len(panels))
     rows = -(-len(panels) // columns)
     figure = blank(rows * rows_height(len(keys), 0.65))
+    figure.set_layout_engine("constrained", wspace=0.08, hspace=0.08)
     row_of = {each: row for row, each in enumerate(keys)}
     for position, (name, part) in enumerate(panels):
         axes = figure.add_subplot(rows, columns, position + 1)
         intervals(axes, part, part[key].map(row_of).to_numpy(float))
         name_rows(axes, [label(each) * (position % columns == 0) for each in keys])
-        axes.set_xlabel(statistic(name, 60 // columns))
+        axes.set_xlabel(textwrap.fill(statistic(name, 44), 72 // columns, break_long_words=False))
         axes.locator_params(axis="x", nbins=8 if columns == 1 else 4)
         axes.ticklabel_format(axis="x", useOffset=False)
         axes.margins(x=0.08)
@@ -57,10 +60,12 @@ def estimates(source: Source) -> Iterator[Plot]:
 
 
 def _cut_points(axes: Axes, cuts: pd.DataFrame) -> None:
-    for measure, name in zip(cuts["measure"], cuts["label"], strict=True):
-        axes.axvline(measure, color=INK, lw=0.8, linestyle=(0, (2, 2)))
-        top = axes.get_xaxis_transform()
-        axes.annotate(label(name, 24), (measure, 1), (3, 0), top, "offset points", rotation=90, va="top", size=8)
+    """Each label stands above the curves, and a line lower than the last, so that none can cover another."""
+    top, bottom = axes.dataLim.ymax * (1.08 + 0.09 * len(cuts)), axes.dataLim.ymax * 1.08
+    heights = np.linspace(top, bottom, len(cuts), endpoint=False)
+    axes.vlines(cuts["measure"], 0, heights, color=INK, lw=0.8, linestyle=(0, (2, 2)))
+    for measure, height, name in zip(cuts["measure"], heights, cuts["label"], strict=True):
+        axes.annotate(f"{label(name, 30)} →", (measure, height), (3, 0), textcoords="offset points", va="top", size=8)
 
 
 def distribution(source: Source) -> Iterator[Plot]:
@@ -71,10 +76,11 @@ def distribution(source: Source) -> Iterator[Plot]:
         lines += axes.plot(part["measure"], part["density"], **line_style(position))
     axes.fill_between(groups[0][1]["measure"], groups[0][1]["density"], color=COLOURS[0], alpha=0.12, lw=0)
     note = "The estimated distribution of true measures, without measurement error."
-    if source.has("cut_points", "measure", "label"):
+    note += f" The first {len(groups)} groups are drawn." * (len(groups) < len(by(source["population"], "group")))
+    if source.has("cut_points", "measure", "label") and len(source["cut_points"]) <= MOST_CUTS:
         _cut_points(axes, source["cut_points"])
         note += " Each vertical line is a cut point, named for the level that begins there."
-    axes.set(xlabel=f"Measure ({source.unit})", ylabel="Density", ylim=(0, 1.25 * axes.dataLim.ymax))
+    axes.set(xlabel=f"Measure ({source.unit})", ylabel="Density", ylim=(0, 1.03 * axes.dataLim.ymax))
     axes.margins(x=0)
     if len(groups) > 1:
         legend(figure, lines, [label(group) for group, _ in groups])
@@ -85,7 +91,7 @@ def level_shares(source: Source) -> Iterator[Plot]:
     for page in pages(source["level_shares"], "group"):
         colours = ordered_colours(page.frame["level"].nunique())
         figure = stacked_shares(page.frame, "group", "estimate", colours, "Share of the population")
-        note = f"The table of shares gives each {source.interval}."
+        note = f"The table of estimates gives each share's {source.interval}."
         yield page.plot("level_shares", "Share of the population at each level", note, figure)
 
 
