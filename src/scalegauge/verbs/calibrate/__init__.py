@@ -6,6 +6,7 @@ from typing import Literal, Unpack
 from scalegauge.data import Codes, load
 from scalegauge.files import FilePath, checked_target
 from scalegauge.irt.parameters import Model
+from scalegauge.numerics.parallel import workers
 from scalegauge.options import Data, FileOptions, Names, Numbers, as_list, verb
 from scalegauge.verbs.calibrate.fitting import calibrated
 from scalegauge.verbs.calibrate.persons import Measure
@@ -28,6 +29,7 @@ def calibrate(
     reference: Mapping[str, str] | None = None,
     covariates: Names = None,
     categorical: Names = None,
+    cluster: str | None = None,
     weights: str | None = None,
     strata: str | None = None,
     psu: str | None = None,
@@ -38,11 +40,17 @@ def calibrate(
     subscales: Mapping[str, Sequence[str]] | None = None,
     measure: Measure = "ml",
     plausible_values: int = 0,
+    checks: bool = False,
+    dif: Names = None,
+    bias: Names = None,
+    simulate_limits: int = 0,
     save: FilePath | None = None,
     levels: Names = None,
     missing_codes: Codes = None,
     confidence: float = 0.95,
     seed: int = 1,
+    jobs: int = 1,
+    scheduler: str | None = None,
     **file: Unpack[FileOptions],
 ) -> CalibrationResult:
     """How hard is each item, how biased each rater or mode, where does each person stand, and does the model fit?
@@ -57,6 +65,7 @@ def calibrate(
         reference: FACET=LEVEL sets that level to 0. Otherwise a facet's levels sum to 0.
         covariates: Columns on which persons really differ: a regression of their measures.
         categorical: Covariates whose numbers are labels of groups.
+        cluster: The column that says which school or team a person belongs to, for a two-level model.
         strata: The column of sampling strata, for design-based standard errors.
         psu: The column of primary sampling units, for design-based standard errors.
         anchor: A saved calibration, whose values hold for the items and facet levels that it shares with the data.
@@ -66,6 +75,11 @@ def calibrate(
         subscales: Also measure each person on groups of items, as NAME=item,item,...
         measure: The persons' measures: maximum likelihood, Warm's weighted likelihood, or the posterior mean.
         plausible_values: The number of draws from each person's posterior to add to the table of persons.
+        checks: Add residual correlations, the first residual component, the most unexpected answers, agreement
+            between raters, and item and test information.
+        dif: Columns that hold groups of persons: test whether single items are harder for one group.
+        bias: Facets: test whether single items are harder at one of their levels.
+        simulate_limits: The number of data sets, such as 200, to simulate from the model for limits of infit and outfit.
         save: A JSON file for the calibration, which score and estimate can apply to other data.
     """
     anchors, anchor_paths = open_calibration(anchor) if anchor is not None else (None, ())
@@ -82,6 +96,7 @@ def calibrate(
         reference=reference or {},
         covariates=as_list(covariates),
         categorical=as_list(categorical),
+        cluster=cluster,
         weights=weights,
         strata=strata,
         psu=psu,
@@ -92,6 +107,10 @@ def calibrate(
         subscales=subscales or {},
         measure=measure,
         plausible_values=plausible_values,
+        checks=checks,
+        dif=as_list(dif),
+        bias=as_list(bias),
+        simulate_limits=simulate_limits,
         confidence=confidence,
         seed=seed,
     )
@@ -99,7 +118,8 @@ def calibrate(
     inputs = (*table.paths, *anchor_paths)
     if save is not None:
         checked_target(save, inputs)
-    result = describe(calibrated(table, request), request, inputs)
+    with workers(jobs, scheduler):
+        result = describe(calibrated(table, request), request, inputs)
     if save is not None:
         result.save(save)
     return result

@@ -18,6 +18,7 @@ from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.numerics.sandwich import Sampling, sampling
 from scalegauge.options import as_list
+from scalegauge.verbs.calibrate.multilevel import Clustered, fit_clustered
 from scalegauge.verbs.calibrate.prepare import Prepared, prepare
 from scalegauge.verbs.calibrate.request import Request
 from scalegauge.verbs.calibrate.units import Units
@@ -32,7 +33,7 @@ MOST_COVERED = 2_000  # parameters whose covariance a calibration holds
 
 @dataclass(frozen=True)
 class Calibrated:
-    """All that the tables are made from. `counts` (items, categories) are unweighted."""
+    """All that the tables are made from. `counts` (items, categories) and `by_cell` are unweighted."""
 
     units: Units
     calibration: Calibration
@@ -40,10 +41,18 @@ class Calibrated:
     fit: Fit
     counts: Floats
     anchored_effects: Mask
+    clustered: Clustered | None
+    by_cell: Floats
+    sampling: Sampling | None
 
     @property
     def coding(self) -> Coding:
         return self.calibration.coding
+
+    @property
+    def n_parameters(self) -> int:
+        """An SD that is held at its floor counts, and so does the variance between clusters."""
+        return self.fit.design.n_free + self.fit.is_flat + bool(self.clustered)
 
 
 def calibrated(table: Table, request: Request) -> Calibrated:
@@ -61,8 +70,10 @@ def calibrated(table: Table, request: Request) -> Calibrated:
     layout = _sampling(units, request, given.places.size)
     try:
         fit = estimate(Sample(responses, given, by_cell if responses.weights is None else None), given, wanted, layout)
+        clustered = fit_clustered(units, fit, request.cluster) if request.cluster else None
     except NoMaximum as failure:
         raise _explain(failure.parameters, coding) from None
+    fit = clustered.found.fit if clustered else fit
     errors = fit.covariance.errors()
     covered = _covered(errors, fit.parameters, coding)
     picks = sparse.eye_array(len(errors), format="csr")[covered]
@@ -76,7 +87,7 @@ def calibrated(table: Table, request: Request) -> Calibrated:
         subscales=subscales,
         rescale=(float(request.rescale[0]), float(request.rescale[1])) if request.rescale else inherited,
     )
-    return Calibrated(units, calibration, wanted, fit, counts, anchored_effects)
+    return Calibrated(units, calibration, wanted, fit, counts, anchored_effects, clustered, by_cell, layout)
 
 
 def _require_enough(prepared: Prepared, request: Request) -> None:

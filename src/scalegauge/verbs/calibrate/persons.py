@@ -1,5 +1,6 @@
 """The persons' measures, fit and reliability: what `calibrate` and `score` both report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ import pandas as pd
 from scalegauge.arrays import Floats
 from scalegauge.errors import InputError
 from scalegauge.irt.calibration import Calibration
+from scalegauge.irt.diagnostics.thresholds import mean_expected_score
 from scalegauge.irt.fit_statistics import MeanSquares, Residuals
 from scalegauge.irt.likelihood import Evaluation
 from scalegauge.irt.posterior import evaluate, plausible_values, unshrunk
@@ -51,7 +53,9 @@ def measure_persons(
     n_plausible: int,
     confidence: float,
     seed: int,
+    reported: Sequence[str] = tuple(MEANINGS),
 ) -> Measured:
+    """`reported` names the reliabilities to give."""
     if not 0 <= n_plausible <= MOST_PLAUSIBLE_VALUES:
         raise InputError(f"--plausible-values runs from 0 to {MOST_PLAUSIBLE_VALUES}; it is {n_plausible:,}.")
     parameters, responses, patterns = evaluation.parameters, evaluation.sample.responses, evaluation.sample.patterns
@@ -68,6 +72,8 @@ def measure_persons(
         else:
             unadjusted = likelihood_measures(at_face_value, patterns.responses, ml.estimate, measure == "wle").estimate
         columns["unadjusted"] = unadjusted[patterns.of_person]
+        fair = fair_averages(calibration, by_pattern.estimate - mean_effects(calibration).sum())
+        columns["fair_average"] = fair[patterns.of_person]
     most = patterns.responses.sums(parameters.tops[patterns.responses.item])[patterns.of_person]
     columns |= {
         "n": responses.lengths,
@@ -76,12 +82,13 @@ def measure_persons(
         "extreme": pd.Categorical.from_codes(chosen.extreme + 1, EXTREMES),
         **fit_columns(residuals.persons),
     }
-    coefficients = reliabilities(ml, evaluation, confidence)
-    sections = [coefficients_section(coefficients, confidence, MEANINGS)]
+    coefficients = [each for each in reliabilities(ml, evaluation, confidence) if each.name in reported]
+    sections = [coefficients_section(coefficients, confidence, MEANINGS)] if coefficients else []
     if calibration.subscales:
         by_subscale, section = _subscales(calibration, evaluation, measure, confidence)
         columns |= by_subscale
-        sections.append(section)
+        if coefficients and len(section.frame):
+            sections.append(replace(section, frame=section.frame[section.frame["name"].isin(reported)]))
     if n_plausible:
         columns |= {
             f"pv{number}": own for number, own in enumerate(plausible_values(evaluation, n_plausible, seed).T, 1)
@@ -114,6 +121,16 @@ def scaled(calibration: Calibration, estimates: Floats, errors: Floats) -> dict[
         return {}
     origin, unit = calibration.rescale
     return {"scaled": origin + unit * estimates, "scaled_se": unit * errors}
+
+
+def mean_effects(calibration: Calibration) -> Floats:
+    """(facets,): the mean of each facet's levels."""
+    return np.array([calibration.parameters.effects[places].mean() for places in calibration.coding.effect_places])
+
+
+def fair_averages(calibration: Calibration, locations: Floats) -> Floats:
+    """The mean answer that is expected over all items, on the file's scale after any reversal."""
+    return mean_expected_score(calibration.parameters, locations) + calibration.coding.lowest.mean()
 
 
 def fit_columns(fit: MeanSquares) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from scalegauge.data.cells import written
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
 from scalegauge.irt.calibration import Coding, Facet
+from scalegauge.options import as_list
 from scalegauge.verbs.calibrate.request import Request
 from scalegauge.verbs.calibrate.units import Answered, Persons, Units, leave_out, refuse_unknown_codes, responses_of
 from scalegauge.words import count, listing
@@ -41,7 +42,7 @@ def prepare(table: Table, request: Request) -> Prepared:
     persons, notes = Persons.of(table, request.person), list(answers.notes)
     kept = answers.has_answer(len(table), range(len(answers.items)))
     leave_out(kept, persons.of_row < 0, f"in which '{persons.column}' is blank", notes)
-    for name in request.facets:
+    for name in [*request.facets, *as_list(request.cluster)]:
         leave_out(kept, table.groups(name).codes < 0, f"in which '{table.name(name)}' is blank", notes)
     weights = None
     if request.weights:
@@ -95,9 +96,10 @@ def _refuse_double_duty(table: Table, request: Request) -> None:
     for place, name in enumerate(names):
         if name in names[:place]:
             raise InputError(
-                f"Column '{name}' is named twice among --person, --facets, --covariates and --long. Name it once."
+                f"Column '{name}' is named twice among --person, --cluster, --facets, --covariates and --long. Name it once."
             )
-    others = [table.name(each) for each in (*request.covariates, request.weights, request.strata, request.psu) if each]
+    roles = (*request.covariates, *request.dif, request.weights, request.strata, request.psu)
+    others = [table.name(each) for each in roles if each]
     if not request.long and (both := [name for name in table.select(request.items) if name in others]):
         raise InputError(f"Column {listing(both)} has another role, and is among the items too. Narrow --items.")
 

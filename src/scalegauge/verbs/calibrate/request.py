@@ -11,6 +11,8 @@ from scalegauge.irt.parameters import Model
 from scalegauge.options import Names, as_list
 from scalegauge.verbs.calibrate.persons import Measure
 
+FEWEST_SAMPLES, MOST_SAMPLES = 40, 10_000
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
@@ -26,6 +28,7 @@ class Request:
     reference: Mapping[str, str]
     covariates: Sequence[str]
     categorical: Sequence[str]
+    cluster: str | None
     weights: str | None
     strata: str | None
     psu: str | None
@@ -36,12 +39,22 @@ class Request:
     subscales: Mapping[str, Sequence[str]]
     measure: Measure
     plausible_values: int
+    checks: bool
+    dif: Sequence[str]
+    bias: Sequence[str]
+    simulate_limits: int
     confidence: float
     seed: int
 
     def __post_init__(self) -> None:
         anchor_model = self.anchor.parameters.model if self.anchor else self.model
         faults = {
+            "--cluster does not go with --weights, --strata or --psu. For design-based errors, give the clusters as "
+            "--psu and leave --cluster out.": self.cluster and (self.weights or self.strata or self.psu),
+            "--dif, --bias and --simulate-limits take the persons as independent. For --dif and --bias, give the "
+            "clusters as --psu and leave --cluster out.": self.cluster
+            and (self.dif or self.bias or self.simulate_limits),
+            "--cluster does not go with --plausible-values. Leave one out.": self.cluster and self.plausible_values,
             "--long needs --person: the column that says whose answer a row holds.": self.long and not self.person,
             "--rating-scales belongs to --model rsm. Add that, or leave it out.": self.rating_scales
             and self.model != "rsm",
@@ -55,6 +68,12 @@ class Request:
             "--rescale takes two numbers: the value of 0 logits, and the points for each logit, such as 500 100.": (
                 self.rescale and (len(self.rescale) != 2 or self.rescale[1] <= 0 or not np.isfinite(self.rescale).all())
             ),
+            "--bias names a facet. Name its column with --facets too; for groups of persons, use --dif.": (
+                self.bias and not self.facets
+            ),
+            f"--simulate-limits is a number of samples from {FEWEST_SAMPLES} to {MOST_SAMPLES:,}, such as 200.": (
+                self.simulate_limits and not FEWEST_SAMPLES <= self.simulate_limits <= MOST_SAMPLES
+            ),
             "--reference takes FACET=LEVEL, such as mode=visit.": not isinstance(self.reference, Mapping),
         }
         for message, is_fault in faults.items():
@@ -64,9 +83,10 @@ class Request:
     @property
     def keys(self) -> list[str]:
         """The columns that are never items."""
-        return [*as_list(self.person), *self.facets]
+        return [*as_list(self.person), *as_list(self.cluster), *self.facets]
 
     @property
     def columns(self) -> list[Names]:
         """Every column that the options name, option by option."""
-        return [self.long or self.items, self.person, self.facets, self.covariates, self.weights, self.strata, self.psu]
+        design = [self.weights, self.strata, self.psu]
+        return [self.long or self.items, self.person, self.cluster, self.facets, self.covariates, self.dif, *design]

@@ -26,7 +26,8 @@ class CalibrationResult(Result):
 
     def save(self, path: FilePath) -> None:
         """Write the calibration as JSON. It holds the parameters, and no person's answers or measure."""
-        text = orjson.dumps(_document(self.calibration), option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE)
+        document = _document(self.calibration) | {"fit": self.provenance["fit"]}
+        text = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE)
         with whole_file(path, self.inputs) as draft:
             draft.write_bytes(text)
 
@@ -36,6 +37,20 @@ def open_calibration(source: CalibrationResult | FilePath) -> tuple[Calibration,
     if isinstance(source, CalibrationResult):
         return source.calibration, source.inputs
     fix = "Give a result of calibrate, or the file that its --save wrote."
+    document, path = read_json(source, fix)
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"'{source}' is not a calibration. {fix}")
+    try:
+        return _calibration(document), (path,)
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
+        what = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise InputError(
+            f"The calibration '{source}' is damaged: {what}. Save it again with calibrate --save."
+        ) from None
+
+
+def read_json(source: FilePath, fix: str) -> tuple[Any, Path]:
+    """A file's content, unless it is a calibration in a later format."""
     try:
         path = Path(source).expanduser()
         with path.open("rb") as stream:
@@ -46,20 +61,13 @@ def open_calibration(source: CalibrationResult | FilePath) -> tuple[Calibration,
         raise InputError(f"Cannot read the calibration '{source}': {error.strerror}. {fix}") from None
     except ValueError as error:
         raise InputError(f"The calibration '{source}' is damaged, or is not JSON ({error}). {fix}") from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"'{source}' is not a calibration. {fix}")
-    if isinstance(document.get("format_version"), int) and document["format_version"] > VERSION:
+    version = document.get("format_version") if isinstance(document, dict) and document.get("format") == FORMAT else 0
+    if isinstance(version, int) and version > VERSION:
         raise InputError(
-            f"The calibration '{source}' has format {document['format_version']}, and this scalegauge reads up to "
+            f"The calibration '{source}' has format {version}, and this scalegauge reads up to "
             f"{VERSION}. Upgrade scalegauge."
         )
-    try:
-        return _calibration(document), (path,)
-    except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
-        what = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise InputError(
-            f"The calibration '{source}' is damaged: {what}. Save it again with calibrate --save."
-        ) from None
+    return document, path
 
 
 def _names(coding: Coding, parameters: Parameters) -> list[list[str | int]]:

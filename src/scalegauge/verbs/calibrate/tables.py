@@ -1,5 +1,6 @@
-"""The tables of the items, steps, categories, facets and the regression."""
+"""The tables of the items, steps, categories, rating scales and the regression."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,15 @@ from scipy.special import ndtr
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.design import location_weights
+from scalegauge.irt.diagnostics.links import subsets
+from scalegauge.irt.diagnostics.thresholds import disordered, thurstonian
 from scalegauge.irt.responses import Cells, Responses
 from scalegauge.irt.scoring import likelihood_measures
 from scalegauge.results import Section, summary_section
 from scalegauge.verbs.calibrate.fitting import Calibrated
 from scalegauge.verbs.calibrate.persons import Measured, fit_columns, scaled
 
+THIN = 10  # answers in a category, below which its steps are imprecise
 MOST_SCORE_CELLS = 1_000_000  # raw scores x items; past this the items are a bank that nobody answers whole
 
 
@@ -33,7 +37,7 @@ def step_sums(calibrated: Calibrated, item: Ints, weights: Floats) -> tuple[Floa
 
 def summary(calibrated: Calibrated, measured: Measured) -> Section:
     fit, responses = calibrated.fit, calibrated.units.responses
-    parameters, n_parameters = fit.parameters, fit.design.n_free + fit.is_flat
+    parameters, n_parameters = fit.parameters, calibrated.n_parameters
     return summary_section(
         {
             "n_persons": responses.n_persons,
@@ -65,6 +69,7 @@ def items(calibrated: Calibrated, measured: Measured) -> Section:
         "slope": parameters.slopes,
         "slope_se": calibration.errors[parameters.places.slopes],
         **fit_columns(measured.residuals.of_units(calibrated.units.responses.cells.item, len(counts))),
+        "subset": 1 + subsets(calibrated.fit.sample.patterns.responses, calibrated.fit.sample.cells.item, len(counts)),
     }
     brief = (
         "item",
@@ -91,15 +96,16 @@ def steps(calibrated: Calibrated) -> Section:
         "category": coding.codes(item, boundary + 1),
         "estimate": estimates,
         "se": errors,
+        **scaled(calibrated.calibration, estimates, errors),
+        "thurstonian": thurstonian(parameters, item, boundary),
+        "disordered": disordered(parameters)[item, boundary],
     }
     caption = (
         "Thresholds: where a category or a higher one becomes the likelier"
         if parameters.is_graded
         else "Steps: where a category becomes likelier than the one below"
     )
-    return Section(
-        "steps", caption, pd.DataFrame(columns | scaled(calibrated.calibration, estimates, errors)), "detail"
-    )
+    return Section("steps", caption, pd.DataFrame(columns), "detail")
 
 
 def categories(calibrated: Calibrated, measured: Measured) -> Section:
@@ -115,6 +121,7 @@ def categories(calibrated: Calibrated, measured: Measured) -> Section:
             "n": counts[item, score].astype(int),
             "share": counts[item, score] / counts.sum(axis=1)[item],
             "mean_measure": (measures / np.where(counts > 0, counts, np.nan))[item, score],
+            "thin": counts[item, score] < THIN,
         }
     )
     return Section("categories", "Categories, and the mean measure of those who chose them", frame, "detail")
@@ -141,13 +148,26 @@ def score_table(calibrated: Calibrated, warm: bool) -> list[Section]:
     return [Section("score_table", caption, pd.DataFrame(columns), "detail")]
 
 
-def facets(calibrated: Calibrated) -> list[Section]:
-    parameters, names = calibrated.fit.parameters, calibrated.coding.effect_names
-    if not names:
+def rating_scales(calibrated: Calibrated, names: Sequence[str]) -> list[Section]:
+    """In the RSM, the thresholds that the items of a scale share: their steps less their location."""
+    parameters, scale_of_item = calibrated.fit.parameters, calibrated.wanted.scale_of_item
+    if parameters.model != "rsm":
         return []
-    frame = pd.DataFrame(names, columns=["facet", "level"])
-    frame["estimate"], frame["se"] = parameters.effects, calibrated.calibration.errors[parameters.places.effects]
-    return [Section("facets", "Facet levels: higher is harsher", frame)]
+    scales, first = np.unique(scale_of_item, return_index=True)
+    weights = location_weights(parameters)[first]
+    scale, boundary = np.nonzero(weights)
+    estimates, errors = step_sums(calibrated, first[scale], np.eye(weights.shape[1])[boundary] - weights[scale])
+    never = ~parameters.possible[first[scale], boundary + 1]
+    estimates[never] = errors[never] = np.nan
+    frame = pd.DataFrame(
+        {
+            "scale": np.array(["other items" if names else "all items", *map(str, names)])[scales[scale]],
+            "category": (calibrated.coding.lowest[first[scale]] + boundary + 1).astype(int),
+            "estimate": estimates,
+            "se": errors,
+        }
+    )
+    return [Section("rating_scales", "Shared thresholds: add an item's location for its step up to a category", frame)]
 
 
 def regression(calibrated: Calibrated) -> list[Section]:

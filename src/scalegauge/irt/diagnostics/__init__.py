@@ -1,0 +1,1 @@
+"""Checks of a fitted item response model, and of the design behind it."""

@@ -1,0 +1,78 @@
+"""The fit statistics of data that follow the fitted model exactly: a parametric bootstrap on the data's own design."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from scalegauge import progress
+from scalegauge.arrays import Floats
+from scalegauge.irt import categories
+from scalegauge.irt.design import Design
+from scalegauge.irt.diagnostics.residuals import first_component
+from scalegauge.irt.estimator import LEAST_SD, Fit, NoMaximum, fit_design
+from scalegauge.irt.fit_statistics import Residuals
+from scalegauge.irt.likelihood import Sample
+from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.responses import Responses
+from scalegauge.irt.scoring import likelihood_measures
+from scalegauge.numerics.parallel import parallel_map
+
+SAMPLES_A_TASK = 5
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """`mean_squares` (samples, 2, items + effects) are infit and outfit; `eigenvalues` the first residual one's."""
+
+    mean_squares: Floats
+    eigenvalues: Floats
+
+
+def restarted(fit: Fit) -> tuple[Parameters, Design]:
+    """The fit's parameters and design, for a search that starts where this one ended."""
+    parameters = replace(fit.parameters, sd=max(fit.parameters.sd, 1.001 * LEAST_SD))
+    return parameters, replace(fit.design, offset=parameters.vector())
+
+
+def mean_squares(residuals: Residuals) -> Floats:
+    """(2, items + effects)"""
+    parameters = residuals.parameters
+    items = residuals.of_units(residuals.responses.cells.item, len(parameters.slopes))
+    levels = residuals.responses.cells.levels[residuals.responses.cells.context]
+    by_facet = [residuals.of_units(own - own.min(), own.max() - own.min() + 1) for own in levels.T]
+    return np.hstack([[each.infit, each.outfit] for each in (items, *by_facet)])
+
+
+def replicates(fit: Fit, number: int, with_component: bool, seed: int) -> Replicates:
+    parameters, design = restarted(fit)
+    task = partial(_samples, parameters, design, fit.sample.responses, with_component, seed)
+    runs = [range(start, min(start + SAMPLES_A_TASK, number)) for start in range(0, number, SAMPLES_A_TASK)]
+    found = [each for run in parallel_map(task, runs, "Simulating fit limits") for each in run]
+    return Replicates(*map(np.array, zip(*found, strict=True)))
+
+
+def _samples(
+    parameters: Parameters, design: Design, responses: Responses, with_component: bool, seed: int, numbers: range
+) -> list[tuple[Floats, float]]:
+    found = []
+    for number in numbers:
+        sample = Sample(_drawn(parameters, responses, np.random.default_rng([seed, number])), parameters)
+        try:
+            with progress.shown_by(None):
+                own = fit_design(sample, parameters, replace(design, tilt=0 * design.tilt)).parameters
+        except NoMaximum:  # rare, in small samples; the values that made the data then stand in for its estimates
+            own = parameters
+        measures = likelihood_measures(own, sample.patterns.responses)
+        residuals = Residuals(own, sample.responses, sample.patterns, measures)
+        found.append((mean_squares(residuals), first_component(residuals).eigenvalue if with_component else np.nan))
+    return found
+
+
+def _drawn(parameters: Parameters, responses: Responses, rng: np.random.Generator) -> Responses:
+    thetas = parameters.prior_means(responses.covariates) + parameters.sd * rng.standard_normal(responses.n_persons)
+    shifts, scores = responses.cells.shifts(parameters.effects), []
+    for span, part in responses.in_blocks():
+        chances = categories.probabilities(parameters, part.item, thetas[span][part.person] - shifts[part.cell])
+        scores.append((rng.random(len(part.cell)) < categories.at_least(chances)).sum(axis=0))
+    return replace(responses, score=np.concatenate(scores).astype(responses.score.dtype))

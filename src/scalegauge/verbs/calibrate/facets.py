@@ -1,0 +1,164 @@
+"""The facets' tables and sentences: each level, each facet as a whole, and how the design links them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.arrays import Ints
+from scalegauge.irt.calibration import Facet
+from scalegauge.irt.design import EXTREME_ADJUSTMENT
+from scalegauge.irt.diagnostics.levels import equality_test, separation
+from scalegauge.irt.diagnostics.links import subsets
+from scalegauge.irt.fit_statistics import ACCEPTABLE
+from scalegauge.results import Section
+from scalegauge.verbs.calibrate.fitting import Calibrated
+from scalegauge.verbs.calibrate.part import Part
+from scalegauge.verbs.calibrate.persons import EXTREMES, Measured, fair_averages, fit_columns, mean_effects
+from scalegauge.words import count, listing, p_value
+
+MOST_PRINTED = 40  # levels
+MOST_NAMED_SUBSETS = 6
+
+
+def facets(calibrated: Calibrated, measured: Measured) -> Part:
+    coding = calibrated.coding
+    if not coding.facets:
+        return Part()
+    frames, rows, findings, cautions = [], [], [], []
+    for number, facet in enumerate(coding.facets):
+        frame, whole = _levels(calibrated, measured, number), _whole(calibrated, number)
+        frames.append(frame)
+        rows.append(whole)
+        findings.append(_finding(facet, frame, whole, calibrated.anchored_effects[coding.effect_places[number]].any()))
+        cautions += _cautions(calibrated, number, frame)
+    levels, summary = pd.concat(frames, ignore_index=True), pd.DataFrame(rows)
+    summary.insert(0, "facet", [facet.name for facet in coding.facets])
+    brief = ("facet", "level", "estimate", "se", "n", "observed_average", "fair_average", "infit", "outfit", "misfit")
+    by_level = Section("facets", "Facet levels, in logits: higher is harsher", levels, brief=brief)
+    return Part(
+        sections=[
+            by_level if len(levels) <= MOST_PRINTED else replace(by_level, role="detail"),
+            Section(
+                "facet_summary",
+                "Each facet: how well its levels are told apart, and the test that they are equal",
+                summary.astype({"n_levels": int, "df": "Int64"}),
+                "main" if len(levels) > 2 * len(coding.facets) else "detail",
+            ),
+        ],
+        findings=findings,
+        cautions=cautions,
+    )
+
+
+def level_of_cell(calibrated: Calibrated, number: int) -> Ints:
+    """Counted from 0 within the facet."""
+    cells = calibrated.units.responses.cells
+    return cells.levels[cells.context, number] - calibrated.coding.effect_places[number][0]
+
+
+def _levels(calibrated: Calibrated, measured: Measured, number: int) -> pd.DataFrame:
+    coding, parameters, by_cell = calibrated.coding, calibrated.fit.parameters, calibrated.by_cell
+    facet, places, level = coding.facets[number], coding.effect_places[number], level_of_cell(calibrated, number)
+    n_answers, effects = by_cell.sum(axis=1), parameters.effects[places]
+    totals = by_cell @ np.arange(by_cell.shape[1]) + n_answers * coding.lowest[calibrated.units.responses.cells.item]
+    others = np.delete(mean_effects(calibrated.calibration), number).sum()
+    subset = subsets(calibrated.fit.sample.patterns.responses, level, len(places))
+    return pd.DataFrame(
+        {
+            "facet": facet.name,
+            "level": list(facet.levels),
+            "estimate": effects,
+            "se": calibrated.calibration.errors[parameters.places.effects[places]],
+            "n": np.bincount(level, n_answers).astype(int),
+            "observed_average": np.bincount(level, totals) / np.bincount(level, n_answers),
+            "fair_average": fair_averages(calibrated.calibration, parameters.mean - others - effects),
+            **fit_columns(measured.residuals.of_units(level, len(places))),
+            "extreme": EXTREMES[1 - calibrated.wanted.extremes[places]],
+            "subset": subset + 1,
+        }
+    )
+
+
+def _ordinary(calibrated: Calibrated, number: int) -> Ints:
+    places = calibrated.coding.effect_places[number]
+    return places[calibrated.wanted.extremes[places] == 0]
+
+
+def _whole(calibrated: Calibrated, number: int) -> dict[str, float]:
+    """Over the levels that are not extreme. A facet with anchors has no test, as they have no error."""
+    levels = _ordinary(calibrated, number)
+    names = ("true_sd", "rmse", "separation", "strata", "reliability")
+    if len(levels) < 2 or calibrated.anchored_effects[levels].any():
+        return {"n_levels": len(levels)} | dict.fromkeys([*names, "chi_square", "df", "p"], np.nan)
+    found = separation(calibrated.fit, calibrated.calibration.errors, levels)
+    chi_square, p = equality_test(calibrated.fit, levels, calibrated.sampling)
+    statistics = {name: getattr(found, name) for name in names}
+    return {"n_levels": len(levels), **statistics, "chi_square": chi_square, "df": len(levels) - 1, "p": p}
+
+
+def _finding(facet: Facet, frame: pd.DataFrame, whole: dict[str, float], is_anchored: bool) -> str:
+    ordinary = frame[frame["extreme"].to_numpy() == ""]
+    if len(ordinary) < 2:
+        return f"'{facet.name}' has one level with answers that vary, so there is nothing to compare."
+    harsh, lenient = (ordinary.iloc[pick(ordinary["estimate"].to_numpy())] for pick in (np.argmax, np.argmin))
+    gap = (
+        f"'{lenient['level']}' gives {'higher' if len(ordinary) == 2 else 'the highest'} scores, "
+        f"{harsh['estimate'] - lenient['estimate']:.2f} logits above "
+        f"{'' if len(ordinary) == 2 else 'the harshest, '}'{harsh['level']}' "
+        f"(fair averages {lenient['fair_average']:.2f} and {harsh['fair_average']:.2f})"
+    )
+    if np.isnan(whole["p"]):
+        why = "they are anchored" if is_anchored else "there are too few sampling units"
+        return f"Among the levels of '{facet.name}', {gap}. Their equality is not tested, since {why}."
+    test = f"chi-square({whole['df']:,}) = {whole['chi_square']:,.1f}, {p_value(whole['p'])}"
+    if whole["p"] >= 0.05:
+        return f"The levels of '{facet.name}' differ no more than chance allows ({test}): {gap}."
+    spread = f" Their true SD is {whole['true_sd']:.2f} logits." * (len(ordinary) > 4)
+    return f"The levels of '{facet.name}' differ ({test}): {gap}.{spread} The persons' measures are adjusted for this."
+
+
+def _cautions(calibrated: Calibrated, number: int, frame: pd.DataFrame) -> Iterator[str]:
+    name, level, subset = calibrated.coding.facets[number].name, frame["level"].to_numpy(), frame["subset"].to_numpy()
+    is_anchored = calibrated.anchored_effects[calibrated.coding.effect_places[number]]
+    n_subsets = subset.max()
+    if n_subsets > 1 and len(np.unique(subset[is_anchored])) < n_subsets:
+        yield (
+            _constant_within_persons(name)
+            if n_subsets == len(level)
+            else unlinked(f"levels of '{name}'", level, subset)
+        )
+    for end in ("lowest", "highest"):
+        if len(own := level[frame["extreme"].to_numpy() == end]):
+            yield (
+                f"Only the {end} answers were given under {name} {listing(own)}. Such a level has no finite measure: "
+                f"its total was moved {EXTREME_ADJUSTMENT} inward, and it does not count in the facet's mean or test."
+            )
+    if len(own := level[frame["misfit"].to_numpy()]):
+        yield (
+            f"Infit or outfit lies outside {ACCEPTABLE[0]} to {ACCEPTABLE[1]} for {count(len(own), 'level')} of "
+            f"'{name}': {listing(own)}. High values mean erratic ratings; low ones, ratings that vary too little."
+        )
+    if (unknown := frame["infit"].isna().to_numpy()).any():
+        yield f"There is no fit for {name} {listing(level[unknown])}, under which all persons have extreme scores."
+
+
+def _constant_within_persons(name: str) -> str:
+    return (
+        f"'{name}' never varies within a person, so the data cannot tell distorted answers from persons who really "
+        "differ. As a facet it is read as distortion and taken out of the measures, which puts all of its groups on "
+        f"one mean. If the groups really differ, as respondents and non-respondents may, use --covariates {name} "
+        "instead: the fit is the same, and the measures keep the difference."
+    )
+
+
+def unlinked(what: str, names: np.ndarray, subset: Ints) -> str:
+    """`subset` counts from 1."""
+    shown = range(1, min(subset.max(), MOST_NAMED_SUBSETS) + 1)
+    named = "; ".join(f"({number}) {listing(names[subset == number], most=4)}" for number in shown)
+    return (
+        f"The {what} fall into {subset.max():,} subsets that share no person: {named}"
+        f"{'; and more, in the column subset' * int(subset.max() > MOST_NAMED_SUBSETS)}. Only the common distribution "
+        "of the persons links them, so comparisons across subsets hold only if persons were assigned to them at random."
+    )

@@ -1,0 +1,101 @@
+"""The methods paragraph of `calibrate` and `score`, and the works that it cites."""
+
+from collections.abc import Iterator
+
+from scalegauge.irt.design import EXTREME_ADJUSTMENT
+from scalegauge.verbs.calibrate.fitting import Calibrated
+from scalegauge.verbs.calibrate.persons import Measure, Measured
+from scalegauge.verbs.calibrate.request import Request
+from scalegauge.version import __version__
+from scalegauge.words import count, decimal, listing
+
+MODELS = {
+    "pcm": ("partial credit model", "Masters, 1982"),
+    "rsm": ("rating scale model", "Andrich, 1978"),
+    "gpcm": ("generalized partial credit model", "Muraki, 1992"),
+    "grm": ("graded response model", "Samejima, 1969"),
+}
+MEASURES = {
+    "ml": f"maximum likelihood estimates, with extreme scores moved {EXTREME_ADJUSTMENT} points inward",
+    "wle": "weighted likelihood estimates (Warm, 1989)",
+    "eap": "posterior means (Bock & Mislevy, 1982)",
+}
+REFERENCES = {
+    "Andrich, 1978": "Andrich, D. (1978). A rating formulation for ordered response categories. Psychometrika, 43(4), "
+    "561–573.",
+    "Binder, 1983": "Binder, D. A. (1983). On the variances of asymptotically normal estimators from complex surveys. "
+    "International Statistical Review, 51(3), 279–292.",
+    "Bock & Aitkin, 1981": "Bock, R. D., & Aitkin, M. (1981). Marginal maximum likelihood estimation of item "
+    "parameters: Application of an EM algorithm. Psychometrika, 46(4), 443–459.",
+    "Bock & Mislevy, 1982": "Bock, R. D., & Mislevy, R. J. (1982). Adaptive EAP estimation of ability in a "
+    "microcomputer environment. Applied Psychological Measurement, 6(4), 431–444.",
+    "Holm, 1979": "Holm, S. (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal of "
+    "Statistics, 6(2), 65–70.",
+    "Linacre, 1989": "Linacre, J. M. (1989). Many-facet Rasch measurement. MESA Press.",
+    "Louis, 1982": "Louis, T. A. (1982). Finding the observed information matrix when using the EM algorithm. Journal "
+    "of the Royal Statistical Society, Series B, 44(2), 226–233.",
+    "Masters, 1982": "Masters, G. N. (1982). A Rasch model for partial credit scoring. Psychometrika, 47(2), 149–174.",
+    "Muraki, 1992": "Muraki, E. (1992). A generalized partial credit model: Application of an EM algorithm. Applied "
+    "Psychological Measurement, 16(2), 159–176.",
+    "Samejima, 1969": "Samejima, F. (1969). Estimation of latent ability using a response pattern of graded scores "
+    "(Psychometric Monograph No. 17). Psychometric Society.",
+    "Warm, 1989": "Warm, T. A. (1989). Weighted likelihood estimation of ability in item response theory. "
+    "Psychometrika, 54(3), 427–450.",
+    "Wright & Masters, 1982": "Wright, B. D., & Masters, G. N. (1982). Rating scale analysis. MESA Press.",
+    "Yen, 1984": "Yen, W. M. (1984). Effects of local item dependence on the fit and equating performance of the "
+    "three-parameter logistic model. Applied Psychological Measurement, 8(2), 125–145.",
+}
+
+
+def cited_in(methods: str) -> tuple[str, ...]:
+    return tuple(reference for citation, reference in REFERENCES.items() if f"({citation})" in methods)
+
+
+def model_named(model: str) -> str:
+    return "{} ({})".format(*MODELS[model])
+
+
+def of_model(calibrated: Calibrated, request: Request) -> Iterator[str]:
+    coding, responses, wanted = calibrated.coding, calibrated.units.responses, calibrated.wanted
+    yield (
+        f"A {model_named(request.model)} was fitted to {len(responses.cell):,} answers of {responses.n_persons:,} "
+        f"persons to {count(len(coding.items), 'item')} with scalegauge {__version__}, by marginal maximum likelihood "
+        f"(Bock & Aitkin, 1981) with a normal latent distribution and {calibrated.fit.record['nodes']} quadrature nodes."
+    )
+    if coding.reversed:
+        yield f"Answers to {listing(coding.reversed, most=30)} were reversed."
+    if coding.facets:
+        named = [
+            f"{facet.name} ({count(len(facet.levels), 'level')}, "
+            + ("anchored" if calibrated.anchored_effects[places].any() else _coded(facet.reference))
+            + ")"
+            for facet, places in zip(coding.facets, coding.effect_places, strict=True)
+        ]
+        yield f"Additive facets (Linacre, 1989) allowed for {listing(named, quote=False)}."
+    if coding.covariates:
+        yield f"The latent trait was regressed on {listing(coding.covariates, most=30, quote=False)}."
+    if wanted.fixed_items.any():
+        yield f"The scale was set by anchoring {count(int(wanted.fixed_items.sum()), 'item')} to an earlier calibration."
+    else:
+        unit = ", and the latent SD was fixed at 1 in the logistic metric" * calibrated.fit.parameters.has_slopes
+        yield f"The origin lies at the mean {'item location' if wanted.origin_at_items else 'person'}{unit}."
+    if calibrated.sampling is None:
+        yield "Standard errors come from the observed information (Louis, 1982)."
+    else:
+        used = {"sampling weights": request.weights, "strata": request.strata, "primary sampling units": request.psu}
+        design = listing([name for name, column in used.items() if column], quote=False)
+        yield f"Standard errors are design-based (Binder, 1983), and allow for the {design}."
+
+
+def _coded(reference: str | None) -> str:
+    return "summing to zero" if reference is None else f"with {reference} at zero"
+
+
+def of_persons(measured: Measured, measure: Measure, rescale: tuple[float, float] | None) -> Iterator[str]:
+    scale = f", and are reported as {rescale[0]:g} + {rescale[1]:g} × logits" if rescale else ""
+    yield f"Person measures are {MEASURES[measure]}{scale}."
+    names = {"marginal": "for the ML measures", "eap": "for the posterior means"}
+    known = [each for each in measured.coefficients if each.name in names and each.estimate > 0]
+    if known:
+        yield f"Reliability was {' and '.join(f'{decimal(each.estimate)} {names[each.name]}' for each in known)}."
+    yield "Infit and outfit (Wright & Masters, 1982) were computed at the ML measures, without extreme scores."

@@ -1,0 +1,194 @@
+"""`compare`: which of several calibrations of the same answers fits best?"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from scalegauge.data import limits
+from scalegauge.errors import InputError
+from scalegauge.files import FilePath
+from scalegauge.options import Names, as_list, verb
+from scalegauge.results import Result, Section
+from scalegauge.verbs.calibrate.record import ModelRecord
+from scalegauge.verbs.calibrate.saved import read_json
+from scalegauge.version import __version__
+from scalegauge.words import listing, p_value
+
+MOST_MODELS = 30
+MOST_NAMED_TESTS = 6
+SPECIAL_CASES = {"pcm": ("rsm",), "gpcm": ("rsm", "pcm")}
+REFERENCES = (
+    "Akaike, H. (1974). A new look at the statistical model identification. IEEE Transactions on Automatic Control, "
+    "19(6), 716–723.",
+    "Schwarz, G. (1978). Estimating the dimension of a model. The Annals of Statistics, 6(2), 461–464.",
+)
+
+
+@verb
+def compare(models: Sequence[Result | FilePath], *, names: Names = None) -> Result:
+    """Which of several calibrations of the same answers fits best?
+
+    Gives each model's AIC and BIC, and a likelihood-ratio test wherever one model is a special case of another.
+
+    Args:
+        models: Two or more files that calibrate wrote with --save or --json or, in Python, its results.
+        names: A name for each model. Otherwise a file's own name is used, or a description.
+    """
+    sources = as_list(models)
+    if len(sources) < 2:
+        raise InputError("compare needs two or more calibrations. In Python, give them as one list.")
+    limits.at_most(MOST_MODELS, len(sources), "models", "Compare fewer at a time.")
+    records, paths = zip(*map(_opened, sources), strict=True)
+    by_name = dict(zip(_names(as_list(names), sources, records), records, strict=True))
+    _refuse_incomparable(by_name)
+    table, tests = _models(by_name), _tests(by_name)
+    return Result(
+        title="Comparison of models",
+        sections=(
+            Section("models", "Models: a lower AIC or BIC is better", table),
+            Section("tests", "Likelihood-ratio tests of nested models", tests),
+        ),
+        findings=tuple(_findings(table, tests)),
+        cautions=tuple(_cautions(by_name, tests)),
+        methods=(
+            f"With scalegauge {__version__}, {len(records)} models of the answers of {records[0].n_persons:,} persons "
+            "were compared on their marginal likelihood, by AIC (Akaike, 1974) and by BIC (Schwarz, 1978) with the "
+            f"number of persons as the sample size{', and nested models by likelihood-ratio tests' * bool(len(tests))}."
+        ),
+        references=REFERENCES,
+        inputs=tuple(dict.fromkeys(path for own in paths for path in own)),
+    )
+
+
+def _opened(source: Result | FilePath) -> tuple[ModelRecord, tuple[Path, ...]]:
+    fix = "Give results of calibrate, or the files that its --save or --json wrote."
+    if isinstance(source, Result):
+        document, paths, name = source.provenance, source.inputs, source.title
+    else:
+        document, path = read_json(source, fix)
+        paths, name = (path,), str(source)
+    try:
+        found = document.get("provenance", document)["fit"]
+        record = ModelRecord(**{field.name: found[field.name] for field in fields(ModelRecord)})
+        is_whole = np.isfinite([record.loglik, record.n_parameters]).all() and record.n_persons > 0
+        if is_whole and _described(record) and _is_within(record, record):
+            return record, paths
+    except (AttributeError, KeyError, TypeError):
+        pass
+    raise InputError(f"'{name}' is not a fit of calibrate, or is damaged. {fix}")
+
+
+def _described(record: ModelRecord) -> str:
+    """'pcm + mode + responded (covariate)'."""
+    scales = f" ({len(record.scales)} scales)" * (len(record.scales) > 1)
+    extras = [
+        *(f"{name} (covariate)" for name in record.covariates),
+        *[f"{record.cluster} (cluster)"] * bool(record.cluster),
+    ]
+    return " + ".join([record.model + scales, *record.facets, *extras]) + ", anchored" * bool(record.anchors)
+
+
+def _names(given: Sequence[str], sources: Sequence[Result | FilePath], records: Sequence[ModelRecord]) -> list[str]:
+    if given and not len(set(map(str, given))) == len(given) == len(sources):
+        raise InputError(f"--names needs {len(sources)} different names, one for each model.")
+    names = list(map(str, given)) or [
+        _described(record) if isinstance(source, Result) else Path(source).stem
+        for source, record in zip(sources, records, strict=True)
+    ]
+    return names if len(set(names)) == len(names) else [f"{number}: {name}" for number, name in enumerate(names, 1)]
+
+
+def _refuse_incomparable(records: dict[str, ModelRecord]) -> None:
+    if weighted := [name for name, record in records.items() if record.is_design_based]:
+        raise InputError(
+            f"{listing(weighted)} was fitted with --weights, --strata or --psu, and then the likelihood-ratio test, "
+            "AIC and BIC do not hold.\nUse the larger model's design-based tests, in its tables facet_summary and "
+            "regression, or compare fits without those options."
+        )
+    (first, own), *others = records.items()
+    for name, other in others:
+        if (other.answers, other.n_persons) != (own.answers, own.n_persons):
+            sizes = f": they have {own.n_persons:,} and {other.n_persons:,} persons" * (
+                other.n_persons != own.n_persons
+            )
+            raise InputError(
+                f"'{first}' and '{name}' are not fits of the same answers{sizes}.\nUse the same rows, --items and "
+                "--person in both. A blank facet or covariate leaves out a row: remove such rows first."
+            )
+
+
+def _is_within(small: ModelRecord, large: ModelRecord) -> bool:
+    """Is one model a special case of the other, or the same?"""
+    family = "gpcm" if large.model == "grm" and large.is_binary and small.model != "grm" else large.model
+    shares_scales = all(any(set(fine) <= set(coarse) for coarse in small.scales) for fine in large.scales)
+    return (
+        (small.model in SPECIAL_CASES.get(family, ()) or (small.model == family and shares_scales))
+        and (small.reversed == large.reversed or family in ("gpcm", "grm"))  # a slope can turn an item round
+        and set(small.terms) <= set(large.terms)
+        and large.anchors in ("", small.anchors)
+        and small.cluster in (None, large.cluster)
+    )
+
+
+def _models(records: dict[str, ModelRecord]) -> pd.DataFrame:
+    rows = [(name, _described(record), record.loglik, record.n_parameters) for name, record in records.items()]
+    frame = pd.DataFrame(rows, columns=["model", "description", "loglik", "n_parameters"])
+    for name, cost in (("aic", 2), ("bic", np.log(next(iter(records.values())).n_persons))):
+        frame[name] = cost * frame["n_parameters"] - 2 * frame["loglik"]
+    return frame.drop(columns="description") if frame["model"].equals(frame["description"]) else frame
+
+
+def _tests(records: dict[str, ModelRecord]) -> pd.DataFrame:
+    rows = []
+    for (smaller, small), (larger, large) in permutations(records.items(), 2):
+        if (freedom := large.n_parameters - small.n_parameters) > 0 and _is_within(small, large):
+            chi_square = max(2 * (large.loglik - small.loglik), 0)
+            p = chdtrc(freedom, chi_square)
+            if small.cluster != large.cluster:  # a variance of 0 lies on the boundary, which mixes two chi-squares
+                p = (p + (chdtrc(freedom - 1, chi_square) if freedom > 1 else chi_square == 0)) / 2
+            rows.append((smaller, larger, chi_square, freedom, p))
+    return pd.DataFrame(rows, columns=["smaller", "larger", "chi_square", "df", "p"])
+
+
+def _findings(table: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:
+    by_aic, by_bic = (
+        listing(table["model"][table[name] < table[name].min() + 0.05], last="or") for name in ("aic", "bic")
+    )
+    if by_aic == by_bic:
+        yield f"AIC and BIC both prefer {by_aic}."
+    else:
+        yield f"AIC prefers {by_aic}. BIC, which charges more for each parameter, prefers {by_bic}."
+    steps = set(zip(tests["smaller"], tests["larger"], strict=True))
+    direct = [
+        row
+        for row in tests.itertuples()
+        if not any((row.smaller, name) in steps and (name, row.larger) in steps for name in table["model"])
+    ]
+    for row in direct[:MOST_NAMED_TESTS]:
+        yield (
+            f"'{row.larger}' fits {'better' if row.p < 0.05 else 'no better, beyond chance,'} than '{row.smaller}' "
+            f"(chi-square({row.df:,}) = {row.chi_square:,.1f}, {p_value(row.p)})."
+        )
+
+
+def _cautions(records: dict[str, ModelRecord], tests: pd.DataFrame) -> Iterator[str]:
+    if tests.empty:
+        yield "No model is a special case of another with more parameters, so there is no likelihood-ratio test."
+    swapped = {
+        column
+        for one, other in permutations(records.values(), 2)
+        for column in set(one.facets) & set(other.covariates)
+        if set(one.terms) == set(other.terms)
+    }
+    if swapped:
+        yield (
+            f"{listing(sorted(swapped))} fits alike as a facet and as a covariate. The data cannot choose between "
+            "distorted answers and persons who really differ."
+        )
+    if len({record.cluster for record in records.values()}) > 1:
+        yield "A test that adds a variance between clusters allows for its bound at zero."
