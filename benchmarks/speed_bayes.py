@@ -1,15 +1,17 @@
 """--bayes beside Stan, for the cross-classified model at the size of the talk's MIDUS study.
 
-    python benchmarks/speed_bayes.py [--warmup 200] [--draws 500] [--chains 2] [--build FOLDER]
+    python benchmarks/speed_bayes.py [--warmup 40] [--draws 800] [--chains 2] [--build FOLDER]
 
 Needs the extra `bayes`, and CmdStan: activate conda-forge's `cmdstan`, or set CMDSTAN. As in MIDUS, the occasions have
 no variance of their own. Both samplers run on one core, and are timed in CPU seconds. Ours is charged for the whole
-analysis. Stan is not charged for compiling, and is started near the posterior with a rough mass matrix.
+analysis. Stan is not charged for compiling or for adaptation: it is handed a start, a mass matrix and a step size that
+were tuned to these data beforehand.
 """
 
 import argparse
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -28,6 +30,7 @@ MODEL = Path(__file__).with_name("cross_classified.stan")
 ITEMS = ["y1", "y2", "y3", "y4"]
 NAMES = ["omega_2l", "omega_b", "omega_w"]
 LEVELS = ["person", "occasion", "within"]
+STEP_SIZE = 0.14  # Stan then accepts about 0.8, which is its own target
 MOST_APART = 4  # Monte Carlo standard errors
 
 
@@ -67,7 +70,7 @@ def stan_inputs(frame):
         "person_residual_sd": (0.4 * ones, 0.03),
         "occasion_residual_sd": (0.01 * ones, 1),
         "within_residual_sd": (0.5 * ones, 0.01),
-        "of_person": (answers.groupby(person).mean().to_numpy(), 0.2),
+        "of_person": (np.random.default_rng(1).normal(0.9 * answers.groupby(person).mean(), 0.2), 0.2),
         "occasion_factor": (np.zeros(n_occasions), 0.8),
         "occasion_residual": (np.zeros((n_occasions, n_items)), 0.8),
     }
@@ -83,12 +86,12 @@ def run_stan(program, frame, options):
     before = os.times()
     for chain in range(1, options.chains + 1):
         arguments = (
-            f"sample num_warmup={options.warmup} num_samples={options.draws} algorithm=hmc stepsize=0.1 "
-            f"metric_file=metric.json id={chain} data file=data.json init=start.json random seed=1 "
-            f"output file=chain{chain}.csv"
+            f"sample num_warmup={options.warmup} num_samples={options.draws} adapt engaged=0 "
+            f"algorithm=hmc stepsize={STEP_SIZE} metric_file=metric.json id={chain} data file=data.json "
+            f"init=start.json random seed=1 output file=chain{chain}.csv"
         )
         log = subprocess.run([program, *arguments.split()], cwd=folder, check=True, capture_output=True, text=True)
-        seconds += [float(line.split()[-3]) for line in log.stdout.splitlines() if line.endswith(("p)", "ing)"))][-2:]
+        seconds += np.array(re.findall(r"([\d.]+) seconds \((?:Warm-up|Sampling)\)", log.stdout), float)
     after = os.times()
     for chain in range(1, options.chains + 1):
         chains.append(pd.read_csv(folder / f"chain{chain}.csv", comment="#", usecols=lambda name: name.count(".") < 2))
@@ -158,7 +161,7 @@ def main(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for name, default in (("warmup", 200), ("draws", 500), ("chains", 2)):
+    for name, default in (("warmup", 40), ("draws", 800), ("chains", 2)):
         parser.add_argument(f"--{name}", type=int, default=default, help="for Stan")
     parser.add_argument("--build", type=Path, help="a folder in which to keep the compiled model and its draws")
     main(parser.parse_args())

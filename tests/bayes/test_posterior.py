@@ -117,6 +117,16 @@ def test_exported_parameters_give_the_exported_coefficients(flat, arviz):
     assert float(summary["r_hat"].iloc[0]) == pytest.approx(table.loc["omega_w", "r_hat"], abs=1e-4)
 
 
+def test_a_diary_has_a_posterior_for_omega_and_for_cranfords_coefficients():
+    frame = sg.simulate.diary(150, 5, loadings=[0.4] * 3, occasion=0.3, missed=0)
+    result = sg.reliability(frame, items="y*", cluster="person", time="day", **SHORT)
+    table = result.tables["coefficients"].merge(result.tables["posterior"]).set_index("name")
+    assert {"omega_2l", "omega_b", "omega_w", "RkF", "R1F", "R1R", "RkR", "Rc"} <= set(table.index)
+    assert (abs(table["estimate"] - table["ml_estimate"]) < table["se"]).all()
+    assert table.loc["omega_b", "lower"] < frame.attrs["truth"]["omega_b"] < table.loc["omega_b", "upper"]
+    assert any(text.startswith("Apart from omega_b_ar and autocorrelation") for text in result.findings)
+
+
 def test_every_draw_is_counted_as_progress(flat):
     assert [1600, 1600] in flat[2]
 
@@ -149,7 +159,7 @@ def test_a_failed_run_is_reported_as_failed_and_writes_nothing(pair, monkeypatch
 @pytest.mark.parametrize(
     ("spoil", "fault"),
     [
-        (lambda draws: draws + [[0], [0.5]], "R-hat of omega"),
+        (lambda draws: draws + np.array([[0], [0.5]]), "R-hat of omega"),
         (lambda draws: np.repeat(draws[:, :50], 20, axis=1), "effective draws"),
         (lambda draws: 0 * draws, "R-hat of omega is nan"),
     ],

@@ -99,7 +99,7 @@ class Position:
         self.own = layout.parameters(
             self.variances.value,
             {number: direction.value for number, direction in self.directions.items()},
-            self.correlations and self.correlations.value,
+            self.correlations.value if self.correlations else None,
         )
         self.matrices = density.structure.matrices(self.own)
         covariance = (density.shares @ self.matrices.reshape(len(density.shares), -1)).reshape(len(means), -1)
@@ -115,9 +115,8 @@ class Position:
             return -np.inf, np.zeros(len(self.coordinates))
         of_means, by_covariance = self.means.back(evaluation.mean_gradient)
         by_own = structure.pull_back(self.own, evaluation.gradient + density.shares[:, None, None] * by_covariance)
-        by_variances, of_correlations = by_own @ density.layout.spreading, np.empty(0)
-        if self.correlations is not None:
-            of_correlations = self._through_pairs(self.correlations, by_own, by_variances)
+        by_variances = by_own @ density.layout.spreading
+        of_correlations = self._through_pairs(self.correlations, by_own, by_variances) if self.correlations else []
         of_directions = [each.back(by_own[structure.loading_places(key)]) for key, each in self.directions.items()]
         gradient = np.concatenate([of_means, self.variances.back(by_variances), of_correlations, *of_directions])
         return float(evaluation.value + prior), gradient
@@ -125,8 +124,8 @@ class Position:
     def _through_pairs(self, correlations: Correlations, by_own: Floats, by_variances: Floats) -> Floats:
         """The gradient by the correlations' coordinates. What passes through the variances is added to theirs."""
         layout, variances = self.density.layout, self.variances.value
-        by_correlations = np.zeros(self.matrices.shape)
-        by_correlations[layout.places_of_pairs()] = (
+        by_correlations = np.zeros_like(self.matrices)
+        by_correlations[layout.pair_places] = (
             by_own[layout.pairs] * layout.covariances(variances, correlations.value)[1]
         )
         terms = by_correlations * correlations.value

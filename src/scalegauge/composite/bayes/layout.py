@@ -44,6 +44,7 @@ class Layout:
         self.structure = structure = Structure(given.free, factors)
         is_diagonal = structure.row == structure.column
         self.pairs = np.flatnonzero(~is_diagonal)
+        self.pair_places = structure.level[self.pairs], structure.row[self.pairs], structure.column[self.pairs]
         self.n_residuals = structure.n_levels * structure.n_items
 
         entries = given.entries(fit.own)
@@ -69,13 +70,10 @@ class Layout:
 
     def covariances(self, variances: Floats, correlations: Floats) -> tuple[Floats, Floats]:
         """For the free pairs of items: their covariances, and the products of their standard deviations."""
-        level, row, column = self.places_of_pairs()
+        level, row, column = self.pair_places
         deviations = np.sqrt(variances[: self.n_residuals]).reshape(self.structure.n_levels, -1)
         products = deviations[level, row] * deviations[level, column]
         return products * correlations[level, row, column], products
-
-    def places_of_pairs(self) -> tuple[Floats, ...]:
-        return tuple(each[self.pairs] for each in (self.structure.level, self.structure.row, self.structure.column))
 
     def parameters(self, variances: Floats, loadings: dict[int, Floats], correlations: Floats | None) -> Floats:
         """The parameters of `structure`. `loadings` has an entry for each of the `directions`."""

@@ -12,6 +12,7 @@ from scalegauge.composite.bayes.density import Density, Position
 from scalegauge.composite.bayes.diagnostics import Diagnostics
 from scalegauge.composite.bayes.settings import Priors, Sampling
 from scalegauge.composite.coefficients import Variances, optimal_weights, variances_at
+from scalegauge.composite.constructs import saturated
 from scalegauge.composite.fitting import Point, Problem
 from scalegauge.composite.structure import Structure
 from scalegauge.errors import FitError
@@ -43,9 +44,9 @@ class Posterior:
         return Estimate(name, median, float(draws.std(ddof=1)), lower, upper)
 
 
-def sample_posterior(fit: Point, targets: Sequence[Target], priors: Priors, sampling: Sampling, seed: int) -> Posterior:
-    """Sample the model of `fit`. A saturated target, such as alpha, takes the covariances that each draw implies."""
-    density = Density(fit, priors)
+def sample_posterior(targets: Sequence[Target], priors: Priors, sampling: Sampling, seed: int) -> Posterior:
+    """Sample the first target's model. A saturated target, such as alpha, takes the covariances that a draw implies."""
+    density = Density(targets[0].fit.point, priors)
     whitened = Whitened(density, *density.normal_approximation())
     for tuning in TUNINGS:
         chains = run_chains(whitened, sampling.chains, sampling.draws, tuning, seed)
@@ -65,12 +66,13 @@ def sample_posterior(fit: Point, targets: Sequence[Target], priors: Priors, samp
 
 def _summarise(density: Density, chains: Chains, targets: Sequence[Target]) -> Posterior:
     structure, shape = density.structure, chains.coordinates.shape[:2]
+    unstructured = saturated(structure.n_levels, structure.n_items)
     parameters, variances = [], []
     for coordinates in chains.coordinates.reshape(-1, chains.coordinates.shape[2]):
         position = Position(density, coordinates)
         point = _point(structure, position.means.value, position.own)
         parameters.append(point.parameters)
-        variances.append([_variances(point, target).stack() for target in targets])
+        variances.append([_variances(point, target, unstructured).stack() for target in targets])
     coefficients = {
         name: formula(Variances.unstack(stacked)).reshape(shape)
         for target, stacked in zip(targets, np.array(variances).transpose(1, 2, 0), strict=True)
@@ -91,7 +93,7 @@ def _point(structure: Structure, mean: Floats, own: Floats) -> Point:
     return Point(Problem(lambda mean, matrices: None, structure), np.concatenate([mean, own]))
 
 
-def _variances(draw: Point, target: Target) -> Variances:
-    if not (structure := target.fit.point.structure).factors:
-        draw = _point(structure, draw.mean, structure.pack(draw.matrices))
+def _variances(draw: Point, target: Target, unstructured: Structure) -> Variances:
+    if not target.fit.point.structure.factors:
+        draw = _point(unstructured, draw.mean, unstructured.pack(draw.matrices))
     return variances_at(draw, optimal_weights(draw) if target.weights is None else target.weights)

@@ -55,13 +55,10 @@ class Bayes:
         assert request.bayes is not None
         self.sampling, self.levels, self.scale = request.bayes, levels, scale
         self.priors = priors_for(self.sampling.priors, levels)
-        fits = list({id(each.fit): each.fit for each in targets if each.fit.point.structure.factors}.values())
-        _check_model(fits[0].point.structure, self.sampling)
-        _refuse_idle_priors(fits[0].point.structure, self.sampling, levels)
-        self.posteriors = []
-        for fit in fits:
-            own = [each for each in targets if fit is (each.fit if each.fit.point.structure.factors else fits[0])]
-            self.posteriors.append(sample_posterior(fit.point, own, self.priors, self.sampling, request.seed))
+        models = _by_model(targets)
+        _check_model(models[0][0].fit.point.structure, self.sampling)
+        _refuse_idle_priors(models[0][0].fit.point.structure, self.sampling, levels)
+        self.posteriors = [sample_posterior(own, self.priors, self.sampling, request.seed) for own in models]
         self.implied = [name for each in targets if not each.fit.point.structure.factors for name in each.formulas]
         source = {name: posterior for posterior in self.posteriors for name in posterior.coefficients}
         self.likeliest = {each.name: each for each in estimates if each.name in source}
@@ -75,18 +72,23 @@ class Bayes:
         """`result`, which was written from `estimates`, with what a posterior adds to it."""
         sections = list(result.sections)
         place = [section.name for section in sections].index("coefficients")
-        sections[place] = replace(sections[place], caption=sections[place].caption + " of the posterior")
+        others = [name for name in sections[place].frame["name"] if name not in self.sampled]
+        caption = f"{sections[place].caption} of the posterior"
+        if others:
+            caption += f" (not for {listing(others, quote=False)})"
+        sections[place] = replace(sections[place], caption=caption)
         sections.insert(place + 1, self._table())
         variables = self.draws | dict(_item_parameters(self.posteriors[0], self.scale, self.levels))
         verdict = self._verdict()
-        finding = f"These are posterior medians with credible intervals. {verdict}."
+        subject = f"Apart from {listing(others, quote=False)}, these" if others else "These"
+        finding = f"{subject} are posterior medians with credible intervals. {verdict}."
         return replace(
             result,
             title=f"{result.title} (Bayesian)",
             sections=tuple(sections),
             findings=(*result.findings, finding, *self._too_narrow()),
-            cautions=(*self._cautions(), *result.cautions),
-            methods=f"{result.methods} {self._sources()} {verdict} (Vehtari et al., 2021).",
+            cautions=(*self._cautions(others), *result.cautions),
+            methods=f"{result.methods} {self._sources(others)}{verdict} (Vehtari et al., 2021).",
             references=tuple(sorted({*result.references, *REFERENCES})),
             provenance={**result.provenance, "sampler": self._record()},
             draws=(Draws(self.scale.items, variables, self.posteriors[0].chains.statistics),),
@@ -112,8 +114,12 @@ class Bayes:
             f"effective draws, and {count(self.divergences, 'draw') if self.divergences else 'no draw'} diverged"
         )
 
-    def _sources(self) -> str:
+    def _sources(self, others: Sequence[str]) -> str:
         sentences = []
+        if others:
+            sentences.append(
+                f"The posterior does not cover {listing(others, quote=False)}, whose intervals are robust."
+            )
         if self.implied:
             sentences.append(
                 f"In the posterior, {listing(self.implied, most=12, quote=False)} took the covariances that each draw "
@@ -122,10 +128,9 @@ class Bayes:
         structure = self.posteriors[0].structure
         if (structure.row != structure.column).any():
             sentences.append(f"Free correlations had an LKJ prior with shape {self.priors.correlation:g}.")
-        return " ".join(sentences)
+        return "".join(f"{sentence} " for sentence in sentences)
 
-    def _cautions(self) -> Iterator[str]:
-        others = [each.name for each in self.estimates if each.name not in self.sampled]
+    def _cautions(self, others: Sequence[str]) -> Iterator[str]:
         yield (
             f"Only the coefficients{f' other than {listing(others, quote=False)}' if others else ''} come from the "
             "posterior. The other tables, the advice on design and any note on a bound describe the maximum "
@@ -173,6 +178,16 @@ class Bayes:
             "largest_parameter_r_hat": max(each.diagnostics.parameter_r_hat for each in self.posteriors),
             "tuning": [asdict(each.chains.tuning) for each in self.posteriors],
         }
+
+
+def _by_model(targets: Sequence[Target]) -> list[list[Target]]:
+    """The targets of each factor model. Those of the saturated model come last in the first."""
+    models: dict[bytes, list[Target]] = {}
+    for target in targets:
+        if target.fit.point.structure.factors:
+            models.setdefault(target.fit.parameters.tobytes(), []).append(target)
+    first, *others = models.values()
+    return [first + [each for each in targets if not each.fit.point.structure.factors], *others]
 
 
 def _check_model(structure: Structure, sampling: Sampling) -> None:
