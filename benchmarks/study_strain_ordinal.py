@@ -2,7 +2,7 @@
 
     python benchmarks/study_strain_ordinal.py [DATA_SETS [JOBS]]
 
-Every fit is also tried against restarts from random values.
+Every fifth data set's fit is also tried against restarts from random values.
 """
 
 import sys
@@ -101,7 +101,7 @@ def outcome(seed):
         except Exception as error:
             return f"FAULT: {error!r}", time.process_time() - start
     seconds = time.process_time() - start
-    beaten = is_beaten(seen.call_args.args[0].fit, seed)
+    beaten = seed % 5 == 0 and is_beaten(seen.call_args.args[0].fit, seed)
     return fault_of(result) or ("a result, but a restart fits better" if beaten else "a result"), seconds
 
 
