@@ -15,6 +15,7 @@ STATISTIC = heading("name")  # the column whose cells are our names, not the use
 _BOUNDED = re.compile(
     r"(.+_)?(alpha|omega|icc\d?|reliability|correlation|q3|cfi|share|rate|probability|really|accuracy)([_=].+)?|H|R(k|1)[FR]|Rc"
 )
+_ONLY_IF_THEY_VARY = ("slope", "slope_se", "subset", "refitted")
 _BOUNDED_TABLES = ("coefficients", "generalizability")
 
 
@@ -75,5 +76,5 @@ def journal_columns(section: Section, result: Result) -> list[Column]:
             column.numeric,
         )
         for column in _with_interval(columns, interval_name(result))
-        if set(column.cells) - {"", NO_VALUE}
+        if len(set(column.cells) - {"", NO_VALUE}) > (column.name in _ONLY_IF_THEY_VARY)
     ]

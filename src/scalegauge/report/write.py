@@ -8,13 +8,15 @@ from pathlib import Path
 
 from scalegauge.errors import InputError
 from scalegauge.files import FilePath, checked_target, whole_file
+from scalegauge.progress import steps
 from scalegauge.report.document import Block, Figure, blocks_of
 from scalegauge.report.latex import latex
 from scalegauge.report.markdown import markdown
 from scalegauge.results import Result
 from scalegauge.words import listing
 
-REPORT_ENDINGS = (".html", ".docx", ".xlsx", ".md", ".tex")
+PICTURES = {".html": "svg", ".docx": "png", ".xlsx": "png", ".md": "png", ".tex": "pdf"}
+REPORT_ENDINGS = tuple(PICTURES)
 SCORE_ENDINGS = (".csv", ".xlsx", ".sav")
 
 
@@ -62,7 +64,7 @@ def inputs_of(result: Result) -> list[Path]:
 
 def _write_with_figures(blocks: list[Block], target: Path, draft: Path, inputs: list[Path]) -> None:
     """Markdown and LaTeX keep their figures in a folder beside the text."""
-    render, ending = (markdown, "png") if target.suffix.lower() == ".md" else (latex, "pdf")
+    render, ending = markdown if target.suffix.lower() == ".md" else latex, PICTURES[target.suffix.lower()]
     folder = re.sub(r"[^\w-]+", "-", target.stem) + "-figures"
     draft.write_text(render(blocks, folder), encoding="utf-8", newline="\n")
     if figures := [block for block in blocks if isinstance(block, Figure)]:
@@ -89,12 +91,23 @@ def _write(result: Result, blocks: list[Block], target: Path, draft: Path) -> No
             _write_with_figures(blocks, target, draft, inputs_of(result))
 
 
+def _draw(blocks: list[Block], kinds: set[str]) -> None:
+    """The slow part of a report, done first so that it can show its progress. Each plot keeps its pictures."""
+    plots = [block.plot for block in blocks if isinstance(block, Figure)]
+    with steps("Drawing the figures", len(plots)) as advance:
+        for plot in plots:
+            for kind in kinds:
+                plot.picture(kind)
+            advance()
+
+
 def write_report(result: Result, *paths: FilePath) -> None:
     """Write a report in the format that each ending names. The plots are drawn once for all of them."""
     for path in paths:
         checked_ending(path, REPORT_ENDINGS, "a report")
     targets = [checked_target(path, inputs_of(result)) for path in paths]
     blocks = blocks_of(result)
+    _draw(blocks, {PICTURES[target.suffix.lower()] for target in targets})
     for target in targets:
         with whole_file(target) as draft:
             _write(result, blocks, target, draft)

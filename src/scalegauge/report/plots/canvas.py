@@ -192,8 +192,8 @@ def pages(frame: pd.DataFrame, key: str, size: int = ROWS_A_PAGE) -> Iterator[Pa
     keys = frame[key].unique().tolist()
     shown = keys[:MOST_ITEMS]
     number = -(-len(shown) // size)
+    each = 4 * -(-len(shown) // (4 * max(number, 1)))  # a multiple of four fills every row of panels
     for page in range(number):
-        each = -(-len(shown) // number)
         some = shown[page * each : (page + 1) * each]
         yield Page(frame[frame[key].isin(some)], some, page + 1, number, len(keys) - len(shown))
 

@@ -75,7 +75,7 @@ def facet_levels(source: Source) -> Iterator[Plot]:
         else:
             axes.hist(levels["estimate"], bins=min(50, len(levels) // 5), color=BLUE, ec="white", lw=0.4)
         axes.axvline(0, color=GREY, lw=0.7)
-        axes.set(xlabel=f"Effect ({source.unit})", ylabel=label(facet) if few else "Levels")
+        axes.set(xlabel="Effect (logits)", ylabel=label(facet) if few else "Levels")
         note = "A higher effect means harsher ratings." + " Bars reach one standard error each way." * few
         name = "facet_levels" + f"_{number}" * (number > 1)
         yield Plot(name, f"Effects of the facet '{printable(facet)}'", note, figure)
@@ -84,7 +84,7 @@ def facet_levels(source: Source) -> Iterator[Plot]:
 def _differences(source: Source, frame: pd.DataFrame, name: str, title: str) -> Iterator[Plot]:
     """Items in rows, with a series for each group. Of many groups, only the clearest differences are drawn."""
     frame = frame.dropna(subset="estimate")
-    note = "A positive value means that the item is harder there than the model expects."
+    note = "A positive value means that the item is harder for that group or level."
     note += f" Bars show the {source.interval}." * ("lower" in frame)
     if frame["group"].nunique() > MOST_GROUPS or frame["item"].nunique() > MOST_ITEMS:
         note += f" These are the {ROWS_A_PAGE} clearest of {len(frame):,} differences." * (len(frame) > ROWS_A_PAGE)
@@ -104,7 +104,7 @@ def _differences(source: Source, frame: pd.DataFrame, name: str, title: str) -> 
                 flagged = axes.plot(part["estimate"][marked], rows[marked], "o", color=INK, mfc="none", ms=9.5, mew=0.7)
         name_rows(axes, [label(item) for item in page.keys])
         axes.axvline(0, color=GREY, lw=0.7)
-        axes.set_xlabel(f"Difference in difficulty ({source.unit})")
+        axes.set_xlabel("Difference in difficulty (logits)")
         axes.grid(axis="y")
         if any(names):
             legend(figure, points, names)

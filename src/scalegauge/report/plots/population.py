@@ -81,7 +81,7 @@ def distribution(source: Source) -> Iterator[Plot]:
     if source.has("cut_points", "measure", "label") and len(source["cut_points"]) <= MOST_CUTS:
         _cut_points(axes, source["cut_points"])
         note += " Each vertical line is a cut point, named for the level that begins there."
-    axes.set(xlabel=f"Measure ({source.unit})", ylabel="Density", ylim=(0, 1.03 * axes.dataLim.ymax))
+    axes.set(xlabel="Measure (logits)", ylabel="Density", ylim=(0, 1.03 * axes.dataLim.ymax))
     axes.margins(x=0)
     if len(groups) > 1:
         legend(figure, lines, [label(group) for group, _ in groups])

@@ -13,7 +13,6 @@ class Source:
         self._curves = result.curves
         self._frames = {section.name: section.frame for section in result.sections if section.name not in self._curves}
         self.interval = interval_name(result)
-        self.unit = str(result.provenance.get("unit", "logits"))
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         """An empty frame if the result has nothing of this name."""

@@ -42,8 +42,8 @@ def _facet_rows(source: Source) -> list[tuple[str, pd.Series]]:
 
 def _persons(axes: Axes, bins: pd.DataFrame) -> None:
     axes.bar(bins["lower"], bins["count"], bins["upper"] - bins["lower"], align="edge", color=SKY, ec="white", lw=0.4)
-    axes.locator_params(axis="y", nbins=3)
-    axes.yaxis.set_major_formatter("{x:,g}")
+    axes.locator_params(axis="y", nbins=3, integer=True)
+    axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.set_ylabel("Persons")
 
 
@@ -75,7 +75,7 @@ def wright_map(source: Source) -> Iterator[Plot]:
     low, high = placed[np.isfinite(placed)].agg(["min", "max"])
     note = "Upright bars are item locations, the hardest on top."
     if thresholds["item"].duplicated().any():
-        note += " A circle marks the measure at which the numbered answer, or a higher one, has a chance of one half."
+        note += " A circle marks the measure at which the chance of reaching the numbered answer is one half."
     note += " A facet level further right is harsher." * bool(facets)
     for page in pages(items, "item"):
         heights = [PERSONS_HEIGHT, *[0.1 + 0.17 * len(facets)] * bool(facets), rows_height(len(page.keys), 0.1)]
@@ -85,7 +85,7 @@ def wright_map(source: Source) -> Iterator[Plot]:
         if facets:
             _facets(panels[1], facets)
         _items(panels[-1], page, thresholds)
-        panels[-1].set(xlim=(low - 0.03 * (high - low), high + 0.03 * (high - low)), xlabel=f"Measure ({source.unit})")
+        panels[-1].set(xlim=(low - 0.03 * (high - low), high + 0.03 * (high - low)), xlabel="Measure (logits)")
         for axes in panels:
             axes.grid(axis="x" if axes is panels[0] else "both")
         yield page.plot("wright_map", "Wright map", note, figure)
