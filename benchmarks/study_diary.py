@@ -167,7 +167,7 @@ def one_population(n_days, spread, seed):
 def persons(samples):
     print_header("Days", "SD of log variance", "RMSE, shrunk", "RMSE, each person's own alpha", "Coverage")
     for place, (n_days, spread) in enumerate([(8, 0), (8, 0.8), (40, 0.8)]):
-        seeds = [[200 + place, seed] for seed in range(samples // 5)]
+        seeds = [[200 + place, seed] for seed in range(samples)]
         mean = pd.DataFrame(parallel_map(partial(one_population, n_days, spread), seeds, "Persons")).mean()
         print_row(n_days, spread, f"{mean['shrunk'] ** 0.5:.3f}", f"{mean['own'] ** 0.5:.3f}", f"{mean['covers']:.1%}")
 
@@ -175,5 +175,6 @@ def persons(samples):
 if __name__ == "__main__":
     samples, jobs = (int(each) for each in [*sys.argv[1:], *["300", "1"][len(sys.argv) - 1 :]])
     with workers(jobs):
-        for part in (coefficients, tests, persons):
-            part(samples)
+        coefficients(samples)
+        tests(samples // 2)
+        persons(samples // 10)

@@ -64,13 +64,13 @@ class ThreeLevels:
     """The factor model with equal loadings at three levels.
 
     Args:
-        base: The two-level analysis of the same rows, whose clusters are the persons or the nested middle units.
-            Its search for the best loadings is cheap, and its solution is the start.
+        base: The bounded two-level analysis of the same rows, whose clusters are the persons or the nested middle
+            units. Its search for the best loadings is cheap, and its solution is the start.
     """
 
-    def __init__(self, likelihood: Crossed | Nested, base: Analysis) -> None:
+    def __init__(self, likelihood: Crossed | Nested, base: Analysis, bounded: bool) -> None:
         self.likelihood, self.base, self.design, self.sample = likelihood, base, likelihood.design, likelihood.sample
-        self.weights, self.model = base.weights, replace(base.model, n_levels=3)
+        self.weights, self.model = base.weights, replace(base.model, n_levels=3, bounded=bounded)
         self.fit = self._fitted()
         self.variances = variances_at(self.fit.point, self.weights)
         self.strata = strata_of(self.design, self.variances.total)
@@ -80,10 +80,12 @@ class ThreeLevels:
         two, structure = self.base.fit.point, self.model.structure()
         shares = np.array([[0.5, 0], [0.5, 0], [0, 1]] if self.is_nested else [[1, 0], [0, 0.05], [0, 0.95]])
         loadings, variances = two.structure.factor_values(two.own)[0]
-        entries = np.tensordot(shares, np.maximum(two.structure.entries(two.own), 0), 1)
-        start = structure.pack(entries, [(loadings, shares @ np.maximum(variances, 0))])
+        entries = np.tensordot(shares, two.structure.entries(two.own), 1)
+        start = structure.pack(entries, [(loadings, shares @ variances)])
         fit = fit_from(self.likelihood, structure, np.concatenate([two.mean, start]))
-        if np.isfinite(fit.point.value) and fit.point.evaluation.metric.is_degenerate and self.model.bounded:
+        if not self.model.bounded:  # where this finds no maximum there is seldom any, and each search for it is long
+            return require_convergence(fit)
+        if np.isfinite(fit.point.value) and fit.point.evaluation.metric.is_degenerate:
             raise NoWithinVariance(fit.point.matrices[WITHIN])
         if not fit.converged or self.design.n_rows <= FEW_ROWS:
             saturated = self.base.saturated.point
@@ -152,8 +154,8 @@ class Diary(ThreeLevels):
         times: Where each row lies in each column of the occasion, or the reason why that is not known.
     """
 
-    def __init__(self, likelihood: Crossed, base: Analysis, times: Sequence[Floats] | str) -> None:
-        super().__init__(likelihood, base)
+    def __init__(self, likelihood: Crossed, base: Analysis, bounded: bool, times: Sequence[Floats] | str) -> None:
+        super().__init__(likelihood, base, bounded)
         self.crossing, point = likelihood.design, self.fit.point
         self.loadings = point.structure.factor_values(point.own)[0][0]
         self.residuals = point.structure.entries(point.own).diagonal(0, 1, 2)

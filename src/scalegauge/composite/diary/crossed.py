@@ -133,7 +133,7 @@ class CrossedEvaluation:
     @cached_property
     def metric(self) -> ContrastMetric:
         covariance = self.covariance
-        is_degenerate = bool(np.abs(covariance.basis).max() > 3e4)
+        is_degenerate = self.data.design.is_degenerate(covariance.matrices, covariance.basis)
         return ContrastMetric(
             self.data.contrasts, covariance.matrices, covariance.marginal.sum(axis=0).sum(axis=1), is_degenerate
         )

@@ -74,6 +74,20 @@ class Design:
     def within_freedom(self) -> int:
         raise NotImplementedError
 
+    @cached_property
+    def _narrowest(self) -> list[Floats]:
+        """The mixes of the outer and the middle unit whose mean has the least sampling error."""
+        mixes = [self.unit_contrasts(level).mixes for level in (OUTER, MIDDLE)]
+        return [own[own[:, WITHIN].argmin()] for own in mixes]
+
+    def is_degenerate(self, matrices: Floats, basis: Floats) -> bool:
+        """W, which `basis` whitens, is all but singular; or negative variance all but cancels a mean's error."""
+        margins = [
+            np.linalg.eigvalsh(basis.T @ np.tensordot(mix / mix[WITHIN], matrices, 1) @ basis)[0]
+            for mix in self._narrowest
+        ]
+        return bool(np.abs(basis).max() > 3e4 or min(margins) < 1e-2)
+
     def contrasts(self, answered: float) -> Contrasts:
         """All of them, for rows in which a share of the items is `answered`."""
         outer, middle = self.unit_contrasts(OUTER), self.unit_contrasts(MIDDLE)

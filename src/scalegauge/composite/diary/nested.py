@@ -119,7 +119,7 @@ class NestedEvaluation:
 
     @cached_property
     def metric(self) -> ContrastMetric:
-        is_degenerate = bool(np.abs(self.covariance.basis).max() > 3e4)
+        is_degenerate = self.data.design.is_degenerate(self.covariance.matrices, self.covariance.basis)
         mean_information = self.covariance.outer.precisions.sum(axis=0)
         return ContrastMetric(self.data.contrasts, self.covariance.matrices, mean_information, is_degenerate)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from scalegauge.arrays import Floats
+from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.diary.analysis import Diary, NoWithinVariance, ThreeLevels
 from scalegauge.composite.diary.crossed import Crossed
 from scalegauge.composite.diary.designs import MIDDLE, OCCASION, OUTER, PERSON, Crossing, Nesting
@@ -85,8 +86,12 @@ def _three_levels(scale: Scale, request: Request) -> ThreeLevels:
     likelihood, n_items = Nested(model.sample_of(scale), *codes), len(scale.items)
     kinds = f"kinds of '{inner}' (by '{outer}', size and missing answers) with {n_items} items"
     limits.at_most(MOST_MATRIX_CELLS // n_items**2, len(likelihood.counts), kinds, "Analyse a sample of the clusters.")
-    base = model.fit_analysis(replace(scale, clusters=scale.clusters[1:], cluster_names=(inner,)), request)
-    return ThreeLevels(likelihood, base)
+    return ThreeLevels(likelihood, _two_levels(scale, request), request.bounded)
+
+
+def _two_levels(scale: Scale, request: Request) -> Analysis:
+    innermost = replace(scale, clusters=scale.clusters[-1:], cluster_names=scale.cluster_names[-1:])
+    return model.fit_analysis(innermost, replace(request, bounded=True))
 
 
 def _diary(scale: Scale, request: Request) -> Diary:
@@ -100,7 +105,7 @@ def _diary(scale: Scale, request: Request) -> Diary:
             f"With this many persons, occasions and items, missing answers take {work / MOST_GAP_WORK:.1f} times the "
             "work that is the limit. Add --missing listwise, or give --time coarser occasions."
         )
-    return Diary(likelihood, model.fit_analysis(scale, request), _times(scale, names))
+    return Diary(likelihood, _two_levels(scale, request), request.bounded, _times(scale, names))
 
 
 def _check_crossing(design: Crossing, scale: Scale, time: str) -> None:
