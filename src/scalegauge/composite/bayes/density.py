@@ -116,7 +116,9 @@ class Position:
         of_means, by_covariance = self.means.back(evaluation.mean_gradient)
         by_own = structure.pull_back(self.own, evaluation.gradient + density.shares[:, None, None] * by_covariance)
         by_variances = by_own @ density.layout.spreading
-        of_correlations = self._through_pairs(self.correlations, by_own, by_variances) if self.correlations else []
+        of_correlations: Floats = np.empty(0)
+        if self.correlations:
+            of_correlations = self._through_pairs(self.correlations, by_own, by_variances)
         of_directions = [each.back(by_own[structure.loading_places(key)]) for key, each in self.directions.items()]
         gradient = np.concatenate([of_means, self.variances.back(by_variances), of_correlations, *of_directions])
         return float(evaluation.value + prior), gradient
