@@ -167,5 +167,5 @@ def _tested(pairs: _Pairs, testable: tuple[Ints, int], sampling: Sampling | None
             break
         freed[clearest] = True
     estimate, known = directions @ fit.parameters.vector() + steps.change, ~np.isnan(z)
-    columns = (pairs.item[own], level, pairs.n[own], estimate, steps.se, z, p, freed)
-    return Interactions(*(column[known] for column in columns), n_wanted - int(known.sum()))  # type: ignore[call-arg]
+    own, estimate, se, z, p, freed = (each[known] for each in (own, estimate, steps.se, z, p, freed))
+    return Interactions(pairs.item[own], pairs.level[own], pairs.n[own], estimate, se, z, p, freed, n_wanted - len(own))

@@ -13,7 +13,6 @@ from scalegauge.irt.estimator import Fit
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Responses
 from scalegauge.numerics.constrained import constrained_solver
-from scalegauge.numerics.sandwich import Sampling
 
 MOST_INVERTED = 300  # levels, past which the test is taken from the information and not from the covariance
 
@@ -46,22 +45,22 @@ def separation(fit: Fit, errors: Floats, levels: Ints) -> Separation:
     return Separation(np.sqrt(max(fit.parameters.effects[levels].var(ddof=1) - error, 0)), np.sqrt(error))
 
 
-def equality_test(fit: Fit, levels: Ints, sampling: Sampling | None) -> tuple[float, float]:
+def equality_test(fit: Fit, levels: Ints, sandwich_freedom: int | None) -> tuple[float, float]:
     """Wald's chi-square that these levels are equal, and its p value. NaN if the design has too few PSUs for it."""
     places, freedom = fit.parameters.places.effects[levels], len(levels) - 1
-    if sampling is None and len(levels) > MOST_INVERTED:
+    if sandwich_freedom is None and len(levels) > MOST_INVERTED:
         chi_square = _distance_from_zero(fit, places)
         return chi_square, float(chdtrc(freedom, chi_square))
-    if sampling is not None and sampling.degrees_of_freedom < freedom:
+    if sandwich_freedom is not None and sandwich_freedom < freedom:
         return np.nan, np.nan
     picks = sparse.eye_array(fit.parameters.places.size, format="csr")[places]
     contrasts = picks[1:] - picks[:-1]
     differences = contrasts @ fit.parameters.vector()
     chi_square = float(differences @ np.linalg.solve(fit.covariance.of(contrasts), differences))
-    if sampling is None:
+    if sandwich_freedom is None:
         return chi_square, float(chdtrc(freedom, chi_square))
-    left = sampling.degrees_of_freedom - freedom + 1  # Korn and Graubard's adjustment for an estimated covariance
-    return chi_square, float(fdtrc(freedom, left, chi_square * left / sampling.degrees_of_freedom / freedom))
+    left = sandwich_freedom - freedom + 1  # Korn and Graubard's adjustment for an estimated covariance
+    return chi_square, float(fdtrc(freedom, left, chi_square * left / sandwich_freedom / freedom))
 
 
 def _distance_from_zero(fit: Fit, places: Ints) -> float:

@@ -96,4 +96,5 @@ def most_unexpected(residuals: Residuals, number: int, least: float) -> Unexpect
         found.append(np.array([starts[span.start] + large, part.score[large] - errors[large], z[large]]))
     every = np.hstack(found)
     answer, expected, z = every[:, np.argsort(-np.abs(every[2]), kind="stable")[:number]]
-    return Unexpected(np.searchsorted(starts, answer, "right") - 1, answer.astype(int), expected, z)
+    places: Ints = answer.astype(int)
+    return Unexpected(np.searchsorted(starts, places, "right") - 1, places, expected, z)

@@ -79,7 +79,7 @@ def calibrate(
             between raters, and item and test information.
         dif: Columns that hold groups of persons: test whether single items are harder for one group.
         bias: Facets: test whether single items are harder at one of their levels.
-        simulate_limits: The number of data sets, such as 200, to simulate from the model for limits of infit and outfit.
+        simulate_limits: How many data sets, such as 200, to simulate from the model for limits of infit and outfit.
         save: A JSON file for the calibration, which score and estimate can apply to other data.
     """
     anchors, anchor_paths = open_calibration(anchor) if anchor is not None else (None, ())

@@ -135,7 +135,8 @@ def agreements(calibrated: Calibrated, seed: int) -> Part:
         frames.append(pd.DataFrame(names | shares))
         findings.append(
             f"Two levels of '{facet.name}' give the very same answer in {observed.sum() / pairs.sum():.1%} of "
-            f"{count(int(pairs.sum()) // 2, 'pair')}. Independent ratings would agree in {expected.sum() / pairs.sum():.1%}."
+            f"{count(int(pairs.sum()) // 2, 'pair')}. Independent ratings would agree in "
+            f"{expected.sum() / pairs.sum():.1%}."
         )
     caption = "Exact agreement with other levels on the same person and item"
     sections = [Section("agreement", caption, pd.concat(frames, ignore_index=True), "detail")] if frames else []

@@ -26,12 +26,13 @@ def facets(calibrated: Calibrated, measured: Measured) -> Part:
     coding = calibrated.coding
     if not coding.facets:
         return Part()
-    frames, rows, findings, cautions = [], [], [], []
+    frames, rows, findings = [], [], []
+    cautions: list[str] = []
     for number, facet in enumerate(coding.facets):
         frame, whole = _levels(calibrated, measured, number), _whole(calibrated, number)
         frames.append(frame)
         rows.append(whole)
-        findings.append(_finding(facet, frame, whole, calibrated.anchored_effects[coding.effect_places[number]].any()))
+        findings.append(_finding(facet, frame, whole))
         cautions += _cautions(calibrated, number, frame)
     levels, summary = pd.concat(frames, ignore_index=True), pd.DataFrame(rows)
     summary.insert(0, "facet", [facet.name for facet in coding.facets])
@@ -93,12 +94,12 @@ def _whole(calibrated: Calibrated, number: int) -> dict[str, float]:
     if len(levels) < 2 or calibrated.anchored_effects[levels].any():
         return {"n_levels": len(levels)} | dict.fromkeys([*names, "chi_square", "df", "p"], np.nan)
     found = separation(calibrated.fit, calibrated.calibration.errors, levels)
-    chi_square, p = equality_test(calibrated.fit, levels, calibrated.sampling)
+    chi_square, p = equality_test(calibrated.fit, levels, calibrated.sandwich_freedom)
     statistics = {name: getattr(found, name) for name in names}
     return {"n_levels": len(levels), **statistics, "chi_square": chi_square, "df": len(levels) - 1, "p": p}
 
 
-def _finding(facet: Facet, frame: pd.DataFrame, whole: dict[str, float], is_anchored: bool) -> str:
+def _finding(facet: Facet, frame: pd.DataFrame, whole: dict[str, float]) -> str:
     ordinary = frame[frame["extreme"].to_numpy() == ""]
     if len(ordinary) < 2:
         return f"'{facet.name}' has one level with answers that vary, so there is nothing to compare."
@@ -110,7 +111,7 @@ def _finding(facet: Facet, frame: pd.DataFrame, whole: dict[str, float], is_anch
         f"(fair averages {lenient['fair_average']:.2f} and {harsh['fair_average']:.2f})"
     )
     if np.isnan(whole["p"]):
-        why = "they are anchored" if is_anchored else "there are too few sampling units"
+        why = "they are anchored" if np.isnan(whole["df"]) else "there are too few sampling units"
         return f"Among the levels of '{facet.name}', {gap}. Their equality is not tested, since {why}."
     test = f"chi-square({whole['df']:,}) = {whole['chi_square']:,.1f}, {p_value(whole['p'])}"
     if whole["p"] >= 0.05:

@@ -50,6 +50,13 @@ class Calibrated:
         return self.calibration.coding
 
     @property
+    def sandwich_freedom(self) -> int | None:
+        """The degrees of freedom of a design-based or cluster-robust covariance."""
+        if self.clustered and self.clustered.found.is_robust:
+            return len(self.clustered.clusters.labels) - 1
+        return None if self.sampling is None else self.sampling.degrees_of_freedom
+
+    @property
     def n_parameters(self) -> int:
         """An SD that is held at its floor counts, and so does the variance between clusters."""
         return self.fit.design.n_free + self.fit.is_flat + bool(self.clustered)
@@ -98,14 +105,15 @@ def _require_enough(prepared: Prepared, request: Request) -> None:
     limits.at_most(MOST_CELL_CATEGORIES, n_cells, "combinations of categories and facet levels", "Name fewer facets.")
     if responses.n_persons < FEWEST_PERSONS:
         raise InputError(
-            f"Only {count(responses.n_persons, 'person')} answered, and a calibration needs at least {FEWEST_PERSONS}.\n"
-            "Check --person. To measure a few persons on a saved calibration, use score."
+            f"Only {count(responses.n_persons, 'person')} answered, and a calibration needs at least "
+            f"{FEWEST_PERSONS}.\nCheck --person. To measure a few persons on a saved calibration, use score."
         )
     least = 3 if request.model in ("gpcm", "grm") else 2
     if responses.lengths.max() < least and (prepared.anchors < 0).all():
         raise InputError(
             f"Nobody gave more than {count(int(responses.lengths.max()), 'answer')}, and --model {request.model} needs "
-            f"{least} to tell how much persons differ.\nName more items, or say with --person which rows belong together."
+            f"{least} to tell how much persons differ.\nName more items, or say with --person which rows belong "
+            "together."
         )
 
 
@@ -115,7 +123,8 @@ def _given(prepared: Prepared, counts: Floats, request: Request) -> tuple[Parame
     by_scale = np.zeros((prepared.scales.max() + 1, n_categories))
     np.add.at(by_scale, prepared.scales, counts)
     possible, steps, slopes = by_scale[prepared.scales] > 0, np.zeros((n_items, n_categories - 1)), np.ones(n_items)
-    effects, anchored = np.zeros(len(coding.effect_names)), np.zeros(len(coding.effect_names), bool)
+    effects: Floats = np.zeros(len(coding.effect_names))
+    anchored: Mask = np.zeros(len(effects), bool)
     if request.anchor is not None:
         saved, items = request.anchor.parameters, np.flatnonzero(prepared.anchors >= 0)
         width, sources = min(n_categories, saved.possible.shape[1]), prepared.anchors[items]
@@ -127,8 +136,8 @@ def _given(prepared: Prepared, counts: Floats, request: Request) -> tuple[Parame
         slopes[items] = saved.slopes[sources]
         if (unknown := ((counts > 0) & ~possible).any(axis=1)).any():
             raise InputError(
-                f"{listing(np.array(coding.items)[unknown])} now has answers in a category that the anchoring calibration "
-                "never saw.\nAnchor only the other items, with --anchored."
+                f"{listing(np.array(coding.items)[unknown])} now has answers in a category that the anchoring "
+                "calibration never saw.\nAnchor only the other items, with --anchored."
             )
         effects, anchored = _anchored_effects(coding, request.anchor, request)
         _refuse_idle_anchors(prepared, anchored, request)
@@ -160,8 +169,9 @@ def _refuse_idle_anchors(prepared: Prepared, anchored: Mask, request: Request) -
     idle = [name for name in request.anchored if not held.matching(name)]
     if idle or not (items or levels):
         raise InputError(
-            f"The data and the calibration in --anchor do not share {listing(idle, last='or') or 'any item or facet level'}."
-            "\nCheck the names: a shared item or level must have the same name in both."
+            "The data and the calibration in --anchor do not share "
+            f"{listing(idle, last='or') or 'any item or facet level'}.\nCheck the names: a shared item or level must "
+            "have the same name in both."
         )
 
 
@@ -183,14 +193,16 @@ def _specification(prepared: Prepared, by_cell: Floats, anchored: Mask, request:
             place = places[facet.levels.index(facet.reference)]
             if extremes[place]:
                 raise InputError(
-                    f"{facet.name} '{facet.reference}' has only extreme answers, so it cannot be the --reference. Choose another."
+                    f"{facet.name} '{facet.reference}' has only extreme answers, so it cannot be the --reference. "
+                    "Choose another."
                 )
             fixed[place] = True
         elif len(ordinary := places[extremes[places] == 0]):
             centred.append(ordinary)
         else:
             raise InputError(
-                f"Every level of '{facet.name}' has only lowest or only highest answers, so their distances are not known. Leave it out of --facets."
+                f"Every level of '{facet.name}' has only lowest or only highest answers, so their distances are not "
+                "known. Leave it out of --facets."
             )
     return Specification(prepared.scales, prepared.anchors >= 0, fixed, centred, extremes, request.origin_at_items)
 
@@ -209,8 +221,8 @@ def _refuse_confounding(prepared: Prepared, wanted: Specification) -> None:
         raise InputError(f"The {parts[0]} is the same for everybody who answered. Leave it out of --covariates.")
     if parts:
         raise InputError(
-            f"The design is not identified: the data cannot tell {listing(parts, quote=False)} apart, since they always "
-            "go together.\nLeave one of them out, or add ratings that cross them."
+            f"The design is not identified: the data cannot tell {listing(parts, quote=False)} apart, since they "
+            "always go together.\nLeave one of them out, or add ratings that cross them."
         )
 
 
@@ -242,10 +254,13 @@ def _sampling(units: Units, request: Request, n_parameters: int) -> Sampling | N
 
     layout = sampling(units.responses.n_persons, codes(request.strata), codes(request.psu))
     if layout.lonely.any():
-        labels = units.table.groups(request.strata).labels[np.flatnonzero(layout.lonely)] if request.strata else []
-        where = f"Stratum {listing(map(written, labels))}" if request.strata else "The sample"
+        where = "The sample"
+        if request.strata:
+            labels = units.table.groups(request.strata).labels[np.flatnonzero(layout.lonely)]
+            where = f"Stratum {listing(map(written, labels))}"
         raise InputError(
-            f"{where} has answers from one PSU only, which cannot show its variance.\nMerge it with a similar stratum, or leave out --strata and --psu."
+            f"{where} has answers from one PSU only, which cannot show its variance.\nMerge it with a similar "
+            "stratum, or leave out --strata and --psu."
         )
     return layout
 
@@ -264,9 +279,9 @@ def _explain(parameters: Parameters, coding: Coding) -> FitError:
     slopes = np.abs(parameters.slopes)
     if slopes.max() > 6:
         return FitError(
-            f"The slope of {listing(np.array(coding.items)[slopes > 0.6 * slopes.max()])} grows without limit: the other "
-            "answers predict it perfectly.\nThere may be too few persons, or two near-duplicate items. Use --model pcm, "
-            "or leave the item out."
+            f"The slope of {listing(np.array(coding.items)[slopes > 0.6 * slopes.max()])} grows without limit: the "
+            "other answers predict it perfectly.\nThere may be too few persons, or two near-duplicate items. Use "
+            "--model pcm, or leave the item out."
         )
     if parameters.sd > 8:
         return FitError(
@@ -275,5 +290,6 @@ def _explain(parameters: Parameters, coding: Coding) -> FitError:
         )
     fix = "Use --model pcm, or add" if parameters.has_slopes else "Name fewer facets or covariates, or add"
     return FitError(
-        f"These answers do not determine all of the model's parameters, so no fit can be trusted.\n{fix} persons or items."
+        f"These answers do not determine all of the model's parameters, so no fit can be trusted.\n{fix} persons or "
+        "items."
     )

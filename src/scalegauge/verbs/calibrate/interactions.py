@@ -100,7 +100,8 @@ def _found(test: Callable[[], engine.Interactions], column: str) -> engine.Inter
         return test()
     except NoMaximum:
         raise FitError(
-            f"The model cannot be fitted with the groups of '{column}' apart.\nMerge its smallest groups, or fill in its blanks."
+            f"The model cannot be fitted with the groups of '{column}' apart.\nMerge its smallest groups, or fill in "
+            "its blanks."
         ) from None
 
 
@@ -143,8 +144,8 @@ def _finding(frame: pd.DataFrame, subject: str, where: Sequence[str]) -> str:
         for row in flagged.itertuples()
     ]
     return (
-        f"{subject}: {len(flagged):,} of {count(len(frame), 'test')} {'is' if len(flagged) == 1 else 'are'} significant "
-        f"after Holm's correction. {listing(named, MOST_NAMED, quote=False)}."
+        f"{subject}: {len(flagged):,} of {count(len(frame), 'test')} {'is' if len(flagged) == 1 else 'are'} "
+        f"significant after Holm's correction. {listing(named, MOST_NAMED, quote=False)}."
     )
 
 
@@ -175,7 +176,10 @@ def anchors(calibrated: Calibrated) -> Part:
     )
     if len(items):
         mean = calibrated.calibration.errors[calibrated.fit.parameters.places.mean]
-        finding = f"On the anchors' scale the persons' mean is {calibrated.fit.parameters.mean:.2f} (SE {mean:.2f}). {finding}"
+        finding = (
+            f"On the anchors' scale the persons' mean is {calibrated.fit.parameters.mean:.2f} (SE {mean:.2f}). "
+            f"{finding}"
+        )
     cautions = ["Standard errors take the anchored values as exact, and leave out their own error."]
     if np.isnan(z).any():
         cautions.append(f"{listing(frame['level'][np.isnan(z)])} has no displacement: no other anchor can check it.")

@@ -60,7 +60,8 @@ def of_model(calibrated: Calibrated, request: Request) -> Iterator[str]:
     yield (
         f"A {model_named(request.model)} was fitted to {len(responses.cell):,} answers of {responses.n_persons:,} "
         f"persons to {count(len(coding.items), 'item')} with scalegauge {__version__}, by marginal maximum likelihood "
-        f"(Bock & Aitkin, 1981) with a normal latent distribution and {calibrated.fit.record['nodes']} quadrature nodes."
+        f"(Bock & Aitkin, 1981) with a normal latent distribution and {calibrated.fit.record['nodes']} quadrature "
+        "nodes."
     )
     if coding.reversed:
         yield f"Answers to {listing(coding.reversed, most=30)} were reversed."
@@ -75,7 +76,9 @@ def of_model(calibrated: Calibrated, request: Request) -> Iterator[str]:
     if coding.covariates:
         yield f"The latent trait was regressed on {listing(coding.covariates, most=30, quote=False)}."
     if wanted.fixed_items.any():
-        yield f"The scale was set by anchoring {count(int(wanted.fixed_items.sum()), 'item')} to an earlier calibration."
+        yield (
+            f"The scale was set by anchoring {count(int(wanted.fixed_items.sum()), 'item')} to an earlier calibration."
+        )
     else:
         unit = ", and the latent SD was fixed at 1 in the logistic metric" * calibrated.fit.parameters.has_slopes
         yield f"The origin lies at the mean {'item location' if wanted.origin_at_items else 'person'}{unit}."

@@ -68,7 +68,7 @@ def measure_persons(
         at_face_value = replace(parameters, effects=np.zeros(len(parameters.effects)))
         if measure == "eap":
             plain = evaluate(at_face_value, patterns.responses)
-            unadjusted = plain.means[plain.sample.patterns.of_person]
+            unadjusted: Floats = plain.means[plain.sample.patterns.of_person]
         else:
             unadjusted = likelihood_measures(at_face_value, patterns.responses, ml.estimate, measure == "wle").estimate
         columns["unadjusted"] = unadjusted[patterns.of_person]
@@ -146,7 +146,8 @@ def fit_columns(fit: MeanSquares) -> dict[str, Any]:
 def _subscales(
     calibration: Calibration, whole: Evaluation, measure: Measure, confidence: float
 ) -> tuple[dict[str, Floats], Section]:
-    responses, columns, frames = whole.sample.responses, {}, []
+    responses, frames = whole.sample.responses, []
+    columns: dict[str, Floats] = {}
     for name in calibration.subscales:
         items = calibration.subscale_items(name)
         own, persons = responses.where(np.isin(responses.cells.item, items)[responses.cell])

@@ -50,7 +50,7 @@ def prepare(table: Table, request: Request) -> Prepared:
         leave_out(kept, weights[persons.of_row] == 0, "with a weight of 0", notes)
     predictors = covariate_matrix(table, request.covariates, categorical=request.categorical)
     covariates = persons.own_covariates(predictors.values, predictors.terms)
-    leave_out(kept, np.isnan(covariates).any(axis=1)[persons.of_row], "of persons with a blank covariate", notes)
+    leave_out(kept, np.isnan(covariates.sum(axis=1))[persons.of_row], "of persons with a blank covariate", notes)
 
     anchors = _anchors(answers.items, request)
     sources, low, high = _usable_items(answers, kept, anchors, notes)
@@ -96,7 +96,8 @@ def _refuse_double_duty(table: Table, request: Request) -> None:
     for place, name in enumerate(names):
         if name in names[:place]:
             raise InputError(
-                f"Column '{name}' is named twice among --person, --cluster, --facets, --covariates and --long. Name it once."
+                f"Column '{name}' is named twice among --person, --cluster, --facets, --covariates and --long. Name "
+                "it once."
             )
     roles = (*request.covariates, *request.dif, request.weights, request.strata, request.psu)
     others = [table.name(each) for each in roles if each]
@@ -190,7 +191,7 @@ def _adopt_anchored_codes(
     coding: Coding, tops: Ints, anchors: Ints, answers: Sequence[Floats], request: Request
 ) -> None:
     """An anchored item is scored as it was in its calibration. Changes `coding.lowest` and `tops` in place."""
-    for item in np.flatnonzero(anchors >= 0):
+    for item in np.flatnonzero(anchors >= 0).tolist():
         assert request.anchor is not None
         saved, name, source = request.anchor.coding, coding.items[item], anchors[item]
         turned, was_turned = coding.reversed.get(name), saved.reversed.get(saved.items[source])

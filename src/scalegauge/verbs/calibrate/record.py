@@ -44,7 +44,7 @@ def record_of(calibrated: Calibrated, request: Request) -> ModelRecord:
         [names.argsort().argsort()[item], coding.codes(item, score), calibrated.counts[item, score]], "<i8"
     )
     groups = {facet.name: facet.levels for facet in coding.facets} | dict(coding.covariates)
-    scales = np.unique(wanted.scale_of_item) if request.model == "rsm" else []
+    scales = np.unique(wanted.scale_of_item).tolist() if request.model == "rsm" else []
     held = [
         *sorted((coding.items[own], parameters.steps[own].tolist()) for own in np.flatnonzero(wanted.fixed_items)),
         *sorted(

@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 import orjson
 
+from scalegauge.arrays import Floats
 from scalegauge.errors import InputError
 from scalegauge.files import FilePath, whole_file
 from scalegauge.irt.calibration import Calibration, Coding, Facet
@@ -70,7 +71,7 @@ def read_json(source: FilePath, fix: str) -> tuple[Any, Path]:
     return document, path
 
 
-def _names(coding: Coding, parameters: Parameters) -> list[list[str | int]]:
+def _names(coding: Coding, parameters: Parameters) -> list[list[Any]]:
     """For each place in the flat vector."""
     return [
         *(["step", item, step + 1] for item in coding.items for step in range(parameters.steps.shape[1])),
@@ -132,7 +133,7 @@ def _document(calibration: Calibration) -> dict[str, Any]:
     }
 
 
-def _numbers(values: Any, length: int, what: str) -> "np.ndarray[Any, Any]":
+def _numbers(values: Any, length: int, what: str) -> Floats:
     found = np.array(values, float)
     if found.shape != (length,) or not np.isfinite(found).all():
         raise ValueError(f"{what} should be {length} numbers")

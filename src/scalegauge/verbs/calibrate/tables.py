@@ -41,7 +41,7 @@ def summary(calibrated: Calibrated, measured: Measured) -> Section:
     return summary_section(
         {
             "n_persons": responses.n_persons,
-            "n_extreme": np.count_nonzero(measured.chosen.extreme),
+            "n_extreme": int(np.count_nonzero(measured.chosen.extreme)),
             "n_items": len(parameters.slopes),
             "n_answers": len(responses.cell),
             "mean": parameters.mean,

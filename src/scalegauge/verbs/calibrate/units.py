@@ -103,7 +103,8 @@ class Persons:
         if len(clashes := rows[values[self.of_row[rows]] != by_row[rows]]):
             who = written(self.labels[self.of_row[clashes[0]]])
             raise InputError(
-                f"'{name}' differs between the rows of {self.column} '{who}', but describes a person. {fix or 'Correct those rows.'}"
+                f"'{name}' differs between the rows of {self.column} '{who}', but describes a person. "
+                f"{fix or 'Correct those rows.'}"
             )
         return values
 
@@ -220,7 +221,7 @@ def _answers_under(coding: Coding, table: Table, person: str | None, reading: An
         table,
         items=reading.get("items") or (None if long else present),
         long=long,
-        levels=reading.get("levels") or coding.levels,  # type: ignore[arg-type]
+        levels=reading.get("levels") or coding.levels,
         missing_codes=[*coding.missing_codes, *(reading.get("missing_codes") or ())],  # type: ignore[misc]
         turning={name: turning[folded(name)] for name in names if folded(name) in turning},
     )
