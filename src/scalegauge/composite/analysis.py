@@ -12,8 +12,9 @@ from scalegauge.composite.bootstrap import Refit, bootstrap
 from scalegauge.composite.coefficients import Formula, lai_formulas, optimal_weights, variances_at
 from scalegauge.composite.constructs import BETWEEN, WITHIN, Model
 from scalegauge.composite.dimensions import Scree, between_scree, within_scree
-from scalegauge.composite.estimation import fit_factors, fit_saturated
-from scalegauge.composite.fitting import Fit, Point
+from scalegauge.composite.estimation import fit_factors, fit_saturated, starting_values
+from scalegauge.composite.fitting import Fit, Point, best_of, fit_from
+from scalegauge.composite.metric import project_outer_levels
 from scalegauge.composite.one_level import OneLevel
 from scalegauge.composite.structure import Structure
 from scalegauge.composite.two_level import TwoLevel
@@ -129,6 +130,12 @@ class Analysis:
         """Another model of the same data. The caller checks `converged`."""
         point = self.saturated.point
         return fit_factors(self.likelihood, structure, point.mean, point.matrices, point.value)
+
+    def nearby(self, model: Model) -> Fit:
+        """A model with the same parameters and other constants, from this fit and from the usual first start."""
+        point, structure = self.saturated.point, model.structure()
+        first = np.concatenate([point.mean, next(starting_values(structure, project_outer_levels(point.matrices)))])
+        return best_of([fit_from(self.likelihood, structure, start) for start in (self.fit.parameters, first)])
 
     def fitted(self, structure: Structure) -> Fit:
         return require_convergence(self.attempt(structure))

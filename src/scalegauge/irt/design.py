@@ -88,6 +88,7 @@ def design_of(start: Parameters, wanted: Specification, covariate_sds: Floats) -
     rows, column = np.concatenate([columns[0], rows]), np.concatenate([columns[1], n_shared + np.arange(len(rows))])
     units = np.ones(places.size)
     units[places.regression] = 1 / covariate_sds  # so that the search does not depend on their units
+    units[places.log_sd] = 0.35  # a longest step, of 1, must not take the SD far from what the grid suits
     matrix = sparse.csr_array((units[rows], (rows, column)), (places.size, column.max(initial=-1) + 1))
 
     sums = np.zeros((len(wanted.centred) + wanted.origin_at_items, places.size))

@@ -25,7 +25,7 @@ from scalegauge.numerics.sandwich import Sampling
 
 TOLERANCE = 1e-6  # of the Newton decrement: within a thousandth of a standard error
 QUADRATURE_ERROR = 0.004  # in the log-likelihood
-LEAST_SD, MOST_SD = 0.01, 25.0
+LEAST_SD, SMALL_SD, MOST_SD = 0.01, 0.12, 25.0
 MOST_SLOPE = 20.0
 MOST_NODES = 3_000
 CHEAP = 3_000_000  # patterns x parameters x nodes, below which the information is worth computing to full precision
@@ -154,6 +154,7 @@ class _Search:
         self.fineness, self.reach, self.is_flat = 1.0, 6.0, False
         self.nodes: Floats = np.empty(0)
         self.record: dict[str, float | int | bool] = {"iterations": 0}
+        self._whole, self._try_below = design, SMALL_SD
         self._solver: Solver | None = None
         self._promised, self._outgrown = np.inf, False
 
@@ -165,9 +166,9 @@ class _Search:
     def run(self) -> tuple[_Point, float]:
         free = np.zeros(self.design.matrix.shape[1])
         parameters = self.like.with_vector(self.design.offset)
-        for _ in range(30):
-            if parameters.sd < LEAST_SD and not self.is_flat:
-                free, parameters = self._hold_sd(free)
+        for _ in range(60):
+            if self._is_flattening(parameters):
+                free, parameters = self._restart(free, hold_sd=True)
             self.grid, self._outgrown = self._grid_for(parameters), False
             if (
                 parameters.sd > MOST_SD
@@ -191,21 +192,31 @@ class _Search:
                 continue
             if not found.converged:
                 break
+            if self.is_flat and self._try_below > LEAST_SD and found.point.evaluation.gradient[-1] > 0:
+                free, parameters = self._restart(free, hold_sd=False)
+                continue
             error = abs(Evaluation(self.sample, parameters, self.grid.check_nodes).value - found.point.evaluation.value)
             if error < QUADRATURE_ERROR:
                 return found.point, error
             self.fineness, self.reach = self.fineness * 0.75, self.reach * 1.2
         raise NoMaximum(parameters)
 
-    def _hold_sd(self, free: Floats) -> tuple[Floats, Parameters]:
-        """Fix the SD, which is the last free parameter, at its floor."""
-        vector, design = self.design.vector(free), self.design
-        vector[self.like.places.log_sd] = np.log(LEAST_SD)
-        self.design = replace(
-            design, matrix=design.matrix[:, :-1], offset=vector, constraints=design.constraints[:, :-1]
-        )
-        self.is_flat, self._solver = True, None
-        return np.zeros(len(free) - 1), self.like.with_vector(vector)
+    def _is_flattening(self, parameters: Parameters) -> bool:
+        return parameters.sd < self._try_below and not self.is_flat
+
+    def _restart(self, free: Floats, hold_sd: bool) -> tuple[Floats, Parameters]:
+        """Fix the SD, which is the last free parameter, at its floor; or free it again, if the likelihood rises there.
+
+        Newton's steps in the log of the SD would take long to reach a maximum at zero.
+        """
+        vector, columns = self.design.vector(free), slice(-1 if hold_sd else None)
+        vector[self.like.places.log_sd] = np.log(LEAST_SD if hold_sd else SMALL_SD)
+        matrix, constraints = self._whole.matrix[:, columns], self._whole.constraints[:, columns]
+        self.design = replace(self._whole, matrix=matrix, offset=vector, constraints=constraints)
+        self.is_flat, self._solver = hold_sd, None
+        if not hold_sd:
+            self._try_below = LEAST_SD
+        return np.zeros(matrix.shape[1]), self.like.with_vector(vector)
 
     def _grid_for(self, parameters: Parameters) -> Grid:
         return grid_for(parameters, self.sample.patterns.responses, self.reach, self.fineness)
@@ -215,8 +226,8 @@ class _Search:
         means = parameters.prior_means(self.sample.patterns.responses.covariates)
         margin = min(means.min() - self.grid.low, self.grid.high - means.max())
         too_coarse = np.sqrt(evaluation.variances.min()) * 1.2 * SPACING_PER_SD * self.fineness < self.grid.spacing
-        needed = self._grid_for(parameters).spacing * 1.1 if too_coarse else np.inf
-        runs_away = np.abs(parameters.slopes).max() > MOST_SLOPE or (parameters.sd < LEAST_SD and not self.is_flat)
+        needed = self._grid_for(parameters).spacing * 1.1 if too_coarse else 0.7 * parameters.sd
+        runs_away = np.abs(parameters.slopes).max() > MOST_SLOPE or self._is_flattening(parameters)
         return margin < 0.9 * self.reach * parameters.sd or needed < self.grid.spacing or runs_away
 
     def solvers(self, point: _Point) -> Iterable[Solver]:

@@ -19,7 +19,9 @@ def grid_for(parameters: Parameters, responses: Responses, reach: float = 8.0, f
     longest = responses.of_persons(np.argsort(responses.lengths)[-20:])
     most = np.add.reduceat(by_item[longest.item], longest.starts[:-1]).max()
     narrowest = 1 / np.sqrt(most + 1 / parameters.sd**2)
-    return Grid(low, high, fineness * min(SPACING_PER_SD * narrowest, 0.7 / np.abs(parameters.slopes).max()))
+    # The curves themselves must be resolved, and the prior so well that a step in its SD cannot exploit the grid.
+    coarsest = 0.7 / np.abs(parameters.slopes).max(), 0.6 * parameters.sd
+    return Grid(low, high, fineness * min(SPACING_PER_SD * narrowest, *coarsest))
 
 
 def evaluate(parameters: Parameters, responses: Responses) -> Evaluation:

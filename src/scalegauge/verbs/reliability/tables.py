@@ -166,7 +166,7 @@ def clusters(scale: Scale, scores: Section, variances: Variances | None) -> Sect
 
 def nuisance_range(analysis: Analysis) -> Section:
     iccs = sorted({*NUISANCE_ICCS, analysis.model.nuisance_icc})
-    fits = {icc: analysis.attempt(replace(analysis.model, nuisance_icc=icc).structure()) for icc in iccs}
+    fits = {icc: analysis.nearby(replace(analysis.model, nuisance_icc=icc)) for icc in iccs}
     fits = {icc: fit for icc, fit in fits.items() if fit.converged}
     found = analysis.estimates([Target(fit, analysis.weights, analysis.omega_formulas) for fit in fits.values()])
     return nuisance_section(iccs, dict(zip(fits, found, strict=True)))
