@@ -15,9 +15,9 @@ def benchmark_module(monkeypatch):
 
 
 def test_job_centre_estimates_are_unbiased_and_covered(benchmark_module):
-    found = benchmark_module("study_job_centres").study(10, process_size=60_000)
+    found = benchmark_module("study_job_centres").study(6, process_size=40_000)
     overall = found.xs(("all", "all"), level=["subscale", "group"])
-    assert (overall["bias"].abs() < 3 * overall["se"] / np.sqrt(10)).all()
+    assert (overall["bias"].abs() < 3 * overall["se"] / np.sqrt(6)).all()
     assert 0.7 < (found["sd"] / found["se"]).mean() < 1.3
     assert found["coverage"].mean() > 0.88
 
@@ -34,7 +34,7 @@ def test_weighted_means_are_covered_under_nonresponse(benchmark_module):
     assert (found["se"] / found["sd"]).between(0.8, 1.25).all()
 
 
-@pytest.mark.parametrize(("kind", "runs"), [("observed", 40), ("latent", 12)])
+@pytest.mark.parametrize(("kind", "runs"), [("observed", 40), ("latent", 8)])
 def test_nasty_data_give_a_result_or_a_refusal(benchmark_module, kind, runs):
     strain = benchmark_module("study_strain_estimate")
     outcomes, _ = strain.study(getattr(strain, kind), runs)

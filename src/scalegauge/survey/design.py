@@ -1,7 +1,7 @@
 """A sampling design, and the subgroups that are estimated within it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from scalegauge.numerics.sandwich import Sampling
 from scalegauge.survey.replicates import Replicates
 
 Lonely = Literal["refuse", "adjust", "average", "certainty"]
-Matrix = sparse.sparray | Floats
+Matrix: TypeAlias = sparse.sparray | Floats
 
 FEW_COLUMNS = 8  # up to here a dense matrix is the faster
 
@@ -32,7 +32,7 @@ class Domains:
         return Domains(np.where(kept, self.codes, self.count), self.count)
 
     def sums(self, values: Floats | Mask) -> Floats:
-        return np.bincount(self.codes, values, self.count + 1)[:-1]
+        return sums_by(self.codes, values, self.count + 1)[:-1]
 
     def means(self, values: Floats | Mask, weights: Floats) -> Floats:
         """Zero for a subgroup without weight."""
@@ -54,6 +54,10 @@ class Domains:
         if self.count > FEW_COLUMNS // 2:
             return self.columns(values)
         return values[:, None] * np.eye(self.count + 1, self.count)[self.codes]
+
+
+def sums_by(codes: Ints, values: Floats | Mask, count: int = 0) -> Floats:
+    return np.asarray(np.bincount(codes, values, count), float)
 
 
 def dense(matrix: Matrix) -> Floats:

@@ -17,7 +17,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from scalegauge.arrays import Floats
 from scalegauge.errors import FitError
-from scalegauge.survey.design import Design, Domains, dense, ratio
+from scalegauge.survey.design import Design, Domains, dense, ratio, sums_by
 from scalegauge.survey.estimates import Estimate, Kind, Spread
 from scalegauge.survey.evidence import Moving
 from scalegauge.survey.levels import density_weights, level_weights
@@ -65,7 +65,7 @@ class _Members:
         part, inside = ratio(weights, domains.spread(domains.sums(weights))), domains.codes < domains.count
         codes = np.full(len(profiles.first), domains.count)
         codes[profiles.of_unit[inside]] = domains.codes[inside]
-        return cls(domains, part, Domains(codes, domains.count), np.bincount(profiles.of_unit, part))
+        return cls(domains, part, Domains(codes, domains.count), sums_by(profiles.of_unit, part))
 
 
 def _offset(shift: Moving | None) -> float:
@@ -158,7 +158,7 @@ class LatentEstimator:
                 by_mean = np.vecdot(weighted, standard) / population.sds[rows]
                 sums[:, index, rows] = mean, variance, by_mean, np.einsum("pq,pq,pq->p", weighted, standard, standard)
                 by_items[index] += part.gradients(weighted, chunk)
-        return _Integrals(*sums, by_items, mass)
+        return _Integrals(sums[0], sums[1], sums[2], sums[3], by_items, mass)
 
     def _direct_gradients(self, mass: Floats, cuts: Moving, shift: Moving | None) -> Floats:
         """How the statistics move with the calibration when the posteriors stay as they are."""
@@ -207,7 +207,7 @@ class LatentEstimator:
         """How many units carry each subgroup's mean: few, when a few visits stand for many non-respondents."""
         population, profiles = self.population, self.population.profiles
         terms, group = profiles.mean_terms.tocoo(), np.minimum(members.profiles.codes, members.profiles.count - 1)
-        through_model = np.bincount(terms.row, terms.data * loadings[terms.col, group[terms.row]]) / population.sds**2
+        through_model = sums_by(terms.row, terms.data * loadings[terms.col, group[terms.row]]) / population.sds**2
         pull = members.part * population.evidence.answered + profiles.unit_weights * through_model[profiles.of_unit]
         return ratio(members.units.sums(pull**2) ** 2, members.units.sums(pull**4))
 

@@ -81,7 +81,7 @@ def compare_means(outcome: Floats, responded: Mask, cells: Domains, design: Desi
     weighted = linear.influence(whole.fast_columns(mean.influence(weighting.final, whole, units)))
     plain = Influence(whole.fast_columns(mean.influence(base * responded, whole, units)), 0 * weighted.loadings)
     difference = Influence(weighted.own - plain.own, weighted.loadings)
-    variances = [float(linear.spread(each).variances[0]) for each in (plain, weighted, difference)]
+    of_plain, of_weighted, of_difference = (linear.spread(each).variances[0] for each in (plain, weighted, difference))
     means, missing = cells.means(outcome, base * responded), cells.sums(base * ~responded)
     described = describe_cells(base, responded, cells)
     linearised = Comparison(
@@ -89,7 +89,9 @@ def compare_means(outcome: Floats, responded: Mask, cells: Domains, design: Desi
         float(described.respondent_shares @ means),
         float(described.sample_shares @ means),
         float(missing @ means / missing.sum()) if missing.any() else None,
-        *variances,
+        of_plain,
+        of_weighted,
+        of_difference,
         pooled=False,
     )
     if not design.is_simple or units[0] <= cells.count:

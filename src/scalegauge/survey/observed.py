@@ -116,7 +116,7 @@ def _shifts(
 ) -> list[Floats]:
     """For each grouping, statistics x replicates x subgroups: how far the replicate moves the estimate."""
     units = [domains.sums(full.final > 0) for domains in groupings]
-    shifts = [np.zeros((len(statistics), len(factors), domains.count)) for domains in groupings]
+    shifts: list[Floats] = [np.zeros((len(statistics), len(factors), domains.count)) for domains in groupings]
     centres = [
         [each.value(full.final, domains, sizes) for each in statistics]
         for domains, sizes in zip(groupings, units, strict=True)

@@ -18,7 +18,7 @@ from scalegauge.arrays import Floats, Ints
 from scalegauge.errors import FitError
 from scalegauge.irt.kernel import Chunk, Curves, chunks_of
 from scalegauge.numerics.newton import Optimum, maximise
-from scalegauge.survey.design import Domains, Matrix, compact, dense
+from scalegauge.survey.design import Domains, Matrix, compact, dense, sums_by
 from scalegauge.survey.evidence import Evidence
 
 MEAN_PRIOR_SD = 10.0  # logits
@@ -27,7 +27,7 @@ LEAST_CENTRAL_SD = 0.25  # near zero the likelihood is flat in the log of the SD
 NODES_PER_SD = 1.5  # of the narrowest posterior: shares are then good to about 1e-5, and moments to rounding
 REACH = 8.0  # standard deviations
 MOST_NODES = 5_000
-SILENT_PROFILES = 2_000  # those without answers, in one part
+PART_PROFILES = 2_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Profiles:
     mean_terms: sparse.csr_array  # ones, the standardised covariates, then cells and subgroups
     sd_terms: sparse.csr_array
     covariate_scales: Floats
-    chunks: list[Chunk]  # of the profiles with answers
+    parts: list[tuple[slice, Chunk | None]]
 
     @cached_property
     def precisions(self) -> Floats:
@@ -74,16 +74,25 @@ def profiles_of(evidence: Evidence, predictors: Predictors, weights: Floats) -> 
     return Profiles(
         of_unit,
         first,
-        np.bincount(of_unit, answering),
+        sums_by(of_unit, answering),
         answering,
         sparse.hstack([sparse.csr_array(np.column_stack([ones, centred[first] / scales])), *marks], format="csr"),
         sparse.hstack([sparse.csr_array(ones[:, None]), *marks[: len(predictors.subgroups)]], format="csr"),
         scales,
-        chunks_of(
-            evidence.patterns.of_persons(evidence.pattern[first[evidence.answered[first]]]),
-            evidence.instrument.parameters,
-        ),
+        list(_parts(evidence, first)),
     )
+
+
+def _parts(evidence: Evidence, first: Ints) -> Iterator[tuple[slice, Chunk | None]]:
+    """Runs of profiles that fit the cache, with their answers. Many raters call for longer runs."""
+    answering = evidence.pattern[first[evidence.answered[first]]]
+    length = max(PART_PROFILES, 50 * len(evidence.patterns.cells.levels))
+    for start in range(0, len(answering), length):
+        patterns = evidence.patterns.of_persons(answering[start : start + length])
+        for chunk in chunks_of(patterns, evidence.instrument.parameters):
+            yield slice(start + chunk.patterns.start, start + chunk.patterns.stop), chunk
+    for start in range(len(answering), len(first), PART_PROFILES):
+        yield slice(start, start + PART_PROFILES), None
 
 
 def _marks(factor: Domains, first: Ints) -> sparse.csr_array:
@@ -142,11 +151,9 @@ class Population:
 
     def posteriors(self, nodes: Floats | None = None) -> Iterator[Posteriors]:
         """All the profiles' posteriors, a part at a time."""
-        nodes, chunks = self.nodes if nodes is None else nodes, self.profiles.chunks
+        nodes = self.nodes if nodes is None else nodes
         curves = Curves(self.evidence.instrument.parameters, self.evidence.patterns.cells, nodes)
-        silent = range(chunks[-1].patterns.stop, len(self.means), SILENT_PROFILES)
-        parts = [(chunk.patterns, chunk) for chunk in chunks]
-        for rows, chunk in [*parts, *((slice(start, start + SILENT_PROFILES), None) for start in silent)]:
+        for rows, chunk in self.profiles.parts:
             joint = (nodes - self.means[rows, None]) / self.sds[rows, None]
             joint *= -joint / 2
             if chunk:

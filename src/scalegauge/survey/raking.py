@@ -14,7 +14,7 @@ from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.numerics.newton import maximise
-from scalegauge.survey.design import Domains
+from scalegauge.survey.design import Domains, sums_by
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class _Dual:
         return float(self.known.shares @ self.exponents - self.multiplicity @ integrals)
 
     def _by_combination(self, weights: Floats) -> Floats:
-        return np.bincount(self.known.combination, self.multiplicity * weights, self.known.levels.shape[0])
+        return sums_by(self.known.combination, self.multiplicity * weights, self.known.levels.shape[0])
 
     @cached_property
     def gradient(self) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from scalegauge.arrays import Floats
 from scalegauge.irt.parameters import Parameters
 from scalegauge.numerics.parallel import parallel_map
-from scalegauge.survey.design import ratio
+from scalegauge.survey.design import ratio, sums_by
 from scalegauge.survey.evidence import Evidence
 from scalegauge.survey.levels import level_weights
 from scalegauge.survey.population import Population, Predictors, fit_population
@@ -35,7 +35,7 @@ class Classification:
 
 def classify(chances: Floats, weights: Floats) -> Classification:
     shares, level = weights / weights.sum(), chances.argmax(axis=1)
-    joint = np.array([np.bincount(level, shares * column, chances.shape[1]) for column in chances.T]).T
+    joint = np.array([sums_by(level, shares * column, chances.shape[1]) for column in chances.T]).T
     placed = joint.sum(axis=1)
     consistency = float(shares @ (chances**2).sum(axis=1))
     return Classification(placed, ratio(joint, placed[:, None]), float(np.trace(joint)), consistency)

@@ -56,10 +56,11 @@ def adjust(base: Floats, plan: Adjustments, multiplicity: Floats | None = None) 
     """Apply the plan to the sample, or to the replicate that counts each unit `multiplicity` times."""
     times = np.ones(len(base)) if multiplicity is None else multiplicity
     factors = _cell_factors(base * times, plan, plan.cells) if plan.cells else np.ones(len(base))
-    weights, capped = base * plan.responded * factors, np.zeros(len(base), bool)
+    weights: Floats = base * plan.responded * factors
+    capped = np.zeros(len(base), bool)
     if (known := plan.constraints) and times @ weights > 0:
         total = known.total or times @ (base if plan.replace_nonrespondents else weights)
-        cap = plan.trim / (times @ (weights > 0)) if plan.trim else np.inf
+        cap = plan.trim / float(times @ (weights > 0)) if plan.trim else np.inf
         shares = rake(weights, times, known, cap)
         if shares is None:
             raise _margins_not_met(plan, in_replicate=multiplicity is not None)

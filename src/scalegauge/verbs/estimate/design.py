@@ -89,6 +89,7 @@ def read_design(table: Table, options: DesignOptions) -> ReadDesign:
         weights = np.ones(len(table)) if options.fpc is None else 1 / layout.fraction[strata]
     shipped = options.replicate_weights or options.zones
     cautions = [] if shipped else _check_lonely(layout, names, options)
+    replicates: Replicates | None
     if options.replicate_weights:
         replicates = _shipped(table, options, weights)
     else:

@@ -88,7 +88,7 @@ class LatentAnalysis:
 
     @cached_property
     def whole(self) -> Scale:
-        return self._scale(self.evidence, "Estimating")
+        return self._scale(self.evidence, "Subgroups")
 
     @cached_property
     def subscales(self) -> dict[str, Scale | None]:
@@ -100,22 +100,25 @@ class LatentAnalysis:
             except (InputError, FitError):
                 scales[name] = None
             else:
-                scales[name] = self._scale(evidence, "Estimating a subscale")
+                scales[name] = self._scale(evidence, "Subgroups on a subscale")
         return scales
 
     def _scale(self, evidence: Evidence, description: str) -> Scale:
-        cuts, final, blocks, found, fits = self.levels.cuts(evidence.items), self.weighting.final, [], [], []
-        with progress.steps(description, len(self.groupings)) as advance:
-            for grouping in self.groupings:
-                predictors = replace(self.predictors, subgroups=[grouping.domains] if grouping.variable else [])
-                optimum = fit_population(evidence, predictors, final)
-                estimator = LatentEstimator(optimum.point, self.read.design, self.weighting)
+        cuts, final = self.levels.cuts(evidence.items), self.weighting.final
+        optimum = fit_population(evidence, self.predictors, final)
+        everyone = LatentEstimator(optimum.point, self.read.design, self.weighting)
+        found = [everyone.estimate(self.groupings[0].domains, cuts, self.levels.names)]
+        with progress.steps(description, len(self.groupings) - 1) as advance:
+            for grouping in self.groupings[1:]:
+                conditioned = fit_population(evidence, replace(self.predictors, subgroups=[grouping.domains]), final)
+                estimator = LatentEstimator(conditioned.point, self.read.design, self.weighting)
                 found.append(estimator.estimate(grouping.domains, cuts, self.levels.names))
-                respondents = grouping.domains.sums(evidence.answered & (final > 0))
-                blocks.append(Block(grouping, self._reported(found[-1]), respondents))
-                fits = fits or [(estimator, optimum)]
                 advance()
-        return Scale(evidence.items, blocks, found, *fits[0])
+        blocks = [
+            Block(grouping, self._reported(each), grouping.domains.sums(evidence.answered & (final > 0)))
+            for grouping, each in zip(self.groupings, found, strict=True)
+        ]
+        return Scale(evidence.items, blocks, found, everyone, optimum)
 
     def _reported(self, found: LatentEstimates) -> list[Estimate]:
         if not (rescale := self.sampled.calibration.rescale):

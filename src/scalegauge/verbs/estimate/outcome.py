@@ -63,7 +63,7 @@ def read_outcome(table: Table, request: Request, options: ObservedOptions) -> Ou
                 "A unit has all its plausible values or none: check --outcome."
             )
     numbers = [np.where(responded, values, 0) for values in numbers]
-    levels = [np.searchsorted(request.cuts, values, side="right") for values in numbers if labels]
+    levels: list[Ints] = [np.searchsorted(request.cuts, values, side="right") for values in numbers if labels]
     name = columns[0] if len(columns) == 1 else f"{columns[0]} to {columns[-1]}"
     return Outcome(name, responded, numbers, levels, labels)
 
