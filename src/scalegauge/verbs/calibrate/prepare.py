@@ -42,6 +42,8 @@ def prepare(table: Table, request: Request) -> Prepared:
     persons, notes = Persons.of(table, request.person), list(answers.notes)
     kept = answers.has_answer(len(table), range(len(answers.items)))
     leave_out(kept, persons.of_row < 0, f"in which '{persons.column}' is blank", notes)
+    if not len(persons.labels):
+        raise InputError(f"'{persons.column}' is blank in every row. Name another column in --person.")
     for name in [*request.facets, *as_list(request.cluster)]:
         leave_out(kept, table.groups(name).codes < 0, f"in which '{table.name(name)}' is blank", notes)
     weights = None
