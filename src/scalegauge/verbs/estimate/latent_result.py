@@ -21,6 +21,10 @@ from scalegauge.verbs.estimate.request import LatentOptions, Request
 from scalegauge.verbs.estimate.tables import Block
 from scalegauge.words import count, listing
 
+REFERENCE = (
+    "Mislevy, R. J. (1991). Randomization-based inference about latent variables from complex samples. "
+    "Psychometrika, 56(2), 177–196."
+)
 MOST_DRAWN = 6  # subgroups whose distributions are plotted
 WHY_BLANK = "one unit or PSU holds all the answers, or they all lie at one extreme"
 
@@ -52,6 +56,7 @@ def latent_result(data: Data, source: Any, request: Request, options: LatentOpti
         findings=tuple(_findings(analysis, placed)),
         cautions=tuple(_cautions(analysis)),
         methods=_methods(analysis),
+        references=(REFERENCE,),
         provenance={
             "rows_used": used,
             "rows_left_out": len(units.table) - used,
@@ -93,7 +98,7 @@ def _subscale_sections(analysis: LatentAnalysis) -> list[Section]:
     estimates = estimates.sort_values("group", key=lambda group: group != "all", kind="stable", ignore_index=True)
     differences = stacked(partial(tables.differences_frame, confidence=confidence, freedom=freedom))
     brief = ("subscale", "name", "group", "estimate", "lower", "upper")
-    sections = [Section("subscales", "Estimates for each subscale", estimates, brief=brief)]
+    sections = [Section("subscales", "Estimates for each subscale", estimates, tables.role(estimates), brief)]
     if len(differences):
         sections.append(
             Section("subscale_differences", "Differences between subgroups on each subscale", differences, "detail")
@@ -194,11 +199,24 @@ def _findings(analysis: LatentAnalysis, placed: Classification | None) -> list[s
     findings += tables.contrast_findings(
         blocks[1:], "expected_score", confidence, analysis.read.design.degrees_of_freedom
     )
+    findings += _subscale_findings(analysis)
     if placed:
         findings.append(
             f"Placed at their most probable level, {placed.accuracy:.0%} of the units with answers are placed rightly."
         )
     return findings
+
+
+def _subscale_findings(analysis: LatentAnalysis) -> list[str]:
+    tops, confidence = analysis.sampled.calibration.parameters.tops, analysis.request.confidence
+    scores = [
+        tables.with_interval(
+            scale.blocks[0].estimates[EXPECTED], confidence, f" of {tops[scale.items].sum()} on '{name}'"
+        )
+        for name, scale in analysis.subscales.items()
+        if scale
+    ]
+    return [f"By subscale, the expected score is {listing(scores, most=5, quote=False)}."] if scores else []
 
 
 def _cautions(analysis: LatentAnalysis) -> list[str]:
@@ -233,7 +251,7 @@ def _silent_cautions(analysis: LatentAnalysis) -> list[str]:
         return []
     silent = f"There are no answers from {counted - answering:,} of {counted:,} units."
     if predictors := _predictor_names(analysis):
-        return [f"{silent} They are assumed to resemble the units with answers that share their {predictors}."]
+        return [f"{silent} They are assumed to resemble the units with answers that have the same {predictors}."]
     return [
         f"{silent} Nothing tells them from the others, so the estimates are not corrected for non-response. "
         "Calibrate with --covariates, or add --cells or --propensity."
@@ -243,7 +261,7 @@ def _silent_cautions(analysis: LatentAnalysis) -> list[str]:
 def _predictor_names(analysis: LatentAnalysis) -> str:
     covariates = list(analysis.sampled.calibration.coding.covariates) if analysis.predictors.covariates.any() else []
     cells = [f"non-response cell ({analysis.cells.description})"] if analysis.cells else []
-    return listing([*covariates, *cells], quote=False)
+    return listing([*(f"'{name}'" for name in covariates), *cells], quote=False)
 
 
 def _methods(analysis: LatentAnalysis) -> str:
@@ -254,7 +272,8 @@ def _methods(analysis: LatentAnalysis) -> str:
     return "".join(
         [
             f"Population values were estimated for {counted:,} units, {answering:,} of them with answers, by averaging "
-            f"over each unit's posterior distribution under a calibration of {count(len(coding.items), 'item')}",
+            f"over each unit's posterior distribution (Mislevy, 1991) under a calibration of "
+            f"{count(len(coding.items), 'item')}",
             f", with {listing(references, quote=False)}" if references else "",
             ". The trait was modelled as normal",
             f" given {predictors}. " if predictors else ". ",

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from scalegauge.arrays import Floats, Mask
 from scalegauge.numerics.multiple import holm
-from scalegauge.results import Section
+from scalegauge.results import Role, Section
 from scalegauge.survey.design import Design
 from scalegauge.survey.estimates import MOST_COMPARED, Estimate
 from scalegauge.verbs.estimate.groupings import Grouping
@@ -82,13 +82,18 @@ def differences_frame(blocks: Sequence[Block], confidence: float, freedom: float
     return _stacked(parts) if parts else pd.DataFrame()
 
 
+def role(frame: pd.DataFrame) -> Role:
+    """A long table would bury the rest."""
+    return "main" if len(frame) <= 20 else "detail"
+
+
 def differences_sections(blocks: Sequence[Block], confidence: float, freedom: float) -> list[Section]:
     frame = differences_frame(blocks, confidence, freedom)
     if frame.empty:
         return []
     brief = ("name", "group", "versus", "estimate", "lower", "upper", "p_holm")
     caption = "Differences between subgroups (p_holm allows for the pairs compared on each statistic)"
-    return [Section("differences", caption, frame, "main" if len(frame) <= 20 else "detail", brief)]
+    return [Section("differences", caption, frame, role(frame), brief)]
 
 
 def design_counts(design: Design) -> dict[str, int]:
@@ -154,15 +159,17 @@ def shares_finding(estimates: Sequence[Estimate], confidence: float) -> list[str
 
 def contrast_findings(blocks: Sequence[Block], name: str, confidence: float, freedom: float) -> list[str]:
     """For each grouping, how the statistic `name` differs between its subgroups."""
-    findings, words = [], name.replace("_", " ").replace(SHARE, "share of ")
+    findings, words = [], name.replace("_", " ")
     for block in blocks:
         each, shown = next(each for each in block.estimates if each.name == name), block.respondents > 0
         names, values = block.names(shown), each.value[shown]
         if len(names) == len(shown) == 2 and not np.isnan(each.se).any():
             pair = each.differences(confidence, freedom)
-            value, lower, upper = (figure(n[0], pair.se[0]) for n in (pair.value, pair.lower, pair.upper))
+            rising = pair.value[0] >= 0
+            limits = (pair.value, pair.lower, pair.upper) if rising else (-pair.value, -pair.upper, -pair.lower)
+            value, lower, upper = (figure(n[0], pair.se[0]) for n in limits)
             findings.append(
-                f"The {words} of '{names[1]}' less that of '{names[0]}' is {value} "
+                f"The {words} is {value} higher for '{names[int(rising)]}' than for '{names[1 - int(rising)]}' "
                 f"({percent(confidence)} interval {lower} to {upper})."
             )
         elif len(names) > 1:
