@@ -41,6 +41,11 @@ def test_format_1_gives_what_the_verbs_give_one_by_one(study):
     pd.testing.assert_frame_equal(saved.tables["persons"], direct[3].tables["persons"])
 
 
+def test_compared_models_keep_the_names_of_their_analyses(study):
+    study.write_text(f"{ONE}{AGAIN}model = 'rsm'\n[[analysis]]\nverb = 'compare'\nmodels = ['B', 'A']")
+    assert set(sg.run(study).parts[2].tables["models"].model) == {"A", "B"}
+
+
 def test_workers_do_not_change_a_study(study):
     one, two = (json.loads(sg.run(study, jobs=jobs).to_json())["parts"] for jobs in (1, 2))
     assert one == two

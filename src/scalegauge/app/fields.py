@@ -25,11 +25,12 @@ FIRST = {  # the verbs, and the options that are in view from the start
 }
 _COLUMNS = {
     *("items", "long", "reverse", "cluster", "time", "person", "by", "weights", "facets", "covariates", "categorical"),
-    *("dif", "outcome", "strata", "psu", "fpc", "cells", "propensity", "replicate_weights", "jackknife_zones"),
+    *("dif", "bias"),
+    *("outcome", "strata", "psu", "fpc", "cells", "propensity", "replicate_weights", "jackknife_zones"),
 }
 _TEXTS = {
     *("levels", "missing_codes", "labels", "correlated", "scales", "subscales", "rating_scales", "reference", "rake"),
-    *("self_report", "wide", "bias"),
+    *("self_report", "wide"),
 }
 
 Widget = Literal["columns", "choice", "switch", "lines", "text"]

@@ -131,7 +131,8 @@ def _analysis(
         raise InputError(f"{problem} {did_you_mean(str(verb or ''), verbs)}")
     known = options_of(getattr(scalegauge, verb))
     given = {key: value for key, value in defaults.items() if key in known} | own
-    options, saves = {}, {}
+    options: dict[str, Any] = {}
+    saves = {}
     for key, value in given.items():
         # A study file may come from someone else, so it cannot send the data to another machine.
         if key not in known or key == "scheduler":
@@ -144,6 +145,8 @@ def _analysis(
             options[key] = sources if known[key].shape == "several" else sources[0]
         else:
             options[key] = value
+    if verb == "compare" and all(isinstance(each, Earlier) for each in options.get("models", [None])):
+        options.setdefault("names", [each.name for each in options["models"]])
     for option in known.values():
         if option.default is Parameter.empty and option.name not in options:
             raise InputError(f"The key '{option.name}' is missing. Give it here, or under [defaults].")
