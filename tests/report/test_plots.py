@@ -9,6 +9,7 @@ import pytest
 from made_up_results import AWKWARD, CONTROL, plain, with_curves
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
+import scalegauge as sg
 from scalegauge import Result
 from scalegauge.report.plots import plots_of
 
@@ -62,6 +63,26 @@ def test_a_study_numbers_its_figures_and_the_users_settings_stay():
     assert list(figures) == ["2_information"]
     assert figures["2_information"]._repr_png_().startswith(b"\x89PNG")
     assert dict(mpl.rcParams) == before
+
+
+def test_the_verbs_supply_what_the_plots_need():
+    schools = sg.simulate.schools().rename(columns={"y1": "$x_{$"})
+    ratings = sg.simulate.raters(120, 4, 2, n_items=3).rename(columns={"c1": "$x_{$", "rater": "$y^{$"})
+    ratings["half"] = ratings.groupby("person").ngroup() % 2
+    items = ["$x_{$", "c2", "c3"]
+    calibration = sg.calibrate(ratings, items=items, person="person", facets="$y^{$", bias="$y^{$", dif="half")
+    expected = [
+        (
+            sg.reliability(schools, items=["$x_{$", "y*"], cluster="school"),
+            "coefficients variance_by_level parallel_analysis reliability_by_size reliability_by_items",
+        ),
+        (calibration, "wright_map information item_fit facet_levels dif bias category_curves expected_scores"),
+        (sg.estimate(ratings, calibration=calibration, cuts=[0], by="half"), "estimates population level_shares"),
+    ]
+    for result, names in expected:
+        plots = {plot.name: plot for plot in plots_of(result)}
+        assert set(names.split()) <= set(plots)
+        assert all(plot.picture("svg") for plot in plots.values())
 
 
 def test_pyplot_is_never_imported():

@@ -1,5 +1,6 @@
 """The `scalegauge` command: flags to functions, and nothing else."""
 
+import errno
 import os
 import signal
 import sys
@@ -28,9 +29,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EFBIG):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
-        return PIPE_CLOSED
+        if error.errno == errno.EPIPE:
+            return PIPE_CLOSED
+        return _failed(InputError(f"Cannot write the output: {error.strerror}. Free some space, and run it again."))
     return 0
 
 

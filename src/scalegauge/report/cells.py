@@ -15,7 +15,8 @@ NO_VALUE = "–"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _P_VALUE = re.compile(r"p|p_(?!level).+|.+_p")
 _IDENTIFIER = re.compile(
-    r"item(_\w)?|person|cluster|group|level|category|code|row|occasion|time|facet|term|cell|stratum|name|seed"
+    r"(other_)?item|person|cluster|group|versus|level|category|code|answer|row|occasion|time|facet|term|cell|stratum"
+    r"|(sub)?scale|name|seed"
 )
 
 
@@ -68,6 +69,8 @@ def cell(value: Any, name: str = "", largest: float | None = None) -> str:
         "bic",
     ):  # read for their differences, however large they are
         return f"{value:,.2f}"
+    if name == "z" or name.endswith("_z"):
+        return f"{round(value, 2) + 0.0:,.2f}"
     if name == "df":
         return f"{value:,.1f}"
     text = _number(value, abs(value) if largest is None else largest)

@@ -81,15 +81,19 @@ def text_width(text: str) -> float:
     return sum(0.6 if each in " .,:[]()fijlrt" else 1.5 if each.isupper() or each in "mw_%" else 1.02 for each in shown)
 
 
+def _gap(column: Column) -> float:
+    return GAP if column.numeric else 1.5 * GAP  # text is indented after numbers
+
+
 def _least_width(column: Column) -> float:
     """Headings may wrap between words."""
-    return min(WIDEST_TEXT, max(map(text_width, {*column.name.split(), *column.cells}))) + GAP
+    return min(WIDEST_TEXT, max(map(text_width, {*column.name.split(), *column.cells}))) + _gap(column)
 
 
 def widths_of(columns: list[Column]) -> list[float]:
     """Each column's share of the page's width: enough for no line to wrap, if the page allows."""
     least = [_least_width(column) for column in columns]
-    wished = [max(map(text_width, {column.name, *column.cells})) + 2 * GAP for column in columns]
+    wished = [max(map(text_width, {column.name, *column.cells})) + _gap(column) + GAP for column in columns]
     spare = min(1.0, max(0, LINE - sum(least)) / (sum(wished) - sum(least)))
     widths = [low + spare * (high - low) for low, high in zip(least, wished, strict=True)]
     return [width / max(LINE, sum(widths)) for width in widths]

@@ -64,16 +64,17 @@ def _panels(columns: list[Column], fold: bool) -> list[list[str]]:
     return [part if part[0] else part[1:] for part in texts]
 
 
-def table_lines(section: Section, details: bool = False) -> Iterator[str]:
+def _table(section: Section, details: bool, the_rest: str) -> Iterator[str]:
     """One table under its caption."""
     frame = section.frame if details or not section.brief else section.frame[list(section.brief)]
     shown = frame if details or len(frame) <= MOST_ROWS + 10 else frame.head(MOST_ROWS)
     yield from map(Heading, paragraph(section.caption))
     columns = columns_of(shown)
-    for position, panel in enumerate(min(_panels(columns, fold=False), _panels(columns, fold=True), key=len)):
+    plain, folded = _panels(columns, fold=False), _panels(columns, fold=True)
+    for position, panel in enumerate(folded if len(folded) < len(plain) else plain):
         yield from [""] * (position > 0) + panel
     if len(shown) < len(frame):
-        yield f"... and {len(frame) - len(shown):,} more rows: see --details, or the table '{printable(section.name)}'."
+        yield from paragraph(f"... and {len(frame) - len(shown):,} more rows in '{section.name}'. {the_rest}")
 
 
 def _notes(notes: Iterable[str]) -> Iterator[str]:
@@ -81,28 +82,29 @@ def _notes(notes: Iterable[str]) -> Iterator[str]:
         yield from paragraph(note, "- ")
 
 
-def _analysis(result: Result, details: bool) -> Iterator[list[str]]:
+def _analysis(result: Result, details: bool, the_rest: str) -> Iterator[list[str]]:
     roles = ("main", "detail") if details else ("main",)
     yield [Heading(line) for line in paragraph(result.title)]
     yield list(_notes(result.findings))
     for section in result.sections:
         if section.role in roles and not section.frame.empty:
-            yield list(table_lines(section, details))
+            yield list(_table(section, details, the_rest))
     if result.cautions:
         yield [Heading("Notes"), *_notes(result.cautions)]
     if details and result.methods:
         yield [Heading("Methods"), *(line for text in result.methods.split("\n\n") for line in paragraph(text))]
     if others := [section.name for section in result.sections if section.role not in roles]:
-        how = "--tables FOLDER saves them" if details else "--details prints more, and --tables FOLDER saves them all"
-        yield paragraph(f"More tables: {listing(others, most=30, quote=False)}. {how}.")
+        yield paragraph(f"More tables: {listing(others, most=30, quote=False)}. {the_rest}")
 
 
-def lines(result: Result, details: bool = False) -> list[str]:
+def lines(result: Result, details: bool = False, in_python: bool = False) -> list[str]:
     """The findings, the main tables, then the cautions. With `details`, every table but those with a row a person."""
-    blocks = [block for each in (result, *result.parts) for block in _analysis(each, details) if block]
+    flags = "--tables FOLDER saves them." if details else "--details prints more; --tables FOLDER saves all."
+    the_rest = "See .tables[NAME]." if in_python else flags
+    blocks = [block for each in (result, *result.parts) for block in _analysis(each, details, the_rest) if block]
     return [line for block in blocks for line in ("", *block)][1:]
 
 
 def to_text(result: Result, details: bool = False) -> str:
-    """What the command prints."""
-    return "\n".join(lines(result, details))
+    """What `print(result)` shows."""
+    return "\n".join(lines(result, details, in_python=True))

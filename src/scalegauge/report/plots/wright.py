@@ -22,7 +22,7 @@ from scalegauge.report.plots.canvas import (
 )
 from scalegauge.report.plots.source import Source
 
-MOST_NAMED_LEVELS = 8
+MOST_NAMED_LEVELS = 12
 PERSONS_HEIGHT = 1.1
 
 
