@@ -14,4 +14,43 @@ exclude_docs: |
   *.py
   __pycache__/
 nav:
-  - index.md
+  - Home: index.md
+  - Getting started:
+      - tutorial-multilevel.md
+      - tutorial-job-centres.md
+      - which-coefficient.md
+      - other-tools.md
+  - Analyses:
+      - reliability.md
+      - diaries.md
+      - ordinal.md
+      - bayes.md
+      - calibrate.md
+      - facets.md
+      - multilevel-rasch.md
+      - estimate.md
+  - In and out:
+      - input.md
+      - reports.md
+      - study.md
+      - app.md
+      - parallel.md
+  - Methods:
+      - methods/sum-scores.md
+      - methods/diaries.md
+      - methods/ordinal.md
+      - methods/item-response.md
+      - methods/population.md
+  - Validation:
+      - validation/sum-scores.md
+      - validation/diaries.md
+      - validation/bayes.md
+      - validation/ordinal.md
+      - validation/item-response.md
+      - validation/population.md
+      - validation/strain.md
+      - benchmarks.md
+  - Look-up:
+      - reference.md
+      - limits.md
+      - architecture.md
