@@ -123,7 +123,7 @@ def _truth(design: Design, true: Floats, matrices: Floats, present: Mask, rho: f
     if rho:
         steps, present, sizes = np.arange(present.shape[1]), present[present.any(axis=1)], design.sizes[PERSON]
         pairs = ((present @ rho ** np.abs(steps - steps[:, None])) * present).sum(axis=1) - sizes
-        centred_away = true[WITHIN] * (pairs / sizes).sum() / (sizes - 1).sum()
+        centred_away = true[WITHIN] * (pairs / sizes).sum() / max((sizes - 1).sum(), 1)
         truth["omega_w"] = float((true[1:].sum() - centred_away) / (total[1:].sum() - centred_away))
         truth["omega_b"] = float(
             true[PERSON] / (_mean_variance(design, total) + true[WITHIN] * np.mean(pairs / sizes**2))
