@@ -1,4 +1,4 @@
-"""`reliability` on large and oddly shaped data: the seconds and the peak memory of each, in a process of its own.
+"""Large and oddly shaped data: the seconds of CPU and the peak memory of each, in a process of its own.
 
 python benchmarks/speed_shapes.py [WORD ...]        only the shapes whose names hold one of the words
 """
@@ -7,6 +7,7 @@ import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,42 +15,65 @@ from harness import print_header, print_row
 
 import scalegauge as sg
 
-NESTED = {"cluster": "school"}
-# Name: clusters, sizes, items, share missing, options.
+
+def nested(n_clusters, size, n_items, missing=0.0, huge=0, **options):
+    simulate = partial(sg.simulate.schools, loadings=np.linspace(0.5, 0.9, n_items), missing=missing, seed=5)
+    frame = simulate(n_clusters, size)
+    if huge:
+        frame = pd.concat([frame, simulate(1, huge).assign(school=0)])
+    return partial(sg.reliability, frame, items="y*", **{"cluster": "school"} | options)
+
+
+def answers(n_persons, n_items, missing=0.0, categories=4, **options):
+    frame = sg.simulate.questionnaire(n_persons, n_items, categories=categories, missing=missing, seed=5)
+    frame["x"] = frame["true_measure"] + np.random.default_rng(1).normal(0, 2, n_persons)
+    return partial(sg.calibrate, frame, items="q*", **options)
+
+
+def scored(n_persons, n_items):
+    return partial(sg.score, answers(n_persons, n_items).args[0], calibration=answers(2_000, n_items)())
+
+
+def classes(n_schools):
+    return partial(sg.calibrate, sg.simulate.classrooms(n_schools, n_items=20, forms=4), items="q*", cluster="school")
+
+
 SHAPES = {
-    "100,000 rows × 20 items, one level": (5_000, 20, 20, 0, {}),
-    "1,000,000 rows × 20 items, one level": (50_000, 20, 20, 0, {}),
-    "1,000,000 rows × 20 items, one level, 10% missing": (50_000, 20, 20, 0.1, {}),
-    "5,000 clusters of 20, 20 items": (5_000, (10, 30), 20, 0, NESTED),
-    "50,000 clusters of 20, 20 items": (50_000, (10, 30), 20, 0, NESTED),
-    "5,000 clusters of 20, 20 items, 10% missing": (5_000, (10, 30), 20, 0.1, NESTED),
-    "50,000 clusters of 20, 20 items, 10% missing": (50_000, (10, 30), 20, 0.1, NESTED),
-    "200,000 clusters of 2, 6 items": (200_000, 2, 6, 0, NESTED),
-    "200,000 clusters of 2, 6 items, 5% missing": (200_000, 2, 6, 0.05, NESTED),
-    "One cluster of 100,000 among 500 of 5, 6 items": (500, 5, 6, 0, NESTED),
-    "300 clusters of 20, 100 items": (300, (10, 30), 100, 0, NESTED),
-    "300 clusters of 20, 100 items, 2% missing": (300, (10, 30), 100, 0.02, NESTED),
-    "300 clusters of 20, 100 items, shared construct": (300, (10, 30), 100, 0, NESTED | {"construct": "shared"}),
-    "300 clusters of 20, 30 items, --checks": (300, (10, 30), 30, 0, NESTED | {"checks": True}),
-    "300 clusters of 20, 8 items, 50% missing": (300, (10, 30), 8, 0.5, NESTED),
-    "5,000 rows × 300 items, one level": (250, 20, 300, 0, {}),
+    "reliability: 100,000 × 20": partial(nested, 5_000, 20, 20, cluster=None),
+    "reliability: 1,000,000 × 20": partial(nested, 50_000, 20, 20, cluster=None),
+    "reliability: 1,000,000 × 20, 10% missing": partial(nested, 50_000, 20, 20, 0.1, cluster=None),
+    "reliability: 5,000 × 300": partial(nested, 250, 20, 300, cluster=None),
+    "reliability: 5,000 clusters of 20 × 20": partial(nested, 5_000, (10, 30), 20),
+    "reliability: 50,000 clusters of 20 × 20": partial(nested, 50_000, (10, 30), 20),
+    "reliability: 5,000 clusters of 20 × 20, 10% missing": partial(nested, 5_000, (10, 30), 20, 0.1),
+    "reliability: 50,000 clusters of 20 × 20, 10% missing": partial(nested, 50_000, (10, 30), 20, 0.1),
+    "reliability: 200,000 clusters of 2 × 6": partial(nested, 200_000, 2, 6),
+    "reliability: one cluster of 100,000 among 500 of 5 × 6": partial(nested, 500, 5, 6, huge=100_000),
+    "reliability: 300 clusters of 20 × 100": partial(nested, 300, (10, 30), 100),
+    "reliability: 300 clusters of 20 × 100, 2% missing": partial(nested, 300, (10, 30), 100, 0.02),
+    "reliability: 300 clusters of 20 × 30, --checks": partial(nested, 300, (10, 30), 30, checks=True),
+    "calibrate: 100,000 × 20": partial(answers, 100_000, 20),
+    "calibrate: 1,000,000 × 20": partial(answers, 1_000_000, 20),
+    "calibrate: 1,000,000 × 20, 10% missing": partial(answers, 1_000_000, 20, 0.1),
+    "calibrate: 20,000 × 2,000 binary, 98% missing": partial(answers, 20_000, 2_000, 0.98, 2),
+    "calibrate: 20,000 × 30 of 11 categories": partial(answers, 20_000, 30, 0.0, 11),
+    "calibrate: 100,000 × 20, continuous covariate": partial(answers, 100_000, 20, covariates="x"),
+    "calibrate: 20,000 × 20, --model gpcm": partial(answers, 20_000, 20, model="gpcm"),
+    "calibrate: 20,000 × 20, --model grm": partial(answers, 20_000, 20, model="grm"),
+    "calibrate: 1,000 clusters of 20 × 20, four forms": partial(classes, 1_000),
+    "score: 1,000,000 × 20": partial(scored, 1_000_000, 20),
 }
 
 
 def measure(name):
-    n_clusters, size, n_items, missing, options = SHAPES[name]
-    loadings = np.linspace(0.5, 0.9, n_items)
-    frame = sg.simulate.schools(n_clusters, size, loadings=loadings, missing=missing, seed=5)
-    if name.startswith("One cluster"):
-        frame = pd.concat([frame, sg.simulate.schools(1, 100_000, loadings=loadings).assign(school=0)])
-    sg.reliability(sg.simulate.schools(), items="y*")  # imports are not timed
-    start = time.perf_counter()
-    sg.reliability(frame, items="y*", **options)
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    analysis = SHAPES[name]()
+    start = time.process_time()
+    analysis()
+    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def main(words):
-    print_header("Data", "Seconds", "Peak GiB, with the data")
+    print_header("Data: rows × items", "Seconds", "Peak GiB")
     for name in SHAPES:
         if not words or any(word in name for word in words):
             with ProcessPoolExecutor(1) as pool:

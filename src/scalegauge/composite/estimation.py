@@ -23,12 +23,13 @@ def fit_saturated(likelihood: Likelihood, moments: Floats) -> Fit:
 def fit_factors(likelihood: Likelihood, structure: Structure, mean: Floats, matrices: Floats, ceiling: float) -> Fit:
     """Fit a factor model, starting from estimates of the mean and the matrices.
 
-    `ceiling` is the saturated log-likelihood. A fit that falls far short of it, for what its factors gain, may be one
-    of several maxima, and is then tried against other starts.
+    `ceiling` is the saturated log-likelihood. A fit that falls far short of it, for what its factors gain, or that
+    leaves an item almost no error, may be one of several maxima. It is then tried against other starts.
     """
     starts = (np.concatenate([mean, own]) for own in starting_values(structure, project_outer_levels(matrices)))
     fits = [fit_from(likelihood, structure, next(starts))]
-    if not fits[0].converged or ceiling - fits[0].point.value > 0.2 * _least_gain(fits[0]):
+    has_perfect_item = (structure.entries(fits[0].point.own)[-1].diagonal() < 0.02).any()
+    if not fits[0].converged or has_perfect_item or ceiling - fits[0].point.value > 0.2 * _least_gain(fits[0]):
         fits += [fit_from(likelihood, structure, start) for start in starts]
     return best_of(fits)
 

@@ -97,6 +97,13 @@ class Residuals:
     def persons(self) -> MeanSquares:
         return MeanSquares.of(self._by_person)
 
+    @cached_property
+    def relative_error(self) -> float:
+        """The standard error of the log of the squared residuals' total, over what the model expects of it."""
+        weights = self.responses.weights
+        expected, squares = self._by_person[[1, 4]] * (1 if weights is None else weights)
+        return float(np.linalg.norm(squares / squares.sum() - expected / expected.sum())) if squares.any() else 0.0
+
     def of_units(self, unit_of_cell: Ints, n_units: int) -> MeanSquares:
         """For items, facet levels or any other sets of cells."""
         return MeanSquares.of(np.array([np.bincount(unit_of_cell, sums, n_units) for sums in self.by_cell]))

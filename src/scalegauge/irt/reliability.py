@@ -1,4 +1,4 @@
-"""Reliability of person measures. The intervals allow for the sampling of persons."""
+"""Reliability of person measures. The intervals allow for the sampling of persons, and for the calibration's error."""
 
 import numpy as np
 from scipy.special import ndtri
@@ -9,8 +9,12 @@ from scalegauge.irt.scoring import Measures
 from scalegauge.numerics.intervals import Estimate, share_estimate
 
 
-def reliabilities(ml: Measures, evaluation: Evaluation, confidence: float) -> list[Estimate]:
-    """From the patterns' ML measures and posteriors. NaN where the measures do not vary."""
+def reliabilities(ml: Measures, evaluation: Evaluation, confidence: float, fitted: float = 0) -> list[Estimate]:
+    """From the patterns' ML measures and posteriors. NaN where the measures do not vary.
+
+    If the parameters were fitted to these persons, `fitted` is the relative error that this leaves in the error
+    variance: the steps follow the squared residuals, as alpha's error variance does.
+    """
     patterns, weights = evaluation.sample.patterns, evaluation.sample.responses.weights
     counts = np.bincount(patterns.of_person)
     tallies = np.array(
@@ -19,18 +23,32 @@ def reliabilities(ml: Measures, evaluation: Evaluation, confidence: float) -> li
     found = []
     for name, kept in (("marginal", slice(None)), ("marginal_nonextreme", ml.extreme == 0)):
         error_share, log_se = error_ratio(ml.estimate[kept], ml.se[kept] ** 2, tallies[:, kept])
-        found.append(_with_interval(name, error_share, log_se, confidence))
-    return [*found, posterior_reliability("eap", evaluation.means, evaluation.variances, tallies, confidence)]
+        found.append(_with_interval(name, error_share, np.hypot(log_se, fitted), confidence))
+    return [*found, posterior_reliability("eap", evaluation.means, evaluation.variances, tallies, confidence, fitted)]
 
 
-def posterior_reliability(name: str, means: Floats, variances: Floats, tallies: Floats, confidence: float) -> Estimate:
+def posterior_reliability(
+    name: str, means: Floats, variances: Floats, tallies: Floats, confidence: float, fitted: float = 0
+) -> Estimate:
     """var(means) / (var(means) + mean posterior variance); 0 where the means do not vary."""
     odds, log_se = error_ratio(means, variances, tallies)
     if np.isnan(odds) and tallies[0].sum() > 1:
         odds, log_se = 1e300, np.sqrt(2 / tallies[0].sum())
+    elif fitted and np.isfinite(odds):
+        log_se = np.hypot(_error_with_fitted_prior(means, variances, tallies), fitted)
     # Wider measures also widen the fitted prior, and with it the posterior means. In the normal model that leaves
     # 1 - reliability with the relative error of their variance.
     return _with_interval(name, odds / (1 + odds), log_se, confidence)
+
+
+def _error_with_fitted_prior(means: Floats, variances: Floats, tallies: Floats) -> float:
+    """Of log(1 - reliability), the mean posterior variance over the total. A person acts on both through the SD."""
+    shares = tallies[1] / tallies[1].sum()
+    seconds, error = (means - shares @ means) ** 2 + variances, shares @ variances
+    by_sd = seconds / (shares @ seconds) - 1
+    rate = 2 - 2 * (shares @ variances**2) / error / (shares @ seconds)
+    influences = variances / error - 1 - rate * by_sd / max(shares @ by_sd**2, 1e-100)
+    return float(np.sqrt(tallies[2] @ influences**2) / tallies[1].sum())
 
 
 def error_ratio(estimates: Floats, variances: Floats, tallies: Floats) -> tuple[float, float]:

@@ -75,6 +75,7 @@ def score(
         n_plausible=plausible_values,
         confidence=confidence,
         seed=seed,
+        is_fitted=False,
         reported=reported,
     )
     *reliabilities, persons = measured.sections

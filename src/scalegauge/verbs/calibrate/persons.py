@@ -53,9 +53,10 @@ def measure_persons(
     n_plausible: int,
     confidence: float,
     seed: int,
+    is_fitted: bool = True,
     reported: Sequence[str] = tuple(MEANINGS),
 ) -> Measured:
-    """`reported` names the reliabilities to give."""
+    """`is_fitted`: the calibration is of these very persons. `reported` names the reliabilities to give."""
     if not 0 <= n_plausible <= MOST_PLAUSIBLE_VALUES:
         raise InputError(f"--plausible-values runs from 0 to {MOST_PLAUSIBLE_VALUES}; it is {n_plausible:,}.")
     parameters, responses, patterns = evaluation.parameters, evaluation.sample.responses, evaluation.sample.patterns
@@ -82,10 +83,11 @@ def measure_persons(
         "extreme": pd.Categorical.from_codes(chosen.extreme + 1, EXTREMES),
         **fit_columns(residuals.persons),
     }
-    coefficients = [each for each in reliabilities(ml, evaluation, confidence) if each.name in reported]
+    fitted = residuals.relative_error * is_fitted
+    coefficients = [each for each in reliabilities(ml, evaluation, confidence, fitted) if each.name in reported]
     sections = [coefficients_section(coefficients, confidence, MEANINGS)] if coefficients else []
     if calibration.subscales:
-        by_subscale, section = _subscales(calibration, evaluation, measure, confidence)
+        by_subscale, section = _subscales(calibration, evaluation, measure, confidence, fitted)
         columns |= by_subscale
         if coefficients and len(section.frame):
             sections.append(replace(section, frame=section.frame[section.frame["name"].isin(reported)]))
@@ -144,7 +146,7 @@ def fit_columns(fit: MeanSquares) -> dict[str, Any]:
 
 
 def _subscales(
-    calibration: Calibration, whole: Evaluation, measure: Measure, confidence: float
+    calibration: Calibration, whole: Evaluation, measure: Measure, confidence: float, fitted: float
 ) -> tuple[dict[str, Floats], Section]:
     responses, frames = whole.sample.responses, []
     columns: dict[str, Floats] = {}
@@ -157,7 +159,8 @@ def _subscales(
             ml, chosen = _measures(evaluation, measure)
             pattern = evaluation.sample.patterns.of_person
             estimates[persons], errors[persons] = chosen.estimate[pattern], chosen.se[pattern]
-            found = estimate_columns(reliabilities(ml, evaluation, confidence))
+            own_error = fitted * np.sqrt(len(responses.cell) / len(own.cell))
+            found = estimate_columns(reliabilities(ml, evaluation, confidence, own_error))
             frames.append(pd.DataFrame({"subscale": name, "n_items": len(items), "n_persons": len(persons)} | found))
         measures = {"estimate": estimates, "se": errors} | scaled(calibration, estimates, errors)
         columns |= {f"{name}_{column}": values for column, values in measures.items()}

@@ -202,7 +202,7 @@ def dimension_cautions(analysis: Analysis, request: Request, first_level: int = 
     if misfit[WITHIN] > POOR_SRMR and not request.checks:
         yield (
             f"One factor reproduces the items' correlations poorly (SRMR {decimal(misfit[WITHIN])}), so omega may be "
-            "off. See where with --checks."
+            f"off. See where with --checks{', without --time' * bool(request.time)}."
         )
 
 
