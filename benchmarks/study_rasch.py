@@ -41,8 +41,13 @@ def unequal_groups(seed, n=1000):
 
 
 ERRORS = {
-    "PCM, 500 x 8, a covariate": (partial(questionnaire, group_gap=0.5), {"items": "q*", "covariates": "group"}),
+    "PCM, 500 x 8, a covariate": (
+        partial(questionnaire, group_gap=0.5),
+        {"items": "q*", "covariates": "group", "subscales": {"half": ["q1:q4"]}},
+    ),
     "PCM, about 500 x 8, weighted": (selected, {"items": "q*", "weights": "weight"}),
+    "Binary, 500 x 8": (partial(questionnaire, categories=2), {"items": "q*"}),
+    "PCM, 500 x 8, a floor": (partial(questionnaire, steps=[[2.5, 3]] * 8, sd=1.5), {"items": "q*"}),
     "PCM, 300 x 5, 2 of 8 raters": (rated, RATED),
     "GRM, 300 x 5, 2 of 8 raters": (partial(rated, slopes=SLOPES[2:7], graded=True, sd=1), RATED | {"model": "grm"}),
 }
@@ -76,7 +81,12 @@ def estimates(name, seed):
         parts["slopes"] = (*tables["items"][["slope", "slope_se"]].to_numpy().T, list(truth["slopes"].values()))
     else:
         parts["variance"] = [summary["variance"]], [summary["variance_se"]], [truth["variance"]]
-    return parts, tables["coefficients"][["estimate", "se", "lower", "upper"]].to_numpy()
+    return parts, reliabilities(tables)[["estimate", "se", "lower", "upper"]].to_numpy()
+
+
+def reliabilities(tables):
+    parts = [tables["subscales"].assign(name=lambda each: "subscale " + each["name"])] if "subscales" in tables else []
+    return pd.concat([tables["coefficients"], *parts])
 
 
 def study_errors(samples):
@@ -87,7 +97,7 @@ def study_errors(samples):
             estimate, se, truth = np.array([parts[kind] for parts, _ in found]).swapaxes(0, 1)
             ratio = np.mean(se.mean(axis=0) / estimate.std(axis=0, ddof=1))
             print_row(name, kind, f"{ratio:.2f}", f"{np.mean(np.abs(estimate - truth) < 1.96 * se):.1%}")
-        population = sg.calibrate(simulate([2, 0], 150_000), **options).tables["coefficients"]
+        population = reliabilities(sg.calibrate(simulate([2, 0], 100_000), **options).tables)
         estimate, se, lower, upper = np.array([own for _, own in found]).T
         for place, row in enumerate(population.itertuples()):
             covered = (lower[place] < row.estimate) & (row.estimate < upper[place])

@@ -9,6 +9,7 @@ from calibration_tools import RATED, column, expectation, says, summary
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import scalegauge as sg
 
@@ -164,6 +165,8 @@ NOISE = np.random.default_rng(0).integers(1, 5, 400)
         (RANDOM, {}, ["held at its floor"]),
         (RANDOM, {}, ["is undefined"]),
         (RANDOM, {"checks": True, "simulate_limits": 40}, ["do not tell the persons apart"]),
+        (sg.simulate.questionnaire(2000, 4, dif={"q1": 1, "q2": 1}), {"dif": "group"}, ["Most items differ"]),
+        (RANDOM.assign(group=np.arange(80) % 2), {"dif": "group"}, ["none of 4 tests"]),
         (FORMS, {}, ["2 subsets", "(1) 'q1', 'q2' and 'q3'; (2) 'q4'"]),
         (PANELS, RATED, ["2 subsets", "'r1-late'", "common distribution"]),
         (pd.concat([RATINGS, RATINGS.head(2)]), RATED, ["Repeated ratings: 6 answers"]),
@@ -172,6 +175,13 @@ NOISE = np.random.default_rng(0).integers(1, 5, 400)
 )
 def test_trouble_gets_a_note(frame, options, words):
     assert says(sg.calibrate(frame, **{"items": "q*"} | options), *words)
+
+
+def test_the_regression_is_tested_with_the_designs_degrees_of_freedom():
+    frame = ANSWERS.assign(psu=ANSWERS["person"] % 7)
+    for options, distribution in (({}, stats.norm), ({"psu": "psu"}, stats.t(6))):
+        row = sg.calibrate(frame, items="q*", covariates="group", **options).tables["regression"].iloc[0]
+        assert row["p"] == pytest.approx(2 * distribution.sf(abs(row["estimate"] / row["se"])), rel=1e-6, abs=0)
 
 
 def test_clean_data_get_none_of_those_notes():

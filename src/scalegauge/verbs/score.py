@@ -104,13 +104,13 @@ def score(
 def _findings(saved: Calibration, measured: Measured, measure: Measure, confidence: float) -> Iterator[str]:
     estimates, errors = measured.chosen.estimate, measured.chosen.se
     scale = f", or {saved.rescale[0] + saved.rescale[1] * estimates.mean():.4g} points" if saved.rescale else ""
-    own = f"{estimates.mean():.2f} logits{scale}"
+    own = f"{estimates.mean():z.2f} logits{scale}"
     yield (
         f"The person's measure is {own}, with a standard error of {errors[0]:.2f} logits."
         if len(estimates) == 1
-        else f"The measures of {len(estimates):,} persons average {own}, and run from {estimates.min():.2f} to "
-        f"{estimates.max():.2f} logits."
-    ) + f" The calibration's own persons averaged {saved.parameters.mean:.2f}."
+        else f"The measures of {len(estimates):,} persons average {own}, and run from {estimates.min():z.2f} to "
+        f"{estimates.max():z.2f} logits."
+    ) + f" The calibration's own persons averaged {saved.parameters.mean:z.2f}."
     if measured.coefficients:
         yield wording.reliability_finding(measured, measure, confidence)
 

@@ -120,7 +120,8 @@ class _Pairs:
         is_met[self.sample.cell_places] = True
         matrix = sparse.csr_array(moved @ design.matrix)
         kept = np.flatnonzero(is_met @ abs(matrix))
-        carried = Design(matrix[:, kept], self.like.vector(), design.constraints[:, kept], moved @ design.tilt)
+        constraints = design.constraints[:, kept]
+        carried = Design(matrix[:, kept], self.like.vector(), constraints[constraints.any(axis=1)], moved @ design.tilt)
         return self.freeing(carried, added)
 
     def _unit_rows(self, places: Ints) -> sparse.csr_array:

@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from scalegauge import progress
 from scalegauge.arrays import Floats
 from scalegauge.irt import categories
 from scalegauge.irt.design import Design
 from scalegauge.irt.diagnostics.residuals import first_component
-from scalegauge.irt.estimator import LEAST_SD, Fit, NoMaximum, fit_design
+from scalegauge.irt.estimator import Fit, NoMaximum, fit_design
 from scalegauge.irt.fit_statistics import Residuals
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
@@ -31,8 +32,15 @@ class Replicates:
 
 def restarted(fit: Fit) -> tuple[Parameters, Design]:
     """The fit's parameters and design, for a search that starts where this one ended."""
-    parameters = replace(fit.parameters, sd=max(fit.parameters.sd, 1.001 * LEAST_SD))
-    return parameters, replace(fit.design, offset=parameters.vector())
+    parameters, design = fit.parameters, replace(fit.design, offset=fit.parameters.vector())
+    if fit.is_flat:  # the search expects the SD as its last free parameter, and holds it again if need be
+        spread = sparse.eye_array(parameters.places.size, format="csr")[:, [parameters.places.log_sd]]
+        matrix, constraints = (
+            sparse.hstack([design.matrix, spread], "csr"),
+            np.pad(design.constraints, ((0, 0), (0, 1))),
+        )
+        design = replace(design, matrix=matrix, constraints=constraints)
+    return parameters, design
 
 
 def mean_squares(residuals: Residuals) -> Floats:

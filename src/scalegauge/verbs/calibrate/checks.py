@@ -56,7 +56,8 @@ def _q3(calibrated: Calibrated, found: of_residuals.Correlations) -> Part:
     pairs = [f"'{row.item}' with '{row.other_item}' (Q3 = {decimal(row.q3)})" for row in frame[:4].itertuples()]
     finding = (
         f"Beyond the trait, {count(int(flagged.sum()), 'pair')} of items share something, which overstates the "
-        f"reliability: {listing(pairs[: flagged.sum()], quote=False)}{', among others' * int(flagged.sum() > 4)}."
+        f"reliability: {listing(pairs[: flagged.sum()], quote=False)}{', among others' * int(flagged.sum() > 4)}. "
+        f"The mean Q3 is {decimal(q3.mean())}."
         if flagged.any()
         else f"No two items clearly depend on each other. The highest residual correlation is {pairs[0]}."
     )
@@ -117,7 +118,7 @@ def information(drawn: Drawn) -> Part:
             Section("item_information", "Each item's information", drawn.item_information(grid), "rows"),
         ],
         findings=[
-            f"The items measure best near {best['measure']:.1f} logits, with a standard error of {best['se']:.2f}."
+            f"The items measure best near {best['measure']:z.1f} logits, with a standard error of {best['se']:.2f}."
         ],
     )
 

@@ -1,11 +1,11 @@
 """The tables and sentences of --dif, --bias, and the displacement of anchors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, stdtrit
 
 from scalegauge.arrays import Ints
 from scalegauge.data import limits
@@ -44,7 +44,7 @@ def dif(calibrated: Calibrated, request: Request) -> Part:
         versus = f"{column}={labels[0]}" if len(labels) == 2 else "the other groups"
         where = ("for " + frame["group"].astype(str)).tolist()
         findings.append(_finding(frame, f"DIF by '{column}', against {versus} at the same measure", where))
-        cautions += _untested(found, column)
+        cautions += _cautions(found, column)
         if blank := int((groups < 0).sum()):
             cautions.append(f"The DIF tests leave out {count(blank, 'person')} for whom '{column}' is blank.")
     if not frames:
@@ -69,7 +69,7 @@ def bias(calibrated: Calibrated, request: Request) -> Part:
         frames.append(frame)
         where = (f"under {name} '" + frame["level"].astype(str) + "'").tolist()
         findings.append(_finding(frame, f"Bias of single items by '{name}', beyond each level's overall effect", where))
-        cautions += _untested(found, name)
+        cautions += _cautions(found, name)
     if not frames:
         return Part()
     caption = "Bias: how much harder the item is at this level than its overall effect explains, in logits"
@@ -106,7 +106,7 @@ def _found(test: Callable[[], engine.Interactions], column: str) -> engine.Inter
 
 
 def _frame(calibrated: Calibrated, found: engine.Interactions, confidence: float) -> pd.DataFrame:
-    margin, adjusted = ndtri((1 + confidence) / 2) * found.se, holm(found.p)
+    margin, adjusted = stdtrit(calibrated.sandwich_freedom or np.inf, (1 + confidence) / 2) * found.se, holm(found.p)
     log_odds = np.abs(found.estimate * calibrated.fit.parameters.slopes[found.item])
     return pd.DataFrame(
         {
@@ -149,12 +149,17 @@ def _finding(frame: pd.DataFrame, subject: str, where: Sequence[str]) -> str:
     )
 
 
-def _untested(found: engine.Interactions, column: str) -> list[str]:
-    note = (
-        f"No test was made for {count(found.n_untested, 'pair')} of an item and a level of '{column}': each needs "
-        f"{engine.FEWEST_ANSWERS} answers there and elsewhere, and other items to be compared with."
-    )
-    return [note] * bool(found.n_untested)
+def _cautions(found: engine.Interactions, column: str) -> Iterator[str]:
+    if found.n_untested:
+        yield (
+            f"No test was made for {count(found.n_untested, 'pair')} of an item and a level of '{column}': each needs "
+            f"{engine.FEWEST_ANSWERS} answers there and elsewhere, and other items to be compared with."
+        )
+    if (2 * np.bincount(found.level, holm(found.p) < engine.SIGNIFICANCE) > np.bincount(found.level)).any():
+        yield (
+            f"Most items differ for some level of '{column}'. Each is measured against the others, so the data show "
+            "which items part ways, but not which of them are at fault."
+        )
 
 
 def anchors(calibrated: Calibrated) -> Part:
@@ -177,7 +182,7 @@ def anchors(calibrated: Calibrated) -> Part:
     if len(items):
         mean = calibrated.calibration.errors[calibrated.fit.parameters.places.mean]
         finding = (
-            f"On the anchors' scale the persons' mean is {calibrated.fit.parameters.mean:.2f} (SE {mean:.2f}). "
+            f"On the anchors' scale the persons' mean is {calibrated.fit.parameters.mean:z.2f} (SE {mean:.2f}). "
             f"{finding}"
         )
     cautions = ["Standard errors take the anchored values as exact, and leave out their own error."]

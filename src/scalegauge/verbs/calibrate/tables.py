@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtr
+from scipy.special import stdtr
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.design import location_weights
@@ -176,5 +176,6 @@ def regression(calibrated: Calibrated) -> list[Section]:
         return []
     errors = calibrated.calibration.errors[parameters.places.regression]
     z = parameters.regression / errors
-    columns = {"term": list(terms), "estimate": parameters.regression, "se": errors, "z": z, "p": 2 * ndtr(-np.abs(z))}
+    p = 2 * stdtr(calibrated.sandwich_freedom or np.inf, -np.abs(z))
+    columns = {"term": list(terms), "estimate": parameters.regression, "se": errors, "z": z, "p": p}
     return [Section("regression", "Regression of the persons' measures, in logits", pd.DataFrame(columns))]

@@ -74,7 +74,7 @@ def item_findings(calibrated: Calibrated, items: pd.DataFrame) -> Iterator[str]:
         aim += f"{'above' if gap > 0 else 'below'} the mean person."
         yield (
             f"The items run from '{name[location.argmin()]}', on which high scores come most easily "
-            f"({location.min():.2f} logits), to '{name[location.argmax()]}' ({location.max():.2f})."
+            f"({location.min():z.2f} logits), to '{name[location.argmax()]}' ({location.max():z.2f})."
             + aim
             * int(abs(gap) > OFF_TARGET)
         )
