@@ -134,9 +134,7 @@ def climb(problem: Problem, start: Floats, tolerance: float = TOLERANCE) -> Fit:
         rooted, roots = _as_roots(fit.point)
         found = newton(partial(Point, rooted, use_hessian=True), roots, rooted.lower)
         parameters = _from_roots(found.point, problem.structure)
-        found = replace(
-            found, parameters=parameters, point=Point(problem, parameters), at_bound=parameters <= problem.lower
-        )
+        found = replace(found, parameters=parameters, point=Point(problem, parameters))
     else:
         found = newton(partial(Point, problem, use_hessian=True), fit.parameters, problem.lower)
     return replace(found, iterations=fit.iterations + found.iterations)

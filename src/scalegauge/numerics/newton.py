@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 from scalegauge import progress
-from scalegauge.arrays import Floats, Mask
+from scalegauge.arrays import Floats
 
 # Solves H d = g without forming H, and minds any bounds itself; None if H is not positive definite.
 Solver = Callable[[Floats], Floats | None]
@@ -47,7 +47,6 @@ class Optimum(Generic[P]):
 
     parameters: Floats
     point: P
-    at_bound: Mask
     converged: bool
     iterations: int
     decrement: float
@@ -109,7 +108,7 @@ def maximise(
             break
         (parameters, point), iteration = found, iteration + 1
         advance()
-    return Optimum(parameters, point, parameters <= lower, converged, iteration, decrement)
+    return Optimum(parameters, point, converged, iteration, decrement)
 
 
 def _extrapolate(parameters: Floats, step: Floats, history: Iterable[tuple[Floats, Floats]]) -> Floats:

@@ -39,7 +39,7 @@ class CompoundSymmetry(Structure):
     def pull_back(self, parameters: Floats, gradient: Floats, true_only: bool = False) -> Floats:
         return np.tensordot(self._shapes, gradient, 3) * np.repeat([1, not true_only], 3)
 
-    def jacobian(self, parameters: Floats, basis: Floats | None = None, modelled_only: bool = False) -> Floats:
+    def jacobian(self, parameters: Floats, basis: Floats | None = None) -> Floats:
         return self._shapes if basis is None else basis.T @ self._shapes @ basis
 
     def nearest(self, matrices: Floats) -> Floats:
