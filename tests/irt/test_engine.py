@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from irt_dense import category_probabilities, conditional_logliks, marginal_logliks, small_problem
 from scipy import sparse
 
+import scalegauge as sg
 from scalegauge.irt import categories, information, kernel
 from scalegauge.irt.information import complete_information, missing_information
 from scalegauge.irt.likelihood import Evaluation, Sample
@@ -130,3 +131,16 @@ def test_constraints_act_as_a_smaller_set_of_parameters(form):
         constrained_solver(form(singular), constraints)(gradient), covariance @ gradient, atol=1e-5
     )
     assert constrained_inverse(form(singular), constraints[:0]) is None
+
+
+def test_a_constant_covariate_is_refused_by_name():
+    with pytest.raises(sg.InputError, match="covariate 'x' is the same for everybody"):
+        sg.calibrate(sg.simulate.questionnaire(50, 4).assign(x=0.1), items="q*", covariates="x")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_persons_who_do_not_differ_give_at_least_the_likelihood_of_independent_items(seed):
+    answers = sg.simulate.questionnaire(60, 3, sd=0, seed=seed).filter(regex="^q")
+    counts = [answers[item].value_counts() for item in answers]
+    summary = sg.calibrate(answers, items="q*").tables["summary"].set_index("name")["value"]
+    assert summary["loglik"] > sum(own @ np.log(own / 60) for own in counts) - 0.01

@@ -15,6 +15,8 @@ def confounded(responses: Responses, wanted: Specification) -> tuple[Ints, Ints,
 
     Each acts by shifting theta, so this is a question of the rank of a linear model with a row for each answer.
     """
+    if len(constant := np.flatnonzero(np.ptp(responses.covariates, axis=0) == 0)):
+        return constant[:0], constant[:0], constant[:1]
     cells, n_items, n_effects = responses.cells, len(wanted.fixed_items), len(wanted.fixed_effects)
     columns = np.column_stack([cells.item, n_items + cells.levels[cells.context]])
     rows = np.arange(len(columns) + 1) * columns.shape[1]
