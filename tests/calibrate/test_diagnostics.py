@@ -136,6 +136,12 @@ def test_simulated_limits_centre_below_one_and_catch_what_the_fixed_band_misses(
     assert not result.tables["items"]["misfit"].any()
 
 
+def test_simulated_limits_do_not_depend_on_the_number_of_jobs():
+    frame = sg.simulate.questionnaire(100, 3, categories=2)
+    one, two = (sg.calibrate(frame, items="q*", simulate_limits=40, jobs=jobs).tables["fit_limits"] for jobs in (1, 2))
+    pd.testing.assert_frame_equal(one, two)
+
+
 @pytest.mark.parametrize("model", ["pcm", "rsm", "gpcm", "grm"])
 def test_dif_finds_the_item_and_not_the_groups_gap(model):
     slopes = {"slopes": np.linspace(0.8, 1.6, 7)} if model in ("gpcm", "grm") else {}

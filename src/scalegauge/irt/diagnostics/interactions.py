@@ -168,5 +168,5 @@ def _tested(pairs: _Pairs, testable: tuple[Ints, int], sampling: Sampling | None
             break
         freed[clearest] = True
     estimate, known = directions @ fit.parameters.vector() + steps.change, ~np.isnan(z)
-    own, estimate, se, z, p, freed = (each[known] for each in (own, estimate, steps.se, z, p, freed))
+    own, freed, (estimate, se, z, p) = own[known], freed[known], np.array([estimate, steps.se, z, p])[:, known]
     return Interactions(pairs.item[own], pairs.level[own], pairs.n[own], estimate, se, z, p, freed, n_wanted - len(own))

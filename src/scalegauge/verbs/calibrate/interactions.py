@@ -33,7 +33,8 @@ METHOD = (
 
 
 def dif(calibrated: Calibrated, request: Request) -> Part:
-    frames, findings, cautions = [], [], []
+    frames, findings = [], []
+    cautions: list[str] = []
     for column in dict.fromkeys(map(calibrated.units.table.name, request.dif)):
         groups, labels = _groups(calibrated, column)
         _within_limit(calibrated, len(labels), "--dif")
@@ -55,7 +56,8 @@ def dif(calibrated: Calibrated, request: Request) -> Part:
 
 
 def bias(calibrated: Calibrated, request: Request) -> Part:
-    frames, findings, cautions, names = [], [], [], [facet.name for facet in calibrated.coding.facets]
+    frames, findings, names = [], [], [facet.name for facet in calibrated.coding.facets]
+    cautions: list[str] = []
     for name in dict.fromkeys(NameIndex(names, "facet").one(each) for each in request.bias):
         number = names.index(name)
         facet = calibrated.coding.facets[number]

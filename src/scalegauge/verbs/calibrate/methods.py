@@ -82,12 +82,12 @@ def of_model(calibrated: Calibrated, request: Request) -> Iterator[str]:
     else:
         unit = ", and the latent SD was fixed at 1 in the logistic metric" * calibrated.fit.parameters.has_slopes
         yield f"The origin lies at the mean {'item location' if wanted.origin_at_items else 'person'}{unit}."
-    if calibrated.sampling is None:
-        yield "Standard errors come from the observed information (Louis, 1982)."
-    else:
+    if calibrated.sampling is not None:
         used = {"sampling weights": request.weights, "strata": request.strata, "primary sampling units": request.psu}
         design = listing([name for name, column in used.items() if column], quote=False)
         yield f"Standard errors are design-based (Binder, 1983), and allow for the {design}."
+    elif not calibrated.clustered:  # the two-level model has a sentence of its own
+        yield "Standard errors come from the observed information (Louis, 1982)."
 
 
 def _coded(reference: str | None) -> str:
