@@ -11,7 +11,7 @@ from scalegauge.arrays import Floats
 from scalegauge.irt import categories
 from scalegauge.irt.design import Design
 from scalegauge.irt.diagnostics.residuals import first_component
-from scalegauge.irt.estimator import Fit, NoMaximum, fit_design
+from scalegauge.irt.estimator import SMALL_SD, Fit, NoMaximum, fit_design
 from scalegauge.irt.fit_statistics import Residuals
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
@@ -39,7 +39,8 @@ def restarted(fit: Fit) -> tuple[Parameters, Design]:
             sparse.hstack([design.matrix, spread], "csr"),
             np.pad(design.constraints, ((0, 0), (0, 1))),
         )
-        design = replace(design, matrix=matrix, constraints=constraints)
+        start = replace(parameters, sd=2 * SMALL_SD).vector()  # climbing from the floor itself is slow
+        design = replace(design, matrix=matrix, offset=start, constraints=constraints)
     return parameters, design
 
 
