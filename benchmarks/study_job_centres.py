@@ -6,7 +6,7 @@ Each study has 2,542 centres, about 60% responding, and 100 site visits. It is e
 the truth in its own centres; and as a sample, against the truth in the process that made them.
 
 With --plain, 400 centres all respond, without bias or visits. No mode effect then hides the rest of the error, so this
-shows whether the calibration's part is counted once: from the same centres, and from 100 others.
+shows whether the calibration's part is counted once: from the same centres, and from 200 others.
 """
 
 import argparse
@@ -70,7 +70,7 @@ def one_study(process, seed):
 
 
 def one_plain_study(process, seed):
-    frame, other = (sg.simulate.job_centres(size, 0, **PLAIN, seed=[size, seed]) for size in (400, 100))
+    frame, other = (sg.simulate.job_centres(size, 0, **PLAIN, seed=[size, seed]) for size in (400, 200))
     own, model = truth(frame), {"items": "physical_1:programmatic_10", "subscales": {"physical": ["physical_*"]}}
     same, found = sg.calibrate(frame, **model), []
     for target, calibration in (("census", same), ("sample", same), ("new sample", sg.calibrate(other, **model))):

@@ -134,6 +134,11 @@ def test_a_new_population_and_its_subgroups_are_not_shrunk(calibration):
     )
 
 
+def test_a_calibration_on_persons_who_were_alike_does_not_narrow_a_new_population(calibration):
+    flat = moved(calibration, parameters=replace(calibration.calibration.parameters, sd=0.01), subscales={})
+    np.testing.assert_allclose(rows(STUDY, flat)["estimate"], rows(STUDY, calibration)["estimate"], atol=0.01)
+
+
 def test_the_correction_undoes_each_bias():
     study = sg.simulate.job_centres(6000, 1500, seed=7)
     steps = rows(study, calibrated(study, items="physical_1:programmatic_10"), "correction", "step")["estimate"]
