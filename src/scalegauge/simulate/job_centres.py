@@ -102,7 +102,8 @@ EXAMPLE = Example(
         "--covariates urban responded --subscales "
         + " ".join(f"'{domain}={domain}_*'" for domain in DOMAINS)
         + " --save {stem}.json",
-        f"estimate {{data}} --calibration {{stem}}.json --census --by urban --cut-scores {CUT_SCORES[0]} {CUT_SCORES[1]}"
+        "estimate {data} --calibration {stem}.json --census --by urban"
+        f" --cut-scores {CUT_SCORES[0]} {CUT_SCORES[1]}"
         " --labels " + " ".join(f"'{level}'" for level in LEVELS),
     ),
     _beside_truth,
