@@ -107,7 +107,7 @@ def design_of(start: Parameters, wanted: Specification, covariate_sds: Floats) -
 def _step_columns(start: Parameters, items: Ints) -> tuple[Ints, Ints]:
     """A free step for each category that occurs. One that never does has no step, or in the GRM no width."""
     occurs = start.possible[items, 1:]
-    column = np.cumsum(occurs).reshape(occurs.shape) - occurs
+    column: Ints = np.cumsum(occurs).reshape(occurs.shape) - occurs
     used = np.arange(occurs.shape[1]) < start.tops[items, None] if start.is_graded else occurs
     return start.places.steps[items][used], column[used]
 

@@ -12,13 +12,12 @@ from scalegauge.arrays import Floats
 from scalegauge.errors import FitError
 from scalegauge.irt.design import Design, Specification, design_of
 from scalegauge.irt.information import complete_information, missing_information
-from scalegauge.irt.kernel import Matrix
 from scalegauge.irt.likelihood import Evaluation, Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.posterior import grid_for
 from scalegauge.irt.starts import starting_values
 from scalegauge.numerics.blocks import even_blocks
-from scalegauge.numerics.constrained import constrained_inverse, constrained_solver
+from scalegauge.numerics.constrained import Matrix, constrained_inverse, constrained_solver
 from scalegauge.numerics.newton import Solver, maximise
 from scalegauge.numerics.quadrature import SPACING_PER_SD, Grid
 from scalegauge.numerics.sandwich import Sampling
@@ -27,6 +26,8 @@ TOLERANCE = 1e-6  # of the Newton decrement: within a thousandth of a standard e
 QUADRATURE_ERROR = 0.004  # in the log-likelihood
 LEAST_SD, SMALL_SD, MOST_SD = 0.01, 0.12, 25.0
 MOST_SLOPE = 20.0
+# The share of the missing information to subtract, and of the diagonal to add: from Newton's step, to EM's, and beyond.
+FALLBACKS = (*((share, 0) for share in (1, 0.9999, 0.999, 0.99, 0.9, 0.6, 0)), (0, 0.01), (0, 1), (0, 100))
 MOST_NODES = 3_000
 CHEAP = 3_000_000  # patterns x parameters x nodes, below which the information is worth computing to full precision
 
@@ -243,7 +244,7 @@ class _Search:
                 yield lambda _: step
         complete = _reduced(complete_information(point.evaluation), self.design)
         missing = _reduced(missing_information(point.evaluation, self.accuracy(0.1)), self.design)
-        for share, added in ((1, 0), (0.98, 0), (0.9, 0), (0.6, 0), (0, 0), (0, 0.01), (0, 1), (0, 100)):
+        for share, added in FALLBACKS:
             information = complete - share * missing
             if added:
                 information = information + sparse.diags_array(added * (np.abs(complete.diagonal()) + 1e-6))

@@ -11,8 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.irt.kernel import Chunk, Matrix
+from scalegauge.irt.kernel import Chunk
 from scalegauge.irt.likelihood import Evaluation
+from scalegauge.numerics.constrained import Matrix
 
 MOST_DENSE = 1_500  # parameters whose information is held as a dense matrix
 MOST_DEGREES = 40

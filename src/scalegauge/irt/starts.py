@@ -45,7 +45,7 @@ def _matched_moments(shares: Floats, given: Parameters, sample: Sample) -> tuple
     deviations = answers.sums(answers.score) - answers.sums(means[answers.item])
     spread, pairs = patterns.weights @ deviations**2, patterns.weights @ (answers.lengths * (answers.lengths - 1.0))
     often = np.bincount(sample.cells.item, sample.category_counts.sum(axis=1), len(shares))
-    covariance = max((spread - often @ (shares @ category**2 - means**2)) / max(pairs, 1), 1e-4)
+    covariance = max((spread - often @ (shares @ category**2 - means**2)) / max(float(pairs), 1), 1e-4)
 
     nodes = np.linspace(-3.5, 3.5, 15)
     density = np.exp(-(nodes**2) / 2) / np.exp(-(nodes**2) / 2).sum()
@@ -57,7 +57,7 @@ def _matched_moments(shares: Floats, given: Parameters, sample: Sample) -> tuple
         weights *= (shares / np.maximum(chances @ density, 1e-300)) ** 1.3
         expected = often @ (category @ chances) / often.sum()
         implied = density @ (expected - density @ expected) ** 2
-        sd = float(np.clip(sd * np.sqrt(covariance / max(implied, 1e-12)), 0.2, min(3, 2 * sd)))
+        sd = float(np.clip(sd * np.sqrt(covariance / max(float(implied), 1e-12)), 0.2, min(3, 2 * sd)))
     last_seen = np.maximum.accumulate(np.where(given.possible, category, 0), axis=1)
     return -np.diff(np.take_along_axis(np.log(np.maximum(weights, 1e-300)), last_seen, axis=1), axis=1), sd
 

@@ -1,6 +1,7 @@
 """Solving with an information matrix, and inverting it, while some linear combinations of the parameters stay fixed."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,7 @@ from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 from scalegauge.arrays import Floats
 from scalegauge.numerics.blocks import even_blocks
 
-Matrix = Floats | sparse.csr_array
+Matrix: TypeAlias = Floats | sparse.csr_array
 
 
 def _stiffened(information: Matrix, constraints: Floats) -> Floats:
@@ -48,7 +49,8 @@ def constrained_solver(information: Matrix, constraints: Floats) -> Callable[[Fl
         if any(each is None for each in along) or (step := plain(gradient)) is None:
             return None
         if along:
-            step -= np.linalg.solve(constraints @ np.transpose(along), constraints @ step) @ np.array(along)
+            moves = np.array(along, float)
+            step -= np.linalg.solve(constraints @ moves.T, constraints @ step) @ moves
         return step
 
     return solve

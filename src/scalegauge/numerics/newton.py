@@ -92,7 +92,8 @@ def maximise(
         found = None
         if history:
             guess = project(np.maximum(_extrapolate(parameters, step, history), lower))
-            if (trial := objective(guess)).value >= point.value + 0.05 * abs(decrement) - rounding:
+            is_plausible = np.abs(guess - parameters).max() <= max_step and point.gradient @ (guess - parameters) > 0
+            if is_plausible and (trial := objective(guess)).value >= point.value + 0.05 * abs(decrement) - rounding:
                 found = guess, trial
             else:
                 history.clear()

@@ -140,11 +140,14 @@ class Autocorrelation:
         ratios = (1 - lagged / reach.sum()) / (1 - series.mean_correlation(added))
         if not ratios[-1] < 0.9:
             raise NotEstimable("that takes three or more occasions from each person")
-        (of_near, by_near), (of_all, by_all) = _pooled(near), _pooled(_within_persons(values, seen, signals, series))
+        (of_near, by_near), (of_all, by_all) = (
+            _pooled(near.astype(float)),
+            _pooled(_within_persons(values, seen, signals, series)),
+        )
         if not of_all > 2 * np.linalg.norm(by_all):
             raise NotEstimable("the items show no clear common change within persons")
         se = float(np.linalg.norm(by_near - by_all * of_near / of_all) / of_all)
-        return cls(series, of_near / of_all, se, n_persons - 1, np.maximum.accumulate(ratios[::-1])[::-1], added)
+        return cls(series, of_near / of_all, se, float(n_persons - 1), np.maximum.accumulate(ratios[::-1])[::-1], added)
 
     def _at(self, deviates: Floats | float) -> Floats:
         """The correlation, were the ratio that many standard errors lower."""

@@ -38,7 +38,7 @@ class Contrasts:
         _, kind = np.unique(steps @ [1, 64, 64**2], return_inverse=True)
         counts = np.bincount(kind, self.counts)
         mixes = np.stack([np.bincount(kind, self.counts * mix) for mix in self.mixes.T], axis=1)
-        return Contrasts(counts[counts > 0], mixes[counts > 0] / counts[counts > 0, None])
+        return Contrasts(counts[counts > 0].astype(float), mixes[counts > 0] / counts[counts > 0, None])
 
 
 class Design:

@@ -90,7 +90,7 @@ class PartialTerms:
         """For residuals r from the slots' `offsets`: r' inv(V0) r, and its gradients (2, items, items), negated."""
         residuals = self.data.values - offsets.take(self.data.slot, axis=0)
         by_unit, by_row = self._pulls(residuals)
-        return np.vdot(residuals, by_row), np.array([by_unit.T @ by_unit, by_row.T @ by_row])
+        return float(np.vdot(residuals, by_row)), np.array([by_unit.T @ by_unit, by_row.T @ by_row])
 
     def effects(self, offsets: Floats) -> Floats:
         """(units, items): the posterior means of the units' effects."""

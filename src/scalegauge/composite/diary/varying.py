@@ -52,7 +52,7 @@ class Split:
         self.misfit_freedom = self.of_misfit * left.trace() / np.vdot(left, left.T)  # Satterthwaite's, for each row
 
     def total(self, by_row: Floats) -> Floats:
-        return np.bincount(self.group, by_row, self.n_groups)
+        return np.asarray(np.bincount(self.group, by_row, self.n_groups), float)
 
     @cached_property
     def sizes(self) -> Ints:

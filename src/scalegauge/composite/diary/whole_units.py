@@ -36,7 +36,7 @@ class WholeUnits:
         self.traces = np.concatenate([[len(values)], own_pairs])[:, None, None]
         rows = tally(slot, slot, (n_slots, n_slots))
         self.stacked_pairs: Floats | csr_array  # (classes * slots, slots)
-        if max(len(self.squares) * n_slots, len(sizes)) * n_slots <= max(MOST_DENSE, 4 * sizes @ sizes):
+        if max(len(self.squares) * n_slots, len(sizes)) * n_slots <= max(MOST_DENSE, 4 * float(sizes @ sizes)):
             dense = (self.cells[own].toarray() for own in members)
             self.stacked_pairs = np.concatenate([rows.toarray(), *(cells.T @ cells for cells in dense)])
         else:

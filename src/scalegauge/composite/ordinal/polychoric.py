@@ -74,7 +74,8 @@ class Polychorics:
         """All tables at once: secant steps on the score, kept inside a bracket that is halved whenever they stall."""
         found, pairs = np.zeros(len(self.tables)), np.arange(len(self.tables))
         low, high = np.full(len(pairs), -LARGEST), np.full(len(pairs), LARGEST)
-        last_score, last_step = np.zeros(len(pairs)), np.full(len(pairs), np.inf)
+        last_score: Floats = np.zeros(len(pairs))
+        last_step: Floats = np.full(len(pairs), np.inf)
         for number in range(MOST_STEPS):
             at = found[pairs]
             _, score, information = self._derivatives(pairs, at)

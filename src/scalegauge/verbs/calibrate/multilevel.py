@@ -119,7 +119,7 @@ def _icc(found: TwoLevelFit, confidence: float) -> Estimate:
 
 
 def _variances(found: TwoLevelFit) -> dict[str, float]:
-    between, within, values = found.evaluation.between, found.evaluation.within, {}
+    between, within, values = found.evaluation.between, found.evaluation.within, dict[str, float]()
     for level, deviation, by_angle in (("between", between, within), ("within", within, -between)):
         rates = 2 * deviation * np.array([deviation, by_angle])
         values |= {
