@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 import scalegauge as sg
 from scalegauge.simulate.job_centres import true_values
+from scalegauge.survey import latent
 
 ITEMS = [f"physical_{k}" for k in (1, 2, 3, 4)] + [f"programmatic_{k}" for k in (1, 2)]
 MODEL = {"person": "centre", "items": ITEMS, "facets": "mode", "reference": {"mode": "visit"}}
@@ -58,13 +59,27 @@ def textbook(calibration, cut_score):
             scores = (given[name] - saved.coding.lowest[item]).astype(int)
             posterior[given["centre"] - 1] *= chances(item, nodes - effects[mode]).T[scores]
     posterior /= posterior.sum(axis=1, keepdims=True)
-    return nodes, posterior, total(nodes), nodes >= cut
+    return nodes, posterior, total(nodes), nodes >= cut, means
+
+
+def narrowed(nodes, posterior, means, sd):
+    """Centres without answers lose the variance of their predicted mean, by Louis's information for (b, log SD)."""
+    centres, z = STUDY.drop_duplicates("centre"), (nodes - means[:, None]) / sd
+    terms = np.column_stack([np.ones(len(z)), centres[["urban", "responded"]]])
+    silent = STUDY.groupby("centre")[ITEMS].count().sum(axis=1).to_numpy() == 0
+    first, second, third, fourth = ((posterior * z**power).sum(axis=1) * ~silent for power in (1, 2, 3, 4))
+    of_mean, shared = (~silent - second + first**2) / sd**2, terms.T @ (2 * first - third + first * second) / sd
+    information = terms.T * of_mean @ terms - np.outer(shared, shared) / (2 * second - fourth + second**2).sum()
+    noise = np.einsum("ij,ij->i", terms @ np.linalg.inv(information), terms)
+    narrow = softmax(-(z**2) / (2 - 2 * noise[:, None] / sd**2), axis=1)
+    return np.where(silent[:, None], narrow, posterior)
 
 
 def test_estimates_and_level_chances_are_the_textbook_integrals(calibration):
-    nodes, posterior, totals, above = textbook(calibration, 7)
+    nodes, posterior, totals, above, means = textbook(calibration, 7)
     result = sg.estimate(STUDY, calibration=calibration, cut_scores=7, labels=["low", "high"])
-    found, density = result.tables["estimates"].set_index("name")["estimate"], posterior.mean(axis=0)
+    found = result.tables["estimates"].set_index("name")["estimate"]
+    density = narrowed(nodes, posterior, means, calibration.calibration.parameters.sd).mean(axis=0)
     expected = [
         density @ nodes,
         np.sqrt(density @ nodes**2 - (density @ nodes) ** 2),
@@ -80,8 +95,9 @@ def test_estimates_and_level_chances_are_the_textbook_integrals(calibration):
 
 
 @pytest.mark.parametrize("model", ["pcm", "gpcm", "grm"])
-def test_the_calibration_error_is_the_delta_method(model):
+def test_the_calibration_error_is_the_delta_method(model, monkeypatch):
     """Give the calibration an error in one direction, and compare with moving it that way."""
+    monkeypatch.setattr(latent, "MOST_NARROWING", 0)  # a second-order term, which the delta method takes as fixed
     fitted = calibrated(model=model, subscales={"physical": ITEMS[:4]})
     saved, places = fitted.calibration, fitted.calibration.parameters.places
     new = sg.simulate.job_centres(150, 0, seed=4)  # no visits: the non-respondents rest on the calibration

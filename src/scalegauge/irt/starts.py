@@ -45,7 +45,7 @@ def _matched_moments(shares: Floats, given: Parameters, sample: Sample) -> tuple
     deviations = answers.sums(answers.score) - answers.sums(means[answers.item])
     spread, pairs = patterns.weights @ deviations**2, patterns.weights @ (answers.lengths * (answers.lengths - 1.0))
     often = np.bincount(sample.cells.item, sample.category_counts.sum(axis=1), len(shares))
-    covariance = max((spread - often @ (shares @ category**2 - means**2)) / max(float(pairs), 1), 1e-4)
+    covariance = max(float(spread - often @ (shares @ category**2 - means**2)) / max(float(pairs), 1), 1e-4)
 
     nodes = np.linspace(-3.5, 3.5, 15)
     density = np.exp(-(nodes**2) / 2) / np.exp(-(nodes**2) / 2).sum()

@@ -9,7 +9,7 @@ An estimate's variance has three parts.
 3. In a finite population, the measurement error that is left in the sampled units themselves.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from scalegauge.arrays import Floats
 from scalegauge.errors import FitError
+from scalegauge.numerics.blocks import even_blocks
 from scalegauge.survey.design import Design, Domains, dense, ratio, sums_by
 from scalegauge.survey.estimates import Estimate, Kind, Spread
 from scalegauge.survey.evidence import Moving
@@ -27,6 +28,7 @@ from scalegauge.survey.population import Population, Profiles
 from scalegauge.survey.weighting import Weighting
 
 MEAN, SD, EXPECTED, SHARES = 0, 1, 2, slice(3, None)
+MOST_NARROWING = 0.25
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,24 @@ class LatentEstimator:
             self._factor = cho_factor(population.information + np.diag(profiles.precisions))
         except np.linalg.LinAlgError:
             raise FitError("These answers do not determine the trait's distribution. Merge small groups.") from None
+        if not population.evidence.answered.all():
+            self.population = replace(population, narrowing=self._prediction_noise())
+
+    def _prediction_noise(self) -> Floats:
+        """For profiles without answers: the variance of their predicted mean, as a share of the trait's.
+
+        Over repeated studies that noise widens their distribution, which would bias the SD and the shares.
+        """
+        population, terms = self.population, self.population.profiles.mean_terms
+        noise = cho_solve(self._factor, cho_solve(self._factor, population.information).T)[
+            : terms.shape[1], : terms.shape[1]
+        ]
+        silent = np.flatnonzero(~population.evidence.answered[population.profiles.first])
+        variances = np.zeros(terms.shape[0])
+        for block in even_blocks(len(silent), terms.shape[1]):
+            rows = terms[silent[block]]
+            variances[silent[block]] = rows.multiply(rows @ noise).sum(axis=1)
+        return np.clip(variances / population.sds**2, 0, MOST_NARROWING)
 
     def estimate(
         self, domains: Domains, cuts: Moving, labels: list[str], shift: Moving | None = None

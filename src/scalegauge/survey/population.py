@@ -128,6 +128,7 @@ class Population:
     predictors: Predictors
     profiles: Profiles
     parameters: Floats
+    narrowing: Floats | float = 0.0  # the share taken from each profile's variance
 
     @cached_property
     def means(self) -> Floats:
@@ -138,9 +139,8 @@ class Population:
     @cached_property
     def sds(self) -> Floats:
         terms = self.profiles.sd_terms
-        return max(self.evidence.instrument.parameters.sd, LEAST_CENTRAL_SD) * np.exp(
-            terms @ self.parameters[-terms.shape[1] :]
-        )
+        central = max(self.evidence.instrument.parameters.sd, LEAST_CENTRAL_SD)
+        return central * np.exp(terms @ self.parameters[-terms.shape[1] :]) * np.sqrt(1 - self.narrowing)
 
     @cached_property
     def nodes(self) -> Floats:
