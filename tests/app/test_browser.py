@@ -86,7 +86,8 @@ def test_from_upload_to_downloaded_report(page, tmp_path, monkeypatch, capsys):
     page.locator("#copy").click()
     monkeypatch.chdir(tmp_path)
     assert main(shlex.split(page.evaluate("navigator.clipboard.readText()"))[1:]) == 0
-    assert capsys.readouterr().out.strip() == repr(expected).strip()
+    # The last paragraph says how to get the other tables, which differs between the command and Python.
+    assert capsys.readouterr().out.rpartition("\n\n")[0] == repr(expected).rpartition("\n\n")[0] != ""
 
 
 def test_a_calibration_leads_on_to_an_estimate(page, tmp_path):

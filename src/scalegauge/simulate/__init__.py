@@ -30,6 +30,10 @@ class _Simulators(ModuleType):
         if not (name in __all__ and isinstance(value, ModuleType)):
             super().__setattr__(name, value)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A user's function that is sent to worker processes takes this module along.
+        return import_module, (__name__,)
+
     def __dir__(self) -> list[str]:
         return __all__
 
