@@ -104,13 +104,13 @@ def try_one(seed):
     return outcomes, seconds
 
 
-def against_lavaan(seeds, most=60):
-    """Bounded fits of the individual construct, by both."""
+def against_lavaan(seeds, most=20):
+    """Bounded fits of the individual construct, by both. With gaps in such data, lavaan searches for minutes."""
     frames, ours = [], {}
     for seed in seeds:
         frame, options = nasty(seed)
         is_wanted = options.get("construct") == "individual" and len(options["items"]) == 4 and len(ours) < most
-        if is_wanted and (analysis := plain_analysis(frame, options)):
+        if is_wanted and frame.notna().all(axis=None) and (analysis := plain_analysis(frame, options)):
             standardised = (frame[options["items"]] - analysis.sample.centre) / analysis.sample.scale
             frames.append(standardised.dropna(how="all").assign(school=frame["school"], set=seed))
             ours[str(seed)] = analysis.fit.point.value
