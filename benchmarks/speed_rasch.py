@@ -60,7 +60,8 @@ def pcm():
 
 
 def raters():
-    from mirt.models.mfrm import Facet, PolytomousMFRM, fit_mfrm
+    from mirt import fit_mfrm
+    from mirt.models.mfrm import Facet, PolytomousMFRM
 
     frame = sg.simulate.raters(10_000, 100, 2, n_items=5, categories=4, seed=2027)
     seconds, result = timed(lambda: sg.calibrate(frame, items="c*", person="person", facets="rater"), 9)

@@ -12,6 +12,7 @@ from typing import Any, Literal, ParamSpec, TypedDict, TypeVar, Union, get_args,
 import numpy as np
 
 from scalegauge.errors import InputError
+from scalegauge.numerics.threads import one_thread
 from scalegauge.results import Result
 from scalegauge.version import __version__
 from scalegauge.words import did_you_mean, flag, listing
@@ -161,7 +162,8 @@ def verb(function: Callable[P, R]) -> Callable[P, R]:
                 raise InputError(f"{function.__name__} has no option '{name}'. {did_you_mean(name, options)}")
             if value is not options[name].default:
                 _check(options[name], value)
-        result = function(*args, **keywords)
+        with one_thread:
+            result = function(*args, **keywords)
         given = dict(zip(options, args, strict=False)) | keywords
         used = {name: _recorded(given.get(name, option.default)) for name, option in options.items()}
         record = {"version": __version__, "verb": function.__name__, "options": used, **result.provenance}

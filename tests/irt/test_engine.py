@@ -143,4 +143,4 @@ def test_persons_who_do_not_differ_give_at_least_the_likelihood_of_independent_i
     answers = sg.simulate.questionnaire(60, 3, sd=0, seed=seed).filter(regex="^q")
     counts = [answers[item].value_counts() for item in answers]
     summary = sg.calibrate(answers, items="q*").tables["summary"].set_index("name")["value"]
-    assert summary["loglik"] > sum(own @ np.log(own / 60) for own in counts) - 0.01
+    assert summary["loglik"] > sum(own @ np.log(own / 60) for own in counts) - 1e-4

@@ -92,7 +92,8 @@ class Fit:
 
     @property
     def loglik(self) -> float:
-        return self.evaluation.value
+        """Near zero it is quadratic in the SD, so its value at an SD of zero follows from the slope at the floor."""
+        return self.evaluation.value - (self.evaluation.gradient[-1] / 2 if self.is_flat else 0)
 
 
 def estimate(sample: Sample, given: Parameters, wanted: Specification, sampling: Sampling | None = None) -> Fit:

@@ -4,18 +4,18 @@ The outcome does not depend on where the work runs. A task carries its own seed,
 first refusal in that order is the one raised, and every task gets one BLAS thread, since threads change the rounding.
 """
 
-import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 from scalegauge import progress
 from scalegauge.errors import InputError, ScalegaugeError
+from scalegauge.numerics.threads import one_thread
 from scalegauge.version import __version__
 
 Task = TypeVar("Task")
@@ -78,7 +78,7 @@ class _Refusal:
 
 
 def _here(function: Callable[[Any], Any], tasks: Sequence[Any]) -> Generator[Any, None, None]:
-    with _one_thread:
+    with one_thread:
         for task in tasks:
             with progress.shown_by(None):
                 outcome = function(task)
@@ -106,39 +106,9 @@ def _in_worker(version: str, function: Callable[[Task], Outcome], task: Task) ->
     try:
         if version != __version__:
             raise InputError(f"A worker has scalegauge {__version__}, and this machine {version}. Install the same.")
-        with _one_thread, progress.shown_by(None):
+        with one_thread, progress.shown_by(None):
             return function(task)
     except ScalegaugeError as error:
         return _Refusal(error)
     finally:
         _place.reset(token)
-
-
-class _OneThread:
-    """Holds BLAS to one thread. The setting is the whole process's, so the last task to leave restores it."""
-
-    def __init__(self) -> None:
-        self._lock, self._inside = threading.Lock(), 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._inside:
-                self._limit = _thread_pools().limit(limits=1)
-            self._inside += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                self._limit.restore_original_limits()
-
-
-_one_thread = _OneThread()
-
-
-@cache
-def _thread_pools() -> Any:
-    import scipy.linalg  # noqa: F401 (SciPy brings a BLAS of its own, which is found only once it is loaded)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
