@@ -22,7 +22,6 @@ from scalegauge.verbs.calibrate.units import Units
 from scalegauge.verbs.estimates import coefficients_section
 from scalegauge.words import count, decimal
 
-FEWEST_CLUSTERS = 5
 MEANINGS = {
     "marginal_cluster": "cluster measures",
     "marginal_within": "persons' measures within their cluster",
@@ -45,10 +44,10 @@ def fit_clustered(units: Units, one_level: Fit, column: str) -> Clustered:
     present, cluster = np.unique(
         units.persons.own_values(by_row, name)[units.answered].astype(int), return_inverse=True
     )
-    if len(present) < FEWEST_CLUSTERS:
+    if len(present) < limits.FEWEST_CLUSTERS:
         raise InputError(
             f"Column '{name}' has only {count(len(present), 'cluster')}, and variance between clusters needs at least "
-            f"{FEWEST_CLUSTERS}.\nFor a few fixed groups, use --covariates in the place of --cluster."
+            f"{limits.FEWEST_CLUSTERS}.\nFor a few fixed groups, use --covariates in the place of --cluster."
         )
     if len(present) == len(cluster):
         raise InputError(

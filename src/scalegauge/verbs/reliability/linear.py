@@ -30,18 +30,19 @@ def describe(analysis: Analysis, scale: Scale, request: Request) -> Result:
     components = Components.of(analysis.fit.point, analysis.saturated.point, analysis.weights)
     totals = tables.sum_scores(scale, analysis.saturated.point, analysis.sample.centre, analysis.sample.scale)
     scores, row_scores = tables.scores(scale, totals)
+    eigenvalues = tables.parallel_analysis(analysis)
     sections = [
         tables.coefficients(analysis.coefficients, request.confidence),
         tables.items(analysis, scale),
         tables.summary(analysis),
         tables.variances(components, analysis.unit),
-        tables.parallel_analysis(analysis),
+        eigenvalues,
         scores,
     ]
     findings = wording.findings(analysis, scale, request, components)
     names = tuple(name for name in analysis.omega_formulas if name in designs.SCORES)
     curves = {
-        "parallel_analysis": sections[4].frame.copy,
+        "parallel_analysis": eigenvalues.frame.copy,
         **designs.curves(components, names, analysis.size),
     }
     if analysis.is_nested:

@@ -13,7 +13,6 @@ from scalegauge.results import RowScores, Section
 from scalegauge.verbs.reliability.request import Request
 from scalegauge.words import count, listing
 
-FEWEST_CLUSTERS = 5
 FEW_CLUSTERS = 30
 MOST_ITEMS = 600
 
@@ -162,10 +161,11 @@ def _require_enough(scale: Scale) -> None:
             )
         return
     outer, inner, name = scale.clusters[0], scale.clusters[-1], scale.cluster_names[-1]
-    if len(outer.labels) < FEWEST_CLUSTERS:
+    if len(outer.labels) < limits.FEWEST_CLUSTERS:
         raise InputError(
             f"Column '{scale.cluster_names[0]}' has only {count(len(outer.labels), 'cluster')}, and variance between "
-            f"clusters needs at least {FEWEST_CLUSTERS}.\nFor a few fixed groups, use --by in the place of --cluster."
+            f"clusters needs at least {limits.FEWEST_CLUSTERS}.\n"
+            "For a few fixed groups, use --by in the place of --cluster."
         )
     if len(inner.labels) == n_rows:
         raise InputError(
