@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
+from scalegauge.inference.intervals import limits_above_zero, mean_square_draws, percentiles
+from scalegauge.inference.significance import holm
 from scalegauge.numerics import constrained
-from scalegauge.numerics.intervals import limits_above_zero, mean_square_draws, percentiles
-from scalegauge.numerics.multiple import holm
 from scalegauge.numerics.newton import maximise
 
 

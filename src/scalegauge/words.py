@@ -1,5 +1,7 @@
 """Small pieces of the sentences in notes and errors."""
 
+import re
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -36,6 +38,22 @@ def p_value(p: float) -> str:
 def flag(keyword: str) -> str:
     """The command-line spelling of a keyword."""
     return "--" + keyword.replace("_", "-")
+
+
+def command_line(words: Iterable[object]) -> str:
+    """Words to be typed as they stand in bash, PowerShell or cmd."""
+    return " ".join(_shell_word(str(word)) for word in words)
+
+
+def _shell_word(word: str) -> str:
+    if re.fullmatch(r"(?!-\w.*[.:])[\w./:=+-]+", word):  # PowerShell splits -a.b in two
+        return word
+    if not re.search(r'[$`"“”„]|!(?![= ])|\\(\\|$)', word):
+        return f'"{word}"'
+    if re.fullmatch(r"\w(?:[^$`\"“”„!\\]|\$(?=\w|$))*", word):
+        # Only single quotes guard a $, and cmd has none; but no shell expands a $ that ends a quoted stretch.
+        return re.sub(r"[^\w./:=+-]+", r'"\g<0>"', word)
+    return shlex.quote(word)
 
 
 def did_you_mean(name: str, known: Iterable[object]) -> str:

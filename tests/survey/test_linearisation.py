@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scalegauge.numerics.sandwich import sampling
+from scalegauge.inference.sandwich import sampling
 from scalegauge.survey import estimates, linearise
 from scalegauge.survey.design import Design, Domains
 from scalegauge.survey.observed import Statistic, estimate_observed

@@ -19,7 +19,7 @@ from scalegauge.composite.structure import Structure
 from scalegauge.composite.two_level import TwoLevel
 from scalegauge.composite.uncertainty import IntervalMethod, Spread, Strata, admissible, estimates, spread_at
 from scalegauge.errors import FitError
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 
 # For each construct, the coefficients that mean something for it, in the order in which they are shown.
 REPORTED = {

@@ -16,13 +16,12 @@ from scalegauge.arrays import Floats
 from scalegauge.composite.coefficients import Formula, Variances, variance_gradients, variances_at
 from scalegauge.composite.fitting import Point, Problem
 from scalegauge.composite.influence import Influence, influence
-from scalegauge.numerics.intervals import Estimate, limits_above_zero, mean_square_draws, percentiles, share_estimate
+from scalegauge.inference.intervals import Estimate, limits_above_zero, mean_square_draws, percentiles, share_estimate
+from scalegauge.inference.sandwich import small_sample_sandwich
 
 IntervalMethod = Literal["monte-carlo", "delta", "bootstrap"]
 
-# Both were chosen by simulation; benchmarks/study_coverage.py checks them on other samples.
-FEW_UNITS = 40  # up to this many clusters, the normal-theory variance is a firm floor under the sandwich
-BORROWED = 0.75
+BORROWED = 0.75  # chosen by simulation; benchmarks/study_coverage.py checks it on other samples
 
 
 @dataclass(frozen=True)
@@ -115,22 +114,6 @@ def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats
     inflation = (by_unit.var(axis=0) * len(by_unit) / np.maximum(model.diagonal(), 1e-150)).reshape(2, -1)[:, -1:]
     powers = BORROWED * np.clip(own_share, 0, 1) * (np.arange(len(own_share)) < len(own_share) - 1)
     return (np.clip(inflation, 1, 10) ** powers).ravel()
-
-
-def small_sample_sandwich(by_unit: Floats, leverage: Floats, model: Floats) -> tuple[Floats, Floats]:
-    """The covariance (k, k), and the degrees of freedom (k,) with which its diagonal is known.
-
-    With few units the plain sandwich is noisy, and usually too small. Each unit's term is corrected for its leverage,
-    as the jackknife would, and no variance may fall below that of `model`. Both changes fade as the units grow.
-    """
-    terms = (by_unit - leverage * by_unit.sum(axis=0)) / np.maximum(1 - leverage, 0.2)
-    robust = terms.T @ terms + 1e-9 * model
-    variance = np.maximum(robust.diagonal(), 1e-150)
-    doubt = np.minimum(FEW_UNITS * np.einsum("uk,uk->k", leverage, leverage), 1)
-    raised = np.sqrt(1 + doubt * np.maximum(model.diagonal() / variance - 1, 0))
-    scatter = (terms**2 - leverage * variance) / (variance * raised**2)
-    noise = np.einsum("uk,uk->k", scatter, scatter)
-    return robust * np.outer(raised, raised), np.maximum(2 / np.maximum(noise, 1e-12), 3)
 
 
 def estimates(

@@ -10,7 +10,7 @@ import numpy as np
 
 from scalegauge.arrays import Ints
 from scalegauge.data import limits
-from scalegauge.data.cells import written
+from scalegauge.data.cells import Codes, written
 from scalegauge.data.readers.file import read_file
 from scalegauge.data.readers.frames import adopt
 from scalegauge.data.table import Table
@@ -26,11 +26,18 @@ _OPTIONS_OF_FORMAT = {
 }
 
 
-def load(data: Data, wanted: Iterable[Any] = (), **file: Unpack[FileOptions]) -> Table:
+def load(
+    data: Data,
+    wanted: Iterable[Any] = (),
+    missing_codes: Codes = None,
+    saved_codes: Codes = None,
+    **file: Unpack[FileOptions],
+) -> Table:
     """Read a file, or adopt a table.
 
     `wanted` holds, for each option that names columns, its name, pattern or list of them (or None). They show which
-    sheet and which row hold the header, and which columns are worth a note.
+    sheet and which row hold the header, and which columns are worth a note. The first is the option of the answers.
+    `saved_codes` are the missing codes that a calibration remembers.
     """
     if isinstance(data, Table):
         return data
@@ -47,6 +54,7 @@ def load(data: Data, wanted: Iterable[Any] = (), **file: Unpack[FileOptions]) ->
     if not len(table):
         raise InputError("The data have no rows under their column names. Check the export, or give --header-row.")
     notes = [f"{flag(key)} does not apply to these data, and was not used." for key in idle]
+    table = replace(table, missing_codes=(*as_list(saved_codes), *as_list(missing_codes)))
     return table.noting(*notes, *table.spelling_notes(table.columns.matching_any(patterns)))
 
 

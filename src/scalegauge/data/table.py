@@ -33,6 +33,7 @@ class Table:
     missing_ranges: Mapping[str, Sequence[tuple[Any, Any]]] = field(default_factory=dict)  # as SPSS declares them
     unblanked: pd.DataFrame | None = None  # `frame` before the values in those ranges were made blank
     source_rows: Ints | None = None  # each row's place in the data as they were read, if rows were taken
+    missing_codes: tuple[str | float, ...] = ()  # as the user declared them
 
     def __len__(self) -> int:
         return len(self.frame)

@@ -10,6 +10,7 @@ from scipy import sparse
 from scalegauge import progress
 from scalegauge.arrays import Floats
 from scalegauge.errors import FitError
+from scalegauge.inference.sandwich import Sampling
 from scalegauge.irt.design import Design, Specification, design_of
 from scalegauge.irt.information import complete_information, missing_information
 from scalegauge.irt.likelihood import Evaluation, Sample
@@ -21,7 +22,6 @@ from scalegauge.numerics.constrained import constrained_inverse, constrained_sol
 from scalegauge.numerics.matrices import Matrix
 from scalegauge.numerics.newton import KeptCurvature, Solver, maximise
 from scalegauge.numerics.quadrature import SPACING_PER_SD, Grid
-from scalegauge.numerics.sandwich import Sampling
 
 TOLERANCE = 1e-6  # of the Newton decrement: within a thousandth of a standard error
 QUADRATURE_ERROR = 0.004  # in the log-likelihood

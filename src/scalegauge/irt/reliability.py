@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from scalegauge.arrays import Floats, Mask
+from scalegauge.inference.intervals import Estimate, share_estimate
 from scalegauge.irt.likelihood import Evaluation
 from scalegauge.irt.scoring import Measures
-from scalegauge.numerics.intervals import Estimate, share_estimate
 
 
 def reliabilities(

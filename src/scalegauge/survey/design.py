@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.inference.sandwich import Sampling
 from scalegauge.numerics.groups import group_sums
 from scalegauge.numerics.matrices import FEW_COLUMNS, Matrix
-from scalegauge.numerics.sandwich import Sampling
 from scalegauge.survey.replicates import Replicates
 
 Lonely = Literal["refuse", "adjust", "average", "certainty"]

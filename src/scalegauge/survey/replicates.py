@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.linalg import hadamard
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.inference.sandwich import Sampling
 from scalegauge.numerics.groups import group_sums
-from scalegauge.numerics.sandwich import Sampling
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 from scalegauge.results import Section
 from scalegauge.words import coverage
 

@@ -55,7 +55,9 @@ def score(
         plausible_values: The number of draws from each person's posterior to add to the table of persons.
     """
     saved, saved_paths = open_calibration(calibration)
-    table = load(data, [*wanted_under(saved.coding, as_list(long)), person], **file)
+    table = load(
+        data, [*wanted_under(saved.coding, as_list(long)), person], missing_codes, saved.coding.missing_codes, **file
+    )
     units = units_under(
         saved, table, person, items=items, long=as_list(long), levels=levels, missing_codes=as_list(missing_codes)
     )

@@ -16,7 +16,7 @@ from scalegauge.composite.constructs import saturated
 from scalegauge.composite.fitting import Point, Problem
 from scalegauge.composite.structure import Structure
 from scalegauge.errors import FitError
-from scalegauge.numerics.intervals import Estimate, percentiles
+from scalegauge.inference.intervals import Estimate, percentiles
 from scalegauge.words import listing
 
 # The second is tried if the first diverges at all, or fails: it takes shorter steps, and about three times as long.

@@ -23,7 +23,7 @@ from scalegauge.composite.planning import Components
 from scalegauge.composite.sample import Sample
 from scalegauge.composite.uncertainty import Spread, Strata, estimates, spread_at
 from scalegauge.errors import FitError
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 
 FEW_ROWS = 200  # up to here the third level can bring maxima of its own, which other starts are to find
 MATTERS = 0.01  # the least fall of omega_b for which a clear autocorrelation changes the coefficient to quote

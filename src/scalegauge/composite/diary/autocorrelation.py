@@ -17,8 +17,8 @@ from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.composite.coefficients import Variances
 from scalegauge.composite.diary.designs import OCCASION, PERSON, WITHIN, Crossing
 from scalegauge.composite.uncertainty import Spread
+from scalegauge.inference.intervals import DRAWS, Estimate
 from scalegauge.numerics.groups import group_sums
-from scalegauge.numerics.intervals import DRAWS, Estimate
 
 GRID = np.concatenate([np.linspace(-0.9, -0.1, 9), np.linspace(-0.05, 0.6, 14), np.linspace(0.62, 0.98, 19)])
 FEWEST_PERSONS = 5

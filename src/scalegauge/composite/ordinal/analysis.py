@@ -22,7 +22,7 @@ from scalegauge.composite.planning import Components
 from scalegauge.composite.structure import Structure
 from scalegauge.composite.uncertainty import Spread, Strata, estimates, spread_of
 from scalegauge.errors import FitError
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 
 
 @dataclass(frozen=True)

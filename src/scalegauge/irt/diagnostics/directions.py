@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.inference.sandwich import Sampling
 from scalegauge.irt.design import location_weights
 from scalegauge.irt.estimator import Fit
 from scalegauge.irt.likelihood import Evaluation, Sample
 from scalegauge.numerics.blocks import even_blocks
-from scalegauge.numerics.sandwich import Sampling
 
 LEAST_OWN_SHARE = 0.004  # of a direction's information; with less, the other parameters can stand in for it
 NUDGE = 1e-5

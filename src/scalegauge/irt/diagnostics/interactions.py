@@ -12,6 +12,8 @@ from scipy import sparse
 from scipy.special import ndtr, stdtr
 
 from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.inference.sandwich import Sampling
+from scalegauge.inference.significance import holm
 from scalegauge.irt.design import EXTREME_ADJUSTMENT, Design, Specification
 from scalegauge.irt.diagnostics.directions import newton_steps
 from scalegauge.irt.diagnostics.simulated import restarted
@@ -21,8 +23,6 @@ from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Cells, Responses
 from scalegauge.numerics.groups import renumbered
-from scalegauge.numerics.multiple import holm
-from scalegauge.numerics.sandwich import Sampling
 
 SIGNIFICANCE = 0.05
 FEWEST_ANSWERS = 10  # in a pair, and to its item outside the pair

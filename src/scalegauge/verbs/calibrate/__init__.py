@@ -115,7 +115,7 @@ def calibrate(
         confidence=confidence,
         seed=seed,
     )
-    table = load(data, request.columns, **file)
+    table = load(data, request.columns, missing_codes, **file)
     inputs = (*table.paths, *anchor_paths)
     if save is not None:
         checked_target(save, inputs)

@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from scalegauge.inference.significance import holm
 from scalegauge.irt.diagnostics import residuals as of_residuals
 from scalegauge.irt.diagnostics.levels import agreement
 from scalegauge.irt.diagnostics.simulated import Replicates, mean_squares
 from scalegauge.irt.posterior import plausible_values
-from scalegauge.numerics.multiple import holm
 from scalegauge.results import Section
 from scalegauge.verbs.calibrate.curves import Drawn
 from scalegauge.verbs.calibrate.fitting import Calibrated
-from scalegauge.verbs.calibrate.part import Part
 from scalegauge.verbs.calibrate.persons import Measured
+from scalegauge.verbs.part import Part
 from scalegauge.words import count, coverage, decimal, listing
 
 MOST_CORRELATED = 2_000  # items

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from scalegauge.inference.significance import holm
 from scalegauge.irt.diagnostics.directions import displacements
 from scalegauge.irt.diagnostics.interactions import SIGNIFICANCE
-from scalegauge.numerics.multiple import holm
 from scalegauge.results import Section
 from scalegauge.verbs.calibrate.fitting import Calibrated
-from scalegauge.verbs.calibrate.part import Part
+from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing
 
 DRIFTED = 0.5  # logits

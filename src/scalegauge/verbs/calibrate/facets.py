@@ -14,8 +14,8 @@ from scalegauge.irt.diagnostics.links import subsets
 from scalegauge.irt.fit_statistics import ACCEPTABLE
 from scalegauge.results import Section
 from scalegauge.verbs.calibrate.fitting import Calibrated
-from scalegauge.verbs.calibrate.part import Part
 from scalegauge.verbs.calibrate.persons import EXTREMES, Measured, fair_averages, fit_columns, mean_effects
+from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing, p_value
 
 MOST_PRINTED = 40  # levels

@@ -10,13 +10,13 @@ from scalegauge.data import Table, limits
 from scalegauge.data.answers import item_index
 from scalegauge.data.cells import written
 from scalegauge.errors import FitError, InputError
+from scalegauge.inference.sandwich import Sampling, sampling
 from scalegauge.irt.calibration import Calibration, Coding
 from scalegauge.irt.design import Specification
 from scalegauge.irt.estimator import Fit, NoMaximum, estimate
 from scalegauge.irt.identification import confounded
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
-from scalegauge.numerics.sandwich import Sampling, sampling
 from scalegauge.options import as_list
 from scalegauge.verbs.calibrate.anchors import with_anchors
 from scalegauge.verbs.calibrate.multilevel import Clustered, fit_clustered

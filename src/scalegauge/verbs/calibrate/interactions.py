@@ -12,13 +12,13 @@ from scalegauge.data import limits
 from scalegauge.data.cells import written
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import FitError, InputError
+from scalegauge.inference.significance import holm
 from scalegauge.irt.diagnostics import interactions as engine
 from scalegauge.irt.estimator import NoMaximum
-from scalegauge.numerics.multiple import holm
 from scalegauge.results import Section
 from scalegauge.verbs.calibrate.fitting import Calibrated
-from scalegauge.verbs.calibrate.part import Part
 from scalegauge.verbs.calibrate.request import Request
+from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing
 
 MOST_GROUPS, MOST_PAIRS = 100, 10_000

@@ -9,13 +9,13 @@ from scipy.special import ndtri
 from scalegauge.arrays import Floats
 from scalegauge.data import Groups, limits
 from scalegauge.errors import FitError, InputError
+from scalegauge.inference.intervals import Estimate, share_estimate
 from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.estimator import Fit
 from scalegauge.irt.information import MOST_DENSE
 from scalegauge.irt.reliability import posterior_reliability
 from scalegauge.irt.two_level_fit import ROBUST_FROM, NoVarianceWithin, TwoLevelFit, fit_two_levels
 from scalegauge.numerics.groups import renumbered
-from scalegauge.numerics.intervals import Estimate, share_estimate
 from scalegauge.results import Section, summary_section
 from scalegauge.verbs.calibrate.persons import scaled
 from scalegauge.verbs.calibrate.saved import CalibrationResult

@@ -42,7 +42,8 @@ def units_under(
 
 def wanted_under(coding: Coding, long: Sequence[str] = ()) -> list[Sequence[str | None]]:
     """The columns that mark the header row of new data."""
-    return [long or [*coding.items, *coding.long], [coding.person], [facet.name for facet in coding.facets]]
+    facets = [facet.name for facet in coding.facets]
+    return [long or [*coding.items, *coding.long], [coding.person], facets, list(coding.covariates)]
 
 
 def _answers_under(coding: Coding, table: Table, person: str | None, reading: AnswerOptions) -> Answered:

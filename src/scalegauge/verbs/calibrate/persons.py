@@ -9,6 +9,7 @@ import pandas as pd
 
 from scalegauge.arrays import Floats
 from scalegauge.errors import InputError
+from scalegauge.inference.intervals import Estimate
 from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.diagnostics.thresholds import mean_expected_score
 from scalegauge.irt.fit_statistics import MeanSquares, Residuals
@@ -16,7 +17,6 @@ from scalegauge.irt.likelihood import Evaluation
 from scalegauge.irt.posterior import evaluate, plausible_values, unshrunk
 from scalegauge.irt.reliability import reliabilities
 from scalegauge.irt.scoring import Measures, likelihood_measures
-from scalegauge.numerics.intervals import Estimate
 from scalegauge.results import RowScores, Section
 from scalegauge.verbs.calibrate.units import Units
 from scalegauge.verbs.estimates import coefficients_section, estimate_columns

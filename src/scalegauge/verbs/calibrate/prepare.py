@@ -99,14 +99,15 @@ def prepare(table: Table, request: Request) -> Prepared:
 
 
 def _refuse_double_duty(table: Table, request: Request) -> None:
-    names = [table.name(column) for column in (*request.keys, *request.covariates, *request.long)]
+    covariates = table.select(request.covariates)
+    names = [table.name(column) for column in (*request.keys, *covariates, *request.long)]
     for place, name in enumerate(names):
         if name in names[:place]:
             raise InputError(
                 f"Column '{name}' is named twice among --person, --cluster, --facets, --covariates and --long. Name "
                 "it once."
             )
-    roles = (*request.covariates, *request.dif, request.weights, request.strata, request.psu)
+    roles = (*covariates, *request.dif, request.weights, request.strata, request.psu)
     others = [table.name(each) for each in roles if each]
     if not request.long and (both := [name for name in table.select(request.items) if name in others]):
         raise InputError(f"Column {listing(both)} has another role, and is among the items too. Narrow --items.")

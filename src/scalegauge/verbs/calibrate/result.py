@@ -11,11 +11,11 @@ from scalegauge.verbs.calibrate.displacement import displacement
 from scalegauge.verbs.calibrate.facets import facets
 from scalegauge.verbs.calibrate.fitting import Calibrated
 from scalegauge.verbs.calibrate.multilevel import with_clusters
-from scalegauge.verbs.calibrate.part import Part
 from scalegauge.verbs.calibrate.persons import Measured, measure_persons
 from scalegauge.verbs.calibrate.record import record_of
 from scalegauge.verbs.calibrate.request import Request
 from scalegauge.verbs.calibrate.saved import CalibrationResult
+from scalegauge.verbs.part import Part
 
 
 def describe(calibrated: Calibrated, request: Request, inputs: tuple[Path, ...]) -> CalibrationResult:

@@ -8,7 +8,7 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints
 from scalegauge.data import Table
 from scalegauge.errors import InputError
-from scalegauge.numerics.sandwich import Sampling, sampling
+from scalegauge.inference.sandwich import Sampling, sampling
 from scalegauge.survey.design import Design
 from scalegauge.verbs.estimate.groupings import complete_groups, grouping
 from scalegauge.verbs.estimate.options import DesignOptions

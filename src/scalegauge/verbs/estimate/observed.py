@@ -31,7 +31,7 @@ MOST_SUBGROUPS = 100_000
 
 
 def observed_result(data: Data, request: Request, options: ObservedOptions) -> Result:
-    table = load(data, [options.outcome, *request.columns], **request.file)
+    table = load(data, [options.outcome, *request.columns], request.missing_codes, **request.file)
     outcome, read = read_outcome(table, request, options), read_design(table, request.design)
     design, sampled = read.design, read.design.weights > 0
     responded = outcome.responded & sampled

@@ -7,7 +7,7 @@ import numpy as np
 from scalegauge.arrays import Floats
 from scalegauge.data import Table, limits
 from scalegauge.errors import InputError
-from scalegauge.numerics.sandwich import Sampling
+from scalegauge.inference.sandwich import Sampling
 from scalegauge.survey import replicates as schemes
 from scalegauge.survey.replicates import Replicates
 from scalegauge.verbs.estimate.groupings import complete_groups

@@ -38,7 +38,7 @@ class Sampled:
 def read_sampled(data: Data, calibration: Calibration, request: Request, options: LatentOptions) -> Sampled:
     coding = calibration.coding
     wanted = [*wanted_under(coding, options.long), options.person, *coding.covariates, *request.columns]
-    table = load(data, wanted, **request.file)
+    table = load(data, wanted, request.missing_codes, calibration.coding.missing_codes, **request.file)
     units = units_under(
         calibration, table, options.person, long=options.long, missing_codes=as_list(request.missing_codes)
     )

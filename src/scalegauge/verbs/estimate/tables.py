@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from scalegauge.arrays import Floats, Mask
-from scalegauge.numerics.multiple import holm
+from scalegauge.inference.significance import holm
 from scalegauge.results import Role, Section
 from scalegauge.survey.design import Design
 from scalegauge.survey.estimates import MOST_COMPARED, Estimate

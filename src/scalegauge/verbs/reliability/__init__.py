@@ -93,7 +93,7 @@ def reliability(
     if wide is not None:
         if as_list(long) or as_list(time):
             raise InputError("--wide reads the occasions from the column names. Leave out --long and --time.")
-        diary = stack_occasions(load(data, [wide, cluster, by, weights], **file), wide)
+        diary = stack_occasions(load(data, [wide, cluster, by, weights], missing_codes, **file), wide)
         data, cluster, time, file = diary.table, as_list(cluster) or diary.person, diary.time, {}
         items = items if scales or as_list(items) else diary.items
     request = Request(
@@ -118,7 +118,9 @@ def reliability(
     )
     named = request.scales(items, scales)
     keys = [*request.cluster, *request.time, *as_list(person), *request.by]
-    table = load(data, [long or [item for own in named.values() for item in own], *keys, weights], **file)
+    table = load(
+        data, [long or [item for own in named.values() for item in own], *keys, weights], missing_codes, **file
+    )
     if save_draws:
         checked_target(save_draws, table.paths)
     with workers(jobs, scheduler):

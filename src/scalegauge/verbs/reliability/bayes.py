@@ -16,7 +16,7 @@ from scalegauge.composite.sample import Sample
 from scalegauge.composite.structure import Structure
 from scalegauge.data import limits
 from scalegauge.errors import InputError
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 from scalegauge.results import Draws, Result, Section
 from scalegauge.verbs.reliability.bayes_options import priors_for
 from scalegauge.verbs.reliability.request import Request

@@ -9,7 +9,7 @@ from scalegauge.composite.analysis import Analysis, Target
 from scalegauge.composite.checks import RatioTest, Scored, loading_contrasts, residual_correlations, srmr
 from scalegauge.composite.constructs import independent
 from scalegauge.composite.fitting import Fit
-from scalegauge.numerics.multiple import holm
+from scalegauge.inference.significance import holm
 from scalegauge.results import Section
 from scalegauge.verbs.estimates import estimate_columns
 from scalegauge.verbs.reliability.scale import Scale

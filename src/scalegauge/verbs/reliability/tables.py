@@ -15,7 +15,7 @@ from scalegauge.composite.constructs import BETWEEN, WITHIN
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.gaps import expected_totals
 from scalegauge.composite.planning import Components
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 from scalegauge.results import Section, summary_section
 from scalegauge.verbs.estimates import coefficients_section, estimate_columns
 from scalegauge.verbs.reliability.scale import Scale

@@ -10,7 +10,7 @@ from scalegauge.composite.constructs import WITHIN, Model
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.planning import Components
 from scalegauge.composite.sample import Sample
-from scalegauge.numerics.intervals import DRAWS, Estimate
+from scalegauge.inference.intervals import DRAWS, Estimate
 from scalegauge.verbs import designs
 from scalegauge.verbs.reliability import bayes_options
 from scalegauge.verbs.reliability.request import Request

@@ -7,7 +7,7 @@ from scalegauge import progress
 from scalegauge.composite.analysis import Target
 from scalegauge.composite.diary.analysis import Diary, ThreeLevels
 from scalegauge.composite.diary.coefficients import cranford_formulas
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 from scalegauge.results import Result
 from scalegauge.verbs.reliability import tables as shared
 from scalegauge.verbs.reliability.diary import crossed, nested, tables, wording

@@ -13,7 +13,7 @@ from scalegauge.composite.diary.coefficients import cranford_formulas
 from scalegauge.composite.diary.designs import OCCASION
 from scalegauge.composite.diary.occasion_test import OccasionTest, occasion_test
 from scalegauge.composite.planning import Components
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 from scalegauge.results import Result, Section
 from scalegauge.verbs.reliability import tables as shared
 from scalegauge.verbs.reliability.diary import crossed_wording, tables

@@ -9,7 +9,7 @@ from scalegauge.composite.diary.coefficients import random_occasions
 from scalegauge.composite.diary.designs import OCCASION, PERSON
 from scalegauge.composite.diary.occasion_test import OccasionTest
 from scalegauge.composite.diary.varying import FEWEST_AT_OCCASION
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 from scalegauge.verbs.reliability.diary import wording
 from scalegauge.verbs.reliability.request import Request
 from scalegauge.verbs.reliability.scale import Scale

@@ -9,7 +9,7 @@ from scalegauge.arrays import Floats
 from scalegauge.composite.diary.analysis import ThreeLevels
 from scalegauge.composite.diary.coefficients import score_reliability
 from scalegauge.composite.diary.designs import MIDDLE, OUTER, Nesting
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 from scalegauge.results import Result, Section
 from scalegauge.verbs.reliability import tables as shared
 from scalegauge.verbs.reliability.diary import tables, wording

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from scalegauge.composite.diary.analysis import ThreeLevels
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 from scalegauge.verbs.reliability import wording as shared
 from scalegauge.verbs.reliability.request import Request
 from scalegauge.verbs.reliability.scale import Scale

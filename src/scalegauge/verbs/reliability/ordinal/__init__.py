@@ -8,7 +8,7 @@ from scalegauge.composite.ordinal.crosstabs import Categories, Crosstabs
 from scalegauge.composite.ordinal.likelihood import Probit
 from scalegauge.data import limits
 from scalegauge.errors import FitError, InputError, refuse_any
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 from scalegauge.results import Result
 from scalegauge.verbs import designs
 from scalegauge.verbs.reliability import tables as shared

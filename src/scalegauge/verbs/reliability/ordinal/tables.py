@@ -10,7 +10,7 @@ from scalegauge.composite.constructs import BETWEEN, WITHIN
 from scalegauge.composite.gaps import expected_totals
 from scalegauge.composite.ordinal.analysis import OrdinalAnalysis
 from scalegauge.composite.sample import well_conditioned
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 from scalegauge.results import Section, summary_section
 from scalegauge.verbs.reliability import tables as shared
 from scalegauge.verbs.reliability.scale import Scale

@@ -6,7 +6,7 @@ import numpy as np
 
 from scalegauge.composite.constructs import WITHIN
 from scalegauge.composite.ordinal.analysis import OrdinalAnalysis
-from scalegauge.numerics.intervals import Estimate
+from scalegauge.inference.intervals import Estimate
 from scalegauge.verbs.reliability import wording as shared
 from scalegauge.verbs.reliability.request import Request
 from scalegauge.verbs.reliability.scale import Scale

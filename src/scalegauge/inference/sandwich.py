@@ -1,4 +1,4 @@
-"""The design-based covariance of a total over sampled units: the meat of a sandwich estimator.
+"""The meat of a sandwich estimator: the covariance of a total over sampled units, and its small-sample form.
 
 With t the total of a primary sampling unit (PSU), n PSUs in a stratum and a sampling fraction f,
 
@@ -12,6 +12,8 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.numerics.groups import group_sums
+
+FEW_UNITS = 40  # up to this many, the model's variance is a firm floor under the sandwich; chosen by simulation
 
 
 @dataclass(frozen=True)
@@ -76,3 +78,19 @@ def sampling(
         _, first, nested = np.unique(keys, return_index=True, return_inverse=True)
         stratum = strata[first]
     return Sampling(nested, stratum, np.zeros(int(strata.max(initial=0)) + 1) if fraction is None else fraction)
+
+
+def small_sample_sandwich(by_unit: Floats, leverage: Floats, model: Floats) -> tuple[Floats, Floats]:
+    """The covariance (k, k), and the degrees of freedom (k,) with which its diagonal is known.
+
+    With few units the plain sandwich is noisy, and usually too small. Each unit's term is corrected for its leverage,
+    as the jackknife would, and no variance may fall below that of `model`. Both changes fade as the units grow.
+    """
+    terms = (by_unit - leverage * by_unit.sum(axis=0)) / np.maximum(1 - leverage, 0.2)
+    robust = terms.T @ terms + 1e-9 * model
+    variance = np.maximum(robust.diagonal(), 1e-150)
+    doubt = np.minimum(FEW_UNITS * np.einsum("uk,uk->k", leverage, leverage), 1)
+    raised = np.sqrt(1 + doubt * np.maximum(model.diagonal() / variance - 1, 0))
+    scatter = (terms**2 - leverage * variance) / (variance * raised**2)
+    noise = np.einsum("uk,uk->k", scatter, scatter)
+    return robust * np.outer(raised, raised), np.maximum(2 / np.maximum(noise, 1e-12), 3)

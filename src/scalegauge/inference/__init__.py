@@ -1,0 +1,1 @@
+"""From estimates to errors, intervals and tests, for every engine."""
