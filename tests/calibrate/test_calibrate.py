@@ -158,6 +158,31 @@ def test_a_constant_facet_fits_as_a_covariate_does_but_erases_the_gap():
     assert says(facet, "'group' never varies", "--covariates group")
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        RATINGS,
+        sg.simulate.raters(30, 60, n_items=3),
+        RATINGS[(RATINGS["person"] <= 60) | ~RATINGS["person"].duplicated()],
+    ],
+)
+def test_facets_without_person_are_refused_where_a_column_ties_rows_together(frame):
+    with pytest.raises(sg.InputError, match='Add --person "text no"'):
+        sg.calibrate(frame.rename(columns={"person": "text no"}), items="c*", facets="rater")
+
+
+def test_ages_and_schools_are_not_taken_for_persons():
+    rng = np.random.default_rng(0)
+    for n_raters in (2, 40):
+        others = {
+            "age": rng.integers(18, 90, 400),
+            "school": np.arange(400) // 10,
+            "code": rng.integers(2000, size=400),
+        }
+        frame = ANSWERS.assign(rater=rng.integers(n_raters, size=400), **others)
+        assert summary(sg.calibrate(frame, items="q*", facets="rater"))["n_persons"] == 400
+
+
 def test_an_extreme_rater_is_flagged_and_leaves_the_others_alone():
     extra = RATINGS.head(6).assign(rater="never", c1=1, c2=1, c3=1)
     result = sg.calibrate(pd.concat([RATINGS, extra]), **RATED)

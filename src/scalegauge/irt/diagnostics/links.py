@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.special import pdtr
 
 from scalegauge.arrays import Ints
 from scalegauge.irt.responses import Responses
@@ -33,3 +34,19 @@ def n_repeats(responses: Responses) -> int:
     repeats = responses.cell[1:] == responses.cell[:-1]
     repeats[responses.starts[1:-1] - 1] = False
     return int(np.count_nonzero(repeats))
+
+
+def identifies_persons(codes: Ints, context: Ints) -> bool:
+    """Do rows that share a code lie in different contexts, by design? Both are (rows,), with -1 for a blank.
+
+    Chance ties, as in ages or schools, share a context as often as any two rows do, and come in uneven numbers.
+    """
+    codes, context = np.array([codes, context], np.int64)[:, (codes >= 0) & (context >= 0)]
+    sizes, by_context = np.bincount(codes), np.bincount(context)
+    both = np.unique(codes * len(by_context) + context, return_counts=True)[1]
+    tied, alike, anyhow = (each @ (each - 1) / 2 for each in (sizes, both, by_context))
+    if tied < 5:
+        return False
+    expected = tied * anyhow / (len(codes) * (len(codes) - 1) / 2)
+    is_even = np.bincount(sizes)[2:].max() > 0.8 * np.count_nonzero(sizes)
+    return bool(alike < expected / 2 and (is_even or pdtr(alike, expected) < 1e-3))

@@ -12,12 +12,13 @@ from scalegauge.data.cells import written
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
 from scalegauge.irt.calibration import Coding, Facet
+from scalegauge.irt.diagnostics.links import identifies_persons
 from scalegauge.numerics.groups import renumbered
 from scalegauge.options import as_list
 from scalegauge.verbs.calibrate.anchors import adopt_anchored_codes, anchored_items
 from scalegauge.verbs.calibrate.request import Request
 from scalegauge.verbs.calibrate.units import Answered, Persons, Units, leave_out, responses_of
-from scalegauge.words import count, listing
+from scalegauge.words import command_line, count, listing
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ def prepare(table: Table, request: Request) -> Prepared:
         levels=request.levels,
         missing_codes=request.missing_codes or None,
     )
+    if request.facets and not request.person:
+        _refuse_unnamed_persons(table, request, answers.items)
     persons, notes = Persons.of(table, request.person), list(answers.notes)
     kept = answers.has_answer(len(table), range(len(answers.items)))
     leave_out(kept, persons.of_row < 0, f"in which '{persons.column}' is blank", notes)
@@ -111,6 +114,18 @@ def _refuse_double_duty(table: Table, request: Request) -> None:
     others = [table.name(each) for each in roles if each]
     if not request.long and (both := [name for name in table.select(request.items) if name in others]):
         raise InputError(f"Column {listing(both)} has another role, and is among the items too. Narrow --items.")
+
+
+def _refuse_unnamed_persons(table: Table, request: Request, items: Sequence[str]) -> None:
+    context, taken = table.groups(*request.facets).codes, {*items, *map(table.name, request.keys)}
+    others = {name: table.groups(name).codes for name in table.frame if name not in taken}
+    if found := [name for name, codes in others.items() if identifies_persons(codes, context)]:
+        name = max(found, key=lambda name: others[name].max())
+        raise InputError(
+            f"Rows with the same '{name}' lie at different levels of {listing(request.facets)}, as one person's rows "
+            f"do, but without --person each row counts as a person.\nAdd {command_line(['--person', name])}. If the "
+            "rows are different persons, give --person a column with another value in each row."
+        )
 
 
 def _usable_items(answers: Answered, kept: Mask, anchors: Ints, notes: list[str]) -> tuple[list[int], Floats, Floats]:
