@@ -30,6 +30,9 @@ def answers(rated):
     location = long["estimate"] - long["rater"].map(rated.tables["facets"].set_index("level")["estimate"])
     for item, rows in long.groupby("item"):
         long.loc[rows.index, ["expected", "variance"]] = np.transpose(expectation(rated, item, location[rows.index]))
+        own = chances(rated, item, location[rows.index])
+        deviations = np.arange(own.shape[1]) - long.loc[rows.index, ["expected"]].to_numpy()
+        long.loc[rows.index, "fourth"] = (own * deviations**4).sum(axis=1)
     residual = long["answer"] - 1 - long["expected"]
     return long.assign(residual=residual, square=residual**2, z=residual / np.sqrt(long["variance"]))
 
@@ -42,6 +45,19 @@ def test_the_levels_counts_averages_and_fit(rated, answers):
     by_rater = inner.groupby("rater")
     assert_allclose(table["infit"], by_rater["square"].sum() / by_rater["variance"].sum(), rtol=1e-6)
     assert_allclose(table["outfit"], (inner["z"] ** 2).groupby(inner["rater"]).mean(), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("table", "key"), [("items", "item"), ("facets", "rater"), ("persons", "person")])
+def test_mean_squares_and_their_z_values_are_wright_and_masters(rated, answers, table, key):
+    inner = answers[answers["extreme"] == ""].eval("standard = z**2").eval("noise = fourth - variance**2")
+    sums = inner.eval("kurtosis = fourth / variance**2").assign(n=1).groupby(key).sum(numeric_only=True)
+    found = rated.tables[table].dropna(subset="infit")
+    for name, mean_square, q in (
+        ("infit", sums["square"] / sums["variance"], np.sqrt(sums["noise"]) / sums["variance"]),
+        ("outfit", sums["standard"] / sums["n"], np.sqrt(sums["kurtosis"] / sums["n"] ** 2 - 1 / sums["n"])),
+    ):
+        assert_allclose(found[name], mean_square, rtol=1e-5)
+        assert_allclose(found[f"{name}_z"], (np.cbrt(mean_square) - 1) * 3 / q + q / 3, atol=1e-4)
 
 
 def test_a_facets_summary_does_not_depend_on_its_coding_or_the_route(rated, monkeypatch):
