@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -77,3 +78,32 @@ def test_plausible_values_are_pooled():
 def test_response_propensities():
     weights = sg.estimate(SAMPLE, outcome="partial", propensity=["age", "sex", "w"]).tables["weights"]
     assert list(weights["response_propensity"][:5]) == pytest.approx(R["propensities"], abs=1e-5)
+
+
+REGIONS = SAMPLE.assign(
+    region=(SAMPLE.stratum.isin([1, 3]) | (SAMPLE.school == 41)).map({True: "north", False: "south"})
+)
+
+
+@pytest.mark.parametrize("how", R["north"])
+def test_a_lonely_psu_counts_only_among_the_strata_that_a_subgroup_reaches(how):
+    found = sg.estimate(REGIONS, outcome="y", by="region", **DESIGNS[how]).tables["estimates"]
+    north = found.query("group == 'region=north' and name in ('mean', 'total')")
+    assert list(north["se"]) == pytest.approx(R["north"][how], rel=1e-7)
+
+
+@pytest.mark.parametrize("design", [ZONES, DESIGNS["jk2"], DESIGNS["fay"]])
+def test_a_subgroups_degrees_of_freedom_come_from_its_replicates(design):
+    found = sg.estimate(REGIONS, outcome="y", by=["region", "school"], **design).tables["estimates"]
+    means = found.query("name == 'mean'").set_index("group")
+    assert means.loc["region=north", "df"] == R["north_df"]
+    assert means.loc["school=11", "df"] == 0
+    assert means.loc["school=11", ["se", "lower", "upper"]].isna().all()
+
+
+def test_adjustments_within_the_replicates_add_no_degrees_of_freedom():
+    noisy = REGIONS.copy()
+    columns = list(noisy.filter(like="fay"))
+    noisy[columns] *= np.random.default_rng(0).uniform(0.95, 1.05, (len(noisy), len(columns)))
+    found = sg.estimate(noisy, outcome="y", by="region", **DESIGNS["fay"]).tables["estimates"]
+    assert found.query("name == 'mean' and group == 'region=north'")["df"].item() == R["north_df"]

@@ -6,6 +6,7 @@ import pytest
 from scalegauge.inference.sandwich import sampling
 from scalegauge.survey import estimates, linearise
 from scalegauge.survey.design import Design, Domains
+from scalegauge.survey.linearise import Linearisation
 from scalegauge.survey.observed import Statistic, estimate_observed
 from scalegauge.survey.raking import margins
 from scalegauge.survey.weighting import Adjustments, adjust
@@ -72,5 +73,5 @@ def test_sandwich_is_the_textbook_sum():
 def test_both_forms_treat_lonely_psus_alike():
     strata = np.minimum(np.arange(UNITS) // 5, 3)
     layout = sampling(UNITS, strata, np.where(strata < 3, 0, np.arange(UNITS)), np.array([0.1, 0.3, 1, 0.2]))
-    added, taken = Design(BASE, layout, "adjust").roots()
-    assert ((added @ Y) ** 2).sum() - ((taken @ Y) ** 2).sum() == pytest.approx(layout.covariance(Y[:, None])[0, 0])
+    linear = Linearisation(Design(BASE, layout, "adjust"), adjust(BASE, Adjustments(np.ones(UNITS, bool))))
+    assert linear.spread(linear.influence(Y[:, None])).values == pytest.approx(layout.covariance(Y[:, None]))

@@ -84,47 +84,30 @@ class Design:
     def degrees_of_freedom(self) -> int:
         return self.replicates.degrees_of_freedom if self.replicates else max(self.layout.degrees_of_freedom, 1)
 
-    def domain_freedom(self, domains: Domains) -> Floats:
-        """Each subgroup's degrees of freedom, from the PSUs that hold its members. Zero if one PSU holds them all."""
-        layout = self.layout
-        inside = domains.codes < domains.count
+    def psus_reached(self, domains: Domains) -> sparse.csr_array:
+        """Subgroups x strata: how many PSUs hold members."""
+        layout, inside = self.layout, domains.codes < domains.count
         cells = (domains.codes[inside], layout.psu[inside])
         met = sparse.csr_array((np.ones(len(cells[0])), cells), shape=(domains.count, len(layout.stratum)))
-        psus = np.diff(met.indptr)
-        by_stratum = met.sign() @ Domains(layout.stratum, len(layout.sizes)).columns(np.ones(len(layout.stratum)))
-        by_stratum.data = np.minimum(by_stratum.data, layout.sizes[by_stratum.indices] - 1)
-        freedom = np.clip(by_stratum.sum(axis=1), 1, self.degrees_of_freedom)
+        return met.sign() @ Domains(layout.stratum, len(layout.sizes)).columns(np.ones(len(layout.stratum)))
+
+    def domain_freedom(self, domains: Domains) -> Floats:
+        """Each subgroup's degrees of freedom. Zero where the design cannot show its error."""
+        if self.replicates and not self.replicates.from_psus:
+            return self.replicates.domain_freedom(domains.codes, domains.count)
+        reached = self.psus_reached(domains)
+        psus = reached.sum(axis=1)
+        reached.data = np.minimum(reached.data, self.layout.sizes[reached.indices] - 1)
+        freedom = np.clip(reached.sum(axis=1), self.lonely != "average", self.degrees_of_freedom)
         return np.minimum(freedom, np.maximum(psus - 1, 0))
 
     def roots(self) -> tuple[sparse.sparray, sparse.sparray]:
-        """P and N such that the linearised variance of the total of u is |Pu|^2 - |Nu|^2.
+        """P and N such that the linearised variance of the total of u is |Pu|^2 - |Nu|^2, lonely PSUs aside.
 
         This is `Sampling.covariance` without its centring, which would fill in the zeros of a subgroup's column.
         """
         layout = self.layout
-        multipliers = np.where(layout.sizes > 1, layout.multipliers, 0)
-        if self.lonely == "average":
-            multipliers *= len(multipliers) / (len(multipliers) - layout.lonely.sum())
-        stratum = layout.stratum[layout.psu]
-        if self.lonely == "adjust" and layout.lonely.any():
-            return self._roots_with_lonely_psus(multipliers, stratum)
-        return self._stratified_roots(multipliers, stratum)
-
-    def _stratified_roots(self, multipliers: Floats, stratum: Ints) -> tuple[sparse.sparray, sparse.sparray]:
-        layout = self.layout
+        multipliers, stratum = np.where(layout.sizes > 1, layout.multipliers, 0), layout.stratum[layout.psu]
         psus = Domains(layout.psu, len(layout.stratum)).columns(np.sqrt(multipliers)[stratum])
         strata = Domains(stratum, len(layout.sizes)).columns(np.sqrt(multipliers / layout.sizes)[stratum])
         return psus.T.tocsr(), strata.T.tocsr()
-
-    def _roots_with_lonely_psus(self, multipliers: Floats, stratum: Ints) -> tuple[sparse.sparray, sparse.sparray]:
-        # Lonely PSUs vary about their own mean, which in turn lies at some distance from the mean of all PSUs.
-        layout = self.layout
-        added, taken = self._stratified_roots(multipliers, stratum)
-        alone = np.where(layout.lonely, 1 - layout.fraction, 0)
-        own_mean = alone[stratum] / alone.sum()
-        each = Domains(stratum, len(alone)).columns(np.sqrt(alone)[stratum]).T
-        distance = np.sqrt(alone.sum()) * (own_mean - 1 / len(layout.stratum))
-        return (
-            sparse.vstack([added, each, sparse.csr_array(distance[None])], format="csr"),
-            sparse.vstack([taken, sparse.csr_array(np.sqrt(alone.sum()) * own_mean[None])], format="csr"),
-        )

@@ -39,6 +39,10 @@ class Spread:
     def variances(self) -> Floats:
         return np.maximum(self.values if self.values.ndim == 1 else np.diag(self.values), 0)
 
+    def scaled(self, factors: Floats) -> "Spread":
+        """That of the estimates, each times its factor."""
+        return Spread(self.values * factors * (factors if self.values.ndim == 1 else factors[:, None]))
+
     def __add__(self, other: "Spread") -> "Spread":
         return Spread(self.values + other.values)
 

@@ -72,6 +72,7 @@ class Linearisation:
             return compact(sparse.hstack([scores, columns], format="csr"))
 
         basis = after_scores(self._weights.if_responding + self._weights.if_sampled)
+        self._design, self._basis = design, basis
         if design.replicates:
             self._squares = [_Squares(design.replicates.shifts, design.replicates.shifts(basis))]
         else:
@@ -94,9 +95,28 @@ class Linearisation:
         sums = dense(self._weights.gather @ own) + self._gathered_scores @ loadings
         return Influence(own, np.vstack([loadings, self._weights.mix @ sums]))
 
-    def spread(self, influence: Influence) -> Spread:
-        """The estimates' covariance."""
-        return sum((squares(influence) for squares in self._squares[1:] + self._finite), self._squares[0](influence))
+    def spread(self, influence: Influence, domains: Domains | None = None) -> Spread:
+        """The estimates' covariance. `domains` are the subgroups that they are of."""
+        spread = sum((squares(influence) for squares in self._squares[1:]), self._squares[0](influence))
+        if self._design.lonely in ("adjust", "average") and self._design.layout.lonely.any():
+            spread = self._with_lonely_psus(spread, influence, domains)
+        return sum((squares(influence) for squares in self._finite), spread)
+
+    def _with_lonely_psus(self, spread: Spread, influence: Influence, domains: Domains | None) -> Spread:
+        """Only the strata that a subgroup reaches count. Through fitted weights or a model it reaches them all."""
+        layout, loadings = self._design.layout, influence.loadings
+        if domains is None or len(loadings):
+            reached = np.ones((len(layout.sizes), 1))
+        else:
+            reached = self._design.psus_reached(domains).T.sign().tocsr()
+        if self._design.lonely == "average":
+            return spread.scaled(np.sqrt(ratio_or_zero(reached.sum(axis=0), ~layout.lonely @ reached)))
+        lonely = np.flatnonzero(layout.lonely)
+        of_lonely = Domains(layout.stratum[layout.psu], len(layout.sizes)).columns(np.ones(len(layout.psu))).T[lonely]
+        totals = dense(of_lonely @ influence.own) + of_lonely @ self._basis @ loadings
+        mean = ratio_or_zero(influence.own.sum(axis=0) + self._basis.sum(axis=0) @ loadings, layout.sizes @ reached)
+        deviations = (totals - mean) * dense(reached[lonely]) * np.sqrt(1 - layout.fraction[lonely, None])
+        return spread + Spread.of(deviations)
 
     def finite_spread(self, influence: Influence) -> Spread | None:
         """The part of an observed outcome's `spread` that replicates cannot see, if the population is finite."""

@@ -84,7 +84,7 @@ def estimate_observed(
                 finite = linear.finite_spread(influence)
                 spread = replicated[number][index] + finite if finite else replicated[number][index]
             else:
-                spread = linear.spread(influence)
+                spread = linear.spread(influence, domains)
             value, simple = statistic.value(weights, domains, units), statistic.simple_variance(weights, domains, units)
             estimates.append(Estimate(statistic.name, statistic.kind, value, spread, freedom, size, simple))
         results.append(estimates)

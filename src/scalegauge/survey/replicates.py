@@ -10,6 +10,8 @@ from scalegauge.arrays import Floats, Ints
 from scalegauge.inference.sandwich import Sampling
 from scalegauge.numerics.groups import group_sums
 
+MOST_BLOCKS = 1000  # that are looked at for a subgroup's degrees of freedom; more would not move its interval
+
 
 @dataclass(frozen=True)
 class Replicates:
@@ -19,11 +21,29 @@ class Replicates:
     block: Ints  # for each unit
     scale: Floats  # for each replicate
     degrees_of_freedom: int
+    from_psus: bool = False  # built from the design's own strata and PSUs
+
+    def domain_freedom(self, codes: Ints, n_domains: int) -> Floats:
+        """For each subgroup, the number of independent contrasts among its units that the replicates make."""
+        n_blocks, freedom = self.factors.shape[1], np.zeros(n_domains)
+        domain, block = np.divmod(np.unique(codes.astype(np.int64) * n_blocks + self.block), n_blocks)
+        for place, own in enumerate(np.split(block, np.searchsorted(domain, range(1, n_domains + 1)))[:-1]):
+            if len(own) > 1:
+                spaced = own[np.linspace(0, len(own) - 1, min(len(own), MOST_BLOCKS)).round().astype(int)]
+                freedom[place] = _rank(np.sqrt(self.scale)[:, None] * (self.factors[:, spaced] - 1))
+        return np.minimum(freedom, self.degrees_of_freedom)
 
     def shifts(self, influence: sparse.sparray | Floats) -> Floats:
         """How far each replicate moves the totals of `influence` (units x k), times the root of its scale."""
         totals = group_sums(self.block, influence, self.factors.shape[1])
         return np.sqrt(self.scale)[:, None] * (self.factors @ totals - totals.sum(axis=0))
+
+
+def _rank(swings: Floats) -> int:
+    """Rounding, and adjustments that are redone in each replicate, add faint contrasts, which do not count."""
+    centred = swings - swings.mean(axis=1, keepdims=True)
+    gram = centred @ centred.T if len(centred) < centred.shape[1] else centred.T @ centred
+    return int((np.linalg.eigvalsh(gram) > 0.25 * (swings**2).sum(axis=0).mean() + 1e-12).sum())
 
 
 def standard_scale(method: str, replicates: int, fay: float) -> float:
@@ -47,7 +67,7 @@ def jackknife(layout: Sampling) -> Replicates:
     factors = np.where(stratum[:, None] == layout.stratum, (size / (size - 1))[:, None], 1.0)
     factors[np.arange(len(dropped)), dropped] = 0
     scale = (1 - layout.fraction[stratum]) * (size - 1) / size
-    return Replicates(factors, layout.psu, scale, layout.degrees_of_freedom)
+    return Replicates(factors, layout.psu, scale, layout.degrees_of_freedom, from_psus=True)
 
 
 def balanced_halves(layout: Sampling, fay: float) -> Replicates:
@@ -58,7 +78,7 @@ def balanced_halves(layout: Sampling, fay: float) -> Replicates:
     side[np.unique(layout.stratum, return_index=True)[1]] = 1
     factors = 1 + (1 - fay) * signs[:, layout.stratum] * side
     scale = np.full(len(signs), standard_scale("fay", len(signs), fay))
-    return Replicates(factors, layout.psu, scale, strata)
+    return Replicates(factors, layout.psu, scale, strata, from_psus=True)
 
 
 def paired_jackknife(zone: Ints, doubled: Ints, full: bool) -> Replicates:

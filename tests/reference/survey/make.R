@@ -43,6 +43,18 @@ lonely <- function(how) {
   everything(svydesign(~lone, strata = ~stratum, weights = ~w, data = d, nest = TRUE))
 }
 
+# Regions that reach only some of the strata, and one of the two lonely PSUs.
+d$region <- ifelse(d$stratum %in% c(1, 3) | d$school == 41, "north", "south")
+in_north <- function(design) {
+  north <- subset(design, region == "north")
+  c(SE(svymean(~y, north)), SE(svytotal(~y, north)))
+}
+lonely_north <- function(how) {
+  old <- options(survey.lonely.psu = how)
+  on.exit(options(old))
+  in_north(svydesign(~lone, strata = ~stratum, weights = ~w, data = d, nest = TRUE))
+}
+
 paired <- svydesign(~half, strata = ~stratum, weights = ~w, data = d, nest = TRUE)
 full <- svydesign(~psu, strata = ~stratum, weights = ~w, data = d, nest = TRUE)
 finite <- svydesign(~psu, strata = ~stratum, weights = ~w, fpc = ~psus, data = d, nest = TRUE)
@@ -80,6 +92,8 @@ values <- list(
     raked = everything(rake(jkn, list(~sex, ~age), list(sexes, ages), control = list(maxit = 200, epsilon = 1e-11))),
     cells = everything(cells)
   ),
+  north = list(adjust = lonely_north("adjust"), average = lonely_north("average"), certainty = lonely_north("certainty")),
+  north_df = degf(subset(supplied(cbind(zones(1), zones(0)), type = "other", scale = 0.5, rscales = 1), region == "north")),
   brr_total = pair(svytotal(~y, as.svrepdesign(paired, "BRR"))),
   blanks = pair(svymean(~partial, full, na.rm = TRUE)),
   sd = unname(c(sqrt(coef(variance)), SE(variance) / (2 * sqrt(coef(variance))))),
