@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -174,3 +175,13 @@ def test_blas_is_held_to_one_thread_from_any_thread_and_then_restored():
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2", "OMP_NUM_THREADS": "2"}
     printed = subprocess.check_output([sys.executable, "-c", THREADS_IN_TURN], env=environment, text=True)
     assert printed.split() == ["1", "1", "True"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no signal masks")
+def test_workers_never_hear_ctrl_c_and_the_caller_still_does():
+    def is_deaf(_):
+        return signal.SIGINT in signal.pthread_sigmask(signal.SIG_BLOCK, ())
+
+    with workers(2):
+        assert parallel_map(is_deaf, range(4), "") == [True] * 4
+    assert not is_deaf(0)

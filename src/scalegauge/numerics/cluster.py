@@ -4,6 +4,7 @@ This uses Dask's client, and not joblib's Dask backend. That one scatters large 
 worker that holds them, and it does not report a task that the scheduler gives up.
 """
 
+import logging
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -15,6 +16,7 @@ from warnings import catch_warnings, filterwarnings
 
 from scalegauge.errors import InputError, ScalegaugeError, missing_extra
 
+LOST = "The Dask scheduler was lost, or cancelled the work. Check that it is running, and run this again."
 CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 120  # time for an adaptive cluster to start a worker
 
@@ -33,18 +35,23 @@ def connect(address: str) -> Iterator[Any]:
             f"No Dask scheduler answers at '{address}' ({error}).\n"
             "Give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786."
         ) from None
+    log = logging.getLogger("distributed.client")
+    log.addFilter(is_news := lambda _: client.status == "running")  # its attempts to reconnect log tracebacks
     try:
         yield client
+    except Exception as error:  # a lost scheduler shows as whatever the call in progress raises
+        if client.status == "running" or isinstance(error, ScalegaugeError):
+            raise
+        raise ScalegaugeError(LOST) from error
     finally:
         client.close()
+        log.removeFilter(is_news)
 
 
 def on_cluster(client: Any, function: Callable[[Any], Any], tasks: Sequence[Any]) -> Generator[Any, None, None]:
     """Each task's outcome, in order. Everything sent is a task, so the scheduler can redo what a lost worker held."""
     from distributed import KilledWorker
 
-    if client.status != "running":
-        raise ScalegaugeError("The Dask scheduler was lost. Run it again.")
     name = f"scalegauge-{uuid4().hex}"
     with catch_warnings():
         filterwarnings("ignore", "Sending large graph")
@@ -60,7 +67,7 @@ def on_cluster(client: Any, function: Callable[[Any], Any], tasks: Sequence[Any]
     except (CancelledError, OSError) as error:
         if future.status == "error":  # the task's own
             raise
-        raise ScalegaugeError(f"The Dask scheduler was lost, or cancelled the work ({error}). Run it again.") from error
+        raise ScalegaugeError(LOST) from error
     finally:
         for future in [shared, *futures]:
             future.release()

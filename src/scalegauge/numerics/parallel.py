@@ -4,6 +4,8 @@ The outcome does not depend on where the work runs. A task carries its own seed,
 first refusal in that order is the one raised, and every task gets one BLAS thread, since threads change the rounding.
 """
 
+import signal
+import sys
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
@@ -90,7 +92,9 @@ def _in_processes(jobs: int, function: Callable[[Any], Any], tasks: Sequence[Any
 
     # Large arrays reach the workers as memory maps; 'c' lets a task write to its own copy, as it could here.
     size = cpu_count() if jobs == -1 else min(jobs, max(cpu_count(), 2))
-    running = Parallel(size, backend="loky", return_as="generator", mmap_mode="c")(map(delayed(function), tasks))
+    parallel = Parallel(size, backend="loky", return_as="generator", mmap_mode="c")
+    with _interrupts_held():
+        running = parallel(delayed(_deaf_to_interrupts)(function, task) for task in tasks)
     try:
         for outcome in running:  # noqa: UP028 (`yield from` would close it before the warning is silenced)
             yield outcome
@@ -100,6 +104,34 @@ def _in_processes(jobs: int, function: Callable[[Any], Any], tasks: Sequence[Any
     finally:
         with warnings.catch_warnings(action="ignore"):  # joblib warns of the tasks that a refusal cancels
             running.close()
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Ctrl-C reaches the workers too, and each would print a traceback. Those that start here never hear it."""
+    if sys.platform == "win32":
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    from joblib.externals.loky.backend import resource_tracker as lokys_tracker
+
+    for tracker in (resource_tracker, lokys_tracker):  # they lift the mask when they start
+        tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _deaf_to_interrupts(function: Callable[[Any], Any], task: Any) -> Any:
+    """For Windows, which has no masks."""
+    from multiprocessing import parent_process
+
+    if sys.platform == "win32" and parent_process():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    return function(task)
 
 
 def _in_worker(version: str, function: Callable[[Task], Outcome], task: Task) -> Outcome | _Refusal:
