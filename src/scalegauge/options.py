@@ -13,8 +13,9 @@ Numbers = float | Sequence[float] | None
 
 
 class FileOptions(TypedDict, total=False):
-    """Overrides for what is otherwise read off the file itself."""
+    """The rows to use, and overrides for what is otherwise read off the file itself."""
 
+    where: Names
     sheet: str | None
     separator: str | None
     decimal: str | None

@@ -56,13 +56,18 @@ def _shell_word(word: str) -> str:
     return shlex.quote(word)
 
 
+def nearest(name: str, known: Iterable[object]) -> list[str]:
+    """The known names that a slip of the pen could have turned into `name`."""
+    by_folded = {str(each).casefold(): str(each) for each in known}
+    return [by_folded[match] for match in get_close_matches(name.casefold(), by_folded, n=3, cutoff=0.6)]
+
+
 def did_you_mean(name: str, known: Iterable[object]) -> str:
     """A sentence that offers the nearest known names, or lists them when none is near."""
-    by_folded = {str(each).casefold(): each for each in known}
-    near = [by_folded[match] for match in get_close_matches(name.casefold(), by_folded, n=3, cutoff=0.6)]
-    if near:
+    names = list(known)
+    if near := nearest(name, names):
         return f"Did you mean {listing(near, last='or')}?"
-    return f"The choices are {listing(by_folded.values(), most=12)}."
+    return f"The choices are {listing(names, most=12)}."
 
 
 def reversal_sentence(items: Iterable[str]) -> str:

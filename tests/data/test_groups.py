@@ -91,7 +91,7 @@ def test_other_labels_of_occasions():
 
 
 @pytest.mark.parametrize(
-    ("cells", "message"), [([1, None], "blank"), ([1, -2], "negative"), ([0, 0], "every row"), (["a", 1], "'a'")]
+    ("cells", "message"), [([None, None], "blank"), ([1, -2], "negative"), ([0, 0], "every row"), (["a", 1], "'a'")]
 )
 def test_weights(cells, message):
     with pytest.raises(InputError, match=message):

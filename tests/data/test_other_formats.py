@@ -1,4 +1,5 @@
 import datetime
+import os
 import zipfile
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 import xlsxwriter
 from simulated_answers import ITEMS, WORDS, likert
 
+import scalegauge as sg
 from scalegauge import InputError
 from scalegauge.data import covariate_matrix, limits, load, wide_answers
 
@@ -113,7 +115,7 @@ def test_spss_user_missing_codes_and_labels(tmp_path):
     np.testing.assert_array_equal(values(table), CLEAN[ITEMS])
     assert table.labels == {"q1": "I like it"}
     assert "13 values in 'q1'" in table.notes[0]
-    assert table.take(np.array([4])).original.q1[0] == -98
+    assert table.take(np.array([4])).original.frame.q1[4] == -98
     assert table.groups("sex").labels.tolist() == ["male", "female"]
     assert table.groups("note").codes[:2].tolist() == [0, -1]
     assert covariate_matrix(table, ["sex"]).terms == ("sex=female",)
@@ -203,3 +205,49 @@ def test_a_cell_far_from_the_table_is_named(tmp_path, monkeypatch):
     path = workbook(tmp_path / "a.xlsx", data=[*rows_of(CLEAN), *[[]] * 4878, [None] * 98 + [1]])
     with pytest.raises(InputError, match="row 5,000 and column 100"):
         load(path)
+
+
+@pytest.mark.parametrize("name", ["labelled.rds", "several.rda"])
+def test_r_files_keep_their_labels_and_the_order_of_their_factors(tmp_path, name):
+    path = Path(__file__).parent / "files" / name
+    table = load(path, ["often", "ranked"])
+    found = wide_answers(table, items=["count", "flag", "ranked", "digits", "often"], missing_codes="none").values.T
+    np.testing.assert_array_equal(
+        np.nan_to_num(found, nan=-1), [[1, -1, 3, 4], [1, -1, 0, 1], [1, 3, -1, 2], [10, 2, 2, -1], [1, 2, -1, -1]]
+    )
+    assert (table.labels, table.groups("often").labels.tolist()) == ({"often": "Wie oft"}, ["nie", "oft"])
+    assert (table.frame["name"][2], np.diff(table.times("day")).tolist()) == ("é", [1, 1, 1])
+    with pytest.raises(InputError, match="--levels"):
+        wide_answers(table, items="sorted")
+    (tmp_path / name).write_bytes(path.read_bytes()[:200])
+    with pytest.raises(InputError, match=r"[Cc]annot (be )?read"):
+        load(tmp_path / name)
+
+
+def test_the_data_frame_of_an_r_file_is_found_or_named():
+    path = Path(__file__).parent / "files" / "several.rda"
+    assert load(path, ["b"]).numbers("b").tolist() == load(path, sheet="m").numbers("b").tolist() == [4, 5, 6]
+
+
+def test_polars_categories():
+    polars = pytest.importorskip("polars")
+    frame = polars.DataFrame({"id": ["b", "a", None]}, schema={"id": polars.Categorical})
+    groups = load(frame.with_columns(enum=polars.col("id").cast(polars.Enum(["b", "a"])))).groups("id", "enum")
+    assert groups.labels[groups.codes[:2]].tolist() == ["b/b", "a/a"]
+
+
+@pytest.mark.parametrize(("ending", "write"), [("sav", pyreadstat.write_sav), ("parquet", pd.DataFrame.to_parquet)])
+def test_of_a_wide_file_only_the_used_columns_are_read_until_scores_need_the_rest(tmp_path, monkeypatch, ending, write):
+    wide = pd.concat([pd.DataFrame(np.ones((120, 40))).add_prefix("x"), CLEAN], axis=1)
+    write(wide, path := tmp_path / f"a.{ending}")
+    monkeypatch.setattr(limits, "READ_WHOLE", 1000)
+    assert load(path, ["q1:q4"], where="school>0").frame.shape == (112, 15)
+    with pytest.raises(InputError, match="Did you mean 'school'"):
+        sg.reliability(path, items=ITEMS, cluster="shcool")
+    result = sg.reliability(path, items=ITEMS)
+    result.save_scores(tmp_path / "scores.csv")
+    np.testing.assert_array_equal(pd.read_csv(tmp_path / "scores.csv")[list(wide)], wide)
+    result = sg.reliability(path, items=ITEMS)
+    os.utime(path, (0, 0))
+    with pytest.raises(InputError, match="has changed"):
+        result.save_scores(tmp_path / "scores.csv")

@@ -169,7 +169,7 @@ def test_columns_that_share_a_name_are_refused_only_when_they_differ_and_are_use
         (CSV, {"encoding": "klingon"}, "--encoding"),
         (CSV, {"separator": "::"}, "--separator"),
         (CSV, {"decimal": "x"}, "--decimal"),
-        (CSV, {"header_row": 0}, "--header-row"),
+        (CSV, {"header_row": -1}, "--header-row"),
         (CSV, {"header_row": 999}, "--header-row"),
     ],
 )
@@ -217,3 +217,31 @@ def test_a_file_of_too_many_cells_is_refused_before_it_is_parsed(tmp_path, monke
     path.write_text("a,b,c\n" + "1,2,3\n" * 400)
     with pytest.raises(InputError, match="1,200 cells in the file"):
         load(path)
+
+
+@pytest.mark.parametrize(
+    "text", ["w;x\n24.377;1\n8.200;1\n", "w\tx\n24.377\t1\n950\t1\n", "w,x\n$24.377,1\n$8.200,1\n"]
+)
+def test_a_point_that_could_mean_either_is_not_guessed(read, text):
+    with pytest.raises(InputError, match=r"(?s)24\.377.*--decimal comma"):
+        read(text, ["w"])
+    assert [read(text, ["w"], decimal=mark).numbers("w")[0] for mark in ("comma", "point")] == [24377, 24.377]
+    assert read(text, ["x"]).frame["w"][0].endswith("24.377")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["$30,000", "-$1,250", "$900"], [30000, -1250, 900]),
+        (["30.000 €", "1.250 €", "900 €"], [30000, 1250, 900]),
+        (["£1,234.50", None, "£7"], [1234.5, np.nan, 7]),
+        (["12,5%", "100 %", "7%"], [12.5, 100, 7]),
+    ],
+)
+def test_amounts(cells, expected):
+    np.testing.assert_array_equal(load({"w": cells, "x": 1}, ["w"]).numbers("w"), expected)
+
+
+def test_amounts_in_two_currencies_are_refused():
+    with pytest.raises(InputError, match="should hold numbers"):
+        load({"w": ["$5", "£5"]}, ["w"]).numbers("w")

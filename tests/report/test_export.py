@@ -19,7 +19,7 @@ from python_calamine import CalamineWorkbook
 
 from scalegauge import InputError, Result
 from scalegauge.data import Table, load
-from scalegauge.report import export, sheet_rows
+from scalegauge.report import excel_cells, export
 from scalegauge.report.excel import write_sheet
 from scalegauge.results import RowScores, Section
 
@@ -113,7 +113,7 @@ def test_a_folder_of_tables_is_written_whole_or_not_at_all(tmp_path, monkeypatch
 
     def fail_on_the_last(frame, path):
         write(frame, path)
-        if path.name == "persons.csv":
+        if "person" in frame:
             raise trouble
 
     monkeypatch.setattr(export, "write_csv", fail_on_the_last)
@@ -172,8 +172,8 @@ def sheet_of(path):
 @pytest.mark.parametrize(
     ("column", "cells"),
     [
-        (["a\x1b\r\n", " <r>&amp;</r> ", "_x0041_", "😀"], None),
-        ([0.1 + 0.2, 1e-300, -np.inf, np.nan], [0.1 + 0.2, 1e-300, "-inf", ""]),
+        (["a\x1b\r\n", "<r>&amp;</r>", "_x0041_", "😀"], None),
+        ([1 / 3, 1e-300, -np.inf, np.nan], [1 / 3, 1e-300, "-inf", ""]),
         (pd.array([2**60 + 1, 7, None, -3]), [str(2**60 + 1), 7, "", -3]),
         (
             [date(1850, 1, 2), date(1900, 3, 1), date(2024, 2, 29), None],
@@ -186,7 +186,7 @@ def sheet_of(path):
     ],
 )
 def test_excel_keeps_every_kind_of_cell(tmp_path, monkeypatch, column, cells):
-    monkeypatch.setattr(sheet_rows, "CELLS_AT_ONCE", 15)
+    monkeypatch.setattr(excel_cells, "ROWS_AT_ONCE", 3)
     result = scored(rows=pd.DataFrame({"mine": column, "q1": 1.0}))
     result.save_scores(tmp_path / "scores.xlsx")
     assert sheet_of(tmp_path / "scores.xlsx") == (cells or column)
@@ -198,10 +198,11 @@ def test_excel_keeps_every_kind_of_cell(tmp_path, monkeypatch, column, cells):
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(
     st.lists(
-        st.one_of(st.text(min_size=1), st.floats(allow_nan=False, allow_infinity=False), st.booleans()), min_size=1
+        st.one_of(st.text(min_size=1), st.floats(-1e300, 1e300).map(lambda x: float(f"{x:.15g}")), st.booleans()),
+        min_size=1,
     )
 )
-def test_any_mix_of_cells_comes_back_from_excel(tmp_path_factory, cells):
+def test_any_mix_of_cells_comes_back_with_the_15_digits_that_excel_holds(tmp_path_factory, cells):
     write_sheet(pd.DataFrame({"a": pd.Series(cells, dtype=object)}), path := tmp_path_factory.mktemp("a") / "a.xlsx")
     assert sheet_of(path) == cells
 

@@ -107,3 +107,39 @@ def test_adjustments_within_the_replicates_add_no_degrees_of_freedom():
     noisy[columns] *= np.random.default_rng(0).uniform(0.95, 1.05, (len(noisy), len(columns)))
     found = sg.estimate(noisy, outcome="y", by="region", **DESIGNS["fay"]).tables["estimates"]
     assert found.query("name == 'mean' and group == 'region=north'")["df"].item() == R["north_df"]
+
+
+@pytest.mark.parametrize("design", ["full", "jkn", "fay", "raked", "cells"])
+def test_where_makes_a_subpopulation_of_the_whole_design(design):
+    found = rows(where="sex=m", **DESIGNS[design])
+    for name in ("mean", "total"):
+        assert pair(found.loc[name, "all"]) == pytest.approx(R["designs"][design][f"{name}/sex=m"], rel=1e-7)
+
+
+def test_those_outside_the_subpopulation_who_were_not_asked_are_no_nonrespondents():
+    men = SAMPLE.assign(y=SAMPLE.y.where(SAMPLE.sex == "m"))
+    result = sg.estimate(men, outcome="y", where="sex=m", cells="age", **FULL)
+    total = result.tables["estimates"].query("name == 'total'").iloc[0]
+    assert pair(total) == pytest.approx(R["designs"]["full"]["total/sex=m"], rel=1e-7)
+
+
+def test_rows_with_blank_weights_are_outside_a_subsample():
+    men = SAMPLE.assign(w=SAMPLE.w.where(SAMPLE.sex == "m"))
+    unplaced = pd.concat([men, men.head(3).assign(w=np.nan, psu=np.nan)])
+    for frame in (men, unplaced):
+        mean = sg.estimate(frame, outcome="y", **FULL).tables["estimates"].iloc[0]
+        assert pair(mean) == pytest.approx(R["designs"]["full"]["mean/sex=m"], rel=1e-7)
+
+
+@pytest.mark.parametrize("extra", [{"fay": 1}, {"fay0": SAMPLE.w}, {"fay_flag": "y"}])
+def test_a_pattern_takes_only_the_series_of_replicates(extra):
+    total = sg.estimate(SAMPLE.assign(**extra), outcome="y", **DESIGNS["sdr"]).tables["estimates"].iloc[2]
+    assert pair(total) == pytest.approx(R["designs"]["sdr"]["total/all"], rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"), [({"fay9": 1}, "'fay9' adds up"), ({"fayh1": 2, "fayh2": 2}, "fay1:fay8")]
+)
+def test_columns_that_cannot_be_told_from_the_replicates_are_refused(extra, message):
+    with pytest.raises(sg.InputError, match=message):
+        sg.estimate(SAMPLE.assign(**extra), outcome="y", **DESIGNS["sdr"])

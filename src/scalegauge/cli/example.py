@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -12,10 +13,11 @@ import pandas as pd
 from scalegauge.cli.flags import Outputs
 from scalegauge.cli.outputs import check_outputs, deliver, show
 from scalegauge.errors import InputError
-from scalegauge.files import whole_folder
+from scalegauge.files import checked_folder, whole_file
 from scalegauge.report.terminal import Heading, lines, paragraph
 from scalegauge.results import Result
 from scalegauge.simulate.example import Example
+from scalegauge.words import command_line
 
 
 def _write(frame: pd.DataFrame, data: Path, others: list[Path]) -> None:
@@ -25,8 +27,10 @@ def _write(frame: pd.DataFrame, data: Path, others: list[Path]) -> None:
     for path in (data, *others):
         if path.exists():
             raise InputError(f"'{path}' exists, and is not this example's file. Move it, or add --folder FOLDER.")
-    with whole_folder(data.parent, ()) as draft_of:
-        draft_of(data.name).write_bytes(content)
+    with suppress(OSError):  # the write below says what is wrong
+        checked_folder(data.parent).mkdir(exist_ok=True)
+    with whole_file(data) as draft:
+        draft.write_bytes(content)
 
 
 def run_example(name: str, folder: str, outputs: Outputs, run: Callable[[list[str]], tuple[Result, Outputs]]) -> None:
@@ -48,7 +52,7 @@ def run_example(name: str, folder: str, outputs: Outputs, run: Callable[[list[st
 
     say([*paragraph(example.description), *paragraph(f"The data are simulated: {len(frame):,} rows in '{data}'.")])
     for words in commands:
-        say([Heading("$ " + shlex.join(["scalegauge", *words]))])
+        say([Heading("$ " + command_line(["scalegauge", *words]))])
         result, _ = run(words)
         if words is not commands[-1] and not outputs.json:
             say(lines(result, outputs.details))

@@ -108,7 +108,9 @@ def command_for(verb: Callable[..., "Result"]) -> Callable[..., tuple["Result", 
         with progress_on_stderr():
             return verb(*arguments, **keywords), outputs
 
-    parameters = [_parameter(option, name in FileOptions.__annotations__) for name, option in options.items()]
+    parameters = [
+        _parameter(option, name in FileOptions.__annotations__.keys() - {"where"}) for name, option in options.items()
+    ]
     parameters.append(inspect.signature(command).parameters["outputs"].replace(annotation=Outputs))
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

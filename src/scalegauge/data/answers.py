@@ -1,27 +1,31 @@
 """The items' answers as arrays: chosen, scored, checked and turned round."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
+import pandas as pd
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.data import limits
 from scalegauge.data.cells import Codes, written
-from scalegauge.data.direction import Ends, against_the_rest, entries_against_the_rest, scale_ends, turning_note
-from scalegauge.data.groups import crossed_codes
+from scalegauge.data.direction import (
+    against_the_rest,
+    entries_against_the_rest,
+    scale_ends,
+    stated_ends,
+    turning_note,
+)
+from scalegauge.data.groups import Groups, crossed_codes, groups_of
 from scalegauge.data.long_form import item_of_rows, row_of_answers
 from scalegauge.data.missing_codes import refuse_missing_codes
 from scalegauge.data.names import NameIndex
+from scalegauge.data.non_items import odd_names, refuse_non_items, wide_items_note
+from scalegauge.data.odd_coding import refuse_odd_coding
+from scalegauge.data.rescoring import item_scorings, keys_of
 from scalegauge.data.scoring import Scoring, Unscorable
-from scalegauge.data.screening import (
-    ItemAnswers,
-    refuse_fractions,
-    refuse_identifiers,
-    refuse_many_categories,
-    screen_wide_items,
-)
+from scalegauge.data.screening import ItemAnswers, refuse_fractions, refuse_many_categories
 from scalegauge.data.table import Table
 from scalegauge.errors import InputError
 from scalegauge.numerics.groups import first_rows
@@ -38,65 +42,78 @@ class AnswerOptions(TypedDict, total=False):
     reverse: Names
     levels: Names
     missing_codes: Codes
+    key: Names | Mapping[str, Any]  # the right answers, in the items' order or by item
+    recode: Mapping[Any, Any] | None
     whole_numbers: bool  # the answers are categories
     turning: Mapping[str, float] | None  # a saved `reversed`. The caller then knows the codes, and nothing is screened
     check_direction: bool  # name the items that run against the rest; true unless given
 
 
-@dataclass(frozen=True)
-class Answers:
-    """Answers as a matrix."""
+@dataclass(frozen=True, kw_only=True)
+class Scored:
+    """How the items were scored."""
 
     items: tuple[str, ...]
+    reversed: Mapping[str, float]  # item -> the lowest plus the highest answer, from which its answers were taken
+    stated_ends: Mapping[str, tuple[float, float]]  # of the scales that the key, the levels or the labels give
+    key: Mapping[str, Sequence[str]]  # item -> its right answers
+    choices: Mapping[str, Groups]  # keyed item -> what was chosen, for each row or in long input each of its answers
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answers(Scored):
+    """Answers as a matrix."""
+
     values: Floats  # rows x items, NaN for no answer; a new array, stored item by item
     table: Table  # one row for each row of `values`
     position: Ints  # for each row of the source, its row of `values`, or -1
-    reversed: Mapping[str, float]  # item -> the lowest plus the highest answer, from which its answers were taken
-    notes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Entries:
+@dataclass(frozen=True, kw_only=True)
+class Entries(Scored):
     """Answers as a list, item by item, without the blanks."""
 
-    items: tuple[str, ...]
     item: Ints
     value: Floats
     row: Ints  # into the table
-    reversed: Mapping[str, float]
-    notes: tuple[str, ...]
 
 
 def wide_answers(table: Table, **options: Unpack[AnswerOptions]) -> Answers:
     """The answers as rows x items. Long input gets one row for each combination of `keys`."""
     if long := as_list(options.get("long")):
-        entries = _long_entries(table, options)
-        position, notes = row_of_answers(table, entries.items, entries.item, entries.row, long, options.get("keys"))
-        row = position[entries.row]
-        by_item = _matrix(len(entries.items), int(position.max()) + 1)
+        scored, item, value, row = _long_entries(table, options)
+        position, notes = row_of_answers(table, scored.items, item, row, long, options.get("keys"))
+        by_item, row, table = (
+            _matrix(len(scored.items), int(position.max()) + 1),
+            position[row],
+            table.take(first_rows(position)),
+        )
         by_item[:] = np.nan
-        by_item[entries.item[row >= 0], row[row >= 0]] = entries.value[row >= 0]
-        rows = table.take(first_rows(position))
-        answers = Answers(entries.items, by_item.T, rows, position, entries.reversed, entries.notes + notes)
+        by_item[item[row >= 0], row[row >= 0]] = value[row >= 0]
     else:
-        answers = _wide_columns(table, options)
-    if not _direction_wanted(options):
-        return answers
-    return replace(answers, notes=answers.notes + against_the_rest(answers.items, answers.values, [*answers.reversed]))
+        (scored, by_item), position, notes = _wide_columns(table, options), np.arange(len(table)), ()
+    if _direction_wanted(options):
+        notes += against_the_rest(scored.items, by_item.T, [*scored.reversed])
+    return Answers(**vars(_noting(scored, notes)), values=by_item.T, table=table, position=position)
 
 
 def long_answers(table: Table, **options: Unpack[AnswerOptions]) -> Entries:
-    """The answers as a list. Long input never becomes a matrix."""
-    if not as_list(options.get("long")):
-        wide = wide_answers(table, **options)
-        item, row = np.nonzero(~np.isnan(wide.values.T))
-        return Entries(wide.items, item, wide.values[row, item], row, wide.reversed, wide.notes)
-    entries, keys = _long_entries(table, options), as_list(options.get("keys"))
-    if not (keys and _direction_wanted(options)):
-        return entries
-    unit = crossed_codes([table.groups(key) for key in keys])[entries.row]
-    notes = entries_against_the_rest(entries.items, unit, entries.item, entries.value, [*entries.reversed])
-    return replace(entries, notes=entries.notes + notes)
+    """The answers as a list, from input with one answer a row. They never become a matrix."""
+    scored, item, value, row = _long_entries(table, options)
+    if options.get("keys") and _direction_wanted(options):
+        unit = _units(table, options)[row]
+        scored = _noting(scored, entries_against_the_rest(scored.items, unit, item, value, [*scored.reversed]))
+    return Entries(**vars(scored), item=item, value=value, row=row)
+
+
+def _noting(scored: Scored, notes: tuple[str, ...]) -> Scored:
+    return replace(scored, notes=scored.notes + notes)
+
+
+def _units(table: Table, options: AnswerOptions) -> Ints:
+    keys = as_list(options.get("keys"))
+    return crossed_codes([table.groups(key) for key in keys]) if keys else np.full(len(table), -1)
 
 
 def item_index(table: Table, items: Sequence[str], long: Names, what: str = "item") -> NameIndex:
@@ -108,9 +125,8 @@ def item_index(table: Table, items: Sequence[str], long: Names, what: str = "ite
 
 def outcome_values(table: Table, column: str, missing_codes: Codes = None) -> Floats:
     """One column of numbers that need not be an item, checked for missing codes that were not declared."""
-    name, values, scoring = table.name(column), table.numbers(column, missing_codes), Scoring(missing_codes)
-    if not scoring.all_are_answers:
-        refuse_missing_codes(ItemAnswers.of([name], [values], [table.value_labels.get(name, {})]), "Column")
+    name, values = table.name(column), table.numbers(column, missing_codes)
+    table.screen(name, values if table.selected is None else values[table.selected])
     return values
 
 
@@ -124,23 +140,16 @@ def _matrix(items: int, rows: int) -> Floats:
     return np.empty((items, rows))
 
 
-def _wide_columns(table: Table, options: AnswerOptions) -> Answers:
-    items, notes = _item_columns(table, as_list(options.get("items")), as_list(options.get("keys")))
-    scoring = Scoring(options.get("missing_codes"), options.get("levels"))
+def _wide_columns(table: Table, options: AnswerOptions) -> tuple[Scored, Floats]:
+    patterns = as_list(options.get("items"))
+    items, notes = _item_columns(table, patterns, as_list(options.get("keys")))
+    caught = [[name for name in table.columns.matching(each) if name in items] for each in patterns if "*" in str(each)]
+    named = table.columns.matching_any(each for each in patterns if "*" not in str(each))
+    odd = {name for names in caught for name in odd_names(names) if name not in named}
     by_item = _matrix(len(items), len(table))
     labels = [table.answer_labels(item) for item in items]
-    maybe_fractions = []
-    for item, answers, own_labels in zip(items, by_item, labels, strict=True):
-        column = table.frame[item]
-        maybe_fractions.append(column.dtype.kind not in "biu")
-        try:
-            answers[:] = scoring.apply(column, own_labels)
-        except Unscorable as cells:
-            raise _not_answers(item, cells, scoring) from None
-    checked = ItemAnswers.of(items, list(by_item), labels)
-    notes += _screen(checked, scoring, options, any(maybe_fractions))
-    turning, turned = _turn(table, checked, scoring, options)
-    return Answers(tuple(items), by_item.T, table, np.arange(len(table)), turning, notes + turned)
+    scored = _scored(table, items, [table.frame[item] for item in items], list(by_item), labels, options, odd)
+    return replace(scored, notes=notes + scored.notes), by_item
 
 
 def _item_columns(table: Table, patterns: Sequence[str], keys: Sequence[str]) -> tuple[list[str], tuple[str, ...]]:
@@ -159,75 +168,109 @@ def _item_columns(table: Table, patterns: Sequence[str], keys: Sequence[str]) ->
     return [item for item in items if item not in taken], notes
 
 
-def _not_answers(item: str, cells: Unscorable, scoring: Scoring) -> InputError:
-    if scoring.levels:
-        fix = "That is not among --levels. Add it there in its place, or to --missing-codes if it means 'no answer'."
-    elif cells.among_numbers:
-        fix = cells.decimal_fix or "If that means 'no answer', add it to --missing-codes. Otherwise correct the cells."
-    else:
-        fix = cells.decimal_fix or (
-            "If these are its answers, list them all, lowest first, with --levels, and any that mean 'no answer' with "
-            "--missing-codes. If it is no item, take it out of --items."
-        )
-    return InputError(f"Item '{item}' holds {cells}.\n{fix}")
-
-
-def _long_entries(table: Table, options: AnswerOptions) -> Entries:
+def _long_entries(table: Table, options: AnswerOptions) -> tuple[Scored, Ints, Floats, Ints]:
+    """Also each answer's item, value and row."""
     long = [table.name(column) for column in as_list(options.get("long"))]
     if len(set(long)) != 2 or len(long) != 2:
         raise InputError("--long takes two columns: the one that names the item, then the one that holds the answer.")
     items, item_of_row, notes = item_of_rows(table, long[0], as_list(options.get("items")))
     row = np.flatnonzero(item_of_row >= 0)
     row = row[np.argsort(item_of_row[row].astype(np.int16), kind="stable")]
-    scoring, labels = Scoring(options.get("missing_codes"), options.get("levels")), table.answer_labels(long[1])
-    try:
-        value = scoring.apply(table.frame[long[1]].iloc[row], labels)
-    except Unscorable as cells:
-        raise _not_answers(items[item_of_row[row[cells.rows.argmax()]]], cells, scoring) from None
-    answered = ~np.isnan(value)
-    row, value = row[answered], value[answered]
-    item = item_of_row[row]
-    checked = ItemAnswers.of(items, np.split(value, np.searchsorted(item, range(1, len(items)))), [labels] * len(items))
-    notes += _screen(checked, scoring, options, maybe_fractions=True)
-    turning, turned = _turn(table, checked, scoring, options)
-    return Entries(tuple(items), item, value, row, turning, notes + turned)
+    edges = np.searchsorted(item_of_row[row], range(1, len(items)))
+    column, value = table.frame[long[1]].iloc[row], np.empty(len(row))
+    cells = [column.iloc[start:stop] for start, stop in zip([0, *edges], [*edges, len(row)], strict=True)]
+    labels, units = [table.answer_labels(long[1])] * len(items), np.split(_units(table, options)[row], edges)
+    scored = _scored(table, items, cells, np.split(value, edges), labels, options, (), units)
+    choices = {item: replace(own, codes=own.codes[own.codes >= 0]) for item, own in scored.choices.items()}
+    row, value = row[~np.isnan(value)], value[~np.isnan(value)]
+    return replace(scored, choices=choices, notes=notes + scored.notes), item_of_row[row], value, row
 
 
-def _screen(answers: ItemAnswers, scoring: Scoring, options: AnswerOptions, maybe_fractions: bool) -> tuple[str, ...]:
-    """Refuse what cannot be answers, and note what is doubtful."""
-    categories = options.get("whole_numbers")
-    notes: tuple[str, ...] = ()
-    if categories and maybe_fractions:
+def _scored(
+    table: Table,
+    items: Sequence[str],
+    cells: Sequence[pd.Series],
+    values: Sequence[Floats],
+    labels: Sequence[Mapping[float, str]],
+    options: AnswerOptions,
+    odd: Collection[str],
+    units: Sequence[Ints] | None = None,
+) -> Scored:
+    """Fill each item's `values` from its `cells`, screen them, and turn the reversed ones round."""
+    shared, key = Scoring(options.get("missing_codes"), options.get("levels")), keys_of(items, options.get("key"))
+    saved = options.get("turning")
+    scorings = item_scorings(shared, items, options.get("recode"), key, strict=saved is None)
+    for item, column, own, its_labels, scoring in zip(items, cells, values, labels, scorings, strict=True):
+        try:
+            own[:] = scoring.apply(column, its_labels)
+        except Unscorable as unknown:
+            raise _not_answers(item, unknown, scoring) from None
+    labels = [each[0].labels_of_scores(*each[1:]) for each in zip(scorings, cells, labels, strict=True)]
+    answers, notes = ItemAnswers.of(items, values, labels, units), tuple[str, ...]()
+    if options.get("whole_numbers") and any(column.dtype.kind not in "biu" for column in cells):
         refuse_fractions(answers)
-    if options.get("turning") is not None:
+    if saved is None:
+        notes = _screen(answers, shared, odd) + _idle_rescoring(items, cells, scorings)
+        if options.get("whole_numbers"):
+            refuse_many_categories(answers)
+    answered = {item: place for place, item in enumerate(items) if answers.low[place] == answers.low[place]}
+    if saved is None:
+        reverse, what = as_list(options.get("reverse")), "item (among --items, for --reverse) named"
+        chosen = item_index(table, items, options.get("long"), what).select(reverse) if reverse else []
+        ends = {
+            item: scale_ends(answers, answered[item], scorings[answered[item]]) for item in chosen if item in answered
+        }
+        saved, notes = {item: each.low + each.high for item, each in ends.items()}, notes + turning_note(ends)
+    stated = {item: stated_ends(answers, place, scorings[place]) for item, place in answered.items()}
+    choices = {}
+    for item, column, own in zip(items, cells, values, strict=True):
+        if item in saved:
+            np.subtract(saved[item], own, out=own)
+        if item in key:
+            choices[item] = groups_of(column.mask(np.isnan(own)), table.value_labels.get(str(column.name)))
+    return Scored(
+        items=tuple(items),
+        reversed={item: total for item, total in saved.items() if item in items},
+        stated_ends={item: own[:2] for item, own in stated.items() if own},
+        key=key,
+        choices=choices,
+        notes=notes,
+    )
+
+
+def _screen(answers: ItemAnswers, scoring: Scoring, odd: Collection[str]) -> tuple[str, ...]:
+    """Refuse what cannot be answers, and note what is doubtful."""
+    if scoring.all_are_answers or any(isinstance(level, float) for level in scoring.levels):
         return ()
-    if not scoring.all_are_answers and not any(isinstance(level, float) for level in scoring.levels):
-        refuse_identifiers(answers)
-        refuse_missing_codes(answers)
-        notes = screen_wide_items(answers, aligned=not as_list(options.get("long")))
-    if categories:
-        refuse_many_categories(answers)
-    return notes
+    refuse_non_items(answers, odd)
+    refuse_odd_coding(answers)
+    refuse_missing_codes(answers)
+    return wide_items_note(answers)
 
 
-def _turn(
-    table: Table, answers: ItemAnswers, scoring: Scoring, options: AnswerOptions
-) -> tuple[dict[str, float], tuple[str, ...]]:
-    """Turn the reversed items round, in place."""
-    if (saved := options.get("turning")) is None:
-        ends = _reversed_ends(table, answers, scoring, options)
-        turning, notes = {item: each.low + each.high for item, each in ends.items()}, turning_note(ends)
+def _idle_rescoring(items: Sequence[str], cells: Sequence[pd.Series], scorings: Sequence[Scoring]) -> tuple[str, ...]:
+    """Name the recodings that met no answer, and refuse a key that meets none."""
+    asked = {old for scoring in scorings for old in scoring.recoded}
+    idle = sorted(map(written, asked.difference(*(scoring.met for scoring in scorings))))
+    keyed = {item: scoring for item, scoring in zip(items, scorings, strict=True) if scoring.right}
+    if keyed and not any(scoring.right & scoring.met for scoring in keyed.values()):
+        item = next(iter(keyed))
+        given = listing(groups_of(cells[items.index(item)]).labels)
+        raise InputError(f"Nobody gave an answer of --key. Spell it as the answers are: '{item}' has {given}.")
+    return (f"No answer is {listing(idle, last='or')}, which --recode names.",) * bool(idle)
+
+
+def _not_answers(item: str, cells: Unscorable, scoring: Scoring) -> InputError:
+    if scoring.levels:
+        fix = "That is not among --levels. Add it there in its place, or to --missing-codes if it means 'no answer'."
+    elif all(len(str(cell).strip()) == 1 for cell in cells.cells) and not cells.among_numbers:
+        fix = (
+            "If these are the choices of a test, give each item's right answer with --key. If they are grades, list "
+            "them all, lowest first, with --levels."
+        )
     else:
-        turning, notes = {item: saved[item] for item in answers.items if item in saved}, ()
-    for item, column in zip(answers.items, answers.columns, strict=True):
-        if item in turning:
-            np.subtract(turning[item], column, out=column)
-    return turning, notes
-
-
-def _reversed_ends(table: Table, answers: ItemAnswers, scoring: Scoring, options: AnswerOptions) -> dict[str, Ends]:
-    reverse, what = as_list(options.get("reverse")), "item (among --items, for --reverse) named"
-    chosen = item_index(table, answers.items, options.get("long"), what).select(reverse) if reverse else []
-    answered = ~np.isnan(answers.low)
-    places = {item: answers.items.index(item) for item in chosen}
-    return {item: scale_ends(answers, place, scoring) for item, place in places.items() if answered[place]}
+        fix = cells.decimal_fix or (
+            f"If these are answers, list them all{' with the numbers' * cells.among_numbers}, lowest first, with "
+            "--levels. Give those that mean 'no answer' with --missing-codes. If it is no item, take it out of --items."
+        )
+    return InputError(f"Item '{item}' holds {cells}.\n{fix}")

@@ -8,11 +8,12 @@ import numpy as np
 from scalegauge.arrays import Floats
 from scalegauge.data import limits
 from scalegauge.data.cells import folded, written
+from scalegauge.data.declared_codes import rows_holding
 from scalegauge.data.scoring import Scoring, Unscorable
 from scalegauge.data.table import Table
 from scalegauge.errors import InputError
 from scalegauge.options import Names, as_list
-from scalegauge.words import listing
+from scalegauge.words import command_line, count, listing
 
 Coding = Mapping[str, Sequence[str] | None]  # column -> its levels, the reference first; None for a number
 
@@ -39,9 +40,32 @@ def covariate_matrix(
     blocks: list[Floats] = [np.empty((len(table), 0))]
     terms = []
     for name, levels in coding.items():
-        blocks.append(table.numbers(name)[:, None] if levels is None else _indicators(table, name, levels))
+        blocks.append(
+            _numbers(table, table.name(name))[:, None] if levels is None else _indicators(table, name, levels)
+        )
         terms += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
     return Covariates(np.hstack(blocks), tuple(terms), coding)
+
+
+def _numbers(table: Table, name: str) -> Floats:
+    """The reader has blanked the declared codes that stand apart. One with a value on each side is a value too."""
+    values = table.numbers(name)
+    table.screen(name, values)
+    for code in rows_holding(table, name, table.declared_codes()) if "none" not in table.declared_codes(name) else ():
+        distinct = np.unique(values[~np.isnan(values)])
+        if (
+            isinstance(code, float)
+            and code != 0
+            and len(distinct) > 2
+            and not np.isin([code - 1, code + 1], distinct).all()
+        ):
+            blank, keep = (command_line([f"{name}={each}"]) for each in (written(code), "none"))
+            raise InputError(
+                f"The covariate '{name}' holds {written(code)} in {count(int((values == code).sum()), 'row')}, which "
+                f"could be one of its values or the missing code.\nAdd {blank} to --missing-codes if it means 'no "
+                f"answer' there too, and {keep} if it does not."
+            )
+    return values
 
 
 def _levels(table: Table, name: str, categorical: bool) -> list[str] | None:

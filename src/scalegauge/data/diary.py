@@ -35,7 +35,7 @@ def stack_occasions(table: Table, template: str) -> Stacked:
     if fields.count("item") != 1 or not time or len(set(fields)) < len(fields):
         raise InputError(
             f"--wide is '{template}', but must show where a column's name has the item and the occasion: "
-            "'{item}_d{time}' fits happy_d1, happy_d2 and calm_d1."
+            '"{item}_d{time}" fits happy_d1, happy_d2 and calm_d1.'
         )
     cells = _cells(table, template, time, r"\d+") or _cells(table, template, time, r"[^\W_]+")
     if not cells:
@@ -64,6 +64,7 @@ def stack_occasions(table: Table, template: str) -> Stacked:
         {**table.labels, **{item: table.labels[name] for item, name in first.items() if name in table.labels}},
         table.paths,
         {**table.value_labels, **{item: table.answer_labels(name) for item, name in first.items()}},
+        missing_codes=table.missing_codes,
     )
     return Stacked(stacked, tuple(items), tuple(time), row)
 

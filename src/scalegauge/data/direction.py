@@ -1,17 +1,15 @@
 """The direction of the items: turning those that are worded the other way, and naming those that seem to be."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.data.cells import folded
 from scalegauge.data.missing_codes import means_no_answer
 from scalegauge.data.scoring import Scoring
-from scalegauge.data.screening import ItemAnswers
-from scalegauge.words import listing
+from scalegauge.data.screening import ItemAnswers, spaced
+from scalegauge.words import command_line, listing
 
 _ROWS = 1500  # with this many answers to an item, a correlation of -.1 shows
 _CELLS = 1_000_000
@@ -31,19 +29,31 @@ class Ends(NamedTuple):
         return f"as {self.low + self.high:.6g} minus the answer, which mirrors the observed range of {span}"
 
 
+def stated_ends(answers: ItemAnswers, place: int, scoring: Scoring) -> Ends | None:
+    """The ends of an item's scale as the key, the levels or the file's labels give them."""
+    low, high, labels = answers.low[place], answers.high[place], answers.value_labels[place]
+    if scoring.right:
+        return Ends(0, 1)
+    if not labels and not scoring.levels:
+        return None
+    # Labels beyond a gap, past a labelled answer, belong to missing codes.
+    labelled = [code for code in labels if isinstance(code, int | float) and not means_no_answer(labels[code])]
+    for side, end in ((1, high), (-1, low)):
+        while end in labelled and end + side in labelled:
+            end += side
+        labelled = [code for code in labelled if side * (code - end) <= (0 if end in labelled else 3)]
+    for known in ([scoring.score(level, {}) for level in scoring.levels], labelled):
+        scores = [score for score in known if score is not None and not np.isnan(score)]
+        if scores and min(scores) <= low and high <= max(scores):
+            return Ends(float(min(scores)), float(max(scores)))
+    return None
+
+
 def scale_ends(answers: ItemAnswers, place: int, scoring: Scoring) -> Ends:
-    """The ends of an item's scale, which its own answers may not reach: from the levels, labels or other items."""
+    """The ends of an item's scale, which its own answers may not reach: as stated, or from the other items."""
+    if stated := stated_ends(answers, place, scoring):
+        return stated
     low, high = answers.low[place], answers.high[place]
-    labelled = [
-        code
-        for code, label in answers.value_labels[place].items()
-        if isinstance(code, int | float)
-        and low - 3 <= code <= high + 3  # labels far beyond the answers belong to missing codes
-        and not (means_no_answer(label) or {code, folded(label)} & scoring.missing)
-    ]
-    for known in (scoring.levels.values(), labelled):
-        if known and min(known) <= low and high <= max(known):
-            return Ends(float(min(known)), float(max(known)))
     width = answers.high - answers.low
     # An item far narrower than the others, or a right-or-wrong one among ratings, has a scale of its own.
     alike = (answers.low <= low) & (answers.high >= high) & (width <= 2 * max(high - low, 1))
@@ -73,12 +83,12 @@ def against_the_rest(items: Sequence[str], values: Floats, reversed_items: Seque
     """
     if len(items) < 2 or len(values) < 10:
         return ()
-    answered = max(float(np.mean(~np.isnan(values[_spaced(len(values), 50)]))), 0.01)
-    sample = values[_spaced(len(values), int(min(_ROWS / answered, _CELLS / len(items))))]
+    answered = max(float(np.mean(~np.isnan(values[spaced(len(values), 50)]))), 0.01)
+    sample = values[spaced(len(values), int(min(_ROWS / answered, _CELLS / len(items))))]
     against = [items[place] for place in _against(sample)]
     if not against:
         return ()
-    mended = shlex.join([item for item in items if (item in against) != (item in reversed_items)])
+    mended = command_line([item for item in items if (item in against) != (item in reversed_items)])
     fix = f"use --reverse {mended}" if mended else "leave out --reverse"
     one = len(against) == 1
     return (
@@ -92,18 +102,13 @@ def entries_against_the_rest(
 ) -> tuple[str, ...]:
     """The same note for a list of answers; `unit` says whose each is, or is -1."""
     units = int(unit.max(initial=-1)) + 1
-    chosen = _spaced(units, _CELLS // len(items))
+    chosen = spaced(units, _CELLS // len(items))
     row = np.full(units + 1, -1)
     row[chosen] = np.arange(len(chosen))
     kept = np.flatnonzero(row[unit] >= 0)
     values = np.full((len(chosen), len(items)), np.nan)
     values[row[unit[kept]], item[kept]] = value[kept]
     return against_the_rest(items, values, reversed_items)
-
-
-def _spaced(size: int, most: int) -> Ints:
-    # Rounding makes the steps uneven, so they do not fall in with a design that repeats.
-    return np.arange(size) if size <= most else np.linspace(0, size - 1, most).astype(np.intp)
 
 
 def _against(values: Floats) -> Ints:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import dates
-from scalegauge.data.cells import BLANKS, number, sound_text, written
+from scalegauge.data.cells import BLANKS, exact_zeros, number, sound_text, written
 from scalegauge.errors import InputError
 from scalegauge.numerics.groups import first_rows, renumbered
 from scalegauge.words import listing
@@ -87,6 +87,7 @@ def _plain_labels(distinct: pd.Index) -> NDArray[Any]:
     if distinct.dtype.kind in "mM":
         return np.asarray(distinct.astype(str), object)
     values = np.asarray(distinct)
+    values = exact_zeros(values) if values.dtype.kind == "f" else values
     if values.dtype.kind == "f" and (np.abs(values) < 2**63).all() and (values == np.rint(values)).all():
         return values.astype(np.int64)
     return values

@@ -1,12 +1,16 @@
 """Where the table lies in a sheet: the row of names, the rows of labels under it, and the names themselves."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
-from scalegauge.data.cells import is_word, sound_text, written
+import numpy as np
+
+from scalegauge.data.cells import is_word, number, sound_text, written
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
-from scalegauge.words import count
+from scalegauge.words import count, listing
 
 TOP_ROWS = 100  # the header is looked for in this many rows
 Rows = Sequence[Sequence[str]]
@@ -48,42 +52,92 @@ def header_row(rows: Rows, wanted: Sequence[str]) -> int:
 
 
 def find_header(rows: Rows, wanted: Sequence[str], given: int | None) -> Header:
-    """Read the header off the top rows. `given` is the user's own choice, counted from 1."""
+    """Read the header off the top rows. `given` is the user's own choice, counted from 1; 0 for none."""
     if not any(cell.strip() for row in rows for cell in row):
         raise InputError("The file holds no table: it is empty. Export the data again.")
-    if given is not None and not 1 <= given <= len(rows):
+    if given is not None and not 0 <= given <= len(rows):
         raise InputError(f"--header-row is {given}, but rows count from 1 and the file has {count(len(rows), 'row')}.")
-    row = header_row(rows, wanted) if given is None else given - 1
+    row = header_row(rows, wanted) if given is None else max(given - 1, 0)
+    if given == 0 or (given is None and _holds_answers(rows[row:], wanted)):
+        names = [f"V{place + 1}" for place in range(max(map(len, rows[row:])))]
+        note = f"Row {row + 1} holds numbers, not names, so the columns are called V1 to {names[-1]} (--header-row)."
+        return Header(row, names, [], row, (note,) * (given is None))
+    if given is None and row and not _names_all(rows[row], wanted) and _spans(rows[row - 1 :]):
+        row -= 1
     notes = []
     if given is None and any(cell.strip() for above in rows[:row] for cell in above):
         notes.append(f"Row {row + 1} holds the column names, and the rows above it were skipped (--header-row).")
-    extra = label_rows(rows[row + 1 :])
-    if extra:
-        notes.append(label_note(rows[row + 1], extra))
+    if _spans(rows[row:]):
+        note = f"The column names come from two rows, {row + 1} and {row + 2}."
+        return Header(row, *_joined_names(rows[row], rows[row + 1], wanted), row + 2, (*notes, note))
+    if extra := _label_rows(rows[row:]):
+        some, example = "row" if extra == 1 else "two rows", max(rows[row + 1], key=len)[:40]
+        notes.append(f"The {some} under the column names held labels ('{example}'), not answers.")
     labels = list(rows[row + 1]) if extra and "ImportId" not in "".join(rows[row + 1]) else []
     return Header(row, list(rows[row]), labels, row + 1 + extra, tuple(notes))
 
 
-def label_rows(rows: Rows) -> int:
-    """How many rows at the top hold the questions' wording or units, as Qualtrics and SurveyMonkey write them."""
-    for place, row in enumerate(rows[:2]):
+def _holds_answers(rows: Rows, wanted: Sequence[str]) -> bool:
+    """Whether the first row is one of data. Columns may be named by numbers too, but those rise."""
+    cells = [cell.strip() for cell in rows[0] if cell.strip()]
+    numbers = [value for cell in cells if (value := number(cell.replace(",", "."))) is not None]
+    if 2 * len(numbers) <= len(cells) or matches(cells, [name for name in wanted if name.strip("*")])[0]:
+        return False
+    steps = np.diff(numbers)
+    if (steps <= 0).any() or not all(value.is_integer() for value in numbers):
+        return True
+    below = [value for row in rows[1:] for cell in row if (value := number(cell)) is not None and value == value]
+    if (len(steps) > 2 and (steps == 1).all()) or not below or numbers[-1] > max(below) or numbers[0] < min(below):
+        return False
+    raise InputError(
+        f"The first row, {listing(cells, quote=False)}, could hold the columns' names or somebody's answers.\n"
+        "Give --header-row 1 for names. Without names, give --header-row 0: the columns are then V1, V2 and so on."
+    )
+
+
+def _names_all(row: Sequence[str], wanted: Sequence[str]) -> bool:
+    names = [cell.strip() for cell in row]
+    return (
+        matches(row, wanted)[0] == len(wanted) and (bool(wanted) or all(names)) and len(set(names)) > 0.9 * len(names)
+    )
+
+
+def _spans(rows: Rows) -> bool:
+    """Whether a name stands over several columns, which the next row tells apart, as SurveyMonkey writes a matrix."""
+    upper, lower = ([bool(cell.strip()) for cell in row] for row in (*rows[:2], ())[:2])
+    spanned = [below and not above and any(upper[:place]) for place, (above, below) in enumerate(zip(upper, lower))]  # noqa: B905
+    return sum(upper) > 1 and any(spanned) and _label_rows(rows) == 1
+
+
+def _joined_names(upper: Sequence[str], lower: Sequence[str], wanted: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Names and labels. A spanned column takes its lower cell, after the upper one if it would not be unique."""
+    tops, subs = zip(*((a.strip(), b.strip()) for a, b in zip_longest(upper, lower, fillvalue="")), strict=True)
+    names, labels, group, uses = [], [], "", Counter(subs)
+    for top, sub, after in zip(tops, subs, (*tops[1:], "end"), strict=True):
+        group = top or group
+        labels.append(" - ".join(filter(None, (group, sub))) if top or sub else "")
+        is_own = sub and (not (top and after) or matches([sub], wanted) > matches([top], wanted))
+        names.append(top if not is_own else sub if uses[sub] == 1 else labels[-1])
+    return names, labels
+
+
+def _label_rows(rows: Rows) -> int:
+    """How many rows under the names hold the questions' wording or units, as survey tools write them."""
+    for place, row in enumerate(rows[1:3], 1):
         if any(cell.startswith('{"ImportId"') for cell in row):
-            return place + 1
-    if len(rows) < 2 or any(cell.strip() and not is_word(cell) for cell in rows[0]):
+            return place
+    if len(rows) < 3 or any(cell.strip() and not is_word(cell) for cell in rows[1]):
         return 0
-    above_numbers = []
-    for place, top in enumerate(rows[0]):
-        below = [row[place] for row in rows[1:20] if place < len(row) and row[place].strip()]
-        if below and not any(map(is_word, below)):
+    above_numbers, foreign, familiar = [], 0, 0
+    for name, top, *cells in zip_longest(*rows[:TOP_ROWS], fillvalue=""):
+        below = [cell for cell in cells if cell.strip()]
+        if are_numbers := bool(below) and not any(map(is_word, below[:20])):
             above_numbers.append(is_word(top))
-        elif top.strip() and top in below:
-            return 0
-    return int(2 * sum(above_numbers) > len(above_numbers))
-
-
-def label_note(first: Sequence[str], rows: int) -> str:
-    example = max(first, key=len)[:40]
-    return f"The {'row' if rows == 1 else 'two rows'} under the column names held labels ('{example}'), not answers."
+        # Answers recur down a column, and its label does not.
+        is_closed = are_numbers or 3 * len(set(below)) <= len(below)
+        foreign += bool(top.strip()) and (not name.strip() or (bool(below) and is_closed and top not in below))
+        familiar += bool(name.strip()) and top in below
+    return int((2 * sum(above_numbers) > len(above_numbers) and not familiar) or foreign > max(2 * familiar, 1))
 
 
 def unique_names(cells: Iterable[object]) -> tuple[list[str], list[tuple[str, ...]]]:

@@ -7,6 +7,7 @@ ROWS = 50_000_000
 COLUMNS = 50_000
 ITEMS = 10_000
 CELLS = 500_000_000  # rows x items, when the answers are held as a matrix
+READ_WHOLE = 2_000_000  # cells; of a larger SPSS, Stata, SAS or Parquet file only the used columns are read
 EMPTY_CELLS = 20_000_000  # of a sheet that a stray cell has stretched
 CATEGORIES = 101  # from an item's lowest answer to its highest, in models of categories: a slider from 0 to 100 fits
 MAGNITUDE = 1e50  # of an answer, so that its fourth power can be summed

@@ -11,16 +11,21 @@ import numpy as np
 from scalegauge.arrays import Ints
 from scalegauge.data import limits
 from scalegauge.data.cells import Codes, written
+from scalegauge.data.declared_codes import with_declared_codes
+from scalegauge.data.margins import summary_rows
 from scalegauge.data.readers.file import read_file
 from scalegauge.data.readers.frames import adopt
+from scalegauge.data.spelling import amounts
 from scalegauge.data.table import Table
+from scalegauge.data.where import conditions_of, with_conditions
 from scalegauge.errors import InputError
 from scalegauge.options import Data, FileOptions, as_list
-from scalegauge.words import count, flag
+from scalegauge.words import count, flag, listing
 
 _OPTIONS_OF_FORMAT = {
-    "text": {"separator", "decimal", "encoding", "header_row"},
-    "workbook": {"sheet", "decimal", "header_row"},
+    "text": {"separator", "encoding", "header_row"},
+    "workbook": {"sheet", "header_row"},
+    "r": {"sheet", "encoding"},
     "parquet": set(),
     "table": set(),
 }
@@ -31,31 +36,42 @@ def load(
     wanted: Iterable[Any] = (),
     missing_codes: Codes = None,
     saved_codes: Codes = None,
+    subpopulation: bool = False,
     **file: Unpack[FileOptions],
 ) -> Table:
     """Read a file, or adopt a table.
 
-    `wanted` holds, for each option that names columns, its name, pattern or list of them (or None). They show which
-    sheet and which row hold the header, and which columns are worth a note. The first is the option of the answers.
-    `saved_codes` are the missing codes that a calibration remembers.
+    Args:
+        wanted: For each option that names columns, its name, pattern or list of them (or None), the answers' first.
+            They show which sheet and row hold the header, and which columns to read, check and write notes on.
+        saved_codes: The missing codes that a calibration remembers.
+        subpopulation: Keep the rows that fail `where`, and mark the others as `selected`.
     """
     if isinstance(data, Table):
         return data
     options = [[re.sub(r"\{\w+\}", "*", written(name)) for name in as_list(option)] for option in as_list(wanted)]
+    conditions = conditions_of(file.get("where"))
     patterns = list(dict.fromkeys(pattern for option in options for pattern in option))
+    named = [*patterns, *(each.column for each in conditions)]
     if isinstance(data, str | os.PathLike):
-        table, kind = read_file(os.fspath(data), patterns, file)
+        table, kind = read_file(os.fspath(data), named, file)
     else:
-        table, kind = adopt(data), "table"
+        table, kind = adopt(data, named), "table"
     limits.at_most(limits.ROWS, len(table), "rows", "Analyse a sample of them.")
-    used = _OPTIONS_OF_FORMAT.get(kind, {"encoding"})
-    idle = [key for key, value in file.items() if value is not None and key not in used]
-    table = _without_empty_rows(_with_true_repeats(table), options)
+    used = {"where", *_OPTIONS_OF_FORMAT.get(kind, {"encoding"}), *["decimal"] * (kind in ("text", "workbook"))}
+    table = _with_true_repeats(table)
+    columns = table.columns.matching_any(patterns)
+    answers = table.columns.matching_any(options[0] if options else ())
+    if typed := amounts({name: table.frame[name] for name in columns if table.kinds[name] == "O"}, file.get("decimal")):
+        table, used = table.with_columns(typed), {*used, "decimal"}
+    table = _without_summaries(_without_empty_rows(table, options), answers)
     if not len(table):
         raise InputError("The data have no rows under their column names. Check the export, or give --header-row.")
+    table = with_conditions(table, conditions, subpopulation)
+    table = with_declared_codes(table, columns, answers, missing_codes, saved_codes)
+    idle = [key for key, value in file.items() if value is not None and key not in used]
     notes = [f"{flag(key)} does not apply to these data, and was not used." for key in idle]
-    table = replace(table, missing_codes=(*as_list(saved_codes), *as_list(missing_codes)))
-    return table.noting(*notes, *table.spelling_notes(table.columns.matching_any(patterns)))
+    return table.noting(*notes, *table.spelling_notes(columns))
 
 
 def _with_true_repeats(table: Table) -> Table:
@@ -72,19 +88,29 @@ def _with_true_repeats(table: Table) -> Table:
     return replace(table, frame=frame.drop(columns=extra), repeated=differing).noting(*notes)
 
 
+def _without_summaries(table: Table, answers: Sequence[str]) -> Table:
+    found = summary_rows(table.frame, [name for name in answers if table.kinds[name] in "iuf"])
+    if not found:
+        return table
+    rows = listing((f"{table.row_numbers[row]:,} (their {kind})" for row, kind in found.items()), quote=False)
+    return table.without_margins(np.array(list(found))).noting(
+        f"Left out data row {rows}, which is no respondent but sums up the other rows."
+    )
+
+
 def _without_empty_rows(table: Table, options: Sequence[Sequence[str]]) -> Table:
     """An empty row is a gap in the sheet, unless the sheet holds nothing but answers: then it is a person."""
     empty = _empty_rows(table)
-    if not len(empty):
+    if not len(empty) or table.is_partial:
         return table
     for option in options:
         if len(table.columns.matching_any(option)) == table.frame.shape[1]:
             return table if len(empty) < len(table) else table.take(empty[:0])
-    return table.take(np.delete(np.arange(len(table)), empty)).noting(f"Left out {count(len(empty), 'empty row')}.")
+    return table.without_margins(empty).noting(f"Left out {count(len(empty), 'empty row')}.")
 
 
 def _empty_rows(table: Table) -> Ints:
-    frame, rows = table.original, np.arange(len(table))
+    frame, rows = (table.origin if isinstance(table.origin, Table) else table).frame, np.arange(len(table))
     numbers = [name for name, kind in table.kinds.items() if kind != "O"]
     # One or two columns nearly always settle it.
     for name in [*(name for name in numbers if table.kinds[name] == "i"), *numbers][:3]:

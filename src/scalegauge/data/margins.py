@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 
 from scalegauge.arrays import Mask
+from scalegauge.data import limits
 from scalegauge.data.cells import folded, is_word, number
 from scalegauge.data.spelling import Text
 from scalegauge.words import count, listing
@@ -59,3 +61,35 @@ def _reads_as_remark(text: str, above: Sequence[str]) -> bool:
     among_numbers = 2 * sum(map(is_word, above)) < len(above)
     sentence = ": " in text or text.endswith(".") or not text[0].isalnum()
     return is_word(text) and " " in text and (among_numbers or sentence) and text not in above
+
+
+def summary_rows(frame: pd.DataFrame, columns: Sequence[str]) -> dict[int, str]:
+    """Rows without a label that hold the sum, the mean or the SD of the others in these columns of numbers."""
+    if not columns or len(frame) < 8 or not _summaries(frame, columns[:1], fewest=0):
+        return {}
+    return _summaries(frame, columns[:50], fewest=3)
+
+
+def _summaries(frame: pd.DataFrame, columns: Sequence[str], fewest: int) -> dict[int, str]:
+    """A respondent can be average by chance, so a mean or an SD must show in the `fewest` columns."""
+    values = np.array([frame[name].to_numpy(float, na_value=np.nan) for name in columns])
+    seen = np.isfinite(values)
+    values = np.where(seen & (np.abs(values) < limits.MAGNITUDE), values, 0)
+    moments = np.array([seen.sum(axis=1), values.sum(axis=1), np.einsum("ij,ij->i", values, values)])
+    last, largest = values.shape[1], int(np.abs(values[0]).argmax())  # sorting moves a sum, but it stays the largest
+    for rows in (*([*range(last - size, last)] for size in (3, 2, 1)), [largest]):
+        own = values[:, rows]
+        size, total, squares = moments - [seen[:, rows].sum(axis=1), own.sum(axis=1), (own**2).sum(axis=1)]
+        mean = total / np.maximum(size, 1)
+        sd = np.sqrt(np.maximum(squares - total * mean, 0) / np.maximum(size - 1, 1))
+        found: dict[int, str] = {}
+        for row, cells, filled in zip(rows, own.T, seen[:, rows].T, strict=True):
+            fits = {"sum": (np.abs(cells - total) <= 1e-3 * np.abs(total)) & (total**2 > 4 * squares)}
+            if row >= last - 3 and (not fewest or (filled.sum() >= fewest and (cells % 1).any())):
+                fits |= {"mean": np.abs(cells - mean) < 0.0051 * np.minimum(sd * 2, 1)}
+                fits |= {"SD": np.abs(cells - sd) < 0.0051 * np.minimum(sd * 2, 1)}
+            if kinds := [kind for kind, fit in fits.items() if fit[filled].sum() > 0.7 * max(filled.sum(), 1)]:
+                found[row] = kinds[0]
+        if rows[0] in found:
+            return found
+    return {}

@@ -1,15 +1,17 @@
-"""Codes for "no answer" that the user has not declared, found by their labels or by a gap before them."""
+"""Codes for "no answer" that the user has not declared, found by their labels, a gap before them, or who gives them."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Floats
 from scalegauge.data.cells import written
+from scalegauge.data.end_codes import codes_off_the_trend
 from scalegauge.data.screening import SAMPLE, ItemAnswers
 from scalegauge.errors import InputError
-from scalegauge.words import count, listing
+from scalegauge.words import command_line, count, listing
 
 _RUNS = [digit * size for digit in "56789" for size in range(2, 9)]
 _NEAR_RUNS = ["9" * size + digit for digit in "45678" for size in range(1, 8)]
@@ -29,8 +31,22 @@ def means_no_answer(label: str) -> bool:
     return bool(_NO_ANSWER.search(label.strip()))
 
 
-def refuse_missing_codes(answers: ItemAnswers, what: str = "Item") -> None:
-    """Refuse 99 or -9 among answers of 1 to 5, and codes that the file's own labels call "Don't know"."""
+def refuse_missing_codes(answers: ItemAnswers) -> None:
+    """Refuse 99 or -9 among answers of 1 to 5, codes labelled "Don't know", and end codes that break the trend."""
+    if found := _usual_codes(answers):
+        raise _undeclared(answers, found, "Item")
+    if found := codes_off_the_trend(answers):
+        raise _undeclared(answers, found, "Item", "; those who gave it lie near the middle on the other items")
+
+
+def refuse_codes_in_column(name: str, values: Floats, labels: Mapping[float, str], smallest: float) -> None:
+    """The same for a column on its own, and for codes from the `smallest` in size up."""
+    answers = ItemAnswers.of([name], [values], [labels])
+    if codes := {code for code in _usual_codes(answers).get(0, ()) if abs(code) >= smallest}:
+        raise _undeclared(answers, {0: codes}, "Column")
+
+
+def _usual_codes(answers: ItemAnswers) -> dict[int, set[float]]:
     found = {}
     for place, column in enumerate(answers.columns):
         labelled = [code for code, label in answers.value_labels[place].items() if means_no_answer(label)]
@@ -39,27 +55,35 @@ def refuse_missing_codes(answers: ItemAnswers, what: str = "Item") -> None:
             codes.update(_stray_codes(answers, place))
         if codes:
             found[place] = codes
-    if not found:
-        return
+    return found
+
+
+def _undeclared(answers: ItemAnswers, found: Mapping[int, set[float]], what: str, sign: str = "") -> InputError:
     place, *others = found
     column, own = answers.columns[place], sorted(found[place])
     coded = np.isin(column, own)
     rest = column[~coded & ~np.isnan(column)]
     labels = [f"'{answers.value_labels[place][code]}'" for code in own if code in answers.value_labels[place]]
     because = f"which the file labels {listing(labels, quote=False)}"
-    if not labels:
+    if not labels and len(rest):
         because = f"but its other answers run from {rest.min():.7g} to {rest.max():.7g}"
-    also = (
-        f" So {'does' if len(others) == 1 else 'do'} {listing(answers.items[each] for each in others)}."
-        if others
-        else ""
-    )
-    every = [written(float(code)) for code in sorted(set().union(*found.values()))]
-    raise InputError(
+    names = listing(answers.items[each] for each in others)
+    also = f" The same holds for {names}." * bool(others)
+    every = sorted(set().union(*found.values()))
+    spelt = [written(float(code)) for code in every]
+    # A code that is an answer to another item, or a value in another column, is declared for its own columns alone.
+    is_shared = any(np.isin(each, every).any() for own, each in enumerate(answers.columns) if own not in found)
+    if is_shared and answers.units is None:
+        words = [
+            f"{answers.items[own]}={written(float(code))}" for own, codes in found.items() for code in sorted(codes)
+        ]
+    else:
+        words = spelt
+    return InputError(
         f"{what} '{answers.items[place]}' holds {listing(map(written, own), quote=False)} in "
-        f"{count(int(coded.sum()), 'row')}, {because}.{also}\n"
-        f"If {listing(every, quote=False)} mean{'s' * (len(every) == 1)} 'no answer', add --missing-codes "
-        f"{' '.join(every)}. If these are real answers, add --missing-codes none."
+        f"{count(int(coded.sum()), 'row')}, {because}{sign}.{also}\n"
+        f"If {listing(spelt, quote=False)} mean{'s' * (len(every) == 1)} 'no answer', add --missing-codes "
+        f"{command_line(words)}. If these are real answers, add --missing-codes none."
     )
 
 

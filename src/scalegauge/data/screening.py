@@ -1,32 +1,66 @@
-"""Checks on the answers themselves: identifiers and totals given as items, half points, too many categories."""
+"""The answers in the form that is screened, and what categories cannot hold: half points, or too wide a range."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.data import limits
 from scalegauge.data.cells import written
 from scalegauge.errors import InputError
 from scalegauge.words import count, listing
 
 SAMPLE = 5000  # rows that are looked at
+SAMPLE_ITEMS, SAMPLE_CELLS = 100, 4000
 
 
 @dataclass(frozen=True)
 class ItemAnswers:
-    """Each item's answers, NaN among them, with the lowest and the highest (NaN if there are none)."""
+    """Each item's answers, NaN among them, with the lowest and the highest (NaN if there are none).
+
+    In long input, `units` holds for each item whose answers they are; -1 where that is not known.
+    """
 
     items: Sequence[str]
     columns: Sequence[Floats]
     low: Floats
     high: Floats
     value_labels: Sequence[Mapping[float, str]]
+    units: Sequence[Ints] | None = None
+
+    @cached_property
+    def sample(self) -> Floats:
+        """Some rows x the first items. An end of the scale that few give is still in it."""
+        columns = list(self.columns[:SAMPLE_ITEMS])
+        if self.units is not None:
+            n_units = max(own.max(initial=-1) for own in self.units) + 1
+            step = n_units // (10 * SAMPLE) + 1
+            for place, own in enumerate(self.units[:SAMPLE_ITEMS]):
+                taken, columns[place] = (own >= 0) & (own % step == 0), np.full(n_units // step + 1, np.nan)
+                columns[place][own[taken] // step] = self.columns[place][taken]
+        rows = spaced(len(columns[0]), max(SAMPLE_CELLS // len(columns), 6 * len(columns) + 200))
+        sample = np.array([column[rows] for column in columns]).T
+        enough = max(200 // len(columns), 2)
+        rare = [
+            (own := np.flatnonzero(columns[place] == ends[place]))[spaced(len(own), enough)]
+            for ends in (self.low, self.high)
+            if len(rows) < len(columns[0])
+            for place in np.flatnonzero((sample == ends[: len(columns)]).sum(axis=0) < enough / 4)
+        ]
+        if not rare:
+            return sample
+        rows = np.unique(np.concatenate([rows, *rare]))
+        return np.array([column[rows] for column in columns]).T
 
     @classmethod
     def of(
-        cls, items: Sequence[str], columns: Sequence[Floats], labels: Sequence[Mapping[float, str]]
+        cls,
+        items: Sequence[str],
+        columns: Sequence[Floats],
+        labels: Sequence[Mapping[float, str]],
+        units: Sequence[Ints] | None = None,
     ) -> "ItemAnswers":
         low = np.array([np.fmin.reduce(column, initial=np.nan) for column in columns])
         high = np.array([np.fmax.reduce(column, initial=np.nan) for column in columns])
@@ -35,7 +69,12 @@ class ItemAnswers:
                 f"'{items[place]}' runs from {low[place]:g} to {high[place]:g}, and the limit is "
                 f"{limits.MAGNITUDE:g} in size. Leave such cells blank, or use a larger unit."
             )
-        return cls(items, columns, low, high, labels)
+        return cls(items, columns, low, high, labels, units)
+
+
+def spaced(size: int, most: int) -> Ints:
+    """At most `most` places, evenly spaced. Rounding keeps them from falling in with a design that repeats."""
+    return np.arange(size) if size <= most else np.linspace(0, size - 1, most).astype(np.intp)
 
 
 def refuse_fractions(answers: ItemAnswers) -> None:
@@ -57,53 +96,3 @@ def refuse_many_categories(answers: ItemAnswers) -> None:
             f"and the limit is {limits.CATEGORIES} categories.\nIf it is an identifier or a total, take it out of "
             "--items. If a value means 'no answer', add it to --missing-codes."
         )
-
-
-def refuse_identifiers(answers: ItemAnswers) -> None:
-    """An identifier is far wider than the items beside it, and either counts up or never repeats."""
-    width = answers.high - answers.low
-    narrowest = width[width > 0].min(initial=np.inf)
-    for place in np.flatnonzero((width >= 5 * narrowest) & (width >= 19)).tolist():
-        column = answers.columns[place][:SAMPLE]
-        column = column[~np.isnan(column)]
-        if len(column) < 20 or (np.floor(column) < column).any():
-            continue
-        distinct, steps = np.unique(column), np.diff(column)
-        counts_up = (steps >= 0).all() and len(distinct) >= 20 and np.median(np.diff(distinct)) == 1
-        numbers_rows = len(distinct) == len(column) and (len(column) > 2000 or np.ptp(distinct) < 1.5 * len(column))
-        if counts_up or numbers_rows:
-            raise InputError(
-                f"'{answers.items[place]}' is among the items, but looks like an identifier: it runs from "
-                f"{written(answers.low[place])} to {written(answers.high[place])}, and "
-                f"{'counts up' if counts_up else 'never repeats'}.\n"
-                "Take it out of --items. If these are real answers, add --missing-codes none."
-            )
-
-
-def screen_wide_items(answers: ItemAnswers, aligned: bool) -> tuple[str, ...]:
-    """Name an item whose range dwarfs the others'. If the columns are `aligned` row by row, refuse a total score."""
-    width = answers.high - answers.low
-    varied = width > 0
-    if varied.sum() < 3 or not (wide := np.flatnonzero(width > 4 * np.median(width[varied]))).size:
-        return ()
-    rest = np.setdiff1d(np.flatnonzero(varied), wide).tolist()[:200]
-    for place in wide.tolist()[:5] if aligned else ():
-        sample = np.column_stack([answers.columns[each][:SAMPLE] for each in (place, *rest)])
-        sample = sample[~np.isnan(sample).any(axis=1)]
-        if len(sample) > 5 * len(rest) + 20 and _share_explained(sample[:, 0], sample[:, 1:]) > 0.93:
-            raise InputError(
-                f"'{answers.items[place]}' is among the items, but looks like a total of them: it runs from "
-                f"{written(answers.low[place])} to {written(answers.high[place])}, and they all but fix it.\n"
-                "Take it out of --items. If these are real answers, add --missing-codes none."
-            )
-    ranges = [f"'{answers.items[i]}' ({written(answers.low[i])} to {written(answers.high[i])})" for i in wide.tolist()]
-    return (
-        f"The range of {listing(ranges, quote=False)} is many times that of the other items. "
-        "Look for a mistyped answer, or for a column that is not an item of this scale.",
-    )
-
-
-def _share_explained(outcome: Floats, predictors: Floats) -> float:
-    outcome, predictors = outcome - outcome.mean(), predictors - predictors.mean(axis=0)
-    fitted = predictors @ np.linalg.lstsq(predictors, outcome)[0]
-    return float(fitted @ fitted / max(outcome @ outcome, 1e-300))

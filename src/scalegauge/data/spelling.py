@@ -1,14 +1,15 @@
 """Columns of text to columns of numbers, where that loses nothing: 4,5 and 1 234.5 are numbers, but 007 is a name."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalegauge.data.cells import BLANKS
+from scalegauge.data.cells import BLANKS, sound_text, written
 from scalegauge.errors import InputError
 
 Text: TypeAlias = pa.ChunkedArray
@@ -35,8 +36,7 @@ def typed_columns(
     columns: Mapping[str, Text], wanted: Collection[str], decimal: str | None, separator: str, pointed: Collection[str]
 ) -> tuple[dict[str, pd.Series], tuple[str, ...]]:
     """Each column as numbers if that is what it holds, and notes on the decimal mark that was assumed."""
-    if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal is '.' or ',', not '{decimal}'.")
+    decimal = _given_mark(decimal)
     digits = {name: found for name, text in columns.items() if (found := _single_digits(text)) is not None}
     shown = {name: _marks_shown(text) for name, text in columns.items() if name not in digits}
     # Between commas, an unasked "1,3" is likelier a list of ticked boxes than a number.
@@ -46,10 +46,56 @@ def typed_columns(
     for name, text in columns.items():
         own = shown.get(name, "")
         mark = "." if name in pointed else decimal or _mark(own, sure, separator)
+        if own == ".?" and name not in pointed and not (decimal or sure) and _may_be_thousands(text, separator):
+            mark = _ask_for_mark(name, text) if name in wanted else ""
         typed[name] = digits[name] if name in digits else _typed(text, mark).to_pandas()
         if name in wanted and not decimal and (note := _ASSUMED.get((own, mark))):
             notes.append(note)
     return typed, tuple(dict.fromkeys(notes))
+
+
+def amounts(columns: Mapping[str, pd.Series], decimal: str | None) -> dict[str, pd.Series]:
+    """Those columns of text that hold sums of money in one currency, or percentages, as numbers."""
+    typed = {}
+    for name, column in columns.items():
+        signs = {sign for cell in column.head(_SAMPLE).dropna() for sign in str(cell)[:40] if _is_unit(sign)}
+        if len(signs) == 1:
+            sign = signs.pop()
+            text = text_column(
+                [sound_text(written(cell)).replace(sign, "").strip() for cell in column.astype(object).fillna("")]
+            )
+            shown = _marks_shown(text)
+            if shown == ".?" and sign not in "€%" and not decimal:
+                _ask_for_mark(name, text)
+            mark = _given_mark(decimal) or (
+                _mark(shown, set(), ";") if sign == "%" else {",": ",", ".?": ","}.get(shown, ".")
+            )
+            if (numbers := _typed(text, mark)).type != pa.string():
+                typed[name] = numbers.to_pandas()
+    return typed
+
+
+def _is_unit(sign: str) -> bool:
+    return sign == "%" or unicodedata.category(sign) == "Sc"
+
+
+def _given_mark(decimal: str | None) -> str | None:
+    if (mark := {"point": ".", "comma": ","}.get(decimal or "", decimal)) not in (None, ".", ","):
+        raise InputError(f"--decimal is point or comma, not '{decimal}'.")
+    return mark
+
+
+def _may_be_thousands(text: Text, separator: str) -> bool:
+    """Semicolons go with decimal commas; and 950 beside 24.377 is likelier the smaller of the two."""
+    return separator == ";" or _any(pc.match_substring_regex(text, r"^[1-9]\d\d$"))
+
+
+def _ask_for_mark(name: str, text: Text) -> NoReturn:
+    example = text.filter(pc.match_substring(text, "."))[0]
+    raise InputError(
+        f"In '{name}', numbers such as {example} could have a decimal point, or a point between thousands.\n"
+        "Give --decimal point for the first, or --decimal comma for the second."
+    )
 
 
 def _single_digits(text: Text) -> pd.Series | None:
@@ -65,8 +111,9 @@ def _single_digits(text: Text) -> pd.Series | None:
 
 def _marks_shown(text: Text) -> str:
     """The decimal mark that a column's numbers prove: '.', ',', or '.?' and ',?' for 1.234 and 1,234, or none."""
-    marked = text.filter(pc.match_substring(text, ","))[:_SAMPLE].to_pylist()
-    cells = [cell.strip() for cell in marked + text[:_SAMPLE].to_pylist() if cell and ("," in cell or "." in cell)]
+    cells = [
+        cell.strip() for mark in ",." for cell in text.filter(pc.match_substring(text, mark))[:_SAMPLE].to_pylist()
+    ]
     fits = [(cell, {mark for mark in ".," if re.match(_PATTERNS[mark], cell)}) for cell in cells]
     numbers = [(cell, marks) for cell, marks in fits if marks]
     possible = {".", ","}.intersection(*(marks for _, marks in numbers))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +12,23 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Floats, Ints, Mask
-from scalegauge.data.cells import Codes
+from scalegauge.data.cells import Codes, Key, answer_key
 from scalegauge.data.groups import Groups, crossed, groups_of, times_of
+from scalegauge.data.missing_codes import refuse_codes_in_column
 from scalegauge.data.names import NameIndex
 from scalegauge.data.scoring import Scoring, Unscorable
 from scalegauge.errors import InputError
 from scalegauge.words import count, listing
+
+
+@dataclass(frozen=True)
+class SpssVariables:
+    """How an SPSS file stores and shows its columns."""
+
+    dates: Mapping[str, pd.Series]  # in seconds, as they are stored
+    formats: Mapping[str, str]
+    measures: Mapping[str, str]
+    widths: Mapping[str, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +42,29 @@ class Table:
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)  # column -> code -> wording
     repeated: tuple[tuple[str, ...], ...] = ()  # columns that share a name in the file, and differ
     missing_ranges: Mapping[str, Sequence[tuple[Any, Any]]] = field(default_factory=dict)  # as SPSS declares them
-    unblanked: pd.DataFrame | None = None  # `frame` before the values in those ranges were made blank
-    source_rows: Ints | None = None  # each row's place in the data as they were read, if rows were taken
+    origin: Table | Callable[[], Table] | None = None  # the data as they came, or how to read all their columns
+    source_rows: Ints | None = None  # each row's place in the origin, if rows were taken
+    margins: tuple[int, ...] = ()  # the origin's rows that hold no data
+    spss: SpssVariables | None = None
     missing_codes: tuple[str | float, ...] = ()  # as the user declared them
+    selected: Mask | None = None  # the rows of a subpopulation
 
     def __len__(self) -> int:
         return len(self.frame)
 
+    @cached_property
+    def original(self) -> Table:
+        """All the rows and columns, with the cells as the user has them."""
+        return self if self.origin is None else (self.origin() if callable(self.origin) else self.origin).original
+
     @property
-    def original(self) -> pd.DataFrame:
-        """The cells as the file has them, user-missing codes included."""
-        return self.frame if self.unblanked is None else self.unblanked
+    def _source(self) -> Table | Callable[[], Table]:
+        return self if self.origin is None else self.origin
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether only some of the file's columns were read."""
+        return callable(self.origin)
 
     @property
     def row_numbers(self) -> Ints:
@@ -67,9 +90,21 @@ class Table:
 
     def take(self, rows: Ints | Mask) -> Table:
         """These rows only, in this order."""
-        frame = self.frame.iloc[rows].reset_index(drop=True)
-        unblanked = None if self.unblanked is None else self.unblanked.iloc[rows].reset_index(drop=True)
-        return replace(self, frame=frame, unblanked=unblanked, source_rows=self.row_numbers[rows] - 1)
+        frame, selected = self.frame.iloc[rows].reset_index(drop=True), self.selected
+        taken = replace(self, frame=frame, origin=self._source, source_rows=self.row_numbers[rows] - 1)
+        return taken if selected is None else replace(taken, selected=selected[rows])
+
+    def without_margins(self, rows: Ints) -> Table:
+        """Without rows that hold no data, and so are not handed back with the scores."""
+        margins = (*self.margins, *(self.row_numbers[rows] - 1).tolist())
+        return replace(self.take(np.delete(np.arange(len(self)), rows)), margins=margins)
+
+    def with_columns(self, columns: Mapping[str, pd.Series]) -> Table:
+        """With these cells in the place of the user's own, which the origin keeps."""
+        if not columns:
+            return self
+        frame = pd.DataFrame({name: columns.get(name, own) for name, own in self.frame.items()}, copy=False)
+        return replace(self, frame=frame, origin=self._source)
 
     def noting(self, *notes: str) -> Table:
         """The same table with more notes."""
@@ -83,6 +118,29 @@ class Table:
         """A column's value labels, without those of the codes that the file declares missing."""
         labels, ranges = self.value_labels.get(name, {}), self.missing_ranges.get(name, ())
         return {code: label for code, label in labels.items() if not any(low <= code <= high for low, high in ranges)}
+
+    def user_missing(self, name: str) -> Mask:
+        """The rows whose value the file declares missing."""
+        column = self.spss.dates.get(name, self.frame[name]) if self.spss else self.frame[name]
+        spans = self.missing_ranges[name]
+        ranges = [column.between(low, high) for low, high in spans if column.dtype.kind in "iuf"]
+        return np.logical_or.reduce([column.isin([low for low, _ in spans]), *ranges])
+
+    def split_code(self, code: str | float) -> tuple[list[str], Key]:
+        """The columns that a missing code is declared for, as COLUMN=CODE, and the code itself."""
+        name, _, own = str(code).partition("=")
+        columns = self.columns.matching(name) if own else []
+        return columns, answer_key(own if columns else code)
+
+    def declared_codes(self, name: str | None = None) -> set[Key]:
+        """The missing codes that are declared for this column alone, or else those for all."""
+        split = map(self.split_code, (code for code in self.missing_codes if code != "none"))
+        return {key for columns, key in split if (name in columns if name else not columns)}
+
+    def screen(self, name: str, values: Floats, smallest: float = 0) -> None:
+        """Refuse missing codes, from the `smallest` in size up, that were not declared for a column that is no item."""
+        if "none" not in (*self.missing_codes, *self.declared_codes(name)):
+            refuse_codes_in_column(name, values, self.answer_labels(name), smallest)
 
     def numbers(self, column: str, missing_codes: Codes = ()) -> Floats:
         """A column of numbers, with NaN for blanks and missing codes."""
@@ -130,18 +188,14 @@ class Table:
         return notes
 
     def weights(self, column: str) -> Floats:
-        """A column of weights: none blank, none negative, and not all zero."""
-        name, weights = self.name(column), self.numbers(column)
-        if blank := int(np.isnan(weights).sum()):
-            raise InputError(
-                f"The weight '{name}' is blank in {count(blank, 'row')}. "
-                "Fill it in, or give those rows a weight of 0 to leave them out."
-            )
+        """A column of weights, none negative and not all zero. A row outside a subsample has a blank, which is 0."""
+        name, weights = self.name(column), np.nan_to_num(self.numbers(column))
+        self.screen(name, weights, smallest=99)
         if negative := int((weights < 0).sum()):
             raise InputError(
                 f"The weight '{name}' is negative in {count(negative, 'row')}, down to {weights.min():g}. "
                 "Correct it, or give those rows a weight of 0 to leave them out."
             )
         if not weights.any():
-            raise InputError(f"The weight '{name}' is 0 in every row. Name the column that holds the weights.")
+            raise InputError(f"The weight '{name}' is blank or 0 in every row. Name the column that holds the weights.")
         return weights

@@ -8,14 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.worksheet import Worksheet
 
 from scalegauge.errors import InputError
 from scalegauge.report.blocks import Block, Bullets, Figure, Heading, Paragraph, Reference
 from scalegauge.report.cells import columns_of, printable
 from scalegauge.report.document import sections_of
+from scalegauge.report.excel_cells import write_rows, write_text
 from scalegauge.report.headings import heading
-from scalegauge.report.sheet_rows import write_with_rows
 from scalegauge.report.tables import column_heading, users_words
 from scalegauge.results import Result, Section
 
@@ -27,20 +28,19 @@ ROW_PIXELS = 20
 
 
 @contextmanager
-def _workbook(path: Path) -> Iterator[tuple[Workbook, dict[int, pd.DataFrame]]]:
-    """A workbook to lay out, and the rows that go under each sheet's headings, by the sheet's index."""
-    content = BytesIO()
-    frames: dict[int, pd.DataFrame] = {}
-    book = Workbook(content, {"in_memory": True})
-    yield book, frames
-    book.close()
-    write_with_rows(content.getvalue(), frames, path)
+def _workbook(path: Path) -> Iterator[Workbook]:
+    """Rows go to disk as they are written, so each sheet is written from the top down."""
+    try:
+        with Workbook(path, {"constant_memory": True, "remove_timezone": True, "use_zip64": True}) as book:
+            yield book
+    except FileCreateError as error:
+        raise error.args[0] from None
 
 
 def _sheet(book: Workbook, name: str) -> Worksheet:
     sheet = book.add_worksheet(re.sub(r"[^\w ]+", " ", name)[:31].strip())
     sheet.fit_to_pages(1, 0)
-    sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # never a formula or a link
+    sheet.add_write_handler(str, write_text)
     return sheet
 
 
@@ -51,27 +51,14 @@ def write_sheet(frame: pd.DataFrame, path: Path) -> None:
             f"An Excel sheet holds {SHEET_ROWS - 1:,} rows and {SHEET_COLUMNS:,} columns, and these scores have "
             f"{len(frame):,} and {frame.shape[1]:,}. Save them as .csv or .sav."
         )
-    frame = pd.concat([_days_as_times(column) for _, column in frame.items()], axis=1)
-    with _workbook(path) as (book, frames):
+    with _workbook(path) as book:
         sheet = _sheet(book, "Scores")
         sheet.write_row(0, 0, [str(name) for name in frame.columns], book.add_format({"bold": True}))
         sheet.freeze_panes(1, 0)
         for place, (_, column) in enumerate(frame.items()):
-            if column.dtype.kind == "M":
-                sheet.set_column(place, place, 19, book.add_format(_date_style(column)))
-        frames[sheet.index] = frame
-
-
-def _days_as_times(column: pd.Series) -> pd.Series:
-    """SPSS, Stata and Parquet dates arrive as Python's objects."""
-    if pd.api.types.infer_dtype(column) != "date":
-        return column
-    return pd.Series(column.to_numpy(object, na_value=None).astype("datetime64[s]"), column.index, name=column.name)
-
-
-def _date_style(column: pd.Series) -> dict[str, str]:
-    has_times = (column.dt.normalize() < column).any()
-    return {"num_format": "yyyy-mm-dd" + " hh:mm:ss" * int(has_times)}
+            if pd.api.types.infer_dtype(column) in ("date", "datetime", "datetime64"):
+                sheet.set_column(place, place, 19)
+        write_rows(book, sheet, frame, 1)
 
 
 def _number_format(cells: tuple[str, ...]) -> str:
@@ -80,8 +67,7 @@ def _number_format(cells: tuple[str, ...]) -> str:
     return ("#,##0." + "0" * places.pop()).rstrip(".") if len(places) == 1 else "General"
 
 
-def _table_sheet(book: Workbook, sheet: Worksheet, section: Section, result: Result) -> pd.DataFrame:
-    """Lay out the sheet, and return its rows."""
+def _table_sheet(book: Workbook, sheet: Worksheet, section: Section, result: Result) -> None:
     own, frame = users_words(result), section.frame.head(MOST_ROWS)
     if "name" in frame:
         frame = frame.assign(name=[column_heading(str(each), own) for each in frame["name"]])
@@ -92,13 +78,11 @@ def _table_sheet(book: Workbook, sheet: Worksheet, section: Section, result: Res
         title = column_heading(column.name, own)
         width = min(60, max(9, *map(len, (title, *column.cells)))) + 2
         style = {"num_format": _number_format(column.cells)} if column.numeric else {"align": "left", "indent": 1}
-        if frame.dtypes.iloc[position].kind == "M":
-            style = _date_style(frame.iloc[:, position])
         sheet.set_column(position, position, width, book.add_format(style))
         side = {"align": "right"} if column.numeric else style
         sheet.write(2, position, title, book.add_format({"bold": True, "top": 1, "bottom": 1} | side))
     sheet.freeze_panes(3, 1)
-    return frame
+    write_rows(book, sheet, frame, 3)
 
 
 def _texts(block: Block) -> tuple[str, ...]:
@@ -145,10 +129,10 @@ def _figure_sheet(book: Workbook, figures: list[Figure]) -> None:
 def write_workbook(result: Result, blocks: list[Block], path: Path) -> None:
     """The text on the first sheet, then a sheet for each table at full precision, then the figures."""
     tables = [(each, part) for part in (result, *result.parts) for each in sections_of(part, "main", "detail", "rows")]
-    with _workbook(path) as (book, frames):
+    with _workbook(path) as book:
         _text_sheet(book, blocks)
         for number, (section, part) in enumerate(tables, 1):
             sheet = _sheet(book, f"{number} {heading(section.name)}")
-            frames[sheet.index] = _table_sheet(book, sheet, section, part)
+            _table_sheet(book, sheet, section, part)
         if figures := [block for block in blocks if isinstance(block, Figure)]:
             _figure_sheet(book, figures)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 import pyreadstat
 
 from scalegauge.data import Table
+from scalegauge.data.table import SpssVariables
 from scalegauge.errors import InputError
 from scalegauge.report.scores import free_names
 
@@ -32,11 +34,15 @@ def _variable_name(column: str) -> str:
 def _variable(column: pd.Series) -> pd.Series:
     if pd.api.types.is_datetime64_any_dtype(column):
         return column.dt.tz_localize(None)
-    long_ids = pd.api.types.is_integer_dtype(column) and column.abs().max() >= 2**53  # a float would round them
+    long_ids = pd.api.types.is_integer_dtype(column) and column.astype(float).abs().max() >= 2**53  # floats round them
     if pd.api.types.is_numeric_dtype(column) and not long_ids:
         return column.astype(float)
-    if pd.api.types.infer_dtype(column) in ("date", "time"):
-        return column
+    if (kind := pd.api.types.infer_dtype(column)) in ("date", "time", "datetime"):
+        return (
+            column
+            if kind != "datetime" and not column.map(type).eq(datetime).any()
+            else column.astype("datetime64[ms]")
+        )
     return column.astype("string").fillna("").astype(object)
 
 
@@ -59,6 +65,8 @@ def write_sav(frame: pd.DataFrame, source: Table, path: Path) -> None:
     changed = [column for column in columns if _variable_name(column) != column]
     wished = [column for column in columns if column not in changed] + changed
     new_name = dict(zip(wished, free_names(map(_variable_name, wished), ()), strict=True))
+    stored = source.spss or SpssVariables({}, {}, {}, {})
+    frame = frame.assign(**{name: own.to_numpy()[source.row_numbers - 1] for name, own in stored.dates.items()})
     variables = pd.DataFrame({new_name[str(column)]: _variable(values) for column, values in frame.items()})
     labels = {column: column for column in columns if new_name[column] != column} | dict(source.labels)
     codes = {
@@ -66,6 +74,10 @@ def write_sav(frame: pd.DataFrame, source: Table, path: Path) -> None:
         for column in columns
         if column in source.value_labels
     }
+
+    def renamed(settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {new_name[column]: each for column, each in settings.items() if column in new_name}
+
     try:
         pyreadstat.write_sav(
             variables,
@@ -76,8 +88,10 @@ def write_sav(frame: pd.DataFrame, source: Table, path: Path) -> None:
                 new_name[column]: [low if low == high else {"lo": low, "hi": high} for low, high in ranges]
                 for column, ranges in source.missing_ranges.items()
             },
-            variable_format=_whole_number_formats(variables),
+            variable_format=_whole_number_formats(variables) | renamed(stored.formats),
+            variable_measure=renamed({name: own for name, own in stored.measures.items() if own != "unknown"}),
+            variable_display_width=renamed(stored.widths),
             row_compress=True,
         )
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
-        raise InputError(f"Cannot write '{path.name}' for SPSS: {error}. Nothing was written. Try .csv.") from error
+        raise InputError(f"Cannot write the scores for SPSS: {error}. Nothing was written there. Try .csv.") from error

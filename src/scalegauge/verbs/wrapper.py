@@ -19,23 +19,26 @@ from scalegauge.version import __version__
 from scalegauge.words import did_you_mean, flag, listing
 
 SHARED_HELP = {
-    "data": "The data: a CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file, or - for standard input. "
+    "data": "The data: a CSV, TSV, Excel, SPSS, Stata, SAS, R or Parquet file, or - for standard input. "
     "In Python, also a pandas, Polars or Arrow table.",
-    "items": "The item columns: names, patterns such as 'q*', or ranges such as first:last.",
+    "items": 'The item columns: names, patterns such as "q*", or ranges such as first:last.',
     "long": "For one answer a row: the column that names the item, then the column that holds the answer.",
     "reverse": "Items that are worded in the opposite direction, and are turned round before the analysis.",
     "levels": "The worded answers, lowest first.",
-    "missing_codes": "Values that mean 'no answer', such as 99 or -9.",
+    "missing_codes": "Values that mean 'no answer', such as 99 or -9. COLUMN=CODE holds for one column.",
     "weights": "The column of sampling weights.",
     "confidence": "The coverage of the intervals.",
     "seed": "The seed of everything that is simulated.",
     "jobs": "The number of processes for repeated work; -1 uses every core. Results do not depend on it.",
     "scheduler": "The address of a Dask scheduler that runs the repeated work. Needs the extra 'cluster'.",
-    "sheet": "The sheet of an Excel workbook.",
+    "key": "For a multiple-choice test: the right answer of each item, in the items' order.",
+    "recode": "Answers to score anew, all at once: OLD=NEW in every item, or ITEM:OLD=NEW in one.",
+    "where": 'The rows to use: COLUMN=A,B or COLUMN!=A, or a limit such as "age>=18". A row must meet all of them.',
+    "sheet": "The sheet of an Excel workbook, or the data frame of an R file.",
     "separator": "The character between the columns of a text file.",
-    "decimal": "The decimal mark of a text file.",
+    "decimal": "The decimal mark of a text file: point or comma.",
     "encoding": "The encoding of a text file, such as utf-8 or cp1252.",
-    "header_row": "The row that holds the column names, counted from 1.",
+    "header_row": "The row that holds the column names, counted from 1. With 0 the columns are V1, V2 and so on.",
 }
 P = ParamSpec("P")
 R = TypeVar("R", bound=Result)

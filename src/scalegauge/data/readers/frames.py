@@ -1,49 +1,56 @@
 """Tables that already have typed columns: pandas, anything that Narwhals knows (Polars, Arrow), and Parquet files."""
 
-from collections.abc import Mapping
-from typing import Any
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 
-from scalegauge.data import limits
 from scalegauge.data.cells import written
-from scalegauge.data.header import label_note, label_rows, unique_names
+from scalegauge.data.header import TOP_ROWS, Header, find_header, unique_names
 from scalegauge.data.table import Table
 from scalegauge.errors import InputError
 
+Chooser = Callable[[list[str], int], list[str] | None]  # from the names and the rows to the columns to read, or all
 
-def adopt(data: Any) -> Table:
+
+def adopt(data: Any, wanted: Sequence[str] = ()) -> Table:
     """The same cells under plain names. Nothing is copied, and the user's own table is left as it is."""
     frame = _as_pandas(data)
     index = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(index) if index else frame.copy(deep=False)
     frame.index, frame.attrs = pd.RangeIndex(len(frame)), {}  # pandas deep-copies the attrs for each column taken
     given = frame.columns.tolist()
-    names, repeated = unique_names(_flat(name) if isinstance(name, tuple) else name for name in given)
+    header = Header(0, [_flat(name) if isinstance(name, tuple) else name for name in given], [], 1, ())
+    if _may_start_with_labels(frame):
+        cells = frame.head(TOP_ROWS).to_numpy().tolist()
+        top = [["" if pd.isna(cell) is True else written(cell) for cell in row] for row in cells]
+        found = find_header([[re.sub(r"^Unnamed: \d+$", "", written(name)) for name in header.names], *top], wanted, 1)
+        if found.first_data_row > 1:
+            header, frame = found, frame.iloc[found.first_data_row - 1 :].reset_index(drop=True)
+    names, repeated = unique_names(header.names)
     if names != given:
         frame.columns = pd.Index(names)
-    if any(dtype.kind != "O" for dtype in frame.dtypes):
-        return Table(frame, repeated=tuple(repeated))
-    # Nothing but text: this is how pandas reads an export with rows of labels.
-    top = [
-        ["" if pd.isna(cell) is True else written(cell) for cell in row] for row in frame.head(20).to_numpy().tolist()
-    ]
-    extra = label_rows(top)
-    labels = {name: label for name, label in zip(names, top[0], strict=True) if label} if extra else {}
-    notes = (label_note(top[0], extra),) if extra else ()
-    return Table(frame.iloc[extra:].reset_index(drop=True), notes, labels, repeated=tuple(repeated))
+    labels = {name: label for name, label in zip(names, header.labels, strict=False) if label}
+    return Table(frame, header.notes, labels, repeated=tuple(repeated))
 
 
-def read_parquet(raw: bytes) -> Table:
-    """The table in the bytes of a Parquet file."""
+def _may_start_with_labels(frame: pd.DataFrame) -> bool:
+    """Nothing but text in the first row: this is how pandas reads an export with rows of labels."""
+    typed = [place for place, dtype in enumerate(frame.dtypes) if dtype.kind != "O"]
+    return len(frame) > 1 and len(typed) < frame.shape[1] and all(pd.isna(frame.iat[0, place]) for place in typed)
+
+
+def read_parquet(stream: BinaryIO, choose: Chooser) -> Table:
+    """The chosen columns of a Parquet file."""
     import pyarrow as pa
     import pyarrow.parquet
 
     try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(raw))
-        limits.check_shape(file.metadata.num_rows, file.metadata.num_columns)
-        return adopt(_from_arrow(file.read()))
+        file = pyarrow.parquet.ParquetFile(stream)
+        columns = choose(file.schema_arrow.names, file.metadata.num_rows)
+        return adopt(_from_arrow(file.read(columns, use_pandas_metadata=True)))
     except MemoryError:  # Arrow's is an ArrowException too, but the file is not at fault
         raise
     except (pa.ArrowException, OSError) as error:
@@ -75,5 +82,15 @@ def _as_pandas(data: Any) -> pd.DataFrame:
 
 
 def _from_arrow(table: Any) -> pd.DataFrame:
+    import pyarrow as pa
+
+    # Older releases of Arrow cannot hand over the unsigned codes of Polars' categories.
+    fields = [
+        field.with_type(pa.dictionary(pa.int32(), pa.large_string(), field.type.ordered))
+        if pa.types.is_dictionary(field.type) and pa.types.is_unsigned_integer(field.type.index_type)
+        else field
+        for field in table.schema
+    ]
     # Whole numbers with blanks would otherwise become floats, and long ids would lose their last digits.
-    return table.to_pandas(types_mapper=lambda kind: pd.Int64Dtype() if kind == "int64" else None)
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    return table.cast(pa.schema(fields, table.schema.metadata)).to_pandas(types_mapper=nullable.get)

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from scalegauge.data import limits
 from scalegauge.data.header import TOP_ROWS, Header, Rows, find_header, header_row
@@ -21,8 +21,6 @@ from scalegauge.errors import InputError
 from scalegauge.options import FileOptions
 from scalegauge.words import count
 
-# The first that fits is taken: a few accents in a sheet of numbers are too little to choose among all code pages.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}  # the likelier first
 _SPELT_OUT = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _LINE = re.compile(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")
@@ -38,6 +36,7 @@ def read_text(raw: bytes, wanted: Sequence[str], file: FileOptions) -> Table:
     given = file.get("header_row")
     depth = TOP_ROWS + max(given or 0, 0)
     separator = _given_separator(file.get("separator")) or _separator(text, wanted, given, depth)
+    text = _without_padding(text, depth) if separator == " " else text
     rows, ends = _top_rows(text, separator, depth)
     header = _with_row_names(find_header(rows, wanted, given), rows)
     if "\0" in "".join(header.names[:2]).rstrip("\0"):
@@ -47,7 +46,7 @@ def read_text(raw: bytes, wanted: Sequence[str], file: FileOptions) -> Table:
     limits.at_most(limits.COLUMNS, len(header.names), "columns", "Keep only the columns that the analysis needs.")
     if len(raw) > limits.CELLS:
         limits.check_shape(lines - header.first_data_row, len(header.names))
-    body = text[ends[header.first_data_row - 1] :].encode(errors="replace")
+    body = text[[0, *ends][header.first_data_row] :].encode(errors="replace")
     del text
     columns, ragged = _columns(body, separator, header, rows)
     table = grid_table(header, columns, wanted, file.get("decimal"), separator)
@@ -67,18 +66,19 @@ def _decoded(raw: bytes, encoding: str | None) -> tuple[str, tuple[str, ...]]:
             return raw.decode(encoding).removeprefix("\ufeff"), ()
         except (LookupError, UnicodeError) as error:
             raise InputError(f"The file cannot be read with --encoding {encoding} ({error}). Name another.") from None
-    fits = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
-    best = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
-    if best is None:
+    # Detectors that weigh all code pages garble most Western files, whose few accents are too little to go by.
+    found = UnicodeDammit(raw, user_encodings=["utf-8", "Windows-1252"])
+    if found.unicode_markup is None or found.contains_replacement_characters:
         raise _not_text()
-    guessed = best.encoding == "cp1252"
-    return str(best), ("The file is not UTF-8, and was read as Windows-1252 (--encoding).",) if guessed else ()
+    name = str(found.original_encoding).capitalize()
+    note = f"The file is not UTF-8, and was read as {name} (--encoding)."
+    return found.unicode_markup, () if name.startswith("Utf") else (note,)
 
 
 def _given_separator(given: str | None) -> str | None:
     separator = _SPELT_OUT.get(given.lower(), given) if given else None
     if separator and (len(separator) > 1 or not separator.isascii() or separator in '"\r\n\0'):
-        raise InputError(f"--separator is one character, such as ';', or 'tab'; not '{given}'.")
+        raise InputError(f"--separator is one character, or tab, comma, semicolon or space; not '{given}'.")
     return separator
 
 
@@ -90,11 +90,19 @@ def _separator(text: str, wanted: Sequence[str], given: int | None, depth: int) 
     names, *body = _QUOTED.sub("x", "\n".join(lines[place:])).split("\n")
     body = [line for line in body if line.strip()] or [names]
     sniffer = csv.Sniffer()
-    marks = [mark for mark in _SEPARATORS if mark in names.strip(" ")]
-    sniffer.preferred = [mark for mark in marks if 2 * sum(mark in line for line in body) > len(body)] or marks
-    if not marks or (marks == [" "] and not all(" " in line.strip() for line in body)):
+    sniffer.preferred = [mark for mark in _SEPARATORS if 2 * sum(mark in line.strip(" ") for line in body) > len(body)]
+    try:
+        return sniffer.sniff(re.sub("['\"]", "", names.strip(" ")), "".join(sniffer.preferred)).delimiter
+    except csv.Error:
         return ";"  # one column, in which a comma is a decimal mark
-    return sniffer.sniff(re.sub("['\"]", "", names), "".join(sniffer.preferred)).delimiter
+
+
+def _without_padding(text: str, depth: int) -> str:
+    """Columns that are lined up with runs of spaces, as Mplus writes them, with one space between them."""
+    top = [_QUOTED.sub("x", line[0]).strip("\r\n") for line in islice(_LINE.finditer(text), depth) if line[0].strip()]
+    if len({len(line.split()) for line in top}) > 1 and len({line.count(" ") for line in top}) == 1:
+        return text  # two spaces stand for an empty cell
+    return re.sub(r'("[^"]*")|^ +| +(?=[ \r\n]|\Z)', r"\1", text, flags=re.MULTILINE)
 
 
 def _top_rows(text: str, separator: str, depth: int) -> tuple[list[list[str]], list[int]]:

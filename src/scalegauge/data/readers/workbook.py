@@ -55,8 +55,13 @@ def read_workbook(raw: bytes, wanted: Sequence[str], file: FileOptions) -> Table
     del cells, sheet
     columns = [_column(column) for column in body]
     # Cells that are stored as numbers must not be read by a decimal mark meant for text.
-    stored = {place for place, (_, has_fractions) in enumerate(columns) if has_fractions}
-    table = grid_table(header, [text for text, _ in columns], wanted, file.get("decimal"), pointed=stored)
+    pointed = {place for place, (_, has_fractions) in enumerate(columns) if has_fractions}
+    stored = {
+        place: [cell.value if isinstance(cell, CellError) else cell for cell in column]
+        for place, column in enumerate(body)
+        if not {float, NoneType}.issuperset(map(type, column))
+    }
+    table = grid_table(header, [text for text, _ in columns], wanted, file.get("decimal"), "", pointed, stored)
     return replace(table, notes=notes + table.notes)
 
 

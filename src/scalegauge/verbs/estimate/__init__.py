@@ -75,7 +75,7 @@ def estimate(
             on the large side); average (give it the other strata's mean variance); or certainty (it adds none).
         replication: Take standard errors from replicates of this kind. Without --replicate-weights or
             --jackknife-zones, jk1, jkn, brr and fay replicates are built from the strata and PSUs.
-        replicate_weights: The columns of replicate weights, such as 'W_FSTURWT*' in PISA with --replication fay.
+        replicate_weights: The columns of replicate weights, such as "W_FSTURWT*" in PISA with --replication fay.
         replicate_scale: The multiplier of each replicate's squared shift, where the method does not fix it: one
             number, or one for each replicate.
         jackknife_zones: The zone column, then the replicate code column (0 or 1), such as JKZONE JKREP in TIMSS.

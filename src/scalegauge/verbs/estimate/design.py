@@ -41,6 +41,22 @@ class ReadDesign:
     cautions: tuple[str, ...]
 
 
+def without_unplaced_rows(table: Table, options: DesignOptions) -> Table:
+    """A row outside the subpopulation or the subsample stays in the design, if it has a place there."""
+    columns = table.select([*options.strata, *options.zones, *filter(None, [options.psu, options.fpc])])
+    if not columns or (table.selected is None and options.weights is None):
+        return table
+    unused = np.zeros(len(table), bool) if options.weights is None else ~(table.numbers(options.weights) > 0)
+    unused = unused if table.selected is None else unused | ~table.selected
+    if (
+        not unused.any()
+        or not (unplaced := unused & np.any([table.groups(each).codes < 0 for each in columns], 0)).any()
+    ):
+        return table
+    note = f"Left out {count(int(unplaced.sum()), 'row')} that the estimates do not use, and the design does not place."
+    return table.take(~unplaced).noting(note)
+
+
 def read_design(table: Table, options: DesignOptions) -> ReadDesign:
     if len(table) < 2:
         raise InputError(f"The data hold {count(len(table), 'unit')}, and a standard error needs at least 2.")
@@ -54,11 +70,11 @@ def read_design(table: Table, options: DesignOptions) -> ReadDesign:
         weights = np.ones(len(table)) if options.fpc is None else 1 / layout.fraction[strata]
     shipped = options.replicate_weights or options.zones
     cautions = [] if shipped else _check_lonely(layout, names, options)
-    replicates = read_replicates(table, options, layout, names, weights)
+    replicates = read_replicates(table, options, layout, names, weights, cautions)
     if shipped and (options.strata or options.psu is not None):
         cautions.append("The replicates carry the design, so --strata and --psu add nothing to the standard errors.")
     if zero := int((weights == 0).sum()):
-        cautions.append(f"A weight of 0 leaves {count(zero, 'unit')} out of the estimates.")
+        cautions.append(f"A weight that is 0 or blank leaves {count(zero, 'unit')} out of the estimates.")
     design = Design(weights, layout, options.lonely, replicates)
     return ReadDesign(design, _methods(design, options), tuple(cautions))
 

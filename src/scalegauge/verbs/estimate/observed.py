@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from scalegauge.arrays import Mask
 from scalegauge.data import Table, load
 from scalegauge.errors import InputError
 from scalegauge.options import Data
@@ -18,7 +19,7 @@ from scalegauge.survey.observed import effective_size, estimate_observed
 from scalegauge.survey.weighting import Adjustments, Weighting, adjust
 from scalegauge.verbs.estimate import nonresponse, raking, tables
 from scalegauge.verbs.estimate.cells import ReadCells, read_cells
-from scalegauge.verbs.estimate.design import read_design
+from scalegauge.verbs.estimate.design import read_design, without_unplaced_rows
 from scalegauge.verbs.estimate.groupings import Grouping
 from scalegauge.verbs.estimate.outcome import Outcome, read_outcome
 from scalegauge.verbs.estimate.raking import Margin
@@ -31,13 +32,17 @@ MOST_SUBGROUPS = 100_000
 
 
 def observed_result(data: Data, request: Request, options: ObservedOptions) -> Result:
-    table = load(data, [options.outcome, *request.columns], request.missing_codes, **request.file)
+    table = load(data, [options.outcome, *request.columns], request.missing_codes, subpopulation=True, **request.file)
+    table = without_unplaced_rows(table, request.design)
     outcome, read = read_outcome(table, request, options), read_design(table, request.design)
-    design, sampled = read.design, read.design.weights > 0
+    design, inside = read.design, np.ones(len(table), bool) if table.selected is None else table.selected
+    if not (outcome.responded & ~inside).any():  # the others were not asked, so they are no non-respondents
+        design = replace(design, weights=design.weights * inside)
+    sampled = design.weights > 0
     responded = outcome.responded & sampled
-    if responded.sum() < 2:
+    if (n_values := int((responded & inside).sum())) < 2:
         raise InputError(
-            f"The outcome '{outcome.name}' has {count(int(responded.sum()), 'value')} in rows with weight, and an "
+            f"The outcome '{outcome.name}' has {count(n_values, 'value')} in rows with weight, and an "
             "estimate with a standard error needs at least 2. Check --outcome and --missing-codes."
         )
     groupings = request.groupings(table, MOST_SUBGROUPS)
@@ -47,7 +52,7 @@ def observed_result(data: Data, request: Request, options: ObservedOptions) -> R
     weighting = adjust(design.weights, _plan(request, outcome, cells, margins))
     totals = request.design.counts_population or any(each.is_counts for each in margins)
     blocks = _blocks(outcome, groupings, design, weighting, totals)
-    comparison = _comparison(outcome, cells, design)
+    comparison = _comparison(outcome, cells, design) if inside[sampled].all() else None
     if comparison and comparison.pooled and not weighting.plan.constraints:
         blocks[0] = _with_variance(blocks[0], comparison.weighted_variance)
     described = describe_cells(design.weights, responded, cells.cells.domains) if cells else None
@@ -59,7 +64,7 @@ def observed_result(data: Data, request: Request, options: ObservedOptions) -> R
         sections.append(nonresponse.cells_section(cells, described, comparison.cell_means if comparison else None))
     sections += [nonresponse.comparison_section(comparison)] if comparison else []
     sections += [raking.margins_section(margins, weighting)] if margins else []
-    sections += [_summary(design, weighting, described.kish_l if described else None)]
+    sections += [_summary(design, weighting, inside, described.kish_l if described else None)]
     saved = _weights_section(table, weighting, cells)
     return Result(
         title=f"Population estimates for '{outcome.name}'",
@@ -71,13 +76,13 @@ def observed_result(data: Data, request: Request, options: ObservedOptions) -> R
         cautions=(
             *table.notes,
             *read.cautions,
-            *_response_cautions(outcome, weighting, cells, margins, totals),
+            *_response_cautions(outcome, weighting, inside, cells, margins, totals),
             *(nonresponse.comparison_cautions(comparison, design) if comparison else []),
             *raking.trimming_cautions(weighting),
-            *tables.group_cautions(blocks, sampled),
+            *tables.group_cautions(blocks, sampled & inside),
         ),
-        methods=_methods(outcome, weighting, cells, margins, comparison, read.methods),
-        provenance={"rows_used": int(responded.sum()), "rows_left_out": int((~responded).sum())},
+        methods=_methods(outcome, weighting, inside, cells, margins, comparison, read.methods),
+        provenance={"rows_used": n_values, "rows_left_out": len(table) - n_values},
         curves={"level_shares": partial(tables.level_shares, estimates)} if outcome.labels else {},
         labels=table.labels,
         row_scores=_row_scores(table, saved),
@@ -121,16 +126,16 @@ def _with_variance(everyone: Block, variance: float) -> Block:
     return replace(everyone, estimates=[replace(mean, spread=Spread.independent(np.array([variance]))), *others])
 
 
-def _response_rate(weighting: Weighting) -> float:
-    return float(weighting.base @ weighting.plan.responded / weighting.base.sum())
+def _response_rate(weighting: Weighting, inside: Mask) -> float:
+    return float(np.average(weighting.plan.responded, weights=weighting.base * inside))
 
 
-def _summary(design: Design, weighting: Weighting, kish_l: float | None) -> Section:
-    final = weighting.final
+def _summary(design: Design, weighting: Weighting, inside: Mask, kish_l: float | None) -> Section:
+    final = weighting.final[inside]
     values = {
         "n_rows": len(final),
         "n_respondents": int((final > 0).sum()),
-        "response_rate": _response_rate(weighting),
+        "response_rate": _response_rate(weighting, inside),
         "kish_l": kish_l,
         "effective_n": effective_size(final, Domains.whole(len(final)))[0],
         "sum_of_weights": final.sum(),
@@ -165,12 +170,19 @@ def _findings(outcome: Outcome, blocks: Sequence[Block], confidence: float, free
 
 
 def _response_cautions(
-    outcome: Outcome, weighting: Weighting, cells: ReadCells | None, margins: Sequence[Margin], totals: bool
+    outcome: Outcome,
+    weighting: Weighting,
+    inside: Mask,
+    cells: ReadCells | None,
+    margins: Sequence[Margin],
+    totals: bool,
 ) -> list[str]:
-    blank = int(((weighting.base > 0) & ~outcome.responded).sum())
+    blank = int(((weighting.base > 0) & inside & ~outcome.responded).sum())
     if not blank:
         return list(cells.cautions) if cells else []
-    missing = f"'{outcome.name}' is blank in {count(blank, 'row')} (response rate {_response_rate(weighting):.1%})."
+    missing = (
+        f"'{outcome.name}' is blank in {count(blank, 'row')} (response rate {_response_rate(weighting, inside):.1%})."
+    )
     if cells or margins:
         alike = "in their cell" if cells else "with the same values of the raking variables"
         assumed = f"{missing} The weights assume that those units resemble the respondents {alike}."
@@ -185,6 +197,7 @@ def _response_cautions(
 def _methods(
     outcome: Outcome,
     weighting: Weighting,
+    inside: Mask,
     cells: ReadCells | None,
     margins: Sequence[Margin],
     comparison: Comparison | None,
@@ -192,8 +205,8 @@ def _methods(
 ) -> str:
     text = (
         f"Estimates were made with scalegauge {__version__}. "
-        f"The outcome was observed for {int((weighting.final > 0).sum()):,} of {int((weighting.base > 0).sum()):,} "
-        f"units (response rate {_response_rate(weighting):.1%}). "
+        f"The outcome was observed for {(weighting.final[inside] > 0).sum():,} of "
+        f"{(weighting.base[inside] > 0).sum():,} units (response rate {_response_rate(weighting, inside):.1%}). "
     )
     if cells:
         text += f"Respondents were weighted for non-response within {cells.description} (Little & Vartivarian, 2005). "

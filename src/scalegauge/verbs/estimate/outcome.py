@@ -6,9 +6,8 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import Table, limits, outcome_values
-from scalegauge.data.cells import folded, number, written
+from scalegauge.data.cells import folded, listed_codes, number, written
 from scalegauge.errors import InputError
-from scalegauge.options import as_list
 from scalegauge.survey.observed import Statistic
 from scalegauge.verbs.estimate.groupings import MOST_LEVELS
 from scalegauge.verbs.estimate.request import ObservedOptions, Request
@@ -85,7 +84,7 @@ def _categories(table: Table, column: str, request: Request) -> Outcome:
     if table.frame[column].dtype.kind in "biuf":
         responded = ~np.isnan(outcome_values(table, column, request.missing_codes))
     else:
-        missing = {folded(written(code)) for code in as_list(request.missing_codes) if code != "none"}
+        missing = {folded(written(code)) for code in listed_codes(request.missing_codes) if code != "none"}
         responded = np.array([folded(written(label)) not in missing for label in groups.labels] + [False])[groups.codes]
     used = np.unique(groups.codes[responded])
     levels = np.where(responded, np.searchsorted(used, groups.codes), -1)

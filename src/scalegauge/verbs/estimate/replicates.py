@@ -1,5 +1,6 @@
 """Replicate weights: those in the file, or those built from its zones or PSUs."""
 
+import re
 from itertools import compress
 
 import numpy as np
@@ -12,16 +13,16 @@ from scalegauge.survey import replicates as schemes
 from scalegauge.survey.replicates import Replicates
 from scalegauge.verbs.estimate.groupings import complete_groups
 from scalegauge.verbs.estimate.options import DesignOptions
-from scalegauge.words import count, listing
+from scalegauge.words import command_line, count, listing
 
 MOST_REPLICATES = 4_000
 
 
 def read_replicates(
-    table: Table, options: DesignOptions, layout: Sampling, strata: tuple[str, ...], weights: Floats
+    table: Table, options: DesignOptions, layout: Sampling, strata: tuple[str, ...], weights: Floats, notes: list[str]
 ) -> Replicates | None:
     if options.replicate_weights:
-        return _shipped(table, options, weights)
+        return _shipped(table, options, weights, notes)
     return _zones(table, options) if options.zones else _built(layout, strata, options)
 
 
@@ -63,12 +64,29 @@ def _zones(table: Table, options: DesignOptions) -> Replicates:
     return schemes.paired_jackknife(zones.codes, doubled.astype(np.intp), full=options.method == "jk2-full")
 
 
-def _shipped(table: Table, options: DesignOptions, weights: Floats) -> Replicates:
+def _series(table: Table, pattern: str, full: str, weights: Floats, notes: list[str]) -> list[str]:
+    """Replicates are one series of names, numbered from 1. A pattern may also catch a flag or the full weight."""
+    caught, series = [name for name in table.select(pattern) if name != full], dict[str, list[str]]()
+    for name in caught if "*" in pattern and len(caught) > 2 else ():
+        if not (re.search(r"(?<!\d)0+$", name) and np.array_equal(np.nan_to_num(table.numbers(name)), weights)):
+            series.setdefault(re.sub(r"\d+", "#", name), []).append(name)
+    if not (long := [names for names in series.values() if len(names) > 1]):
+        return caught
+    if len(long) > 1:
+        ranges = listing((command_line([f"{names[0]}:{names[-1]}"]) for names in long), quote=False, last="or")
+        raise InputError(f"'{pattern}' matches several series of columns. Give --replicate-weights {ranges}.")
+    if others := [name for name in caught if name not in long[0]]:
+        notes.append(f"'{pattern}' also matches {listing(others)}, which is not used as a replicate.")
+    return long[0]
+
+
+def _shipped(table: Table, options: DesignOptions, weights: Floats, notes: list[str]) -> Replicates:
     if options.weights is None:
         raise InputError("--replicate-weights needs the full sample's weight too. Add --weights.")
-    columns = [name for name in table.select(options.replicate_weights) if name != table.name(options.weights)]
+    full, patterns = table.name(options.weights), map(str, options.replicate_weights)
+    columns = list(dict.fromkeys(name for each in patterns for name in _series(table, each, full, weights, notes)))
     if len(columns) < 2:
-        raise InputError("--replicate-weights names fewer than two replicates. Name them all, as in 'repwt*'.")
+        raise InputError('--replicate-weights names fewer than two replicates. Name them all, as in "repwt*".')
     limits.at_most(MOST_REPLICATES, len(columns), "replicate weights", "Check the pattern.")
     scale = _shipped_scale(options, len(columns))
     used, factors = weights > 0, np.ones((len(columns), len(table)))
@@ -80,6 +98,12 @@ def _shipped(table: Table, options: DesignOptions, weights: Floats) -> Replicate
                 f"{count(unusable, 'row')}. Correct those rows."
             )
         np.divide(values, weights, out=row, where=used)
+    sizes = factors @ weights
+    for place in np.flatnonzero((10 * sizes < np.median(sizes)) | (sizes > 10 * np.median(sizes)))[:1]:
+        raise InputError(
+            f"'{columns[place]}' adds up to {sizes[place]:,.6g}, where a typical replicate weight adds up to "
+            f"{np.median(sizes):,.6g}. Take it out of --replicate-weights."
+        )
     if not 2 / 3 < (size := factors.mean(axis=0) @ weights / weights.sum()) < 3 / 2:
         raise InputError(
             f"The replicate weights add up to {size:.3g} times the weight '{table.name(options.weights)}', so they are "

@@ -60,7 +60,8 @@ class Request:
         found = [grouping(table, columns) for columns in ([names] if self.cross else [[name] for name in names])]
         fix = f"Is one of {listing(names)} an id or a measurement? Group its values, or leave it out of --by."
         limits.at_most(most, sum(each.domains.count for each in found), "subgroups", fix)
-        return [Grouping("", ("all",), Domains.whole(len(table))), *found]
+        found = [Grouping("", ("all",), Domains.whole(len(table))), *found]
+        return found if table.selected is None else [each.within(table.selected) for each in found]
 
     def level_labels(self, cuts: Sequence[float], option: str) -> list[str]:
         """The names of the levels between `cuts`, which the keyword `option` gave."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.data import Groups, Table
+from scalegauge.data.occasions import occasions_of
 from scalegauge.errors import InputError
 from scalegauge.numerics.groups import renumbered
 from scalegauge.verbs.reliability.request import Request
@@ -24,20 +25,23 @@ class Keys:
     time_names: tuple[str, ...]
     times: list[Floats] | str  # where each row lies in each column of the occasion, or why that is not known
     weights: Floats | None
+    time_notes: tuple[str, ...]  # how the occasions were read
 
     @classmethod
     def of(cls, table: Table, request: Request, items: Sequence[str]) -> "Keys":
         clusters, times = (tuple(map(table.name, columns)) for columns in (request.cluster, request.time))
         _refuse_double_duty(items, [*clusters, *times, *([table.name(request.weights)] if request.weights else [])])
+        occasions = occasions_of(table, times, table.groups(*clusters).codes) if times else None
         return cls(
             rows=np.arange(len(table)),
             row_numbers=table.row_numbers,
             clusters=tuple(table.groups(*clusters[: depth + 1]) for depth in range(len(clusters))),
             cluster_names=clusters,
-            time=table.groups(*times) if times else None,
+            time=occasions.groups if occasions else None,
             time_names=times,
-            times=_times(table, times),
+            times=occasions.times if occasions else [],
             weights=table.weights(request.weights) if request.weights else None,
+            time_notes=occasions.notes if occasions else (),
         )
 
     def take(self, rows: Ints) -> "Keys":
@@ -66,16 +70,3 @@ def _refuse_double_duty(items: Sequence[str], keys: Sequence[str]) -> None:
             )
         if key in keys[:place]:
             raise InputError(f"Column '{key}' is named twice among --cluster, --time and --weights. Name it once.")
-
-
-def _times(table: Table, names: Sequence[str]) -> list[Floats] | str:
-    times = []
-    for name in names:
-        try:
-            places = table.times(name)
-        except InputError:
-            return f"the dates in '{name}' can be read day first or month first (write them as 2024-03-01)"
-        if places is None or not np.isfinite(places).all():
-            return f"the labels in '{name}' have no order (number the occasions, or give dates)"
-        times.append(np.append(places, np.nan)[table.groups(name).codes])
-    return times

@@ -61,6 +61,7 @@ def analyse_scales(
     answers = wide_answers(table, **reading)
     notes = list(answers.notes)
     every = Keys.of(answers.table, request, answers.items)
+    notes += every.time_notes
     groups = {
         name: every.take(rows) for name, rows in _groups(answers.table, request.by, every.cluster_names, notes)
     } or {"": every}

@@ -1,0 +1,83 @@
+"""Codes next to the scale that are no answer, such as a 0 before 1 to 5, or a 6 for "don't know" in any language.
+
+Those who give a real end of a scale lie further out on the other items than those who give its neighbour. Those who
+give a missing code lie near the middle.
+"""
+
+import numpy as np
+
+from scalegauge.arrays import Floats, Mask
+from scalegauge.data.screening import ItemAnswers
+
+CLEAR = 3.0  # standard errors
+TREND = 4.0  # standard errors by which the neighbour lies outward; unrelated items show no trend to break
+MOST_CATEGORIES = 15
+MOST_CODES = 3  # at one end
+
+
+def codes_off_the_trend(answers: ItemAnswers) -> dict[int, set[float]]:
+    """For the place of each item that has them, the codes."""
+    sample, found = answers.sample, dict[int, set[float]]()
+    low, high = answers.low[: sample.shape[1]], answers.high[: sample.shape[1]]
+    is_rating = (high - low >= 2) & (high - low < MOST_CATEGORIES) & (low % 1 == 0) & (high % 1 == 0)
+    if len(sample) < 20 or is_rating.sum() < 2:
+        return found
+    predicted = _predicted(sample, ~np.isnan(sample))
+    for side, ends in ((1, high), (-1, -low)):
+        end = ends[is_rating].max()  # a code that other items pass is an answer
+        is_suspect = side < 0 and end == 1 and high[is_rating].max() > 2  # hardly a scale runs from -1 to 3
+        items = is_rating & (ends == end)
+        first = _first_code(side * sample, side * predicted, items, end, 0 if is_suspect else CLEAR)
+        if first is not None:
+            for place in np.flatnonzero(items).tolist():
+                column = answers.columns[place]
+                found.setdefault(place, set()).update(np.unique(column[side * column >= first]).tolist())
+    return found
+
+
+def _first_code(values: Floats, predicted: Floats, items: Mask, end: float, clear: float) -> float | None:
+    """The lowest of the missing codes at the upper end of these items."""
+    for first in end - np.arange(MOST_CODES):
+        outer, inner = (values >= first) & items, (values == first - 1) & items
+        z = _step_back(predicted, outer, inner)
+        # Those who give the code once often give it again, so where they lie is judged without it.
+        if z > clear and _is_central(_predicted(values, ~np.isnan(values) & ~outer), outer, inner):
+            return float(first)
+        if z < -CLEAR / 2:
+            break
+    return None
+
+
+def _predicted(values: Floats, kept: Mask) -> Floats:
+    """Each answer's standing on the other items, which count as much as they correlate with its own."""
+    counted, scores = kept.astype(float), np.where(kept, values, 0)
+    sizes = np.maximum(np.ones(len(kept)) @ counted, 1)
+    scores -= counted * (np.ones(len(kept)) @ scores / sizes)
+    scores /= np.sqrt(np.einsum("ij,ij->j", scores, scores) / sizes) + 1e-300
+    weights = scores.T @ scores
+    np.fill_diagonal(weights, 0)
+    total = counted @ np.abs(weights)
+    return scores @ weights / np.where(total > 0, total, np.nan)
+
+
+def _mean_and_error(predicted: Floats, cells: Mask) -> tuple[float, float]:
+    """A person's answers share their standing, so each person counts once."""
+    rows, items = np.divmod(np.flatnonzero(cells & ~np.isnan(predicted)), cells.shape[1])
+    if not (size := len(rows)):
+        return 0.0, np.inf
+    own, by_person = predicted[rows, items], np.bincount(rows) / size
+    variance = own.var(ddof=1) if size > 30 else np.nanvar(predicted)
+    return float(own.mean()), float(np.sqrt(variance * (by_person @ by_person))) + 1e-12
+
+
+def _step_back(predicted: Floats, outer: Mask, inner: Mask) -> float:
+    """By how many standard errors the outer code's givers fall behind the inner's."""
+    (far, far_error), (near, near_error) = (_mean_and_error(predicted, each) for each in (outer, inner))
+    return (near - far) / np.hypot(far_error, near_error)
+
+
+def _is_central(predicted: Floats, outer: Mask, inner: Mask) -> bool:
+    """Whether, on most items, the outer code's givers are less than halfway to where the inner's clearly lie."""
+    near, error = _mean_and_error(predicted, inner)
+    far = np.nansum(predicted * outer, axis=0) - near / 2 * outer.sum(axis=0)
+    return near > TREND * error and far.sum() < 0 and np.mean(far[outer.any(axis=0)] < 0) > 0.5

@@ -1,0 +1,42 @@
+"""A command that we print gives the same words in bash, PowerShell and cmd."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from scalegauge.words import command_line
+
+WORDS = [
+    "c*",
+    "<25",
+    "{item}_d{time}",
+    "Q$1",
+    "R&D.csv",
+    "a=q1,q2",
+    "Don't know",
+    "kind!=preview",
+    "cost in $",
+    "é;(x)",
+]
+WORDS += ["--cuts=-0.5", "-9", "q1:q9", "@home", "a|b", "#1", "~x", "50%", "C:\\data\\a b.csv"]
+SHELLS = {"bash": ["-c"], "pwsh": ["-NoProfile", "-Command"]}
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_the_words_arrive(shell, tmp_path):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not installed")
+    (tmp_path / "catch.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
+    line = "& " * (shell == "pwsh") + command_line([sys.executable, "catch.py", *WORDS])
+    done = subprocess.run([shell, *SHELLS[shell], line], cwd=tmp_path, capture_output=True, check=True)
+    assert json.loads(done.stdout) == WORDS
+
+
+@pytest.mark.parametrize("word", WORDS)
+def test_cmd_sees_its_special_characters_only_between_double_quotes(word):
+    stretches = command_line([word]).split('"')
+    assert "".join(stretches) == word
+    assert not set("".join(stretches[::2])) & set(" &|<>^(),;")
