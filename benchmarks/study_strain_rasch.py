@@ -19,7 +19,8 @@ from strain import attempt, report
 import scalegauge as sg
 from scalegauge.data import load
 from scalegauge.irt.design import Specification, design_of
-from scalegauge.irt.estimator import NoMaximum, fit_design
+from scalegauge.irt.estimator import NoMaximum, maximum_likelihood
+from scalegauge.irt.latent.independent import Independent
 from scalegauge.irt.likelihood import Sample
 from scalegauge.numerics.parallel import parallel_map
 from scalegauge.verbs.calibrate.new_answers import units_under
@@ -89,7 +90,9 @@ def best_restart(result, frame, rng):
             sd=1 if fitted.has_slopes else rng.uniform(0.3, 3),
         )
         try:
-            best = max(best, fit_design(sample, start, design_of(start, wanted, np.empty(0))).loglik)
+            best = max(
+                best, maximum_likelihood(Independent(sample), start, design_of(start, wanted, np.empty(0))).loglik
+            )
         except NoMaximum:
             continue
     return best - loglik(result)

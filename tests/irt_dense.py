@@ -4,7 +4,9 @@ import numpy as np
 from scipy.special import expit, logsumexp, softmax
 from scipy.stats import norm
 
+from scalegauge.irt.families import FAMILIES
 from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.responses import Cells, Responses
 
 
@@ -31,7 +33,7 @@ def conditional_logliks(parameters, responses, thetas):
 
 def marginal_logliks(parameters, responses, thetas):
     """(persons,), by a plain sum over evenly spaced thetas."""
-    means = parameters.mean + responses.covariates @ parameters.regression
+    means = parameters.mean + responses.predictors.covariates @ parameters.regression
     priors = norm.logpdf(thetas, means[:, None], parameters.sd) + np.log(thetas[1] - thetas[0])
     return logsumexp(conditional_logliks(parameters, responses, thetas) + priors, axis=1)
 
@@ -44,7 +46,9 @@ def small_problem(model, layout, seed=1, n_persons=25):
     steps = np.sort(rng.normal(size=(n_items, 3)), axis=1) + 0.3 * np.arange(3)
     possible[0, 1], steps[0, 0] = False, steps[0, 1] * (model == "grm")
     slopes = np.ones(n_items) if model == "pcm" else rng.uniform(0.5, 1.5, n_items) * np.resize([1, 1, -1], n_items)
-    parameters = Parameters(model, possible, steps, slopes, rng.normal(0, 0.5, n_effects), 0.3, np.array([0.4]), 1.2)
+    parameters = Parameters(
+        FAMILIES[model], possible, steps, slopes, rng.normal(0, 0.5, n_effects), 0.3, np.array([0.4]), 1.2
+    )
     cells = Cells.plain(n_items)
     if n_effects:
         levels = np.array([[rater, task] for rater in range(3) for task in (3, 4)])
@@ -54,4 +58,8 @@ def small_problem(model, layout, seed=1, n_persons=25):
     cell = np.concatenate(met)
     score = np.array([rng.choice(np.flatnonzero(possible[item])) for item in cells.item[cell]])
     starts, covariates = np.cumsum([0, *map(len, met)]), rng.integers(2, size=(n_persons, 1)) - 0.5
-    return rng, parameters, Responses(starts, cell, score, cells, covariates, rng.uniform(0.5, 1.5, n_persons))
+    return (
+        rng,
+        parameters,
+        Responses(starts, cell, score, cells, Predictors.of(covariates), rng.uniform(0.5, 1.5, n_persons)),
+    )

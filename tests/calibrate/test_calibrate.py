@@ -253,7 +253,7 @@ def test_clean_data_get_none_of_those_notes():
         ({"dif": "true_measure"}, "limit is 100"),
         ({"dif": "q1"}, "another role"),
         ({"simulate_limits": 3}, "from 40"),
-        ({"cluster": "copy", "dif": "group"}, "--psu"),
+        ({"cluster": "copy", "psu": "person"}, "'copy' lies in more than one 'person'"),
         ({"person": "blank", "weights": "one"}, "'blank' is blank in every row"),
         ({"items": "q1"}, "needs 2"),
     ],

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import scalegauge as sg
 from scalegauge.irt.diagnostics import levels
-from scalegauge.irt.diagnostics.thresholds import thurstonian
+from scalegauge.irt.families import FAMILIES
 from scalegauge.irt.parameters import Parameters
 
 RATINGS = sg.simulate.raters(300, 6, 3, n_items=4, categories=[2, 3, 4, 5], missing=0.05)
@@ -127,10 +127,8 @@ def test_a_second_dimension_and_a_copied_item_are_found():
 @given(st.lists(st.floats(-8, 8), min_size=1, max_size=12))
 def test_a_thurstonian_threshold_is_where_the_chance_is_one_half(steps):
     top = len(steps)
-    parameters = Parameters(
-        "pcm", np.ones((1, top + 1), bool), np.array([steps]), np.ones(1), np.empty(0), 0, np.empty(0), 1
-    )
-    for boundary, measure in enumerate(thurstonian(parameters, np.zeros(top, int), np.arange(top))):
+    parameters = Parameters(FAMILIES["pcm"], np.ones((1, top + 1), bool), np.array([steps]), np.ones(1))
+    for boundary, measure in enumerate(parameters.family.thresholds(parameters, np.zeros(top, int), np.arange(top))):
         weights = np.exp(np.cumsum([0, *(measure - np.array(steps))]))
         assert weights[boundary + 1 :].sum() / weights.sum() == pytest.approx(0.5, abs=1e-6)
 

@@ -11,10 +11,11 @@ from scipy import sparse
 import scalegauge as sg
 from scalegauge.data import load
 from scalegauge.irt import categories, information, kernel
-from scalegauge.irt.information import complete_information, missing_information
-from scalegauge.irt.likelihood import Evaluation, Sample
+from scalegauge.irt.families import FAMILIES
+from scalegauge.irt.latent.independent import IndependentEvaluation as Evaluation
+from scalegauge.irt.latent.independent import evaluate
+from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
-from scalegauge.irt.posterior import evaluate, plausible_values
 from scalegauge.irt.scoring import likelihood_measures
 from scalegauge.numerics.constrained import constrained_inverse, constrained_solver
 from scalegauge.verbs.calibrate.new_answers import units_under
@@ -27,7 +28,7 @@ LAYOUTS = ["dense", "sparse", "facets"]
 def allowed_direction(rng, parameters):
     direction, places = rng.normal(size=parameters.places.size), parameters.places
     direction[places.slopes] *= parameters.has_slopes
-    direction[places.steps[0, 0]] = direction[places.steps[0, 1]] * parameters.is_graded
+    direction[places.steps[0, 0]] = direction[places.steps[0, 1]] * (parameters.model == "grm")
     return direction
 
 
@@ -47,7 +48,7 @@ def test_value_gradient_and_person_scores_equal_the_textbook_likelihoods(model, 
     assert sample.chunks[0].is_dense == (layout == "dense")
     assert evaluation.value == pytest.approx(responses.weights @ marginal_logliks(parameters, responses, NODES))
     assert evaluation.gradient @ direction == pytest.approx(responses.weights @ (above - below) / 2e-5, abs=1e-5)
-    np.testing.assert_allclose(evaluation.person_scores() @ direction, (above - below) / 2e-5, atol=1e-5)
+    np.testing.assert_allclose(evaluation.scores(direction[:, None])[:, 0], (above - below) / 2e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("is_large", [False, True])
@@ -64,7 +65,7 @@ def test_the_information_is_the_derivative_of_the_gradient(model, layout, is_lar
     left, right = (allowed_direction(rng, parameters) for _ in range(2))
     above, below = (Evaluation(sample, moved(parameters, h * right), NODES).gradient for h in (1e-5, -1e-5))
     for accuracy, tolerance in ((1e-9, 1e-5), (5e-4, 5e-4)):
-        observed = complete_information(evaluation) - missing_information(evaluation, accuracy)
+        observed = next(evaluation.information(accuracy, True))
         size = np.sqrt(abs(left @ observed @ left * right @ observed @ right))
         assert left @ observed @ right == pytest.approx(left @ (below - above) / 2e-5, abs=tolerance * size)
 
@@ -93,9 +94,7 @@ def test_measures_maximise_the_likelihood_and_warms_weighted_one(model):
 
 
 def test_probabilities_do_not_overflow_with_many_categories():
-    parameters = Parameters(
-        "pcm", np.ones((1, 101), bool), np.linspace(-9, 9, 100)[None], np.ones(1), *[np.empty(0), 0] * 2
-    )
+    parameters = Parameters(FAMILIES["pcm"], np.ones((1, 101), bool), np.linspace(-9, 9, 100)[None], np.ones(1))
     thetas = np.array([[-30.0, 0.5, 30]])
     found = categories.probabilities(parameters, np.zeros((1, 1), int), thetas)[:, 0]
     np.testing.assert_allclose(found, category_probabilities(parameters, 0, thetas[0]), atol=1e-12)
@@ -117,7 +116,7 @@ def test_the_expected_total_and_its_jacobian(model):
 def test_plausible_values_have_the_posteriors_mean_and_variance():
     _, parameters, responses = small_problem("pcm", "dense")
     evaluation = evaluate(parameters, replace(responses, weights=None))
-    draws, pattern = plausible_values(evaluation, 20_000, 1), evaluation.sample.patterns.of_person
+    draws, pattern = evaluation.draws(20_000, np.random.default_rng(1)), evaluation.sample.patterns.of_person
     np.testing.assert_allclose(draws.mean(axis=1), evaluation.means[pattern], atol=0.025)
     np.testing.assert_allclose(draws.var(axis=1), evaluation.variances[pattern], rtol=0.04)
 

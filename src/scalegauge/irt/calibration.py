@@ -1,13 +1,19 @@
 """A calibration: all that it takes to put new answers on the same scale."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.irt.diagnostics.curves import mean_expected_score
+from scalegauge.irt.estimator import Fit
 from scalegauge.irt.parameters import Parameters
+
+MOST_COVERED = 2_000  # parameters whose covariance a calibration holds
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,36 @@ class Calibration:
     covariance: Floats
     subscales: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     rescale: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, fit: Fit, coding: Coding, **rest: Any) -> "Calibration":
+        """The covariance leaves out the largest groups of parameters, until it is small enough to keep."""
+        parameters = replace(fit.parameters, nesting=np.empty(0))
+        places = parameters.places
+        errors = fit.covariance.errors()[: places.size]
+        groups = [np.append(places.steps, places.slopes), *(places.effects[own] for own in coding.effect_places)]
+        kept = errors > 0
+        for group in sorted(groups, key=lambda group: -kept[group].sum()):
+            kept[group] &= kept.sum() <= MOST_COVERED
+        covered = np.flatnonzero(kept)
+        covariance = fit.covariance.of(sparse.eye_array(fit.parameters.places.size, format="csr")[covered])
+        return cls(coding=coding, parameters=parameters, errors=errors, covered=covered, covariance=covariance, **rest)
+
+    @property
+    def mean_effects(self) -> Floats:
+        """(facets,): the mean of each facet's levels."""
+        return np.array([self.parameters.effects[places].mean() for places in self.coding.effect_places])
+
+    def fair_averages(self, locations: Floats) -> Floats:
+        """The mean answer that is expected over all items, on the file's scale after any reversal."""
+        return mean_expected_score(self.parameters, locations) + self.coding.lowest.mean()
+
+    def scaled(self, estimates: Floats, errors: Floats) -> dict[str, Floats]:
+        """Estimates in logits, and beside them on the reporting scale if there is one."""
+        found = {"estimate": estimates, "se": errors}
+        if self.rescale:
+            found |= {"scaled": self.rescale[0] + self.rescale[1] * estimates, "scaled_se": self.rescale[1] * errors}
+        return found
 
     def subscale_items(self, name: str) -> Ints:
         return np.flatnonzero(np.isin(self.coding.items, self.subscales[name]))

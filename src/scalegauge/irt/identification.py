@@ -15,16 +15,16 @@ def confounded(responses: Responses, wanted: Specification) -> tuple[Ints, Ints,
 
     Each acts by shifting theta, so this is a question of the rank of a linear model with a row for each answer.
     """
-    if len(constant := np.flatnonzero(np.ptp(responses.covariates, axis=0) == 0)):
+    if len(constant := np.flatnonzero(np.ptp(responses.predictors.covariates, axis=0) == 0)):
         return constant[:0], constant[:0], constant[:1]
     cells, n_items, n_effects = responses.cells, len(wanted.fixed_items), len(wanted.fixed_effects)
-    columns = np.column_stack([cells.item, n_items + cells.levels[cells.context]])
+    columns = np.column_stack([cells.item, n_items + cells.effects])
     rows = np.arange(len(columns) + 1) * columns.shape[1]
     by_cell = sparse.csr_array((np.ones(columns.size), columns.ravel(), rows), (len(columns), n_items + n_effects))
     met = sparse.csr_array(
         (np.ones(len(responses.cell)), responses.cell, responses.starts), (responses.n_persons, len(columns))
     )
-    predictors = np.column_stack([responses.covariates, np.ones(responses.n_persons)])
+    predictors = np.column_stack([responses.predictors.covariates, np.ones(responses.n_persons)])
     crossed = by_cell.T @ (met.T @ predictors)
     gram = sparse.block_array(
         [

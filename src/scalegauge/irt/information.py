@@ -5,55 +5,52 @@ the polynomials that are orthonormal under the pattern's posterior. A few of the
 the plain sum over nodes would take a matrix product for each node.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.likelihood import Evaluation, Posteriors
+from scalegauge.irt.parameters import Parameters
 from scalegauge.numerics.matrices import Matrix, dense
 
 MOST_DENSE = 1_500  # parameters whose information is held as a dense matrix
 MOST_DEGREES = 40
 
 
-def complete_information(evaluation: Evaluation) -> Matrix:
-    """The information that there would be if every theta were known: that of an EM step."""
-    size, places = evaluation.parameters.places.size, evaluation.sample.cell_places
-    by_cell = _cell_information(evaluation)
-    population = np.arange(evaluation.parameters.places.mean, size)
-    rows = np.concatenate([np.repeat(places, places.shape[1]), np.repeat(population, len(population))])
-    columns = np.concatenate([np.tile(places, places.shape[1]).ravel(), np.tile(population, len(population))])
-    values = np.concatenate([by_cell.ravel(), _population_information(evaluation).ravel()])
+def _square(rows: Ints, columns: Ints, values: Floats, size: int) -> Matrix:
     if size <= MOST_DENSE:
         return np.bincount(rows * size + columns, values, size**2).astype(float).reshape(size, size)
     return sparse.csr_array((values, (rows, columns)), (size, size))
 
 
+def of_population(block: Floats, parameters: Parameters) -> Matrix:
+    """The latent distribution's information, in its place among the whole flat vector's."""
+    rows, columns = np.nonzero(block)
+    places = parameters.places
+    return _square(places.mean + rows, places.mean + columns, block[rows, columns], places.size)
+
+
+def complete_information(evaluation: Evaluation) -> Matrix:
+    """The information on the items and effects that there would be if every theta were known: that of an EM step."""
+    places = evaluation.sample.cell_places
+    rows, columns = np.repeat(places, places.shape[1]), np.tile(places, places.shape[1]).ravel()
+    return _square(rows, columns, _cell_information(evaluation).ravel(), evaluation.parameters.places.size)
+
+
 def _cell_information(evaluation: Evaluation) -> Floats:
     """(cells, k, k), for the k parameters of `cell_places`."""
-    curves, parameters, exposure = evaluation.curves, evaluation.parameters, evaluation.exposure
-    reached, n_facets = curves.reached, curves.cells.levels.shape[1]
-    n_cells, n_boundaries = reached.shape[:2]
-    boundary, exposed = np.arange(n_boundaries), exposure * reached
-    if parameters.is_graded:
-        rates = exposed * (1 - reached)
-        widening = np.diff(np.eye(n_boundaries), axis=0)
-        bends = (evaluation.sample.category_counts * evaluation.constants.bends)[:, 1:-1]
-        by_steps = (widening.T * bends[:, None, :]) @ widening
-        by_steps[:, boundary, boundary] += rates.sum(axis=2)
-    else:
-        by_steps = exposed.sum(axis=2)[:, np.maximum.outer(boundary, boundary)] - exposed @ reached.swapaxes(1, 2)
+    curves, parameters = evaluation.curves, evaluation.parameters
+    (n_cells, n_boundaries), n_facets = curves.reached.shape[:2], curves.cells.levels.shape[1]
+    boundary, bends = np.arange(n_boundaries), evaluation.sample.category_counts * evaluation.bends
+    by_steps, rates = parameters.family.curvature(evaluation.exposure, curves.reached, bends, parameters.has_slopes)
     # An effect moves all of a cell's steps by the slope.
     moves = np.zeros((n_cells, n_boundaries, n_boundaries + n_facets + 1))
     moves[:, boundary, boundary] = 1
     moves[:, :, n_boundaries:-1] = curves.slopes[:, None, None]
     information = moves.swapaxes(1, 2) @ by_steps @ moves
     if parameters.has_slopes:
-        if not parameters.is_graded:
-            rates = np.maximum.outer(boundary, boundary)[None] == boundary[:, None, None]
-            rates = rates.sum(axis=2).T @ exposed - exposed * reached.sum(axis=1, keepdims=True)
         crossed = -(np.einsum("chq,cq->ch", rates, curves.locations)[:, None, :] @ moves)[:, 0]
         crossed[:, n_boundaries:-1] += evaluation.residuals.sum(axis=1, keepdims=True)
         information[:, -1, :] = information[:, :, -1] = crossed
@@ -61,17 +58,9 @@ def _cell_information(evaluation: Evaluation) -> Floats:
     return information
 
 
-def _population_information(evaluation: Evaluation) -> Floats:
-    weights, predictors = evaluation.sample.patterns.weights, evaluation.predictors
-    scores = weights @ evaluation.population_scores
-    information = np.empty((len(scores), len(scores)))
-    information[:-1, :-1] = (predictors.T * weights) @ predictors / evaluation.parameters.sd**2
-    information[-1, :] = information[:, -1] = 2 * scores
-    information[-1, -1] += 2 * weights.sum()
-    return information
-
-
-def missing_information(evaluation: Evaluation, accuracy: float) -> Matrix:
+def missing_information(
+    evaluation: Evaluation, accuracy: float, by_population: Callable[[Posteriors, Floats], Matrix] | None = None
+) -> Matrix:
     """The expansion stops when what is left of it is about `accuracy` of the information that remains."""
     parameters, places = evaluation.parameters, evaluation.parameters.places
     total: Matrix = np.zeros((places.size,) * 2) if places.size <= MOST_DENSE else sparse.csr_array((places.size,) * 2)
@@ -83,7 +72,9 @@ def missing_information(evaluation: Evaluation, accuracy: float) -> Matrix:
     for part in evaluation.posteriors():
         sizes: list[float] = []
         for mix in _orthonormal_mixes(evaluation, part, precision):
-            products.append(_cross_product(_components(evaluation, part, mix, len(sizes) < 2), moving))
+            # A normal distribution's scores are quadratic in theta.
+            population = by_population(part, mix) if by_population and len(sizes) < 2 else None
+            products.append(_cross_product(_components(part, mix, population), moving))
             sizes.append(float(products[-1].diagonal()[: places.mean - places.size].sum()) + 1e-300)
             if len(sizes) > 1 and cancelled * sizes[-1] * min(3 * sizes[-1] / sizes[-2], 1) < accuracy * sizes[0]:
                 break
@@ -115,22 +106,18 @@ def _orthonormal_mixes(evaluation: Evaluation, part: Posteriors, kind: type[np.f
         yield following * weighted_root
 
 
-def _components(evaluation: Evaluation, part: Posteriors, mix: Floats, reaches_population: bool) -> Matrix:
-    """(patterns, flat vector): the scores' coefficients on one polynomial. Those of the population are quadratic."""
-    parameters, chunk, found = evaluation.parameters, part.chunk, part.derivatives(mix)
+def _components(part: Posteriors, mix: Floats, population: Matrix | None) -> Matrix:
+    """(patterns, flat vector): the scores' coefficients on one polynomial."""
+    found = part.derivatives(mix, part.curves.parameters.places.size)
     n_patterns, size = found.shape
     if not isinstance(found, np.ndarray) and found.nnz > (0.03 if size <= MOST_DENSE else 0.3) * n_patterns * size:
         found = found.toarray()
-    if not reaches_population:
+    if population is None:
         return found
-    nodes = part.curves.nodes - parameters.mean
-    first, second = np.array([nodes, nodes**2], mix.dtype) @ mix.T / parameters.sd**2
-    by_spread = second - 2 * first * (chunk.responses.covariates @ parameters.regression)
-    population = np.column_stack([evaluation.predictors[chunk.patterns] * first[:, None], by_spread])
     if isinstance(found, np.ndarray):
-        found[:, parameters.places.mean :] = population
+        found[:, -population.shape[1] :] = dense(population)
         return found
-    found.resize((n_patterns, parameters.places.mean))
+    found.resize((n_patterns, size - population.shape[1]))
     return sparse.hstack([found, sparse.csr_array(population.astype(mix.dtype))], "csr")
 
 

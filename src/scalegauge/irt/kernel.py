@@ -11,61 +11,35 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 from scipy.linalg.blas import dgemm
-from scipy.special import expit
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.irt import categories
 from scalegauge.irt.parameters import Parameters, Places
 from scalegauge.irt.responses import Cells, Responses
-from scalegauge.numerics.blocks import blocks
+from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.matrices import Matrix
 
 DENSE_SHARE = 0.15  # of the items answered, above which a dense product is the faster
 DENSE_PATTERNS, SPARSE_PATTERNS = 2_000, 40_000  # in one chunk
 
 
-def score_statistic(parameters: Parameters, score: Ints) -> Ints:
-    """What an answer adds to r, before its slope."""
-    return np.minimum(score, 1) if parameters.is_graded else score
-
-
-def terms_met(parameters: Parameters, item: Ints, score: Ints) -> Floats:
-    """(answers, terms of a cell): in the GRM, the boundaries below and above the answer."""
-    if not parameters.is_graded:
-        return np.ones((len(item), 1))
-    boundary = np.arange(1, parameters.steps.shape[1] + 1)
-    near = (boundary == score[:, None]) | (boundary == score[:, None] + 1)
-    return (near & (boundary <= parameters.tops[item, None])).astype(float)
-
-
 class Curves:
-    """The model's functions of theta for every cell, at the nodes."""
+    """The model's functions of theta for every cell, at the nodes: S is `reached`, and A `penalties`."""
 
     def __init__(self, parameters: Parameters, cells: Cells, nodes: Floats) -> None:
         self.parameters, self.cells, self.nodes = parameters, cells, nodes
         self.shifts, self.slopes = cells.shifts(parameters.effects), parameters.slopes[cells.item]
-        n_boundaries = parameters.steps.shape[1]
-        self.reached = np.empty((len(cells.item), n_boundaries, len(nodes)))  # S
-        self.penalties = np.empty((len(cells.item), n_boundaries if parameters.is_graded else 1, len(nodes)))  # A
-        for block in blocks(np.full(len(cells.item), 2 * n_boundaries * len(nodes))):
-            item, location = cells.item[block, None], nodes - self.shifts[block, None]
-            if parameters.is_graded:
-                z = categories.boundaries(parameters, item, location).swapaxes(0, 1)
-                self.reached[block], self.penalties[block] = expit(z), np.logaddexp(0, z)
-            else:
-                weights, largest = categories.adjacent(parameters, item, location)
-                total = weights.sum(axis=0)
-                self.reached[block] = (categories.at_least(weights) / total).swapaxes(0, 1)
-                self.penalties[block, 0] = largest + np.log(total)
+        n_cells, n_boundaries, family = len(cells.item), parameters.steps.shape[1], parameters.family
+        n_terms = family.terms_met(parameters, cells.item[:0], cells.item[:0]).shape[1]
+        self.reached, self.penalties = (np.empty((n_cells, each, len(nodes))) for each in (n_boundaries, n_terms))
+        for block in even_blocks(n_cells, 2 * n_boundaries * len(nodes)):
+            found = family.curves(parameters, cells.item[block, None], nodes - self.shifts[block, None])
+            self.reached[block], self.penalties[block] = (each.swapaxes(0, 1) for each in found)
 
     def within(self, window: slice) -> "Curves":
         """The same curves at some of the nodes."""
         part = copy(self)
-        part.nodes, part.reached, part.penalties = (
-            self.nodes[window],
-            self.reached[..., window],
-            self.penalties[..., window],
-        )
+        part.nodes = self.nodes[window]
+        part.reached, part.penalties = self.reached[..., window], self.penalties[..., window]
         return part
 
     @property
@@ -76,7 +50,7 @@ class Curves:
     @property
     def stretched(self) -> Floats:
         """(cells, terms of a cell, nodes): the derivative of A by the slope."""
-        reached = self.reached if self.parameters.is_graded else self.reached.sum(axis=1, keepdims=True)
+        reached = self.reached.reshape(*self.penalties.shape[:2], -1, len(self.nodes)).sum(axis=2)
         return reached * self.locations[:, None, :]
 
 
@@ -87,7 +61,7 @@ class Chunk:
         self.patterns, self.responses, self.is_dense = patterns, responses, is_dense
         self.places, n_patterns = parameters.places, responses.n_persons
         item = responses.cells.item.take(responses.cell)
-        met = terms_met(parameters, item, responses.score)
+        met = parameters.family.terms_met(parameters, item, responses.score)
         terms = responses.cell[:, None] * met.shape[1] + np.arange(met.shape[1]) if met.shape[1] > 1 else responses.cell
         shape = (n_patterns, len(responses.cells.item) * met.shape[1])
         counts = sparse.csr_array(
@@ -97,7 +71,7 @@ class Chunk:
         self._met = None if is_dense else met
         self._raw = None if parameters.has_slopes else responses.raw_scores * 1.0
         if parameters.has_slopes:
-            statistic = score_statistic(parameters, responses.score).astype(float)
+            statistic = parameters.family.statistic(responses.score).astype(float)
             self.totals = sparse.csr_array((statistic, item, responses.starts), (n_patterns, len(parameters.slopes)))
 
     def weighted_scores(self, slopes: Floats) -> Floats:
@@ -106,50 +80,43 @@ class Chunk:
 
     def log_likelihoods(self, curves: Curves, linear: Floats | float = 0, square: Floats | float = 0) -> Floats:
         """(patterns, nodes), each up to a constant; plus linear theta + square theta^2, as a normal prior adds."""
-        scores, penalties = (
-            self.weighted_scores(curves.parameters.slopes),
-            curves.penalties.reshape(-1, len(curves.nodes)),
-        )
-        factors, powers = (
-            np.array(np.broadcast_arrays(scores + linear, square)),
-            np.array([curves.nodes, curves.nodes**2]),
-        )
+        penalties = curves.penalties.reshape(-1, len(curves.nodes))
+        factors = np.array(np.broadcast_arrays(self.weighted_scores(curves.parameters.slopes) + linear, square))
+        powers = np.array([curves.nodes, curves.nodes**2])
         if self.is_dense:  # a node to a row, so that rows are long
             return dgemm(1, factors.T, powers.T, -1, (penalties.T @ self.counts.T).T, trans_b=True, overwrite_c=True)
         return dgemm(1, powers.T, factors.T, -1, (self.counts @ penalties).T, trans_b=True, overwrite_c=True).T
 
-    def derivatives(self, curves: Curves, mix: Floats) -> Matrix:
-        """(patterns, flat vector): the derivatives of `log_likelihoods`, summed over the nodes with weights `mix`.
+    def derivatives(self, curves: Curves, mix: Floats, width: int) -> Matrix:
+        """(patterns, flat vector up to `width`): those of `log_likelihoods`, summed over the nodes with weights `mix`.
 
         The constants that `log_likelihoods` leaves out do not matter where a row of `mix` sums to zero.
         """
-        return self._dense_derivatives(curves, mix) if self.is_dense else self._sparse_derivatives(curves, mix)
+        return (self._dense_derivatives if self.is_dense else self._sparse_derivatives)(curves, mix, width)
 
-    def _dense_derivatives(self, curves: Curves, mix: Floats) -> Floats:
-        (n_patterns, n_nodes), n_steps = mix.shape, self.places.steps.size
-        found = np.zeros((self.places.size, n_patterns), mix.dtype)  # a parameter to a row, so that rows are long
+    def _dense_derivatives(self, curves: Curves, mix: Floats, width: int) -> Floats:
+        (n_patterns, n_nodes), places, n_steps = mix.shape, self.places, self.places.steps.size
+        found = np.zeros((width, n_patterns), mix.dtype)  # a parameter to a row, so that rows are long
         counts = self._counts_by_term.reshape(len(curves.reached), -1, n_patterns)
         np.matmul(curves.reached.reshape(-1, n_nodes).astype(mix.dtype), mix.T, out=found[:n_steps])
         found[:n_steps].reshape(len(counts), -1, n_patterns)[:] *= counts
         if curves.parameters.has_slopes:
             stretched = (curves.stretched.reshape(-1, n_nodes).astype(mix.dtype) @ mix.T).reshape(counts.shape)
-            found[self.places.slopes] = self.totals.T.toarray() * (mix @ curves.nodes) - (stretched * counts).sum(
-                axis=1
-            )
+            gained = self.totals.T.toarray() * (mix @ curves.nodes)
+            found[places.slopes] = gained - (stretched * counts).sum(axis=1)
         return found.T
 
     @cached_property
     def _counts_by_term(self) -> Floats:
         return np.ascontiguousarray(self.counts.T, np.float32)
 
-    def _sparse_derivatives(self, curves: Curves, mix: Floats) -> sparse.csr_array:
+    def _sparse_derivatives(self, curves: Curves, mix: Floats, width: int) -> sparse.csr_array:
         responses, met = self.responses, self._met
         assert met is not None
         by_step, n_facets = self._mixed(curves.reached, mix), responses.cells.levels.shape[1]
-        if curves.parameters.is_graded:
+        if met.shape[1] > 1:
             by_step *= met
-        width = by_step.shape[1] + n_facets + curves.parameters.has_slopes
-        data = np.empty((len(by_step), width), mix.dtype)
+        data = np.empty((len(by_step), by_step.shape[1] + n_facets + curves.parameters.has_slopes), mix.dtype)
         data[:, : by_step.shape[1]] = by_step
         by_shift = by_step @ np.ones(by_step.shape[1], mix.dtype)
         if curves.parameters.has_slopes:
@@ -157,8 +124,8 @@ class Chunk:
             gained = self.totals.data * (mix @ curves.nodes)[responses.person]
             data[:, -1] = gained - np.einsum("at,at->a", self._mixed(curves.stretched, mix), met)
         data[:, by_step.shape[1] : by_step.shape[1] + n_facets] = by_shift[:, None]
-        starts = (responses.starts * width).astype(np.int32)
-        return sparse.csr_array((data.ravel(), self._columns, starts), (len(mix), self.places.size))
+        starts = (responses.starts * data.shape[1]).astype(np.int32)
+        return sparse.csr_array((data.ravel(), self._columns, starts), (len(mix), width))
 
     @cached_property
     def _columns(self) -> Ints:
@@ -199,8 +166,7 @@ class Chunk:
 
 def cell_places(places: Places, cells: Cells) -> Ints:
     """(cells, boundaries + facets + 1): the parameters that a cell depends on: steps, effects, then the slope."""
-    effects = places.effects[cells.levels][cells.context]
-    return np.column_stack([places.steps[cells.item], effects, places.slopes[cells.item]])
+    return np.column_stack([places.steps[cells.item], places.effects[cells.effects], places.slopes[cells.item]])
 
 
 def chunks_of(patterns: Responses, parameters: Parameters) -> list[Chunk]:

@@ -1,5 +1,6 @@
 """The marginal log-likelihood and its gradient, by the flat vector of parameters."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,11 +11,8 @@ from scipy import sparse
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.kernel import Chunk, Curves, cell_places, chunks_of
 from scalegauge.irt.parameters import Parameters
-from scalegauge.irt.responses import Cells, Patterns, Responses
-from scalegauge.numerics.matrices import Matrix
-from scalegauge.numerics.quadrature import normalised
-
-MOST_KEPT = 20_000_000  # posterior weights that an evaluation holds on to; past this they are recomputed
+from scalegauge.irt.responses import Patterns, Responses
+from scalegauge.numerics.matrices import Matrix, dense
 
 
 class Sample:
@@ -36,37 +34,6 @@ class Sample:
         self.cell_places = cell_places(parameters.places, self.cells)
 
 
-class Constants:
-    """The part of an answer's log-probability that does not depend on theta, for each cell and category.
-
-    Attributes:
-        values: (cells, categories)
-        rates: (cells, categories, boundaries): their derivatives by z_h.
-        bends: (cells, categories): in the GRM, minus their second derivative by the width of the category.
-    """
-
-    def __init__(self, parameters: Parameters, cells: Cells) -> None:
-        n_items, n_boundaries = parameters.steps.shape
-        category, boundary = np.arange(n_boundaries + 1)[:, None], np.arange(1, n_boundaries + 1)
-        passed = (category == boundary if parameters.is_graded else category >= boundary).astype(float)
-        at_zero = (
-            -(parameters.slopes[cells.item] * cells.shifts(parameters.effects))[:, None] - parameters.steps[cells.item]
-        )
-        self.values, self.is_ordered = at_zero @ passed.T, True
-        self.rates: Floats = np.broadcast_to(passed, (len(cells.item), *passed.shape))
-        self.bends = np.zeros(self.values.shape)
-        if parameters.is_graded:
-            inner = parameters.possible & (category.T > 0) & (parameters.tops[:, None] > category.T)
-            widths = np.full((n_items, n_boundaries + 1), np.inf)
-            widths[:, 1:-1] = np.diff(parameters.steps, axis=1)
-            self.is_ordered = bool((widths[inner] > 0).all())
-            shares = -np.expm1(-np.where(inner & (widths > 0), widths, np.inf))[cells.item]
-            odds = 1 / shares - 1
-            self.values += np.log(shares)
-            self.rates = passed + odds[:, :, None] * (passed - (category + 1 == boundary))
-            self.bends = odds * (1 + odds)
-
-
 def by_parameters(by_boundary: Floats, curves: Curves) -> Floats:
     """(cells, ..., boundaries + facets + 1), ordered as `cell_places`, from a derivative by each z_h at theta = 0."""
     total = by_boundary.sum(axis=-1, keepdims=True)
@@ -84,46 +51,44 @@ class Posteriors:
     curves: Curves  # in the window
     weights: Floats
 
-    def derivatives(self, mix: Floats) -> Matrix:
-        return self.chunk.derivatives(self.curves, mix)
+    def derivatives(self, mix: Floats, width: int | None = None) -> Matrix:
+        """By the items and effects, unless the flat vector is wanted up to another `width`."""
+        return self.chunk.derivatives(self.curves, mix, width or self.chunk.places.mean)
 
 
-def posteriors_of(chunk: Chunk, curves: Curves, means: Floats, sds: Floats | float) -> tuple[Posteriors, Floats]:
-    """Under normal priors, on evenly spaced nodes; and each pattern's marginal log-likelihood, up to its constant."""
-    window, weights, log_totals = normalised(chunk.log_likelihoods(curves, means / sds**2, -0.5 / sds**2))
-    width = (curves.nodes[1] - curves.nodes[0]) / (np.sqrt(2 * np.pi) * sds)
-    return Posteriors(chunk, window, curves.within(window), weights), log_totals + np.log(width) - (
-        means / sds
-    ) ** 2 / 2
+class Evaluation(ABC):
+    """The E-step at one set of parameters. A latent distribution supplies the posteriors, and adds to `value`.
 
+    Attributes:
+        rates, bends: Of the answers' constants, as the family gives them.
+        differenced: The places in the flat vector that `information` leaves out.
+    """
 
-class Evaluation:
-    """The E-step at one set of parameters."""
+    differenced: Ints = np.empty(0, int)
 
     def __init__(self, sample: Sample, parameters: Parameters, nodes: Floats) -> None:
         self.sample, self.parameters, self.nodes = sample, parameters, nodes
-        self.constants, self.curves = Constants(parameters, sample.cells), Curves(parameters, sample.cells, nodes)
-        weights = sample.patterns.weights
-        self.value = (
-            float(np.vdot(sample.category_counts, self.constants.values)) if self.constants.is_ordered else -np.inf
-        )
-        self._kept: list[Posteriors] = []
-        room = MOST_KEPT
-        for chunk in sample.chunks:
-            posteriors, marginals = self._of_chunk(chunk)
-            self.value += float(weights[chunk.patterns] @ marginals)
-            if (room := room - posteriors.weights.size) >= 0:
-                self._kept.append(posteriors)
+        self.curves, item = Curves(parameters, sample.cells, nodes), sample.cells.item
+        at_zero = -(self.curves.slopes * self.curves.shifts)[:, None] - parameters.steps[item]
+        self.constants, self.rates, self.bends = parameters.family.constants(parameters, item, at_zero)
+        self.value = float(np.vdot(sample.category_counts, self.constants))
 
-    def _of_chunk(self, chunk: Chunk) -> tuple[Posteriors, Floats]:
-        parameters = self.parameters
-        return posteriors_of(chunk, self.curves, parameters.prior_means(chunk.responses.covariates), parameters.sd)
-
+    @abstractmethod
     def posteriors(self) -> Iterator[Posteriors]:
         """Chunk by chunk."""
-        yield from self._kept
-        for chunk in self.sample.chunks[len(self._kept) :]:
-            yield self._of_chunk(chunk)[0]
+
+    @property
+    @abstractmethod
+    def population_scores(self) -> Matrix:
+        """(patterns, the latent distribution's parameters): each pattern's unweighted share of the gradient."""
+
+    @abstractmethod
+    def information(self, accuracy: float, with_items: bool) -> Iterator[Matrix]:
+        """The observed information of the flat vector, then any stand-ins that are likelier to be positive definite."""
+
+    @abstractmethod
+    def draws(self, number: int, rng: np.random.Generator) -> Floats:
+        """(persons, number): plausible values."""
 
     @cached_property
     def _totals(self) -> tuple[Floats, Floats, Floats]:
@@ -153,28 +118,9 @@ class Evaluation:
     @cached_property
     def residuals(self) -> Floats:
         """(cells, boundaries): the derivative of the log-likelihood by each z_h."""
-        observed = np.einsum("ck,ckh->ch", self.sample.category_counts, self.constants.rates)
-        return observed - np.einsum(
-            "chq,chq->ch", np.broadcast_to(self.exposure, self.curves.reached.shape), self.curves.reached
-        )
-
-    @cached_property
-    def predictors(self) -> Floats:
-        """(patterns, 1 + terms): what the mean and the regression multiply."""
-        covariates = self.sample.patterns.responses.covariates
-        return np.column_stack([np.ones(len(covariates)), covariates])
-
-    @cached_property
-    def offsets(self) -> Floats:
-        """(patterns,): posterior less prior means."""
-        return self.means - self.parameters.prior_means(self.sample.patterns.responses.covariates)
-
-    @cached_property
-    def population_scores(self) -> Floats:
-        """(patterns, 1 + terms + 1): the derivatives by the mean, the regression and the log of the SD."""
-        variance = self.parameters.sd**2
-        by_spread = (self.offsets**2 + self.variances) / variance - 1
-        return np.column_stack([self.predictors * (self.offsets / variance)[:, None], by_spread])
+        observed = np.einsum("ck,ckh->ch", self.sample.category_counts, self.rates)
+        exposure = np.broadcast_to(self.exposure, self.curves.reached.shape)
+        return observed - np.einsum("chq,chq->ch", exposure, self.curves.reached)
 
     @cached_property
     def gradient(self) -> Floats:
@@ -193,21 +139,18 @@ class Evaluation:
         gradient[places.mean :] = weights @ self.population_scores
         return gradient
 
-    def person_scores(self) -> sparse.csr_array:
-        """(persons, flat vector): the derivatives of each person's own, unweighted, marginal log-likelihood."""
+    def scores(self, directions: Matrix) -> Floats:
+        """(persons, k): the derivatives of each one's unweighted log-likelihood along `directions` (flat vector, k)."""
         sample, places, responses = self.sample, self.parameters.places, self.sample.responses
-        by_pattern = sparse.vstack(
-            [sparse.csr_array(part.derivatives(part.weights)) for part in self.posteriors()], "csr"
-        )
-        by_pattern = sparse.hstack([by_pattern[:, : places.mean], sparse.csr_array(self.population_scores)], "csr")
-        by_category = by_parameters(self.constants.rates, self.curves)
+        of_items = [dense(part.derivatives(part.weights) @ directions[: places.mean]) for part in self.posteriors()]
+        by_pattern = np.vstack(of_items) + dense(self.population_scores @ directions[places.mean :])
+        by_category = by_parameters(self.rates, self.curves)
         by_category[:, :, -1] *= self.parameters.has_slopes
         n_cells, n_categories, width = by_category.shape
         columns = np.repeat(sample.cell_places, n_categories, axis=0).ravel()
         rows = np.arange(n_cells * n_categories + 1) * width
-        table = sparse.csr_array((by_category.ravel(), columns, rows), (n_cells * n_categories, places.size))
+        table = sparse.csr_array((by_category.ravel(), columns, rows), (len(rows) - 1, places.size)) @ directions
         given = (np.ones(len(responses.cell)), responses.cell * n_categories + responses.score, responses.starts)
-        return (
-            sparse.csr_array(given, (responses.n_persons, table.shape[0])) @ table
-            + by_pattern[sample.patterns.of_person]
-        )
+        table = dense(table) if table.shape[0] < responses.n_persons else table
+        of_constants = sparse.csr_array(given, (responses.n_persons, table.shape[0])) @ table
+        return dense(of_constants) + by_pattern[sample.patterns.of_person]

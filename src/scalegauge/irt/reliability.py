@@ -5,6 +5,7 @@ from scipy.special import ndtri
 
 from scalegauge.arrays import Floats, Mask
 from scalegauge.inference.intervals import Estimate, share_estimate
+from scalegauge.irt.latent.clusters import ClusterEvaluation
 from scalegauge.irt.likelihood import Evaluation
 from scalegauge.irt.scoring import Measures
 
@@ -17,11 +18,7 @@ def reliabilities(
     If the parameters were fitted to these persons, `fitted` is the relative error that this leaves in the error
     variance: the steps follow the squared residuals, as alpha's error variance does.
     """
-    patterns, weights = evaluation.sample.patterns, evaluation.sample.responses.weights
-    counts = np.bincount(patterns.of_person)
-    tallies = np.array(
-        [counts, patterns.weights, counts if weights is None else np.bincount(patterns.of_person, weights**2)]
-    )
+    tallies = _tallies(evaluation)
 
     def marginal(name: str, measures: Measures, kept: Mask | slice = np.s_[:]) -> Estimate:
         error_share, log_se = error_ratio(measures.estimate[kept], measures.se[kept] ** 2, tallies[:, kept])
@@ -33,6 +30,21 @@ def reliabilities(
         posterior_reliability("eap", evaluation.means, evaluation.variances, tallies, confidence, fitted),
         *([marginal("marginal_wle", wle)] if wle else []),
     ]
+
+
+def level_reliabilities(evaluation: ClusterEvaluation, confidence: float) -> tuple[Estimate, Estimate]:
+    """Of the clusters' posterior means, and of the persons' own parts."""
+    (means, variances), powers = evaluation.units, np.arange(3)[:, None]
+    effects = evaluation.between * means, evaluation.between**2 * variances, evaluation.members.weights**powers
+    return (
+        posterior_reliability("marginal_cluster", *effects, confidence),
+        posterior_reliability("marginal_within", *evaluation.own_parts[:2], _tallies(evaluation), confidence),
+    )
+
+
+def _tallies(evaluation: Evaluation) -> Floats:
+    pattern, weights = evaluation.sample.patterns.of_person, evaluation.sample.responses.weights
+    return np.array([np.bincount(pattern, None if weights is None else weights**power) for power in range(3)])
 
 
 def posterior_reliability(

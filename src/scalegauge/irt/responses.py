@@ -7,7 +7,9 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.predictors import Predictors
 from scalegauge.numerics.blocks import blocks
+from scalegauge.numerics.groups import first_rows, group_sums, renumbered
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,25 @@ class Cells:
         """Without facets, each item is a cell."""
         return cls(np.arange(n_items), np.zeros(n_items, int), np.empty((1, 0), int))
 
+    @classmethod
+    def of(cls, item: Ints, lengths: Ints, levels: Ints, n_items: int) -> tuple["Cells", Ints]:
+        """The cells of rows that have `lengths` answers under `levels` (rows, facets), and each answer's cell."""
+        if not levels.shape[1]:
+            return cls.plain(n_items), item
+        context: Ints = np.zeros(len(levels), np.int64)
+        for column in levels.T:
+            context = renumbered(context * (int(column.max()) + 1) + column)[0]
+        cell, used = renumbered(np.repeat(context * n_items, lengths) + item)
+        return cls(used % n_items, used // n_items, levels[first_rows(context)]), cell.astype(np.int32)
+
+    @cached_property
+    def effects(self) -> Ints:
+        """(cells, facets): places among the effects."""
+        return self.levels[self.context]
+
+    def item_sums(self, by_cell: Floats, n_items: int) -> Floats:
+        return group_sums(self.item, by_cell, n_items)
+
     def shifts(self, effects: Floats) -> Floats:
         """(cells,): the sum of each cell's facet effects."""
         return effects[self.levels].sum(axis=1)[self.context]
@@ -35,7 +56,6 @@ class Responses:
     Attributes:
         starts: (persons + 1,): where each person's answers begin.
         cell, score: (answers,). Scores count from 0.
-        covariates: (persons, terms), centred.
         weights: (persons,), with a mean of 1; None if all are 1.
     """
 
@@ -43,8 +63,29 @@ class Responses:
     cell: Ints
     score: Ints
     cells: Cells
-    covariates: Floats
+    predictors: Predictors
     weights: Floats | None = None
+
+    @classmethod
+    def of_rows(
+        cls,
+        person: Ints,
+        lengths: Ints,
+        cell: Ints,
+        score: Ints,
+        cells: Cells,
+        covariates: Floats,
+        weights: Floats | None = None,
+    ) -> tuple["Responses", Ints]:
+        """From rows that each hold `lengths` answers of one `person`; and which persons have any."""
+        if (np.diff(person) <= 0).any():
+            order = np.argsort(np.repeat(person.astype(np.int64) * len(cells.item), lengths) + cell, kind="stable")
+            cell, score = cell[order], score[order]
+        by_person = np.bincount(person, lengths).astype(np.int64)
+        answered = np.flatnonzero(by_person)
+        starts = np.concatenate([[0], np.cumsum(by_person[answered])])
+        weights = None if weights is None else weights[answered] / weights[answered].mean()
+        return cls(starts, cell, score, cells, Predictors.of(covariates[answered]), weights), answered
 
     @property
     def n_persons(self) -> int:
@@ -55,9 +96,9 @@ class Responses:
         return np.diff(self.starts)
 
     @cached_property
-    def longest(self) -> Ints:
+    def longest(self) -> "Responses":
         """A few of the persons with the most answers."""
-        return np.argsort(self.lengths, kind="stable")[-40:]
+        return self.of_persons(np.argsort(self.lengths, kind="stable")[-40:])
 
     @cached_property
     def person(self) -> Ints:
@@ -76,6 +117,10 @@ class Responses:
     def sums(self, values: Floats | Ints | Mask) -> Floats:
         """(persons,): the sum of a value of each answer."""
         return np.add.reduceat(values, self.starts[:-1], dtype=float)
+
+    def under(self, effect: int) -> Mask:
+        """(answers,): those given at this facet level."""
+        return (self.cells.effects == effect).any(axis=1)[self.cell]
 
     def locations(self, thetas: Floats, shifts: Floats) -> Floats:
         """(answers,): the person's theta less the cell's shift."""
@@ -102,7 +147,7 @@ class Responses:
 
     def _part(self, persons: slice | Ints, answers: slice | Ints | Mask, starts: Ints) -> "Responses":
         weights = None if self.weights is None else self.weights[persons]
-        return Responses(starts, self.cell[answers], self.score[answers], self.cells, self.covariates[persons], weights)
+        return Responses(starts, self.cell[answers], self.score[answers], self.cells, self.predictors[persons], weights)
 
     def in_blocks(self) -> list[tuple[slice, "Responses"]]:
         """Blocks of persons whose answers fit the cache."""
@@ -119,7 +164,7 @@ class Responses:
 
 @dataclass(frozen=True)
 class Patterns:
-    """Persons whose likelihoods are proportional in theta, and who share their covariates, form one pattern.
+    """Persons whose likelihoods are proportional in theta, and who share their predictors, form one pattern.
 
     In the Rasch family those are the persons with the same cells and the same raw score. Patterns are in the order of
     their mean answer, so that neighbours have their posteriors in the same part of a grid.
@@ -144,9 +189,9 @@ class Patterns:
         keys, shares = np.empty(responses.n_persons, np.uint64), responses.raw_scores / responses.lengths
         for persons, part in responses.in_blocks():
             keys[persons] = np.add.reduceat(codes.take(part.cell * n_categories + part.score), part.starts[:-1])
-        for column in [*responses.covariates.T, *([] if apart is None else [apart])]:
-            values, place = np.unique(column, return_inverse=True)
-            keys += rng.integers(2**64, size=len(values), dtype=np.uint64)[place]
+        for place in (responses.predictors.kinds(), apart):
+            if place is not None and place.any():
+                keys += rng.integers(2**64, size=place.max() + 1, dtype=np.uint64)[place]
         _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
         order = np.argsort(shares[first], kind="stable")
         first, pattern = first[order], np.argsort(order)[pattern]

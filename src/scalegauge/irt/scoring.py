@@ -1,16 +1,15 @@
-"""Person measures: maximum likelihood, Warm's weighted likelihood, and the posterior."""
+"""Person measures: maximum likelihood, and Warm's weighted likelihood."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt import categories
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
-from scalegauge.irt.kernel import score_statistic, terms_met
 from scalegauge.irt.parameters import Parameters
-from scalegauge.irt.responses import Responses
+from scalegauge.irt.predictors import Predictors
+from scalegauge.irt.responses import Cells, Responses
 
 # Of the last step. Halley's correction leaves an error of about its cube, and the plain step of about its square.
 CORRECTED_TOLERANCE, PLAIN_TOLERANCE = 1e-2, 1e-7
@@ -42,25 +41,31 @@ def likelihood_measures(
         found.se[persons] = _solve(
             parameters, part, shifts, target if warm else adjusted, found.estimate[persons], warm
         )
-        if parameters.is_graded:  # its search does without the expected information
-            by_answer = categories.information(parameters, part.item, part.locations(found.estimate[persons], shifts))[
-                0
-            ]
+        if not parameters.family.is_exponential:  # its search does without the expected information
+            by_answer = categories.information(parameters, part.item, part.locations(found.estimate[persons], shifts))
             found.se[persons] = (part.sums(by_answer) + 1e-100) ** -0.5
     return found
+
+
+def score_table(parameters: Parameters, warm: bool) -> Measures:
+    """In the Rasch family, the measure of each raw score from 0, for one answer to each item."""
+    tops, n_items = parameters.tops, len(parameters.slopes)
+    raw = np.arange(tops.sum() + 1)
+    scores = np.clip(raw[:, None] - (np.cumsum(tops) - tops), 0, tops).ravel()
+    starts, cell = np.arange(len(raw) + 1) * n_items, np.tile(np.arange(n_items), len(raw))
+    everyone = Responses(starts, cell, scores, Cells.plain(n_items), Predictors.of(np.empty((len(raw), 0))))
+    location = (parameters.steps * parameters.location_weights).sum() / n_items
+    return likelihood_measures(parameters, everyone, location + np.log((raw + 0.3) / (raw[::-1] + 0.3)), warm)
 
 
 def _targets(parameters: Parameters, responses: Responses) -> tuple[Floats, Floats, Ints]:
     """Each person's weighted raw score, the same with extremes moved inward, and which are extreme."""
     item, slopes = responses.item, parameters.slopes
-    if parameters.is_graded:
-        most = terms_met(parameters, item, responses.score).sum(axis=1) * slopes.take(item)
-    else:
-        most = (parameters.tops * slopes).take(item)
+    most = parameters.family.ceiling(parameters, item, responses.score)
     middle = responses.sums(most) / 2
     target, reach, unit = responses.raw_scores * 1.0, middle, np.ones(1)
     if parameters.has_slopes:
-        target = responses.sums(slopes.take(item) * score_statistic(parameters, responses.score))
+        target = responses.sums(slopes.take(item) * parameters.family.statistic(responses.score))
         reach, unit = responses.sums(np.abs(most)) / 2, responses.sums(np.abs(slopes).take(item)) / responses.lengths
     extreme = (target > middle + reach - 1e-9).astype(np.int8) - (target < middle - reach + 1e-9)
     return target, target - extreme * EXTREME_ADJUSTMENT * unit, extreme
@@ -72,10 +77,10 @@ def _solve(
     """Move `thetas` in place to the roots, and return their errors. A step that leaves the bracket halves it."""
     errors, active = np.empty(len(thetas)), np.arange(len(thetas))
     low, high = np.full(len(thetas), -np.inf), np.full(len(thetas), np.inf)
-    is_corrected = not warm and not parameters.is_graded  # then Warm's J is also the derivative of the information
+    is_corrected = parameters.family.is_exponential and not warm  # then Warm's J is the information's derivative
     for iteration in range(200):
         at = thetas[active]
-        expected, slope, information, bias = _equation(parameters, responses, at, shifts, warm)
+        expected, slope, information, bias = parameters.family.equation(parameters, responses, at, shifts, warm)
         excess = target[active] - expected + warm * bias / (2 * information)
         low[active], high[active] = np.where(excess > 0, at, low[active]), np.where(excess > 0, high[active], at)
         longest = 1.5 ** min(iteration + 1, 20)
@@ -93,35 +98,3 @@ def _solve(
         if len(moving) < len(active):
             active, responses = active[moving], responses.of_persons(moving)
     return errors
-
-
-def _equation(
-    parameters: Parameters, responses: Responses, thetas: Floats, shifts: Floats, warm: bool
-) -> tuple[Floats, ...]:
-    """For each person: what is set equal to the raw score, its derivative, the information, and Warm's J."""
-    item = responses.item
-    if parameters.is_graded:
-        return _graded_equation(parameters, responses, responses.locations(thetas, shifts), warm)
-    found = categories.answer_moments(parameters, responses, thetas, shifts)
-    parts = [found.expected, found.variance, found.third]
-    if parameters.has_slopes:
-        parts = [part * (parameters.slopes**power)[item] for power, part in enumerate(parts, 1)]
-    expected, information, bias = map(responses.sums, parts)
-    return expected, information + 1e-100, information + 1e-100, bias
-
-
-def _graded_equation(parameters: Parameters, responses: Responses, location: Floats, warm: bool) -> tuple[Floats, ...]:
-    """Only the boundaries below and above an answer enter its likelihood."""
-    item, slopes = responses.item, parameters.slopes.take(responses.item)
-    within = np.arange(parameters.steps.shape[1]) < parameters.tops[:, None]
-    steps = np.pad(
-        np.where(within, parameters.steps, categories.NEVER), ((0, 0), (1, 1)), constant_values=categories.NEVER
-    )
-    below = item * steps.shape[1] + responses.score
-    reached = expit(slopes * location - steps.take([below, below + 1]))
-    expected = responses.sums(slopes * reached.sum(axis=0))
-    slope = responses.sums(slopes**2 * (reached * (1 - reached)).sum(axis=0)) + 1e-100
-    if not warm:
-        return expected, slope, slope, 0 * slope
-    information, bias = map(responses.sums, categories.information(parameters, item, location))
-    return expected, slope, information + 1e-100, bias

@@ -18,3 +18,14 @@ def dense(matrix: Matrix) -> Floats:
 def compact(matrix: Matrix) -> Matrix:
     """The same matrix, dense if its columns are few."""
     return dense(matrix) if matrix.shape[1] <= FEW_COLUMNS else matrix
+
+
+def stacked(parts: list[Matrix]) -> Matrix:
+    """One below the other."""
+    return np.vstack(parts) if isinstance(parts[0], np.ndarray) else sparse.vstack(parts, "csr")
+
+
+def with_diagonal(matrix: Matrix, added: Floats) -> Matrix:
+    if not added.any():
+        return matrix
+    return matrix + (np.diag(added) if isinstance(matrix, np.ndarray) else sparse.diags_array(added))

@@ -32,6 +32,11 @@ class Grid:
         margin = (self.high - self.low) / 6
         return Grid(self.low - margin, self.high + margin, self.spacing).nodes + self.spacing / 2
 
+    def serves_for(self, needed: "Grid") -> bool:
+        """Is it nearly as fine and as wide?"""
+        slack = 0.05 * (needed.high - needed.low)
+        return self.spacing < 1.2 * needed.spacing and self.low < needed.low + slack and self.high > needed.high - slack
+
 
 def normalised(logs: Floats) -> tuple[slice, Floats, Floats]:
     """From log densities (rows, nodes), which are overwritten: the nodes that matter to any row, the rows' weights

@@ -13,24 +13,24 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy import sparse
 
-from scalegauge.arrays import Floats
-from scalegauge.errors import FitError
+from scalegauge.arrays import Floats, Ints
 from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.groups import group_sums
 from scalegauge.numerics.matrices import dense
 from scalegauge.survey.design import Design, Domains, ratio_or_zero
 from scalegauge.survey.estimates import Estimate, Kind, Spread
-from scalegauge.survey.evidence import Moving
+from scalegauge.survey.evidence import Linearised
 from scalegauge.survey.levels import density_weights, level_weights
 from scalegauge.survey.linearise import Linearisation
 from scalegauge.survey.observed import effective_size
-from scalegauge.survey.population import Population, Profiles
+from scalegauge.survey.population import Population, PopulationModel, sampling_covariance
 from scalegauge.survey.weighting import Weighting
 
 MEAN, SD, EXPECTED, SHARES = 0, 1, 2, slice(3, None)
 MOST_NARROWING = 0.25
+RANGES = {"mean": (-np.inf, np.inf), "sd": (0, np.inf), "share": (0, 1)}
 
 
 @dataclass(frozen=True)
@@ -43,18 +43,6 @@ class LatentEstimates:
 
 
 @dataclass(frozen=True)
-class _Integrals:
-    """The statistics' functions of the trait, integrated over the posteriors."""
-
-    means: Floats  # statistics x profiles
-    variances: Floats
-    by_mean: Floats  # the derivatives of `means` in the prior's mean
-    by_sd: Floats  # and in the logarithm of its SD
-    by_items: Floats  # statistics x subgroups x the calibration's parameters
-    mass: Floats  # subgroups x nodes
-
-
-@dataclass(frozen=True)
 class _Members:
     """The subgroups' units and profiles, with the share of its subgroup's weight that each holds."""
 
@@ -64,133 +52,117 @@ class _Members:
     portion: Floats
 
     @classmethod
-    def of(cls, domains: Domains, weights: Floats, profiles: Profiles) -> "_Members":
+    def of(cls, domains: Domains, weights: Floats, profile: Ints) -> "_Members":
         domains = domains.within(weights > 0)
         part, inside = ratio_or_zero(weights, domains.spread(domains.sums(weights))), domains.codes < domains.count
-        codes = np.full(len(profiles.first), domains.count)
-        codes[profiles.of_unit[inside]] = domains.codes[inside]
-        return cls(domains, part, Domains(codes, domains.count), group_sums(profiles.of_unit, part))
-
-
-def _offset(shift: Moving | None) -> float:
-    return 0.0 if shift is None else float(shift.values[0])
+        codes = np.full(profile.max() + 1, domains.count)
+        codes[profile[inside]] = domains.codes[inside]
+        return cls(domains, part, Domains(codes, domains.count), group_sums(profile, part))
 
 
 class LatentEstimator:
-    """Estimates under one fitted population model."""
+    """Estimates under one population model, which it fits."""
 
-    def __init__(self, population: Population, design: Design, weighting: Weighting) -> None:
-        self.population, self.design, self.weights = population, design, weighting.final
-        profiles = population.profiles
-        self._linear = Linearisation(
-            design, weighting, population.scores[profiles.of_unit] * profiles.unit_weights[:, None]
-        )
-        try:
-            self._factor = cho_factor(population.information + np.diag(profiles.precisions))
-        except np.linalg.LinAlgError:
-            raise FitError("These answers do not determine the trait's distribution. Merge small groups.") from None
-        if not population.evidence.answered.all():
-            self.population = replace(population, narrowing=self._prediction_noise())
+    def __init__(self, model: PopulationModel, design: Design, weighting: Weighting) -> None:
+        self.model, self.design, self.weights = model, design, weighting.final
+        self.instrument = model.evidence.instrument
+        self.fit = model.fit(self.instrument.parameters)
+        self.places = self.fit.parameters.places
+        self._free = self.fit.design.matrix[self.places.mean :]
+        scores = sparse.csr_array(self.fit.evaluation.population_scores @ self._free)
+        of_unit = scores[np.minimum(model.profile, model.n_answering - 1)] * model.weights[:, None]
+        self._linear = Linearisation(design, weighting, sparse.csr_array(of_unit))
+        self.population = Population(model, self.fit.parameters)
+        is_whole = model.evidence.answered.all()
+        self._narrowed = self.population if is_whole else replace(self.population, narrowing=self._prediction_noise())
 
     def _prediction_noise(self) -> Floats:
         """For profiles without answers: the variance of their predicted mean, as a share of the trait's.
 
         Over repeated studies that noise widens their distribution, which would bias the SD and the shares.
         """
-        population, terms = self.population, self.population.profiles.mean_terms
-        noise = cho_solve(self._factor, cho_solve(self._factor, population.information).T)[
-            : terms.shape[1], : terms.shape[1]
-        ]
-        silent = np.flatnonzero(~population.evidence.answered[population.profiles.first])
-        variances = np.zeros(terms.shape[0])
-        for block in even_blocks(len(silent), terms.shape[1]):
-            rows = terms[silent[block]]
-            variances[silent[block]] = rows.multiply(rows @ noise).sum(axis=1)
-        return np.clip(variances / population.sds**2, 0, MOST_NARROWING)
+        first, sds, noise = self.model.n_answering, self.population.prior.sds, sampling_covariance(self.fit)
+        terms, shares = self.model.predictors.by_parameters(np.array([1 / sds, 0 * sds]))[first:], np.zeros(len(sds))
+        for block in even_blocks(terms.shape[0], len(noise)):
+            rows = terms[block] @ self._free
+            shares[first:][block] = (rows * (rows @ noise)).sum(axis=1)
+        return np.clip(shares, 0, MOST_NARROWING)
 
     def estimate(
-        self, domains: Domains, cuts: Moving, labels: list[str], shift: Moving | None = None
+        self, domains: Domains, cuts: Linearised, labels: list[str], shift: Linearised | None = None
     ) -> LatentEstimates:
         """Each profile must lie in one of the `domains`, or outside them. `shift` is taken from the trait."""
-        members, offset = _Members.of(domains, self.weights, self.population.profiles), _offset(shift)
-        found = self._integrate(members.profiles, members.portion, cuts.values, offset)
-        by_items = found.by_items + self._direct_gradients(found.mass, cuts, shift)
-        loadings = [self._loadings(members, *slopes) for slopes in zip(found.by_mean, found.by_sd, strict=True)]
-        answered = members.units.within(self.population.evidence.answered)
-        most, carriers = self._most_freedom(answered), self._carriers(members, loadings[MEAN])
+        members, nodes = _Members.of(domains, self.weights, self.model.profile), self._narrowed.nodes
+        traits = nodes if shift is None else nodes - shift.values
+        means, variances, gradients, mass = self._integrate(members, traits, cuts.values)
+        # What turns a unit's scores into its influence through the population model: free parameters x subgroups.
+        loadings = [self.fit.covariance.inverse @ (self.fit.design.transposed @ each.T) for each in gradients]
+        direct = self._direct_gradients(mass, traits, cuts, shift)
+        answered = members.units.within(self.model.evidence.answered)
+        most, carriers = self._most_df(answered), self._carriers(members, loadings[MEAN])
         kinds: list[tuple[str, Kind]] = [("mean", "mean"), ("sd", "sd"), ("expected_score", "mean")]
         kinds += [(label, "share") for label in labels]
         size, estimates = effective_size(self.weights, answered), []
         for index, (name, kind) in enumerate(kinds):
-            value = members.profiles.sums(members.portion * found.means[index])
-            sampling = self._of_sampling(members, found.means[index], value, loadings[index])
-            spread = sampling + self._of_calibration(by_items[index], loadings[index])
+            value = members.profiles.sums(members.portion * means[index])
+            sampling = self._of_sampling(members, means[index], value, loadings[index])
+            # The population model follows the calibration as it moves.
+            moved = (gradients[index] - loadings[index].T @ self._crossed)[:, self._calibrated] + direct[index]
+            covariance = sampling + self.instrument.covariance(moved)
             if self.design.layout.fraction.any():
-                spread += self._left_in_units(members, found.variances[index])
+                covariance += self._left_in_units(members, variances[index])
             # Satterthwaite's degrees of freedom: only the first part is estimated from few units.
-            share = np.maximum(ratio_or_zero(sampling.variances, spread.variances), 1e-6)
-            freedom = np.minimum(most, np.maximum(carriers - 1, 1) / share**2)
-            estimates.append(
-                Estimate(name, kind, np.clip(value, 0, 1) if kind == "share" else value, spread, freedom, size)
-            )
-        nodes = self.population.nodes
-        return LatentEstimates(estimates, nodes - offset, np.maximum(found.mass, 0) / (nodes[1] - nodes[0]))
-
-    def _loadings(self, members: _Members, by_mean: Floats, by_sd: Floats) -> Floats:
-        """Parameters x subgroups: what turns a unit's scores into its influence through the population model."""
-        profiles = self.population.profiles
-        pairs = (profiles.mean_terms, by_mean), (profiles.sd_terms, by_sd)
-        slopes = [dense(terms.T @ members.profiles.fast_columns(members.portion * each)) for terms, each in pairs]
-        return cho_solve(self._factor, np.vstack(slopes))
+            share = np.maximum(ratio_or_zero(sampling.variances, covariance.variances), 1e-6)
+            df, value = np.minimum(most, np.maximum(carriers - 1, 1) / share**2), np.clip(value, *RANGES[kind])
+            estimates.append(Estimate(name, kind, value, covariance, df, size))
+        return LatentEstimates(estimates, traits, np.maximum(mass, 0) / (nodes[1] - nodes[0]))
 
     def _of_sampling(self, members: _Members, means: Floats, value: Floats, loadings: Floats) -> Spread:
-        deviations = means[self.population.profiles.of_unit] - members.units.spread(value)
+        deviations = means[self.model.profile] - members.units.spread(value)
         return self._linear.spread(
             self._linear.influence(members.units.fast_columns(members.part * deviations), loadings)
         )
 
     def _left_in_units(self, members: _Members, variances: Floats) -> Spread:
-        own = np.maximum(variances, 0)[self.population.profiles.of_unit]
+        own = np.maximum(variances, 0)[self.model.profile]
         return Spread.independent(members.units.sums(self.design.fractions * members.part**2 * own))
 
-    def _integrate(self, groups: Domains, portion: Floats, cuts: Floats, offset: float) -> _Integrals:
-        population, evidence = self.population, self.population.evidence
-        traits = population.nodes - offset
-        centres = groups.spread(groups.sums(portion * population.posterior_means))
-        squares = population.posterior_variances + (population.posterior_means - centres) ** 2
-        sds = groups.spread(np.sqrt(groups.sums(portion * squares)))
-        fixed = [
-            traits,
-            evidence.instrument.expected(evidence.items, traits)[0].values,
-            *(level_weights(traits, cuts) if len(cuts) else []),
-        ]
-        sums = np.empty((4, len(fixed) + 1, len(portion)))
-        by_items = np.zeros((len(fixed) + 1, groups.count, evidence.instrument.parameters.places.size))
-        members, mass = groups.fast_columns(portion), np.zeros((groups.count, len(traits)))
+    def _integrate(self, members: _Members, traits: Floats, cuts: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """The statistics' functions of the trait, integrated over the posteriors.
+
+        Their means and variances (statistics, profiles); the derivatives of the subgroups' averages through the
+        posteriors (statistics, subgroups, flat vector); and the subgroups' mass at each node.
+        """
+        population, groups, portion = self._narrowed, members.profiles, members.portion
+        means, variances = population.moments
+        centres = groups.spread(groups.sums(portion * means))
+        sds = groups.spread(np.sqrt(groups.sums(portion * (variances + (means - centres) ** 2))))
+        expected = self.instrument.expected(self.model.evidence.items, traits)[0].values
+        fixed = [traits, expected, *(level_weights(traits, cuts) if len(cuts) else [])]
+        sums, first = np.empty((2, len(fixed) + 1, len(portion))), self.places.mean
+        gradients = np.zeros((len(fixed) + 1, groups.count, self.places.size))
+        columns, mass = groups.fast_columns(portion), np.zeros((groups.count, len(traits)))
         for part in population.posteriors():
-            rows, posterior, nodes = part.rows, part.weights, part.curves.nodes
+            rows, posterior, nodes = part.rows, part.weights, population.nodes[part.window]
+            prior, predictors, summing = population.prior[rows], self.model.predictors[rows], columns[rows].T
             # The tangent of the square root: its average over a subgroup is that subgroup's SD.
             sd = (nodes - centres[rows, None]) ** 2 * ratio_or_zero(0.5, sds[rows, None]) + sds[rows, None] / 2
-            standard, chunk = (nodes - population.means[rows, None]) / population.sds[rows, None], members[rows]
-            mass[:, part.window] += chunk.T @ posterior
+            mass[:, part.window] += summing @ posterior
             trait, *others = (values[part.window] for values in fixed)
             for index, values in enumerate([trait, sd, *others]):
-                weighted = posterior * values
-                mean = weighted.sum(axis=1)
-                weighted -= posterior * mean[:, None]
-                variance = mean * (1 - mean) if index >= SHARES.start else np.vecdot(weighted, values)
-                by_mean = np.vecdot(weighted, standard) / population.sds[rows]
-                sums[:, index, rows] = mean, variance, by_mean, np.einsum("pq,pq,pq->p", weighted, standard, standard)
-                by_items[index] += part.gradients(weighted, chunk)
-        return _Integrals(sums[0], sums[1], sums[2], sums[3], by_items, mass)
+                mean = np.vecdot(posterior, values)
+                mix = posterior * (values - mean[:, None])
+                sums[:, index, rows] = mean, mean * (1 - mean) if index >= SHARES.start else np.vecdot(mix, values)
+                gradients[index, :, first:] += dense(summing @ predictors.by_parameters(prior.scores(nodes, mix)))
+                if part.answers:
+                    gradients[index, :, :first] += dense(summing @ part.answers.derivatives(mix))
+        return sums[0], sums[1], gradients, mass
 
-    def _direct_gradients(self, mass: Floats, cuts: Moving, shift: Moving | None) -> Floats:
+    def _direct_gradients(self, mass: Floats, traits: Floats, cuts: Linearised, shift: Linearised | None) -> Floats:
         """How the statistics move with the calibration when the posteriors stay as they are."""
-        evidence = self.population.evidence
-        traits = self.population.nodes - _offset(shift)
         levels = len(cuts.values) + bool(len(cuts.values))
         gradients = np.zeros((SHARES.start + levels, len(mass), cuts.gradients.shape[1]))
-        expected, slopes = evidence.instrument.expected(evidence.items, traits)
+        expected, slopes = self.instrument.expected(self.model.evidence.items, traits)
         gradients[EXPECTED] = mass @ expected.gradients
         moves = cuts.gradients
         if shift is not None:
@@ -203,40 +175,33 @@ class LatentEstimator:
         return gradients
 
     @cached_property
-    def _scores_by_items(self) -> Floats:
-        """The derivatives of the population model's total scores in the calibration's parameters."""
-        population, profiles = self.population, self.population.profiles
-        terms, size = (profiles.mean_terms, profiles.sd_terms), population.evidence.instrument.parameters.places.size
-        totals = [np.zeros((each.shape[1], size)) for each in terms]
-        for part in population.posteriors():
-            rows, posterior = part.rows, part.weights
-            standard = (part.curves.nodes - population.means[rows, None]) / population.sds[rows, None]
-            for total, columns, score in zip(
-                totals, terms, (standard / population.sds[rows, None], standard**2), strict=True
-            ):
-                weighted = posterior * (score - np.vecdot(posterior, score)[:, None]) * profiles.weights[rows, None]
-                total += part.gradients(weighted, columns[rows])
-        return np.vstack(totals)
+    def _calibrated(self) -> Ints:
+        """The places of the calibration's parameters."""
+        return self.instrument.parameters.places_in(self.fit.parameters)
 
-    def _of_calibration(self, by_items: Floats, loadings: Floats) -> Spread:
-        profiles, instrument = self.population.profiles, self.population.evidence.instrument
-        gradients = by_items + loadings.T @ self._scores_by_items
-        # The calibration's own population is the centre of the priors, and matters where the answers say little.
-        pull, places = loadings.T * profiles.precisions, instrument.parameters.places
-        gradients[:, places.regression] += pull[:, 1 : 1 + len(places.regression)] * profiles.covariate_scales
-        gradients[:, [places.mean, places.log_sd]] += pull[:, [0, profiles.mean_terms.shape[1]]]
-        return instrument.spread(gradients)
+    @cached_property
+    def _crossed(self) -> Floats:
+        """The information between the population model's free parameters and the whole flat vector."""
+        rows = dense(self.fit.information[self.places.mean :]).copy()
+        for part in self.fit.evaluation.posteriors():
+            patterns, blocks = part.chunk.responses, []
+            scores = self.population.prior[part.chunk.patterns].pointwise(part.curves.nodes)
+            for role, score in enumerate(scores):
+                mix = part.weights * (score - np.vecdot(part.weights, score)[:, None]) * patterns.weights[:, None]
+                blocks.append(dense(patterns.predictors.terms(role).T @ part.derivatives(mix)))
+            rows[:, : self.places.mean] -= np.vstack(blocks)
+        return self._free.T @ rows
 
     def _carriers(self, members: _Members, loadings: Floats) -> Floats:
         """How many units carry each subgroup's mean: few, when a few visits stand for many non-respondents."""
-        population, profiles = self.population, self.population.profiles
-        terms, group = profiles.mean_terms.tocoo(), np.minimum(members.profiles.codes, members.profiles.count - 1)
-        through_model = group_sums(terms.row, terms.data * loadings[terms.col, group[terms.row]]) / population.sds**2
-        pull = members.part * population.evidence.answered + profiles.unit_weights * through_model[profiles.of_unit]
+        model, sds, moves = self.model, self.population.prior.sds, self._free @ loadings
+        terms, group = sparse.coo_array(model.predictors.terms(0)), np.minimum(members.profiles.codes, len(moves.T) - 1)
+        through_model = group_sums(terms.row, terms.data * moves[terms.col, group[terms.row]]) / sds**2
+        pull = members.part * model.evidence.answered + model.weights * through_model[model.profile]
         return ratio_or_zero(members.units.sums(pull**2) ** 2, members.units.sums(pull**4))
 
-    def _most_freedom(self, answered: Domains) -> Floats:
+    def _most_df(self, answered: Domains) -> Floats:
         """The design's degrees of freedom; zero if all the answers lie at one extreme, which bounds nothing."""
-        extreme = self.population.evidence.extreme
+        extreme = self.model.evidence.extreme
         bounded = np.abs(answered.sums(extreme)) < answered.sums(np.ones(len(extreme)))
         return bounded * self.design.domain_freedom(answered)

@@ -11,9 +11,9 @@ from scalegauge.numerics.groups import group_sums
 from scalegauge.numerics.parallel import parallel_map
 from scalegauge.numerics.quadrature import draws_from
 from scalegauge.survey.design import ratio_or_zero
-from scalegauge.survey.evidence import Evidence
+from scalegauge.survey.evidence import normal_draws
 from scalegauge.survey.levels import level_weights
-from scalegauge.survey.population import Population, Predictors, fit_population
+from scalegauge.survey.population import FINENESS, Population, PopulationModel, sampling_covariance
 
 FINER = 3  # than the nodes of the fit: draws that are spread evenly about their nodes then keep the shares of levels
 
@@ -22,7 +22,7 @@ def level_chances(population: Population, cuts: Floats) -> Floats:
     """Units x levels."""
     weights = level_weights(population.nodes, cuts).T
     chances = np.maximum(np.vstack([part.weights @ weights[part.window] for part in population.posteriors()]), 0)
-    return (chances / chances.sum(axis=1, keepdims=True))[population.profiles.of_unit]
+    return (chances / chances.sum(axis=1, keepdims=True))[population.model.profile]
 
 
 @dataclass(frozen=True)
@@ -43,30 +43,17 @@ def classify(chances: Floats, weights: Floats) -> Classification:
     return Classification(placed, ratio_or_zero(joint, placed[:, None]), float(np.trace(joint)), consistency)
 
 
-def plausible_values(evidence: Evidence, predictors: Predictors, weights: Floats, count: int, seed: int) -> Floats:
+def plausible_values(model: PopulationModel, count: int, seed: int) -> Floats:
     """Count x units. Each set has its own draw of the calibration and of the population model."""
     rng = np.random.default_rng(seed)
-    tasks = list(zip(evidence.instrument.draws(count, rng), rng.spawn(count), strict=True))
-    return np.array(parallel_map(partial(_one_set, evidence, predictors, weights), tasks, "Plausible values"))
+    tasks = list(zip(model.evidence.instrument.draws(count, rng), rng.spawn(count), strict=True))
+    return np.array(parallel_map(partial(_one_set, model), tasks, "Plausible values"))
 
 
-def _one_set(
-    evidence: Evidence, predictors: Predictors, weights: Floats, task: tuple[Parameters, np.random.Generator]
-) -> Floats:
+def _one_set(model: PopulationModel, task: tuple[Parameters, np.random.Generator]) -> Floats:
     parameters, rng = task
-    drawn = evidence.under(replace(parameters, sd=evidence.instrument.parameters.sd))
-    fitted = fit_population(drawn, predictors, weights).point
-    # The fit's sampling error, in units of the priors' SDs. It is zero for whatever the answers cannot tell: that has
-    # the calibration's error, which is drawn already.
-    scales = fitted.profiles.precisions**-0.5
-    values, vectors = np.linalg.eigh(fitted.information * np.outer(scales, scales))
-    values = np.maximum(values, 0)
-    error = scales * (vectors @ (np.sqrt(values) / (1 + values) * rng.standard_normal(len(values))))
-    return _posterior_draws(replace(fitted, parameters=fitted.parameters + error), rng)
-
-
-def _posterior_draws(population: Population, rng: np.random.Generator) -> Floats:
-    nodes = np.linspace(population.nodes[0], population.nodes[-1], FINER * len(population.nodes))
-    parts = ((part.rows, part.curves.nodes[0], part.weights) for part in population.posteriors(nodes))
-    profile = population.profiles.of_unit
-    return draws_from(parts, nodes[1] - nodes[0], profile, rng.random((len(profile), 1)))[:, 0]
+    fit = model.fit(replace(parameters, sd=model.evidence.instrument.parameters.sd))
+    error = fit.design.matrix @ normal_draws(sampling_covariance(fit), 1, rng)[0]
+    drawn = Population(model, fit.parameters.with_vector(fit.parameters.vector() + error), FINENESS / FINER)
+    parts = ((part.rows, drawn.nodes[part.window][0], part.weights) for part in drawn.posteriors())
+    return draws_from(parts, drawn.nodes[1] - drawn.nodes[0], model.profile, rng.random((len(model.profile), 1)))[:, 0]

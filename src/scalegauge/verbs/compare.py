@@ -7,14 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 
 from scalegauge.data import limits
 from scalegauge.errors import InputError
 from scalegauge.files import FilePath
+from scalegauge.irt.comparison import ModelRecord
 from scalegauge.options import Names, as_list
 from scalegauge.results import Result, Section
-from scalegauge.verbs.calibrate.record import ModelRecord
 from scalegauge.verbs.calibrate.saved import read_json
 from scalegauge.verbs.wrapper import verb
 from scalegauge.version import __version__
@@ -22,7 +21,6 @@ from scalegauge.words import listing, p_value
 
 MOST_MODELS = 30
 MOST_NAMED_TESTS = 6
-SPECIAL_CASES = {"pcm": ("rsm",), "gpcm": ("rsm", "pcm")}
 
 
 @verb
@@ -71,7 +69,7 @@ def _opened(source: Result | FilePath) -> tuple[ModelRecord, tuple[Path, ...]]:
         found = document.get("provenance", document)["fit"]
         record = ModelRecord(**{field.name: found[field.name] for field in fields(ModelRecord)})
         is_whole = np.isfinite([record.loglik, record.n_parameters]).all() and record.n_persons > 0
-        if is_whole and _described(record) and _is_within(record, record):
+        if is_whole and _described(record) and record.is_within(record):
             return record, paths
     except (AttributeError, KeyError, TypeError):
         pass
@@ -117,36 +115,17 @@ def _refuse_incomparable(records: dict[str, ModelRecord]) -> None:
             )
 
 
-def _is_within(small: ModelRecord, large: ModelRecord) -> bool:
-    """Is one model a special case of the other, or the same?"""
-    family = "gpcm" if large.model == "grm" and large.is_binary and small.model != "grm" else large.model
-    shares_scales = all(any(set(fine) <= set(coarse) for coarse in small.scales) for fine in large.scales)
-    return (
-        (small.model in SPECIAL_CASES.get(family, ()) or (small.model == family and shares_scales))
-        and (small.reversed == large.reversed or family in ("gpcm", "grm"))  # a slope can turn an item round
-        and set(small.terms) <= set(large.terms)
-        and large.anchors in ("", small.anchors)
-        and small.cluster in (None, large.cluster)
-    )
-
-
 def _models(records: dict[str, ModelRecord]) -> pd.DataFrame:
-    rows = [(name, _described(record), record.loglik, record.n_parameters) for name, record in records.items()]
-    frame = pd.DataFrame(rows, columns=["model", "description", "loglik", "n_parameters"])
-    for name, cost in (("aic", 2), ("bic", np.log(next(iter(records.values())).n_persons))):
-        frame[name] = cost * frame["n_parameters"] - 2 * frame["loglik"]
+    frame = pd.DataFrame(
+        {"model": name, "description": _described(own), "loglik": own.loglik, "n_parameters": own.n_parameters}
+        | own.criteria
+        for name, own in records.items()
+    )
     return frame.drop(columns="description") if frame["model"].equals(frame["description"]) else frame
 
 
 def _tests(records: dict[str, ModelRecord]) -> pd.DataFrame:
-    rows = []
-    for (smaller, small), (larger, large) in permutations(records.items(), 2):
-        if (freedom := large.n_parameters - small.n_parameters) > 0 and _is_within(small, large):
-            chi_square = max(2 * (large.loglik - small.loglik), 0)
-            p = chdtrc(freedom, chi_square)
-            if small.cluster != large.cluster:  # a variance of 0 lies on the boundary, which mixes two chi-squares
-                p = (p + (chdtrc(freedom - 1, chi_square) if freedom > 1 else chi_square == 0)) / 2
-            rows.append((smaller, larger, chi_square, freedom, p))
+    rows = [(*pair, *test) for pair in permutations(records, 2) if (test := records[pair[0]].against(records[pair[1]]))]
     return pd.DataFrame(rows, columns=["smaller", "larger", "chi_square", "df", "p"])
 
 

@@ -10,15 +10,17 @@ from scalegauge.data import Codes, load
 from scalegauge.errors import InputError
 from scalegauge.files import FilePath
 from scalegauge.irt.calibration import Calibration
-from scalegauge.irt.diagnostics.links import n_repeats
-from scalegauge.irt.posterior import evaluate
+from scalegauge.irt.latent.independent import evaluate
+from scalegauge.irt.measurement import Measure, Measurement
+from scalegauge.irt.predictors import Predictors
 from scalegauge.options import Data, FileOptions, Names, as_list
 from scalegauge.results import Result, summary_section
-from scalegauge.verbs.calibrate import methods, wording
+from scalegauge.verbs.calibrate.model import model_named
 from scalegauge.verbs.calibrate.new_answers import units_under, wanted_under
-from scalegauge.verbs.calibrate.persons import MEANINGS, Measure, Measured, measure_persons
+from scalegauge.verbs.calibrate.persons import MEANINGS, Measured, measures
 from scalegauge.verbs.calibrate.saved import CalibrationResult, open_calibration
 from scalegauge.verbs.calibrate.units import Units
+from scalegauge.verbs.part import Part, joined
 from scalegauge.verbs.wrapper import verb
 from scalegauge.version import __version__
 from scalegauge.words import count, listing
@@ -63,59 +65,43 @@ def score(
     )
     responses, n_terms = units.responses, len(saved.parameters.regression)
     reported = list(MEANINGS) if responses.n_persons >= FEWEST_FOR_RELIABILITY else []
-    if responses.covariates.shape[1] != n_terms or not np.isfinite(responses.covariates).all():
+    if units.covariates.shape[1] != n_terms or not np.isfinite(responses.predictors.covariates).all():
         if measure == "eap" or plausible_values:
             raise InputError(
                 f"Posteriors under this calibration need {listing(saved.coding.covariates)} for every person.\n"
                 "Fill that in, or use --measure ml or wle without --plausible-values."
             )
-        responses = replace(responses, covariates=np.zeros((responses.n_persons, n_terms)))
+        responses = replace(responses, predictors=Predictors.of(np.zeros((responses.n_persons, n_terms))))
         reported = [name for name in reported if name != "eap"]
-    measured = measure_persons(
-        saved,
-        units,
-        evaluate(saved.parameters, responses),
-        measure=measure,
-        n_plausible=plausible_values,
-        confidence=confidence,
-        seed=seed,
-        is_fitted=False,
-        reported=reported,
-    )
-    *reliabilities, persons = measured.sections
-    estimates, n_persons = measured.chosen.estimate, responses.n_persons
-    summary = {"n_persons": n_persons, "n_extreme": np.count_nonzero(measured.chosen.extreme), "mean": estimates.mean()}
-    used = int((measured.row_scores.position >= 0).sum())
-    paragraph = " ".join([_method(saved, n_persons), *methods.of_persons(measured, measure, saved.rescale)])
-    return Result(
-        title="Measures on a saved calibration",
-        sections=(
-            replace(persons, role="main" if n_persons <= MOST_PRINTED else "rows"),
-            *reliabilities,
-            summary_section(summary),
-        ),
-        findings=tuple(_findings(saved, measured, measure, confidence)),
-        cautions=(*table.notes, *units.notes, *_cautions(saved, units), *wording.person_cautions(measured, measure)),
-        methods=paragraph,
-        provenance={"rows_used": used, "rows_left_out": len(table) - used, "seed": seed},
-        labels=table.labels,
-        row_scores=measured.row_scores,
-        inputs=(*table.paths, *saved_paths),
-    )
+    measurement = Measurement(evaluate(saved.parameters, responses), measure)
+    measured = Measured(saved, units, measurement, plausible_values, confidence, seed, False, reported)
+    parts = [_applied(measured), measures(measured, "main" if responses.n_persons <= MOST_PRINTED else "rows")]
+    inputs = (*table.paths, *saved_paths)
+    return Result(title="Measures on a saved calibration", **joined(parts), **measured.sources(), inputs=inputs)
 
 
-def _findings(saved: Calibration, measured: Measured, measure: Measure, confidence: float) -> Iterator[str]:
-    estimates, errors = measured.chosen.estimate, measured.chosen.se
+def _applied(measured: Measured) -> Part:
+    saved, found = measured.calibration, measured.measurement.of_persons
+    estimates, facets = found.estimate, [facet.name for facet in saved.coding.facets]
+    summary = {"n_persons": len(estimates), "n_extreme": np.count_nonzero(found.extreme), "mean": estimates.mean()}
     scale = f", or {saved.rescale[0] + saved.rescale[1] * estimates.mean():.4g} points" if saved.rescale else ""
     own = f"{estimates.mean():z.2f} logits{scale}"
-    yield (
-        f"The person's measure is {own}, with a standard error of {errors[0]:.2f} logits."
+    finding = (
+        f"The person's measure is {own}, with a standard error of {found.se[0]:.2f} logits."
         if len(estimates) == 1
         else f"The measures of {len(estimates):,} persons average {own}, and run from {estimates.min():z.2f} to "
         f"{estimates.max():z.2f} logits."
-    ) + f" The calibration's own persons averaged {saved.parameters.mean:z.2f}."
-    if measured.coefficients:
-        yield wording.reliability_finding(measured, measure, confidence)
+    )
+    return Part(
+        sections=[summary_section(summary)],
+        findings=[f"{finding} The calibration's own persons averaged {saved.parameters.mean:z.2f}."],
+        cautions=[*measured.units.notes, *_cautions(saved, measured.units)],
+        methods=[
+            f"With scalegauge {__version__}, measures were estimated for {count(len(estimates), 'person')} under a "
+            f"saved {model_named(saved.parameters.model)} of {count(len(saved.coding.items), 'item')}"
+            f"{f', adjusted for {listing(facets, quote=False)}' * bool(facets)}. Its parameters were taken as known."
+        ],
+    )
 
 
 def _cautions(saved: Calibration, units: Units) -> Iterator[str]:
@@ -124,8 +110,6 @@ def _cautions(saved: Calibration, units: Units) -> Iterator[str]:
         yield f"Left out {count(silent, 'person')} with no answer."
     if units.persons.column is None and saved.coding.person:
         yield f"The data have no column '{saved.coding.person}', so each row is a person. If not, use --person."
-    if units.persons.column and (repeats := n_repeats(responses)):
-        yield wording.repeated_ratings(repeats, units.persons.column, saved.coding)
     if saved.parameters.possible.sum() < (saved.parameters.tops + 1).sum():
         unseen = ~saved.parameters.possible[responses.item, responses.score]
         if len(items := np.unique(responses.item[unseen])):
@@ -133,12 +117,3 @@ def _cautions(saved: Calibration, units: Units) -> Iterator[str]:
                 f"Some answers to {listing(np.array(saved.coding.items)[items])} fall in a middle category that nobody "
                 "chose in the calibration. They count by their place in the scoring."
             )
-
-
-def _method(saved: Calibration, n_persons: int) -> str:
-    facets = [facet.name for facet in saved.coding.facets]
-    return (
-        f"With scalegauge {__version__}, measures were estimated for {count(n_persons, 'person')} under a saved "
-        f"{methods.model_named(saved.parameters.model)} of {count(len(saved.coding.items), 'item')}"
-        f"{f', adjusted for {listing(facets, quote=False)}' * bool(facets)}. Its parameters were taken as known."
-    )

@@ -9,24 +9,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr, stdtr
+from scipy.special import stdtr
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.inference.sandwich import Sampling
-from scalegauge.inference.significance import holm
-from scalegauge.irt.design import EXTREME_ADJUSTMENT, Design, Specification
+from scalegauge.inference.significance import SIGNIFICANCE, holm
+from scalegauge.irt.design import EXTREME_ADJUSTMENT, LOG_SD_UNIT, Design, Specification
 from scalegauge.irt.diagnostics.directions import newton_steps
-from scalegauge.irt.diagnostics.simulated import restarted
-from scalegauge.irt.estimator import Fit, NoMaximum, fit_design
-from scalegauge.irt.identification import confounded
+from scalegauge.irt.estimator import Fit, NoMaximum, maximum_likelihood
+from scalegauge.irt.latent.independent import Independent
 from scalegauge.irt.likelihood import Sample
-from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.responses import Cells, Responses
 from scalegauge.numerics.groups import renumbered
 
-SIGNIFICANCE = 0.05
 FEWEST_ANSWERS = 10  # in a pair, and to its item outside the pair
 MOST_FREED = 10
+SIZE_LIMITS = (0.43, 0.64)  # in log odds: 1 and 1.5 on the ETS delta scale
+FAINT = 1e-3  # a prior's precision, which settles what the answers at hand leave open
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Interactions:
     Attributes:
         freed: The estimate is that of maximum likelihood, and z is as it was when the pair was set free. The other
             estimates are one Newton step from 0.
+        size: 0 for negligible, 1 for moderate and 2 for large.
         n_untested: The pairs with too few answers, or that the design cannot tell from the other parameters.
     """
 
@@ -46,6 +47,7 @@ class Interactions:
     se: Floats
     z: Floats
     p: Floats
+    size: Ints
     freed: Mask
     n_untested: int
 
@@ -53,9 +55,9 @@ class Interactions:
 def facet_bias(fit: Fit, wanted: Specification, facet: int, reference: int, sampling: Sampling | None) -> Interactions:
     """Levels count from 0 within the facet. Of two levels, only the one that is not `reference` is listed."""
     responses = fit.sample.responses
-    levels = responses.cells.levels[responses.cells.context, facet]
+    levels = responses.cells.effects[:, facet]
     pairs = _Pairs(fit, responses, (levels - levels.min())[responses.cell])
-    return _tested(pairs, pairs.testable(wanted, reference), sampling, None)
+    return _tested(pairs, pairs.testable(wanted, reference), sampling)
 
 
 def dif(fit: Fit, wanted: Specification, groups: Ints, sampling: Sampling | None) -> Interactions:
@@ -64,79 +66,43 @@ def dif(fit: Fit, wanted: Specification, groups: Ints, sampling: Sampling | None
     if len(persons) < len(groups):
         responses, groups = responses.of_persons(persons), groups[persons]
         sampling = sampling and replace(sampling, psu=sampling.psu[persons])
-    pairs = _Pairs(fit, _with_group_means(fit, wanted, responses, groups), groups[responses.person])
-    return _tested(pairs, pairs.testable(wanted, 0), sampling, groups)
-
-
-def _with_group_means(fit: Fit, wanted: Specification, responses: Responses, groups: Ints) -> Responses:
-    """With a covariate for each group whose mean the model cannot shift already."""
-    cells, n_terms = responses.cells, len(fit.parameters.regression)
-    met = np.flatnonzero(np.bincount(responses.cell))
-    wanted = replace(
-        wanted,
-        fixed_effects=wanted.fixed_effects
-        | ~np.isin(range(len(wanted.fixed_effects)), cells.levels[cells.context[met]]),
-    )
-    dummies = (groups[:, None] == np.arange(1, groups.max() + 1)).astype(float)
-    while True:
-        widened = replace(responses, covariates=np.hstack([responses.covariates, dummies - dummies.mean(axis=0)]))
-        terms = confounded(widened, wanted)[2]
-        if not len(terms) or terms[-1] < n_terms:
-            return widened
-        dummies = np.delete(dummies, terms[-1] - n_terms, axis=1)
+    responses = replace(responses, predictors=Predictors.of(responses.predictors.covariates, groups))
+    pairs = _Pairs(fit, responses, groups[responses.person])
+    places, others = pairs.like.places, np.delete(np.arange(groups.max() + 1), np.bincount(groups).argmax())
+    pairs.design = pairs.design.freeing(places.group_means[others], prior_sd=FAINT**-0.5)
+    pairs.design = pairs.design.freeing(places.group_spreads[others], LOG_SD_UNIT, prior_sd=1)
+    return _tested(pairs, pairs.testable(wanted, 0), sampling)
 
 
 class _Pairs:
-    """The model with an effect for each pair of an item and a level, and with any covariates that were added."""
+    """The model with an effect for each pair of an item and a level."""
 
     def __init__(self, fit: Fit, responses: Responses, level: Ints) -> None:
-        before, design = restarted(fit)
         self.n_levels, cells = int(level.max()) + 1, responses.cells
+        before = fit.parameters.with_vector(fit.restart.offset)
         cell, used = renumbered(level.astype(np.int64) * len(cells.item) + responses.cell)
         of_cell, source = np.divmod(used, len(cells.item))
         pairs, pair = np.unique(cells.item[source] * self.n_levels + of_cell, return_inverse=True)
         self.item, self.level = np.divmod(pairs, self.n_levels)
-        levels = np.column_stack([cells.levels[cells.context[source]], len(before.effects) + pair])
+        levels = np.column_stack([cells.effects[source], len(before.effects) + pair])
         order = np.argsort(responses.person.astype(np.int64) * len(used) + cell, kind="stable")
         own_cells = Cells(cells.item[source], np.arange(len(used)), levels)
         responses = replace(responses, cell=cell[order], score=responses.score[order], cells=own_cells)
-        self.like = replace(
-            before,
-            effects=np.pad(before.effects, (0, len(pairs))),
-            regression=np.pad(before.regression, (0, responses.covariates.shape[1] - len(before.regression))),
-        )
-        self.sample, self.places = Sample(responses, self.like), self.like.places.effects[len(before.effects) :]
+        self.like = replace(before, effects=np.pad(before.effects, (0, len(pairs))))
+        self.like = self.like.with_groups(responses.predictors.n_groups)
+        self.latent = Independent(Sample(responses, self.like))
+        self.places = self.like.places.effects[len(before.effects) :]
         self.n = np.bincount(pair[responses.cell])
         totals, most = np.bincount(pair[responses.cell], responses.score), self.n * before.tops[self.item]
         self._extremes = (totals == 0).astype(int) - (totals == most)
-        self.design = self._carried_over(before, design)
+        design = fit.restart.carried(before.places_in(self.like), self.like)
+        is_met = np.isin(np.arange(len(design.tilt)), self.latent.sample.cell_places)
+        self.design = replace(design, tilt=design.tilt * is_met, ridge=design.ridge + FAINT)
 
-    def _carried_over(self, before: Parameters, design: Design) -> Design:
-        """The same design in the longer vector, less what no answer that is left depends on."""
-        places = self.like.places
-        added = places.regression[len(before.regression) :]
-        moved = self._unit_rows(np.setdiff1d(np.arange(places.size), [*self.places, *added])).T
-        is_met = np.arange(places.size) >= places.mean
-        is_met[self.sample.cell_places] = True
-        matrix = sparse.csr_array(moved @ design.matrix)
-        kept = np.flatnonzero(is_met @ abs(matrix))
-        constraints = design.constraints[:, kept]
-        carried = Design(matrix[:, kept], self.like.vector(), constraints[constraints.any(axis=1)], moved @ design.tilt)
-        return self.freeing(carried, added)
-
-    def _unit_rows(self, places: Ints) -> sparse.csr_array:
-        return sparse.eye_array(self.like.places.size, format="csr")[places]
-
-    def freeing(self, design: Design, places: Ints) -> Design:
-        """The new columns go first, since the estimator looks for the SD in the last."""
+    def freeing(self, design: Design, pair: int) -> Design:
         tilt = design.tilt.copy()
-        is_new = np.isin(self.places, places)
-        tilt[self.places[is_new]] = -EXTREME_ADJUSTMENT * self._extremes[is_new]
-        matrix = sparse.hstack([self._unit_rows(places).T, design.matrix], "csr")
-        return Design(matrix, design.offset, np.pad(design.constraints, ((0, 0), (len(places), 0))), tilt)
-
-    def directions(self, pairs: Ints) -> sparse.csr_array:
-        return self._unit_rows(self.places[pairs])
+        tilt[self.places[pair]] = -EXTREME_ADJUSTMENT * self._extremes[pair]
+        return replace(design, tilt=tilt).freeing(self.places[[pair]])
 
     def testable(self, wanted: Specification, reference: int) -> tuple[Ints, int]:
         """The pairs with enough answers, and the number of those that were wanted."""
@@ -147,26 +113,28 @@ class _Pairs:
         return np.flatnonzero(listed & enough), int(listed.sum())
 
 
-def _tested(pairs: _Pairs, testable: tuple[Ints, int], sampling: Sampling | None, groups: Ints | None) -> Interactions:
-    (own, n_wanted), fit = testable, fit_design(pairs.sample, pairs.like, pairs.design)
-    directions, freed, z = pairs.directions(own), np.zeros(len(own), bool), np.zeros(len(own))
+def _tested(pairs: _Pairs, testable: tuple[Ints, int], sampling: Sampling | None) -> Interactions:
+    (own, n_wanted), fit = testable, maximum_likelihood(pairs.latent, pairs.like, pairs.design)
+    directions = sparse.eye_array(pairs.like.places.size, format="csr")[pairs.places[own]]
+    freed, z = np.zeros(len(own), bool), np.zeros(len(own))
     level, n_items = pairs.level[own], np.bincount(pairs.level)
     while True:
-        steps = newton_steps(fit, directions, sampling, groups)
+        steps = newton_steps(fit, directions, sampling)
         z = np.where(freed, z, steps.change / steps.se)
-        p = 2 * (ndtr(-np.abs(z)) if sampling is None else stdtr(sampling.degrees_of_freedom, -np.abs(z)))
+        p = 2 * stdtr(sampling.degrees_of_freedom if sampling else np.inf, -np.abs(z))
         # Most of a level's items must stay tied, or there is nothing left to compare the free ones with.
         has_room = 2 * (np.bincount(level, freed, len(n_items)) + 1) < n_items
         waiting = np.flatnonzero((holm(p) < SIGNIFICANCE) & ~freed & has_room[level])
         if not len(waiting) or freed.sum() == MOST_FREED:
             break
         clearest = waiting[np.abs(z[waiting]).argmax()]
-        like, design = restarted(fit)
         try:
-            fit = fit_design(pairs.sample, like, pairs.freeing(design, pairs.places[own[[clearest]]]))
+            fit = maximum_likelihood(pairs.latent, pairs.like, pairs.freeing(fit.restart, own[clearest]))
         except NoMaximum:
             break
         freed[clearest] = True
     estimate, known = directions @ fit.parameters.vector() + steps.change, ~np.isnan(z)
     own, freed, (estimate, se, z, p) = own[known], freed[known], np.array([estimate, steps.se, z, p])[:, known]
-    return Interactions(pairs.item[own], pairs.level[own], pairs.n[own], estimate, se, z, p, freed, n_wanted - len(own))
+    item = pairs.item[own]
+    size = np.searchsorted(SIZE_LIMITS, np.abs(estimate * fit.parameters.slopes[item]))
+    return Interactions(item, pairs.level[own], pairs.n[own], estimate, se, z, p, size, freed, n_wanted - len(own))

@@ -1,7 +1,5 @@
 """A facet as a whole: how well its levels are separated, whether they differ at all, and how often they agree."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc, fdtrc
@@ -13,54 +11,39 @@ from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Responses
 from scalegauge.numerics.constrained import constrained_solver
 from scalegauge.numerics.groups import renumbered
+from scalegauge.numerics.matrices import with_diagonal
 
 MOST_INVERTED = 300  # levels, past which the test is taken from the information and not from the covariance
 
 
-@dataclass(frozen=True)
-class Separation:
-    """Of the levels' distances from their mean, so that the choice of a reference level does not matter."""
-
-    true_sd: float
-    rmse: float
-
-    @property
-    def separation(self) -> float:
-        return self.true_sd / self.rmse
-
-    @property
-    def strata(self) -> float:
-        return (4 * self.separation + 1) / 3
-
-    @property
-    def reliability(self) -> float:
-        return self.true_sd**2 / (self.true_sd**2 + self.rmse**2)
+def separation_indices(true_sd: float, rmse: float) -> dict[str, float]:
+    ratio = true_sd / rmse
+    found = {"true_sd": true_sd, "rmse": rmse, "separation": ratio, "strata": (4 * ratio + 1) / 3}
+    return found | {"reliability": ratio**2 / (1 + ratio**2)}
 
 
-def separation(fit: Fit, errors: Floats, levels: Ints) -> Separation:
-    """`levels` are two or more places among the effects, and `errors` those of the flat vector."""
-    places, mean = fit.parameters.places.effects[levels], np.zeros((1, len(errors)))
+def separation(fit: Fit, errors: Floats, levels: Ints) -> dict[str, float]:
+    """Of two or more `levels` about their mean, so that no reference level matters. `errors` are the flat vector's."""
+    places, mean = fit.parameters.places.effects[levels], np.zeros((1, fit.parameters.places.size))
     mean[0, places] = 1 / len(places)
     error = (np.mean(errors[places] ** 2) - fit.covariance.of(mean).item()) * len(places) / (len(places) - 1)
-    return Separation(np.sqrt(max(fit.parameters.effects[levels].var(ddof=1) - error, 0)), np.sqrt(error))
+    return separation_indices(np.sqrt(max(fit.parameters.effects[levels].var(ddof=1) - error, 0)), np.sqrt(error))
 
 
-def equality_test(fit: Fit, levels: Ints, sandwich_freedom: int | None) -> tuple[float, float]:
+def equality_test(fit: Fit, levels: Ints) -> tuple[float, float]:
     """Wald's chi-square that these levels are equal, and its p value. NaN if the design has too few PSUs for it."""
-    places, freedom = fit.parameters.places.effects[levels], len(levels) - 1
-    if sandwich_freedom is None and len(levels) > MOST_INVERTED:
-        chi_square = _distance_from_zero(fit, places)
-        return chi_square, float(chdtrc(freedom, chi_square))
-    if sandwich_freedom is not None and sandwich_freedom < freedom:
+    places, df, known = fit.parameters.places.effects[levels], len(levels) - 1, fit.covariance.df
+    if known < df:
         return np.nan, np.nan
-    picks = sparse.eye_array(fit.parameters.places.size, format="csr")[places]
-    contrasts = picks[1:] - picks[:-1]
-    differences = contrasts @ fit.parameters.vector()
-    chi_square = float(differences @ np.linalg.solve(fit.covariance.of(contrasts), differences))
-    if sandwich_freedom is None:
-        return chi_square, float(chdtrc(freedom, chi_square))
-    left = sandwich_freedom - freedom + 1  # Korn and Graubard's adjustment for an estimated covariance
-    return chi_square, float(fdtrc(freedom, left, chi_square * left / sandwich_freedom / freedom))
+    if np.isinf(known) and len(levels) > MOST_INVERTED:
+        chi_square = _distance_from_zero(fit, places)
+    else:
+        picks = sparse.eye_array(fit.parameters.places.size, format="csr")[places]
+        contrasts = picks[1:] - picks[:-1]
+        differences = contrasts @ fit.parameters.vector()
+        chi_square = float(differences @ np.linalg.solve(fit.covariance.of(contrasts), differences))
+    left = known - df + 1  # Korn and Graubard's adjustment for an estimated covariance
+    return chi_square, chdtrc(df, chi_square) if np.isinf(known) else fdtrc(df, left, chi_square * left / known / df)
 
 
 def _distance_from_zero(fit: Fit, places: Ints) -> float:
@@ -69,7 +52,8 @@ def _distance_from_zero(fit: Fit, places: Ints) -> float:
     move[places] = fit.parameters.vector()[places]
     others = np.flatnonzero(abs(design.matrix[places]).sum(axis=0) == 0)
     matrix, constraints, pull = design.matrix[:, others], design.constraints[:, others], fit.information @ move
-    solver = constrained_solver(matrix.T @ fit.information @ matrix, constraints[constraints.any(axis=1)])
+    information = with_diagonal(matrix.T @ fit.information @ matrix, design.ridge[others])
+    solver = constrained_solver(information, constraints[constraints.any(axis=1)])
     step = solver(pull @ matrix)
     return np.nan if step is None else float(move @ pull - pull @ matrix @ step)
 
@@ -81,7 +65,7 @@ def agreement(parameters: Parameters, responses: Responses, thetas: Floats, face
     drawn from the posteriors, the expectation is that of raters who err independently.
     """
     cells, found = responses.cells, np.zeros((3, len(parameters.effects)))
-    levels, shifts = cells.levels[cells.context], cells.shifts(parameters.effects)
+    levels, shifts = cells.effects, cells.shifts(parameters.effects)
     others_alike = np.column_stack([cells.item, np.delete(levels, facet, axis=1)])
     occasion = np.unique(others_alike, axis=0, return_inverse=True)[1]
     for span, part in responses.in_blocks():

@@ -6,13 +6,22 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh
+from scipy.special import ndtr
 
 from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.inference.significance import SIGNIFICANCE, holm
 from scalegauge.irt.fit_statistics import Residuals
 from scalegauge.irt.kernel import DENSE_SHARE
+from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Responses
 
 FEWEST_SHARED = 20  # persons, for the correlation of two items
+MOST_CORRELATED = 2_000  # items
+DEPENDENT = 0.2  # above the mean Q3
+
+
+def can_correlate(parameters: Parameters) -> bool:
+    return 3 <= len(parameters.slopes) <= MOST_CORRELATED
 
 
 def _blocks(residuals: Residuals) -> Iterator[tuple[slice, Responses, Mask, Floats, Floats]]:
@@ -29,6 +38,15 @@ class Correlations:
 
     n: Floats
     r: Floats
+
+    def pairs(self) -> tuple[Ints, Ints, Mask]:
+        """The pairs of items, the highest correlation first, and which of them clearly depend on each other."""
+        first, second = np.nonzero(np.triu(~np.isnan(self.r)))
+        q3, n = self.r[first, second], self.n[first, second]
+        fisher, centre = (np.arctanh(np.clip(each, -0.9999, 0.9999)) for each in (q3, q3.mean()))
+        flagged = (q3 - q3.mean() > DEPENDENT) & (holm(ndtr((centre - fisher) * np.sqrt(n - 3))) < SIGNIFICANCE)
+        order = np.lexsort((-q3, ~flagged))
+        return first[order], second[order], flagged[order]
 
 
 def correlations(residuals: Residuals, standardised: bool = False) -> Correlations:

@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from scalegauge import progress
 from scalegauge.arrays import Floats
 from scalegauge.irt import categories
 from scalegauge.irt.design import Design
 from scalegauge.irt.diagnostics.residuals import first_component
-from scalegauge.irt.estimator import SMALL_SD, Fit, NoMaximum, fit_design
+from scalegauge.irt.estimator import Fit, NoMaximum, maximum_likelihood
 from scalegauge.irt.fit_statistics import Residuals
+from scalegauge.irt.latent.independent import Independent
+from scalegauge.irt.latent.normal import Normal
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Responses
@@ -29,33 +30,25 @@ class Replicates:
     mean_squares: Floats
     eigenvalues: Floats
 
-
-def restarted(fit: Fit) -> tuple[Parameters, Design]:
-    """The fit's parameters and design, for a search that starts where this one ended."""
-    parameters, design = fit.parameters, replace(fit.design, offset=fit.parameters.vector())
-    if fit.is_flat:  # the search expects the SD as its last free parameter, and holds it again if need be
-        spread = sparse.eye_array(parameters.places.size, format="csr")[:, [parameters.places.log_sd]]
-        matrix, constraints = (
-            sparse.hstack([design.matrix, spread], "csr"),
-            np.pad(design.constraints, ((0, 0), (0, 1))),
-        )
-        start = replace(parameters, sd=2 * SMALL_SD).vector()  # climbing from the floor itself is slow
-        design = replace(design, matrix=matrix, offset=start, constraints=constraints)
-    return parameters, design
+    def limits(self, confidence: float) -> Floats:
+        """(lower and upper, 2, items + effects)"""
+        draws, tails = self.mean_squares, [(1 - confidence) / 2, (1 + confidence) / 2]
+        known, found = ~np.isnan(draws).all(axis=0), np.full((2, *draws.shape[1:]), np.nan)
+        found[:, known] = np.nanquantile(draws[:, known], tails, axis=0, method="weibull")
+        return found
 
 
 def mean_squares(residuals: Residuals) -> Floats:
     """(2, items + effects)"""
     parameters = residuals.parameters
     items = residuals.of_units(residuals.responses.cells.item, len(parameters.slopes))
-    levels = residuals.responses.cells.levels[residuals.responses.cells.context]
+    levels = residuals.responses.cells.effects
     by_facet = [residuals.of_units(own - own.min(), own.max() - own.min() + 1) for own in levels.T]
     return np.hstack([[each.infit, each.outfit] for each in (items, *by_facet)])
 
 
 def replicates(fit: Fit, number: int, with_component: bool, seed: int) -> Replicates:
-    parameters, design = restarted(fit)
-    task = partial(_samples, parameters, design, fit.sample.responses, with_component, seed)
+    task = partial(_samples, fit.parameters, fit.restart, fit.sample.responses, with_component, seed)
     runs = [range(start, min(start + SAMPLES_A_TASK, number)) for start in range(0, number, SAMPLES_A_TASK)]
     found = [each for run in parallel_map(task, runs, "Simulating fit limits") for each in run]
     return Replicates(*map(np.array, zip(*found, strict=True)))
@@ -69,7 +62,9 @@ def _samples(
         sample = Sample(_drawn(parameters, responses, np.random.default_rng([seed, number])), parameters)
         try:
             with progress.shown_by(None):
-                own = fit_design(sample, parameters, replace(design, tilt=0 * design.tilt)).parameters
+                own = maximum_likelihood(
+                    Independent(sample), parameters, replace(design, tilt=0 * design.tilt)
+                ).parameters
         except NoMaximum:  # rare, in small samples; the values that made the data then stand in for its estimates
             own = parameters
         measures = likelihood_measures(own, sample.patterns.responses)
@@ -79,7 +74,7 @@ def _samples(
 
 
 def _drawn(parameters: Parameters, responses: Responses, rng: np.random.Generator) -> Responses:
-    thetas = parameters.prior_means(responses.covariates) + parameters.sd * rng.standard_normal(responses.n_persons)
+    thetas = rng.normal(Normal.of(parameters, responses.predictors).means, parameters.sd)
     shifts, scores = responses.cells.shifts(parameters.effects), []
     for span, part in responses.in_blocks():
         chances = categories.probabilities(parameters, part.item, part.locations(thetas[span], shifts))

@@ -5,11 +5,11 @@ from typing import Literal, Unpack
 
 from scalegauge.data import Codes, load
 from scalegauge.files import FilePath, checked_target
+from scalegauge.irt.measurement import Measure
 from scalegauge.irt.parameters import Model
 from scalegauge.numerics.parallel import workers
-from scalegauge.options import Data, FileOptions, Names, Numbers, as_list
-from scalegauge.verbs.calibrate.fitting import calibrated
-from scalegauge.verbs.calibrate.persons import Measure
+from scalegauge.options import Data, FileOptions, Names, Numbers
+from scalegauge.verbs.calibrate.analysis import analyse
 from scalegauge.verbs.calibrate.request import Request
 from scalegauge.verbs.calibrate.result import describe
 from scalegauge.verbs.calibrate.saved import CalibrationResult, open_calibration
@@ -83,44 +83,15 @@ def calibrate(
         simulate_limits: How many data sets, such as 200, to simulate from the model for limits of infit and outfit.
         save: A JSON file for the calibration, which score and estimate can apply to other data.
     """
+    given = locals().copy()
     anchors, anchor_paths = open_calibration(anchor) if anchor is not None else (None, ())
-    request = Request(
-        items=as_list(items),
-        person=person,
-        long=as_list(long),
-        reverse=as_list(reverse),
-        levels=as_list(levels),
-        missing_codes=as_list(missing_codes),
-        model=model,
-        rating_scales=rating_scales or {},
-        facets=as_list(facets),
-        reference=reference or {},
-        covariates=as_list(covariates),
-        categorical=as_list(categorical),
-        cluster=cluster,
-        weights=weights,
-        strata=strata,
-        psu=psu,
-        anchor=anchors,
-        anchored=as_list(anchored),
-        origin_at_items=origin == "items",
-        rescale=as_list(rescale),
-        subscales=subscales or {},
-        measure=measure,
-        plausible_values=plausible_values,
-        checks=checks,
-        dif=as_list(dif),
-        bias=as_list(bias),
-        simulate_limits=simulate_limits,
-        confidence=confidence,
-        seed=seed,
-    )
+    request = Request.of(given | {"anchor": anchors})
     table = load(data, request.columns, missing_codes, **file)
     inputs = (*table.paths, *anchor_paths)
     if save is not None:
         checked_target(save, inputs)
     with workers(jobs, scheduler):
-        result = describe(calibrated(table, request), request, inputs)
+        result = describe(analyse(table, request), inputs)
     if save is not None:
         result.save(save)
     return result

@@ -29,12 +29,11 @@ def anchored_items(items: Sequence[str], request: Request) -> Ints:
 
 
 def adopt_anchored_codes(
-    coding: Coding, tops: Ints, anchors: Ints, answers: Sequence[Floats], request: Request
+    coding: Coding, tops: Ints, anchors: Ints, answers: Sequence[Floats], anchor: Calibration
 ) -> None:
     """An anchored item is scored as it was in its calibration. Changes `coding.lowest` and `tops` in place."""
     for item in np.flatnonzero(anchors >= 0).tolist():
-        assert request.anchor is not None
-        saved, name, source = request.anchor.coding, coding.items[item], anchors[item]
+        saved, name, source = anchor.coding, coding.items[item], anchors[item]
         turned, was_turned = coding.reversed.get(name), saved.reversed.get(saved.items[source])
         if (turned is None) != (was_turned is None):
             fix = "Add it to --reverse" if turned is None else "Take it out of --reverse"
@@ -42,7 +41,7 @@ def adopt_anchored_codes(
                 f"Item '{name}' was {'' if turned is None else 'not '}reversed in the anchoring calibration. {fix}."
             )
         coding.lowest[item] = saved.lowest[source] + (turned or 0) - (was_turned or 0)
-        tops[item] = request.anchor.parameters.tops[source]
+        tops[item] = anchor.parameters.tops[source]
         refuse_unknown_codes(coding, item, int(tops[item]), answers[item])
 
 
@@ -51,13 +50,8 @@ def with_anchors(
 ) -> tuple[Parameters, Mask]:
     """The parameters with the anchored values in place, and which effects those are."""
     assert request.anchor is not None
-    saved, items = request.anchor.parameters, np.flatnonzero(anchors >= 0)
-    possible, steps, slopes = plain.possible.copy(), plain.steps.copy(), plain.slopes.copy()
-    width, sources = min(counts.shape[1], saved.possible.shape[1]), anchors[items]
-    possible[items] = False
-    possible[items, :width] = saved.possible[sources, :width]
-    steps[items, : width - 1], slopes[items] = saved.steps[sources, : width - 1], saved.slopes[sources]
-    if (unknown := ((counts > 0) & ~possible).any(axis=1)).any():
+    given = plain.with_items_of(request.anchor.parameters, anchors)
+    if (unknown := ((counts > 0) & ~given.possible).any(axis=1)).any():
         raise InputError(
             f"{listing(np.array(coding.items)[unknown])} now has answers in a category that the anchoring "
             "calibration never saw.\nAnchor only the other items, with --anchored."
@@ -65,23 +59,15 @@ def with_anchors(
     effects, anchored = _anchored_effects(coding, request.anchor, request)
     _refuse_idle(coding, anchors, anchored, request)
     _refuse_second_origin(coding, effects, anchored)
-    return replace(plain, possible=possible, steps=steps, slopes=slopes, effects=effects), anchored
+    return replace(given, effects=effects), anchored
 
 
 def _anchored_effects(coding: Coding, anchor: Calibration, request: Request) -> tuple[Floats, Mask]:
-    saved = {
-        (folded(facet), folded(level)): value
-        for (facet, level), value in zip(anchor.coding.effect_names, anchor.parameters.effects, strict=True)
-    }
-    wanted = {folded(name) for name in request.anchored}
-    values = np.array(
-        [
-            saved.get((folded(facet), folded(level)), np.nan)
-            if not wanted or wanted & {folded(facet), folded(f"{facet}={level}")}
-            else np.nan
-            for facet, level in coding.effect_names
-        ]
-    )
+    names = (tuple(map(folded, pair)) for pair in anchor.coding.effect_names)
+    saved, wanted = dict(zip(names, anchor.parameters.effects, strict=True)), set(map(folded, request.anchored))
+    values = np.array([saved.get(tuple(map(folded, pair)), np.nan) for pair in coding.effect_names])
+    if wanted:
+        values[[not wanted & {folded(pair[0]), folded("=".join(pair))} for pair in coding.effect_names]] = np.nan
     return np.nan_to_num(values), ~np.isnan(values)
 
 

@@ -2,57 +2,40 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
-from scalegauge.inference.significance import holm
-from scalegauge.irt.diagnostics import residuals as of_residuals
 from scalegauge.irt.diagnostics.levels import agreement
-from scalegauge.irt.diagnostics.simulated import Replicates, mean_squares
-from scalegauge.irt.posterior import plausible_values
+from scalegauge.irt.diagnostics.residuals import (
+    DEPENDENT,
+    FEWEST_SHARED,
+    MOST_CORRELATED,
+    can_correlate,
+    correlations,
+    first_component,
+    most_unexpected,
+)
+from scalegauge.irt.diagnostics.simulated import mean_squares
 from scalegauge.results import Section
+from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.calibrate.curves import Drawn
-from scalegauge.verbs.calibrate.fitting import Calibrated
-from scalegauge.verbs.calibrate.persons import Measured
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, coverage, decimal, listing
 
-MOST_CORRELATED = 2_000  # items
 MOST_PAIRS, MOST_UNEXPECTED = 500, 100  # rows of their tables
-DEPENDENT = 0.2  # above the mean Q3
 SURPRISING = 3.0
 SECOND_DIMENSION = 2.0  # an eigenvalue: the strength of two items
 
 
-def has_correlations(calibrated: Calibrated) -> bool:
-    return 3 <= len(calibrated.coding.items) <= MOST_CORRELATED
-
-
-def dependence(calibrated: Calibrated, measured: Measured, simulated: Replicates | None) -> list[Part]:
-    if not has_correlations(calibrated):
-        return [Part(cautions=[f"Residual correlations need from 3 to {MOST_CORRELATED:,} items, and are left out."])]
-    found = of_residuals.correlations(measured.residuals)
+def dependence(analysis: Analysis) -> Part:
+    if not can_correlate(analysis.parameters):
+        return Part(cautions=[f"Residual correlations need from 3 to {MOST_CORRELATED:,} items, and are left out."])
+    found, names = correlations(analysis.residuals), np.array(analysis.coding.items)
     if np.isnan(found.r).all():
-        few = f"No two items share {of_residuals.FEWEST_SHARED} persons without extreme scores"
-        return [Part(cautions=[f"{few}, so there are no residual correlations."])]
-    return [_q3(calibrated, found), _component(calibrated, measured, simulated)]
-
-
-def _q3(calibrated: Calibrated, found: of_residuals.Correlations) -> Part:
-    first, second = np.nonzero(np.triu(~np.isnan(found.r)))
-    names, q3, n = np.array(calibrated.coding.items), found.r[first, second], found.n[first, second]
-    fisher, centre = (np.arctanh(np.clip(each, -0.9999, 0.9999)) for each in (q3, q3.mean()))
-    flagged = (q3 - q3.mean() > DEPENDENT) & (holm(ndtr((centre - fisher) * np.sqrt(n - 3))) < 0.05)
-    shown = np.lexsort((-q3, ~flagged))[:MOST_PAIRS]
-    frame = pd.DataFrame(
-        {
-            "item": names[first[shown]],
-            "other_item": names[second[shown]],
-            "n": n[shown].astype(int),
-            "q3": q3[shown],
-            "q3_adjusted": q3[shown] - q3.mean(),
-            "flagged": flagged[shown],
-        }
-    )
+        few = f"No two items share {FEWEST_SHARED} persons without extreme scores"
+        return Part(cautions=[f"{few}, so there are no residual correlations."])
+    first, second, flagged = found.pairs()
+    q3, columns = found.r[first, second], {"item": names[first], "other_item": names[second]}
+    columns |= {"n": found.n[first, second].astype(int), "q3": q3, "q3_adjusted": q3 - q3.mean(), "flagged": flagged}
+    frame = pd.DataFrame({name: values[:MOST_PAIRS] for name, values in columns.items()})
     pairs = [f"'{row.item}' with '{row.other_item}' (Q3 = {decimal(row.q3)})" for row in frame[:4].itertuples()]
     finding = (
         f"Beyond the trait, {count(int(flagged.sum()), 'pair')} of items share something, which overstates the "
@@ -62,9 +45,10 @@ def _q3(calibrated: Calibrated, found: of_residuals.Correlations) -> Part:
         else f"No two items clearly depend on each other. The highest residual correlation is {pairs[0]}."
     )
     caption = f"Residual correlations (Q3), highest first; the mean of all {len(q3):,} is {decimal(q3.mean())}"
+    component, second_finding = _component(analysis)
     return Part(
-        sections=[Section("residual_correlations", caption, frame, "detail")],
-        findings=[finding],
+        sections=[Section("residual_correlations", caption, frame, "detail"), component],
+        findings=[finding, second_finding],
         methods=[
             f"Local dependence was judged by Q3 (Yen, 1984), with a limit of {decimal(DEPENDENT)} above its mean "
             "(Christensen et al., 2017)."
@@ -72,12 +56,10 @@ def _q3(calibrated: Calibrated, found: of_residuals.Correlations) -> Part:
     )
 
 
-def _component(calibrated: Calibrated, measured: Measured, simulated: Replicates | None) -> Part:
-    found, names = of_residuals.first_component(measured.residuals), np.array(calibrated.coding.items)
+def _component(analysis: Analysis) -> tuple[Section, str]:
+    found, names, simulated = first_component(analysis.residuals), np.array(analysis.coding.items), analysis.simulated
     chance = found.chance if simulated is None else float(np.quantile(simulated.eigenvalues, 0.95))
-    basis = (
-        f"noise alone gives about {chance:.2f}" if simulated is None else f"95% of simulations stay below {chance:.2f}"
-    )
+    basis = f"{'95% of simulations stay below' if simulated else 'noise alone gives about'} {chance:.2f}"
     order = np.argsort(-found.loadings)
     finding = f"The first residual component has eigenvalue {found.eigenvalue:.2f} ({basis})"
     if found.eigenvalue <= chance * (1.1 if simulated is None else 1):
@@ -89,18 +71,18 @@ def _component(calibrated: Calibrated, measured: Measured, simulated: Replicates
         finding += f": {strength} sets {listing(high, most=4)} against {listing(low[::-1], most=4) or 'the rest'}."
     frame = pd.DataFrame({"item": names[order], "loading": found.loadings[order], "eigenvalue": found.eigenvalue})
     caption = "The first principal component of the standardised residuals"
-    return Part(sections=[Section("residual_component", caption, frame, "detail")], findings=[finding])
+    return Section("residual_component", caption, frame, "detail"), finding
 
 
-def unexpected(calibrated: Calibrated, measured: Measured) -> Part:
-    found = of_residuals.most_unexpected(measured.residuals, MOST_UNEXPECTED, SURPRISING)
-    units, coding = calibrated.units, calibrated.coding
+def unexpected(analysis: Analysis) -> Part:
+    found = most_unexpected(analysis.residuals, MOST_UNEXPECTED, SURPRISING)
+    units, coding = analysis.units, analysis.coding
     cells, cell, score = units.responses.cells, units.responses.cell[found.answer], units.responses.score[found.answer]
     item, names = cells.item[cell], np.array([f"{facet}={level}" for facet, level in coding.effect_names], object)
     answer, direction = coding.codes(item, score), coding.codes(item, score + 1) - coding.codes(item, score)
     columns = {"person": units.persons.labels[units.answered[found.person]], "item": np.array(coding.items)[item]}
     if coding.facets:
-        columns["level"] = np.array([", ".join(own) for own in names[cells.levels[cells.context[cell]]]], object)
+        columns["level"] = np.array([", ".join(own) for own in names[cells.effects[cell]]], object)
     columns |= {"answer": answer, "expected": answer + direction * (found.expected - score), "z": direction * found.z}
     caption = (
         f"The most unexpected answers, as the file codes them: up to {MOST_UNEXPECTED}, with |z| from {SURPRISING:g}"
@@ -108,7 +90,8 @@ def unexpected(calibrated: Calibrated, measured: Measured) -> Part:
     return Part(sections=[Section("unexpected", caption, pd.DataFrame(columns), "detail")])
 
 
-def information(drawn: Drawn) -> Part:
+def information(analysis: Analysis) -> Part:
+    drawn = Drawn(analysis.calibration, analysis.persons.measurement)
     grid = np.arange(np.floor(drawn.grid[0]), np.ceil(drawn.grid[-1]) + 0.1, 0.5)
     fine = drawn.information()
     best = fine.iloc[fine["information"].argmax()]
@@ -124,9 +107,11 @@ def information(drawn: Drawn) -> Part:
     )
 
 
-def agreements(calibrated: Calibrated, seed: int) -> Part:
-    fit, coding, frames, findings = calibrated.fit, calibrated.coding, [], []
-    thetas = plausible_values(fit.evaluation, 1, seed)[:, 0] if coding.facets else np.empty(0)
+def agreements(analysis: Analysis) -> Part:
+    fit, coding, frames, findings = analysis.fit, analysis.coding, [], []
+    thetas = (
+        fit.evaluation.draws(1, np.random.default_rng(analysis.request.seed))[:, 0] if coding.facets else np.empty(0)
+    )
     for number, (facet, places) in enumerate(zip(coding.facets, coding.effect_places, strict=True)):
         pairs, observed, expected = agreement(fit.parameters, fit.sample.responses, thetas, number)[:, places]
         if not (met := pairs > 0).any():
@@ -145,12 +130,11 @@ def agreements(calibrated: Calibrated, seed: int) -> Part:
     return Part(sections=sections, findings=findings)
 
 
-def fit_limits(calibrated: Calibrated, measured: Measured, simulated: Replicates, confidence: float) -> Part:
-    coding, observed, draws = calibrated.coding, mean_squares(measured.residuals), simulated.mean_squares
-    known = ~np.isnan(draws).all(axis=0)
-    lower, upper = np.full((2, *observed.shape), np.nan)
-    tails = [(1 - confidence) / 2, (1 + confidence) / 2]
-    lower[known], upper[known] = np.nanquantile(draws[:, known], tails, axis=0, method="weibull")
+def fit_limits(analysis: Analysis) -> Part:
+    if not (simulated := analysis.simulated):
+        return Part()
+    coding, observed, draws = analysis.coding, mean_squares(analysis.residuals), simulated.mean_squares
+    lower, upper = simulated.limits(analysis.request.confidence)
     outside = ((observed < lower) | (observed > upper)).any(axis=0)
     by_chance = ((draws < lower) | (draws > upper)).any(axis=1).sum(axis=1).mean()
     frame = pd.DataFrame([*(("item", item) for item in coding.items), *coding.effect_names], columns=["facet", "level"])
@@ -160,7 +144,7 @@ def fit_limits(calibrated: Calibrated, measured: Measured, simulated: Replicates
     with np.errstate(divide="ignore", invalid="ignore"):
         distance = np.nan_to_num(np.abs(2 * observed - lower - upper) / (upper - lower)).max(axis=0)
     worst = frame["level"].to_numpy()[np.argsort(-distance)[: outside.sum()]]
-    what, level = "items and facet levels" if coding.facets else "items", coverage(confidence)
+    what, level = "items and facet levels" if coding.facets else "items", coverage(analysis.request.confidence)
     return Part(
         sections=[Section("fit_limits", f"Fit, beside the {level} limits of data simulated from the model", frame)],
         findings=[

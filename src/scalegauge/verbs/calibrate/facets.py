@@ -1,7 +1,7 @@
 """The facets' tables and sentences: each level, each facet as a whole, and how the design links them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,12 @@ import pandas as pd
 from scalegauge.arrays import Ints
 from scalegauge.irt.calibration import Facet
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
-from scalegauge.irt.diagnostics.levels import equality_test, separation
+from scalegauge.irt.diagnostics.levels import equality_test, separation, separation_indices
 from scalegauge.irt.diagnostics.links import subsets
 from scalegauge.irt.fit_statistics import ACCEPTABLE
-from scalegauge.results import Section
-from scalegauge.verbs.calibrate.fitting import Calibrated
-from scalegauge.verbs.calibrate.persons import EXTREMES, Measured, fair_averages, fit_columns, mean_effects
+from scalegauge.results import Role, Section
+from scalegauge.verbs.calibrate.analysis import Analysis
+from scalegauge.verbs.calibrate.persons import EXTREMES, fit_columns
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing, p_value
 
@@ -22,81 +22,62 @@ MOST_PRINTED = 40  # levels
 MOST_NAMED_SUBSETS = 6
 
 
-def facets(calibrated: Calibrated, measured: Measured) -> Part:
-    coding = calibrated.coding
+def facets(analysis: Analysis) -> Part:
+    coding = analysis.coding
     if not coding.facets:
         return Part()
-    frames, rows, findings = [], [], []
-    cautions: list[str] = []
-    for number, facet in enumerate(coding.facets):
-        frame, whole = _levels(calibrated, measured, number), _whole(calibrated, number)
-        frames.append(frame)
-        rows.append(whole)
-        findings.append(_finding(facet, frame, whole))
-        cautions += _cautions(calibrated, number, frame)
-    levels, summary = pd.concat(frames, ignore_index=True), pd.DataFrame(rows)
-    summary.insert(0, "facet", [facet.name for facet in coding.facets])
+    frames = [_levels(analysis, number) for number in range(len(coding.facets))]
+    rows, levels = [_whole(analysis, places) for places in coding.effect_places], pd.concat(frames, ignore_index=True)
+    summary = pd.DataFrame([{"facet": facet.name} | row for facet, row in zip(coding.facets, rows, strict=True)])
     brief = ("facet", "level", "estimate", "se", "n", "observed_average", "fair_average", "infit", "outfit", "misfit")
-    by_level = Section("facets", "Facet levels, in logits: higher is harsher", levels, brief=brief)
+    role: Role = "main" if len(levels) <= MOST_PRINTED else "detail"
     return Part(
         sections=[
-            by_level if len(levels) <= MOST_PRINTED else replace(by_level, role="detail"),
+            Section("facets", "Facet levels, in logits: higher is harsher", levels, role, brief),
             Section(
                 "facet_summary",
                 "Each facet: how well its levels are told apart, and the test that they are equal",
-                summary.astype({"n_levels": int, "df": "Int64"}),
+                summary.astype({"df": "Int64"}),
                 "main" if len(levels) > 2 * len(coding.facets) else "detail",
             ),
         ],
-        findings=findings,
-        cautions=cautions,
+        findings=list(map(_finding, coding.facets, frames, rows)),
+        cautions=[each for number, frame in enumerate(frames) for each in _cautions(analysis, number, frame)],
     )
 
 
-def level_of_cell(calibrated: Calibrated, number: int) -> Ints:
-    """Counted from 0 within the facet."""
-    cells = calibrated.units.responses.cells
-    return cells.levels[cells.context, number] - calibrated.coding.effect_places[number][0]
-
-
-def _levels(calibrated: Calibrated, measured: Measured, number: int) -> pd.DataFrame:
-    coding, parameters, by_cell = calibrated.coding, calibrated.fit.parameters, calibrated.by_cell
-    facet, places, level = coding.facets[number], coding.effect_places[number], level_of_cell(calibrated, number)
-    n_answers, effects = by_cell.sum(axis=1), parameters.effects[places]
-    totals = by_cell @ np.arange(by_cell.shape[1]) + n_answers * coding.lowest[calibrated.units.responses.cells.item]
-    others = np.delete(mean_effects(calibrated.calibration), number).sum()
-    subset = subsets(calibrated.fit.sample.patterns.responses, level, len(places))
+def _levels(analysis: Analysis, number: int) -> pd.DataFrame:
+    coding, parameters, by_cell = analysis.coding, analysis.parameters, analysis.by_cell
+    facet, places, cells = coding.facets[number], coding.effect_places[number], analysis.units.responses.cells
+    level, n_answers, effects = cells.effects[:, number] - places[0], by_cell.sum(axis=1), parameters.effects[places]
+    totals = by_cell @ np.arange(by_cell.shape[1]) + n_answers * coding.lowest[cells.item]
+    others = np.delete(analysis.calibration.mean_effects, number).sum()
+    subset = subsets(analysis.one_level.sample.patterns.responses, level, len(places))
     return pd.DataFrame(
         {
             "facet": facet.name,
             "level": list(facet.levels),
             "estimate": effects,
-            "se": calibrated.calibration.errors[parameters.places.effects[places]],
+            "se": analysis.calibration.errors[parameters.places.effects[places]],
             "n": np.bincount(level, n_answers).astype(int),
             "observed_average": np.bincount(level, totals) / np.bincount(level, n_answers),
-            "fair_average": fair_averages(calibrated.calibration, parameters.mean - others - effects),
-            **fit_columns(measured.residuals.of_units(level, len(places))),
-            "extreme": EXTREMES[1 - calibrated.wanted.extremes[places]],
+            "fair_average": analysis.calibration.fair_averages(parameters.mean - others - effects),
+            **fit_columns(analysis.residuals.of_units(level, len(places))),
+            "extreme": EXTREMES[1 - analysis.wanted.extremes[places]],
             "subset": subset + 1,
         }
     )
 
 
-def _ordinary(calibrated: Calibrated, number: int) -> Ints:
-    places = calibrated.coding.effect_places[number]
-    return places[calibrated.wanted.extremes[places] == 0]
-
-
-def _whole(calibrated: Calibrated, number: int) -> dict[str, float]:
+def _whole(analysis: Analysis, places: Ints) -> dict[str, Any]:
     """Over the levels that are not extreme. A facet with anchors has no test, as they have no error."""
-    levels = _ordinary(calibrated, number)
-    names = ("true_sd", "rmse", "separation", "strata", "reliability")
-    if len(levels) < 2 or calibrated.anchored_effects[levels].any():
-        return {"n_levels": len(levels)} | dict.fromkeys([*names, "chi_square", "df", "p"], np.nan)
-    found = separation(calibrated.fit, calibrated.calibration.errors, levels)
-    chi_square, p = equality_test(calibrated.fit, levels, calibrated.sandwich_freedom)
-    statistics = {name: getattr(found, name) for name in names}
-    return {"n_levels": len(levels), **statistics, "chi_square": chi_square, "df": len(levels) - 1, "p": p}
+    levels = places[analysis.wanted.extremes[places] == 0]
+    if len(levels) < 2 or analysis.anchored_effects[levels].any():
+        found, (chi_square, df, p) = separation_indices(np.nan, np.nan), (np.nan,) * 3
+    else:
+        found, df = separation(analysis.fit, analysis.calibration.errors, levels), len(levels) - 1
+        chi_square, p = equality_test(analysis.fit, levels)
+    return {"n_levels": len(levels), **found, "chi_square": chi_square, "df": df, "p": p}
 
 
 def _finding(facet: Facet, frame: pd.DataFrame, whole: dict[str, float]) -> str:
@@ -120,16 +101,13 @@ def _finding(facet: Facet, frame: pd.DataFrame, whole: dict[str, float]) -> str:
     return f"The levels of '{facet.name}' differ ({test}): {gap}.{spread} The persons' measures are adjusted for this."
 
 
-def _cautions(calibrated: Calibrated, number: int, frame: pd.DataFrame) -> Iterator[str]:
-    name, level, subset = calibrated.coding.facets[number].name, frame["level"].to_numpy(), frame["subset"].to_numpy()
-    is_anchored = calibrated.anchored_effects[calibrated.coding.effect_places[number]]
+def _cautions(analysis: Analysis, number: int, frame: pd.DataFrame) -> Iterator[str]:
+    name, level, subset = analysis.coding.facets[number].name, frame["level"].to_numpy(), frame["subset"].to_numpy()
+    is_anchored = analysis.anchored_effects[analysis.coding.effect_places[number]]
     n_subsets = subset.max()
     if n_subsets > 1 and len(np.unique(subset[is_anchored])) < n_subsets:
-        yield (
-            _constant_within_persons(name)
-            if n_subsets == len(level)
-            else unlinked(f"levels of '{name}'", level, subset)
-        )
+        is_constant = n_subsets == len(level)
+        yield _constant_within_persons(name) if is_constant else unlinked(f"levels of '{name}'", level, subset)
     for end in ("lowest", "highest"):
         if len(own := level[frame["extreme"].to_numpy() == end]):
             yield (

@@ -1,28 +1,31 @@
-"""The tables and sentences of --dif and --bias."""
+"""Items and levels that part from the rest: DIF, bias, and the displacement of anchors.
+
+These are tests on the one-level model. Any clusters are its sampling units.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from scalegauge.arrays import Ints
 from scalegauge.data import limits
 from scalegauge.data.cells import written
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import FitError, InputError
-from scalegauge.inference.significance import holm
+from scalegauge.inference.significance import SIGNIFICANCE, holm
 from scalegauge.irt.diagnostics import interactions as engine
+from scalegauge.irt.diagnostics.directions import displacements
 from scalegauge.irt.estimator import NoMaximum
 from scalegauge.results import Section
-from scalegauge.verbs.calibrate.fitting import Calibrated
-from scalegauge.verbs.calibrate.request import Request
+from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing
 
 MOST_GROUPS, MOST_PAIRS = 100, 10_000
-SIZES, SIZE_LIMITS = np.array(["negligible", "moderate", "large"]), (0.43, 0.64)  # 1 and 1.5 on the ETS delta scale
+SIZES = np.array(["negligible", "moderate", "large"])
+DRIFTED = 0.5  # logits
 MOST_NAMED = 5
 METHOD = (
     "{} was tested with score tests on the marginal likelihood{}, with p values adjusted for multiple tests "
@@ -30,74 +33,49 @@ METHOD = (
 )
 
 
-def dif(calibrated: Calibrated, request: Request) -> Part:
-    frames, findings = [], []
-    cautions: list[str] = []
-    for column in dict.fromkeys(map(calibrated.units.table.name, request.dif)):
-        groups, labels = _groups(calibrated, column)
-        _within_limit(calibrated, len(labels), "--dif")
-        found = _found(partial(engine.dif, calibrated.fit, calibrated.wanted, groups, calibrated.sampling), column)
-        frame = _frame(calibrated, found, request.confidence)
-        frame.insert(1, "group", np.array([f"{column}={label}" for label in labels])[found.level])
-        frames.append(frame)
-        versus = f"{column}={labels[0]}" if len(labels) == 2 else "the other groups"
-        where = ("for " + frame["group"].astype(str)).tolist()
-        findings.append(_finding(frame, f"DIF by '{column}', against {versus} at the same measure", where))
+def dif(analysis: Analysis) -> Part:
+    frames, findings, cautions = [], [], list[str]()
+    for column in dict.fromkeys(map(analysis.units.table.name, analysis.request.dif)):
+        groups = analysis.units.groups(column, "If it belongs to the answers, name it in --facets and --bias.")
+        if len(labels := [f"{column}={written(label)}" for label in groups.labels]) < 2:
+            raise InputError(f"'{column}' does not vary among the persons who answered. Name another column in --dif.")
+        limits.at_most(MOST_GROUPS, len(labels), f"groups in '{column}'", "For --dif, recode it into a few groups.")
+        found = _tested(analysis, column, len(labels), engine.dif, groups.codes)
+        frames.append(frame := _frame(analysis, found, group=np.array(labels)[found.level]))
+        subject = (
+            f"DIF by '{column}', against {labels[0] if len(labels) == 2 else 'the other groups'} at the same measure"
+        )
+        findings.append(_finding(frame, subject, [f"for {labels[level]}" for level in found.level]))
         cautions += _cautions(found, column)
-        if blank := int((groups < 0).sum()):
+        if blank := int((groups.codes < 0).sum()):
             cautions.append(f"The DIF tests leave out {count(blank, 'person')} for whom '{column}' is blank.")
-    if not frames:
-        return Part()
     caption = "Differential item functioning: how much harder the item is for the group, in logits"
     method = METHOD.format("Differential item functioning", ", allowing the groups' means and SDs to differ")
-    return Part(sections=_sections("dif", caption, frames), findings=findings, cautions=cautions, methods=[method])
+    return _part("dif", caption, frames, findings=findings, cautions=cautions, methods=[method])
 
 
-def bias(calibrated: Calibrated, request: Request) -> Part:
-    frames, findings, names = [], [], [facet.name for facet in calibrated.coding.facets]
-    cautions: list[str] = []
-    for name in dict.fromkeys(NameIndex(names, "facet").one(each) for each in request.bias):
-        number = names.index(name)
-        facet = calibrated.coding.facets[number]
-        _within_limit(calibrated, len(facet.levels), "--bias")
+def bias(analysis: Analysis) -> Part:
+    frames, findings, cautions, names = [], [], list[str](), [facet.name for facet in analysis.coding.facets]
+    for name in dict.fromkeys(NameIndex(names, "facet").one(each) for each in analysis.request.bias):
+        facet = analysis.coding.facets[number := names.index(name)]
         reference = 0 if facet.reference is None else facet.levels.index(facet.reference)
-        fit, wanted, sampling = calibrated.fit, calibrated.wanted, calibrated.sampling
-        found = _found(partial(engine.facet_bias, fit, wanted, number, reference, sampling), name)
-        frame = _frame(calibrated, found, request.confidence)
-        frame.insert(1, "facet", name)
-        frame.insert(2, "level", np.array(facet.levels)[found.level])
-        frames.append(frame)
-        where = (f"under {name} '" + frame["level"].astype(str) + "'").tolist()
+        found = _tested(analysis, name, len(facet.levels), engine.facet_bias, number, reference)
+        frames.append(frame := _frame(analysis, found, facet=name, level=np.array(facet.levels)[found.level]))
+        where = [f"under {name} '{facet.levels[level]}'" for level in found.level]
         findings.append(_finding(frame, f"Bias of single items by '{name}', beyond each level's overall effect", where))
         cautions += _cautions(found, name)
-    if not frames:
-        return Part()
     caption = "Bias: how much harder the item is at this level than its overall effect explains, in logits"
     method = METHOD.format("The interaction of items with facet levels", "")
-    return Part(sections=_sections("bias", caption, frames), findings=findings, cautions=cautions, methods=[method])
+    return _part("bias", caption, frames, findings=findings, cautions=cautions, methods=[method])
 
 
-def _groups(calibrated: Calibrated, column: str) -> tuple[Ints, list[str]]:
-    """Each person's group, or -1, and the labels of the groups that have persons."""
-    units, groups = calibrated.units, calibrated.units.table.groups(column)
-    fix = "If it belongs to the answers, name it in --facets and --bias."
-    own = units.persons.own_codes(groups, column, fix)[units.answered]
-    present = np.unique(own[own >= 0])
-    if len(present) < 2:
-        raise InputError(f"'{column}' does not vary among the persons who answered. Name another column in --dif.")
-    limits.at_most(MOST_GROUPS, len(present), f"groups in '{column}'", "For --dif, recode it into a few groups.")
-    labels = list(map(written, groups.labels[present]))
-    return np.where(own < 0, -1, np.searchsorted(present, own)), labels
-
-
-def _within_limit(calibrated: Calibrated, n_levels: int, option: str) -> None:
-    pairs = n_levels * len(calibrated.coding.items)
-    limits.at_most(MOST_PAIRS, pairs, f"pairs of an item and a level for {option}", "Test a part of the data.")
-
-
-def _found(test: Callable[[], engine.Interactions], column: str) -> engine.Interactions:
+def _tested(
+    analysis: Analysis, column: str, n_levels: int, test: Callable[..., engine.Interactions], *which: Any
+) -> engine.Interactions:
+    pairs = n_levels * len(analysis.coding.items)
+    limits.at_most(MOST_PAIRS, pairs, f"pairs of an item and a level of '{column}'", "Test a part of the data.")
     try:
-        return test()
+        return test(analysis.one_level, analysis.wanted, *which, analysis.fit.covariance.sampling)
     except NoMaximum:
         raise FitError(
             f"The model cannot be fitted with the groups of '{column}' apart.\nMerge its smallest groups, or fill in "
@@ -105,31 +83,20 @@ def _found(test: Callable[[], engine.Interactions], column: str) -> engine.Inter
         ) from None
 
 
-def _frame(calibrated: Calibrated, found: engine.Interactions, confidence: float) -> pd.DataFrame:
-    margin, adjusted = stdtrit(calibrated.sandwich_freedom or np.inf, (1 + confidence) / 2) * found.se, holm(found.p)
-    log_odds = np.abs(found.estimate * calibrated.fit.parameters.slopes[found.item])
-    return pd.DataFrame(
-        {
-            "item": np.array(calibrated.coding.items)[found.item],
-            "n": found.n,
-            "estimate": found.estimate,
-            "se": found.se,
-            "lower": found.estimate - margin,
-            "upper": found.estimate + margin,
-            "z": found.z,
-            "p": found.p,
-            "p_holm": adjusted,
-            "size": SIZES[np.searchsorted(SIZE_LIMITS, log_odds)],
-            "flagged": adjusted < engine.SIGNIFICANCE,
-            "refitted": found.freed,
-        }
-    )
+def _frame(analysis: Analysis, found: engine.Interactions, **where: Any) -> pd.DataFrame:
+    margin = stdtrit(analysis.fit.covariance.df, (1 + analysis.request.confidence) / 2) * found.se
+    columns = {"item": np.array(analysis.coding.items)[found.item], **where, "n": found.n, "estimate": found.estimate}
+    columns |= {"se": found.se, "lower": found.estimate - margin, "upper": found.estimate + margin}
+    columns |= {"z": found.z, "p": found.p, "p_holm": holm(found.p), "size": SIZES[found.size]}
+    return pd.DataFrame(columns | {"flagged": columns["p_holm"] < SIGNIFICANCE, "refitted": found.freed})
 
 
-def _sections(name: str, caption: str, frames: Sequence[pd.DataFrame]) -> list[Section]:
+def _part(name: str, caption: str, frames: Sequence[pd.DataFrame], **words: list[str]) -> Part:
+    if not frames:
+        return Part()
     frame = pd.concat(frames, ignore_index=True)
     brief = (*frame.columns[: list(frame).index("lower")], "p_holm", "size", "flagged")
-    return [Section(name, caption, frame, "main" if len(frame) <= 40 else "detail", brief)]
+    return Part(sections=[Section(name, caption, frame, "main" if len(frame) <= 40 else "detail", brief)], **words)
 
 
 def _finding(frame: pd.DataFrame, subject: str, where: Sequence[str]) -> str:
@@ -155,8 +122,44 @@ def _cautions(found: engine.Interactions, column: str) -> Iterator[str]:
             f"No test was made for {count(found.n_untested, 'pair')} of an item and a level of '{column}': each needs "
             f"{engine.FEWEST_ANSWERS} answers there and elsewhere, and other items to be compared with."
         )
-    if (2 * np.bincount(found.level, holm(found.p) < engine.SIGNIFICANCE) > np.bincount(found.level)).any():
+    if (2 * np.bincount(found.level, holm(found.p) < SIGNIFICANCE) > np.bincount(found.level)).any():
         yield (
             f"Most items differ for some level of '{column}'. Each is measured against the others, so the data show "
             "which items part ways, but not which of them are at fault."
         )
+
+
+def displacement(analysis: Analysis) -> Part:
+    coding = analysis.coding
+    items, effects = np.flatnonzero(analysis.wanted.fixed_items), np.flatnonzero(analysis.anchored_effects)
+    if not len(items) + len(effects):
+        return Part()
+    found = displacements(analysis.one_level, items, effects, analysis.fit.covariance.sampling)
+    names = [*(("item", coding.items[item]) for item in items), *(coding.effect_names[place] for place in effects)]
+    frame, z = pd.DataFrame(names, columns=["facet", "level"]), found.change / found.se
+    frame = frame.assign(displacement=found.change, se=found.se, z=z, p_holm=holm(analysis.fit.covariance.p_values(z)))
+    frame["flagged"] = (frame["displacement"].abs() >= DRIFTED) & (frame["p_holm"] < SIGNIFICANCE)
+    drifted = [f"'{row.level}' ({row.displacement:+.2f} logits)" for row in frame[frame["flagged"]].itertuples()]
+    finding = (
+        f"The data would move {listing(drifted, quote=False)} from the anchored value. Consider leaving such anchors "
+        "out, with --anchored."
+        if drifted
+        else f"None of the {count(len(frame), 'anchor')} is clearly displaced by {DRIFTED} logits or more."
+    )
+    if len(items):
+        mean = analysis.calibration.errors[analysis.parameters.places.mean]
+        finding = (
+            f"On the anchors' scale the persons' mean is {analysis.parameters.mean:z.2f} (SE {mean:.2f}). {finding}"
+        )
+    cautions = ["Standard errors take the anchored values as exact, and leave out their own error."]
+    cautions += [
+        f"No level of '{facet.name}' is anchored, so {facet.reference or 'their average'} is set at 0. If that is not "
+        "what 0 was in the earlier calibration, the difference is in the persons' measures. Anchor a shared level."
+        for facet, places in zip(coding.facets, coding.effect_places, strict=True)
+        if len(items) and not analysis.anchored_effects[places].any()
+    ]
+    if np.isnan(z).any():
+        cautions.append(f"{listing(frame['level'][np.isnan(z)])} has no displacement: no other anchor can check it.")
+    caption = "Anchors: how far the data would move each, in logits, if it alone were let go"
+    section = Section("displacement", caption, frame, "main" if drifted else "detail")
+    return Part(sections=[section], findings=[finding], cautions=cautions)

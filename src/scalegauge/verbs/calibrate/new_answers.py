@@ -37,7 +37,7 @@ def units_under(
         covariates = persons.own_covariates(by_row, coding.terms) - coding.centres
     listed = answers.listed(sources, coding.lowest, kept)
     responses, answered = responses_of(listed, persons, levels, len(coding.items), covariates)
-    return Units(table, persons, answered, responses, covariates, tuple(notes))
+    return Units(table, persons, answered, responses, covariates, (*table.notes, *notes))
 
 
 def wanted_under(coding: Coding, long: Sequence[str] = ()) -> list[Sequence[str | None]]:

@@ -1,7 +1,7 @@
 """The answers to calibrate: which rows and items count, and how they are coded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -70,11 +70,8 @@ def prepare(table: Table, request: Request) -> Prepared:
     scales = _rating_scales(items, item_index(table, answers.items, request.long), low, high, request, notes)
     facets, levels = _facets(table, request, kept)
     is_answered = np.bincount(persons.of_row[kept], minlength=len(persons.labels)) > 0
-    centres = (
-        np.average(covariates[is_answered], 0, None if weights is None else weights[is_answered])
-        if predictors.terms
-        else np.empty(0)
-    )
+    shares = np.ones(is_answered.sum()) if weights is None else weights[is_answered]
+    centres = shares @ covariates[is_answered] / shares.sum()
     coding = Coding(
         items=items,
         lowest=low,
@@ -89,16 +86,17 @@ def prepare(table: Table, request: Request) -> Prepared:
         centres=centres,
     )
     tops = (high - low).astype(int)
-    adopt_anchored_codes(
-        coding, tops, anchors, [answers.among(source, kept) for source in sources] if request.anchor else [], request
-    )
+    if request.anchor:
+        adopt_anchored_codes(coding, tops, anchors, [answers.among(source, kept) for source in sources], request.anchor)
     covariates -= centres
     responses, answered = responses_of(
         answers.listed(sources, coding.lowest, kept), persons, levels, len(items), covariates, weights
     )
     if silent := len(persons.labels) - len(answered):
         notes.append(f"Left out {count(silent, 'person')} with no answer that counts.")
-    return Prepared(Units(table, persons, answered, responses, covariates, tuple(notes)), coding, tops, anchors, scales)
+    units = Units(table, persons, answered, responses, covariates, (*table.notes, *notes))
+    units = replace(units, clusters=units.groups(request.cluster)) if request.cluster else units
+    return Prepared(units, coding, tops, anchors, scales)
 
 
 def _refuse_double_duty(table: Table, request: Request) -> None:
@@ -130,14 +128,8 @@ def _refuse_unnamed_persons(table: Table, request: Request, items: Sequence[str]
 
 def _usable_items(answers: Answered, kept: Mask, anchors: Ints, notes: list[str]) -> tuple[list[int], Floats, Floats]:
     """The items that vary, or are anchored and answered, with their lowest and highest answers."""
-    ends = np.array(
-        [
-            (np.fmin.reduce(own, initial=np.nan), np.fmax.reduce(own, initial=np.nan))
-            for item in range(len(answers.items))
-            for own in [answers.among(item, kept)]
-        ]
-    )
-    low, high = ends.T
+    columns = (answers.among(item, kept) for item in range(len(answers.items)))
+    low, high = np.array([[end.reduce(own, initial=np.nan) for end in (np.fmin, np.fmax)] for own in columns]).T
     usable = (low < high) | ((anchors >= 0) & (low == high))
     for unusable, why in ((np.isnan(low), "nobody answered"), (~usable & (low == high), "everybody answered alike")):
         if unusable.any():
@@ -157,7 +149,7 @@ def _rating_scales(
         return np.arange(len(items))
     scales = np.zeros(len(items), int)
     for number, patterns in enumerate(request.rating_scales.values(), 1):
-        own = np.isin(items, known.select([patterns] if isinstance(patterns, str) else patterns))
+        own = np.isin(items, known.select(as_list(patterns)))
         if twice := [item for item, is_twice in zip(items, own & (scales > 0), strict=True) if is_twice]:
             raise InputError(f"{listing(twice)} is in two of --rating-scales. Put each item in one.")
         scales[own] = number

@@ -1,15 +1,16 @@
 """The options of `calibrate`, checked against each other."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any, get_origin
 
 import numpy as np
 
 from scalegauge.errors import refuse_any
 from scalegauge.irt.calibration import Calibration
+from scalegauge.irt.measurement import Measure
 from scalegauge.irt.parameters import Model
 from scalegauge.options import Names, as_list
-from scalegauge.verbs.calibrate.persons import Measure
 
 FEWEST_SAMPLES, MOST_SAMPLES = 40, 10_000
 
@@ -34,7 +35,7 @@ class Request:
     psu: str | None
     anchor: Calibration | None
     anchored: Sequence[str]
-    origin_at_items: bool
+    origin: str
     rescale: Sequence[float]
     subscales: Mapping[str, Sequence[str]]
     measure: Measure
@@ -46,16 +47,17 @@ class Request:
     confidence: float
     seed: int
 
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Request":
+        """From the verb's arguments, where one value may stand for a list and None for an empty one."""
+        tidy: dict[Any, Any] = {Sequence: as_list, Mapping: lambda value: value or {}}
+        return cls(
+            **{own.name: tidy.get(get_origin(own.type), lambda same: same)(given[own.name]) for own in fields(cls)}
+        )
+
     def __post_init__(self) -> None:
         anchor_model = self.anchor.parameters.model if self.anchor else self.model
         faults = {
-            "--cluster does not go with --weights, --strata or --psu. For design-based errors, give the clusters as "
-            "--psu and leave --cluster out.": self.cluster and (self.weights or self.strata or self.psu),
-            "--dif, --bias and --simulate-limits take the persons as independent. For --dif and --bias, give the "
-            "clusters as --psu and leave --cluster out.": (
-                self.cluster and (self.dif or self.bias or self.simulate_limits)
-            ),
-            "--cluster does not go with --plausible-values. Leave one out.": self.cluster and self.plausible_values,
             "--long needs --person: the column that says whose answer a row holds.": self.long and not self.person,
             "--rating-scales belongs to --model rsm. Add that, or leave it out.": (
                 self.rating_scales and self.model != "rsm"
@@ -64,9 +66,9 @@ class Request:
                 self.anchored and not self.anchor
             ),
             f"The calibration in --anchor is of another model. Add --model {anchor_model}.": anchor_model != self.model,
-            "Anchors set the origin themselves. Leave out --origin items.": self.origin_at_items and self.anchor,
+            "Anchors set the origin themselves. Leave out --origin items.": self.origin == "items" and self.anchor,
             "--origin items is for the Rasch family, --model pcm or rsm. Leave it out.": (
-                self.origin_at_items and self.model in ("gpcm", "grm")
+                self.origin == "items" and self.model in ("gpcm", "grm")
             ),
             "--rescale takes two numbers: the value of 0 logits, and the points for each logit, such as 500 100.": (
                 self.rescale and (len(self.rescale) != 2 or self.rescale[1] <= 0 or not np.isfinite(self.rescale).all())
@@ -82,6 +84,12 @@ class Request:
         refuse_any(faults)
 
     @property
+    def design(self) -> dict[str, str]:
+        """The columns of the sampling design, by what they hold."""
+        named = {"sampling weights": self.weights, "strata": self.strata, "primary sampling units": self.psu}
+        return {what: column for what, column in named.items() if column}
+
+    @property
     def keys(self) -> list[str]:
         """The columns that are never items."""
         return [*as_list(self.person), *as_list(self.cluster), *self.facets]
@@ -89,5 +97,12 @@ class Request:
     @property
     def columns(self) -> list[Names]:
         """Every column that the options name, option by option."""
-        design = [self.weights, self.strata, self.psu]
-        return [self.long or self.items, self.person, self.cluster, self.facets, self.covariates, self.dif, *design]
+        return [
+            self.long or self.items,
+            self.person,
+            self.cluster,
+            self.facets,
+            self.covariates,
+            self.dif,
+            *self.design.values(),
+        ]

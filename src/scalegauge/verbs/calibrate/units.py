@@ -13,7 +13,6 @@ from scalegauge.data.answers import AnswerOptions
 from scalegauge.data.cells import written
 from scalegauge.errors import InputError
 from scalegauge.irt.responses import Cells, Responses
-from scalegauge.numerics.groups import renumbered
 from scalegauge.words import count
 
 
@@ -133,6 +132,14 @@ class Units:
     responses: Responses
     covariates: Floats
     notes: tuple[str, ...]
+    clusters: Groups | None = None  # of those who answered
+
+    def groups(self, column: str, fix: str = "") -> Groups:
+        """Of those who answered, without the groups that have none of them; -1 for a blank."""
+        groups = self.table.groups(column)
+        own = self.persons.own_codes(groups, self.table.name(column), fix)[self.answered]
+        present = np.unique(own[own >= 0])
+        return Groups(np.where(own < 0, -1, np.searchsorted(present, own)), groups.labels[present])
 
     @property
     def line_of_row(self) -> Ints:
@@ -157,23 +164,7 @@ def responses_of(
     weights: Floats | None = None,
 ) -> tuple[Responses, Ints]:
     """The responses, and which persons they are of. `levels` (rows, facets) are places among the effects."""
-    lengths, cell, score = listed
+    lengths, item, score = listed
     rows = np.flatnonzero(lengths)
-    cells = Cells.plain(n_items)
-    if levels.shape[1]:
-        context: Ints = np.zeros(len(rows), np.int64)
-        for column in levels[rows].T:
-            context = renumbered(context * (int(column.max()) + 1) + column)[0]
-        of_context = np.empty((context.max() + 1, levels.shape[1]), int)
-        of_context[context] = levels[rows]
-        cell, used = renumbered(np.repeat(context * n_items, lengths[rows]) + cell)
-        cell, cells = cell.astype(np.int32), Cells(used % n_items, used // n_items, of_context)
-    person = persons.of_row[rows]
-    if (np.diff(person) <= 0).any():
-        order = np.argsort(np.repeat(person.astype(np.int64) * len(cells.item), lengths[rows]) + cell, kind="stable")
-        cell, score = cell[order], score[order]
-    by_person = np.bincount(person, lengths[rows]).astype(np.int64)
-    answered = np.flatnonzero(by_person)
-    starts = np.concatenate([[0], np.cumsum(by_person[answered])])
-    own_weights = None if weights is None else weights[answered] / weights[answered].mean()
-    return Responses(starts, cell, score, cells, covariates[answered], own_weights), answered
+    cells, cell = Cells.of(item, lengths[rows], levels[rows], n_items)
+    return Responses.of_rows(persons.of_row[rows], lengths[rows], cell, score, cells, covariates, weights)

@@ -1,7 +1,7 @@
 """The analysis of a latent outcome."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,23 +10,21 @@ from scalegauge.arrays import Floats, Ints
 from scalegauge.data import limits
 from scalegauge.errors import FitError, InputError
 from scalegauge.irt.calibration import Calibration
-from scalegauge.numerics.newton import Optimum
 from scalegauge.options import Data
+from scalegauge.survey.correction import correction_steps
 from scalegauge.survey.design import Domains
-from scalegauge.survey.estimates import Estimate
 from scalegauge.survey.evidence import Evidence
 from scalegauge.survey.latent import MEAN, SD, LatentEstimates, LatentEstimator
-from scalegauge.survey.population import Population, fit_population
+from scalegauge.survey.population import PopulationModel
 from scalegauge.survey.units import level_chances, plausible_values
 from scalegauge.survey.weighting import Adjustments, adjust
 from scalegauge.verbs.estimate import raking
 from scalegauge.verbs.estimate.cells import read_cells
-from scalegauge.verbs.estimate.correction import Correction, plan_correction
 from scalegauge.verbs.estimate.design import read_design
 from scalegauge.verbs.estimate.groupings import Grouping
 from scalegauge.verbs.estimate.levels import read_levels
 from scalegauge.verbs.estimate.request import LatentOptions, Request
-from scalegauge.verbs.estimate.sampled import read_predictors, read_sampled
+from scalegauge.verbs.estimate.sampled import read_mode, read_predictors, read_sampled
 from scalegauge.verbs.estimate.tables import Block
 from scalegauge.words import count
 
@@ -42,7 +40,6 @@ class Scale:
     blocks: list[Block]
     found: list[LatentEstimates]
     everyone: LatentEstimator
-    optimum: Optimum[Population]
 
 
 class LatentAnalysis:
@@ -56,7 +53,7 @@ class LatentAnalysis:
         self.levels = read_levels(sampled.instrument, request, options.cut_scores)
         self.read = read_design(sampled.table, request.design)
         base, table = self.read.design.weights, sampled.table
-        self.evidence = self._usable(sampled.evidence(np.arange(len(calibration.coding.items))))
+        self.evidence = self._usable(sampled.evidence)
         self.groupings = request.groupings(table, MOST_SUBGROUPS)
         self.cells = read_cells(table, request.weighting, base, self.evidence.answered & (base > 0))
         self.predictors, self.predictor_cautions = read_predictors(sampled, self.evidence, base)
@@ -67,13 +64,14 @@ class LatentAnalysis:
         plan = Adjustments(np.ones(len(base), bool), margins=raking.combined(self.margins), trim=request.weighting.trim)
         self.weighting = adjust(base, plan)
         predicted = bool(self.cells or self.predictors.covariates.any())
-        self.correction: Correction | None = plan_correction(sampled, options.self_report, base, predicted)
+        self.mode = read_mode(sampled, options.self_report, base)
+        self._steps = correction_steps(self.evidence, self.mode, base > 0, predicted)
 
-    def _usable(self, evidence: Evidence | None) -> Evidence:
+    def _usable(self, evidence: Evidence) -> Evidence:
         extreme = (
-            np.empty(0) if evidence is None else evidence.extreme[evidence.answered & (self.read.design.weights > 0)]
+            evidence.extreme[evidence.answered & (self.read.design.weights > 0)] if len(evidence.unit) else np.empty(0)
         )
-        if evidence is None or len(extreme) < 2:
+        if len(extreme) < 2:
             raise InputError(
                 f"Only {count(len(extreme), 'unit')} with weight answered, and an estimate for a population needs at "
                 "least 2. For one unit's measure, use score."
@@ -101,7 +99,7 @@ class LatentAnalysis:
         calibration, scales = self.sampled.calibration, dict[str, Scale | None]()
         for name in calibration.subscales:
             try:
-                evidence = self._usable(self.sampled.evidence(calibration.subscale_items(name)))
+                evidence = self._usable(self.evidence.of_items(calibration.subscale_items(name)))
             except (InputError, FitError):
                 scales[name] = None
             else:
@@ -109,47 +107,46 @@ class LatentAnalysis:
         return scales
 
     def _scale(self, evidence: Evidence, description: str) -> Scale:
-        cuts, final = self.levels.cuts(evidence.items), self.weighting.final
-        optimum = fit_population(evidence, self.predictors, final)
-        everyone = LatentEstimator(optimum.point, self.read.design, self.weighting)
-        found = [everyone.estimate(self.groupings[0].domains, cuts, self.levels.names)]
-        with progress.steps(description, len(self.groupings) - 1) as advance:
-            for grouping in self.groupings[1:]:
-                conditioned = fit_population(evidence, replace(self.predictors, subgroups=[grouping.domains]), final)
-                estimator = LatentEstimator(conditioned.point, self.read.design, self.weighting)
-                found.append(estimator.estimate(grouping.domains, cuts, self.levels.names))
+        cuts, estimators, found = self.levels.cuts(evidence.items), [], list[LatentEstimates]()
+        with progress.steps(description, len(self.groupings)) as advance:
+            for grouping in self.groupings:
+                model = self._model(evidence, [grouping] if found else [])
+                estimators.append(LatentEstimator(model, self.read.design, self.weighting))
+                found.append(estimators[-1].estimate(grouping.domains, cuts, self.levels.names))
                 advance()
-        blocks = [
-            Block(grouping, self._reported(each), grouping.domains.sums(evidence.answered & (final > 0)))
-            for grouping, each in zip(self.groupings, found, strict=True)
-        ]
-        return Scale(evidence.items, blocks, found, everyone, optimum)
+        return Scale(
+            evidence.items, list(map(partial(self._block, evidence), self.groupings, found)), found, estimators[0]
+        )
 
-    def _reported(self, found: LatentEstimates) -> list[Estimate]:
-        if not (rescale := self.sampled.calibration.rescale):
-            return found.estimates
-        mean, sd = found.estimates[MEAN], found.estimates[SD]
-        return [*found.estimates, mean.rescaled("scaled_mean", *rescale), sd.rescaled("scaled_sd", 0, rescale[1])]
+    def _model(self, evidence: Evidence, groupings: list[Grouping]) -> PopulationModel:
+        known = replace(self.predictors, subgroups=[each.domains for each in groupings])
+        return PopulationModel(evidence, known, self.weighting.final)
+
+    def _block(self, evidence: Evidence, grouping: Grouping, found: LatentEstimates) -> Block:
+        estimates = list(found.estimates)
+        if rescale := self.sampled.calibration.rescale:
+            estimates += [
+                estimates[MEAN].rescaled("scaled_mean", *rescale),
+                estimates[SD].rescaled("scaled_sd", 0, rescale[1]),
+            ]
+        return Block(grouping, estimates, grouping.domains.sums(evidence.answered & (self.weighting.final > 0)))
 
     @cached_property
     def steps(self) -> list[Block]:
         """The correction's steps, each as the one subgroup of a block."""
-        if self.correction is None:
-            return []
-        whole, blocks = Domains.whole(len(self.sampled.table)), []
-        cuts, answering = self.levels.cuts(self.evidence.items), self.evidence.answered & (self.weighting.final > 0)
-        for step in self.correction.steps:
-            domains = whole.within(step.units)
-            found = self.whole.everyone.estimate(domains, cuts, self.levels.names, step.left_in)
-            blocks.append(Block(Grouping("", (step.name,), domains), self._reported(found), domains.sums(answering)))
-        return [*blocks, replace(self.whole.blocks[0], grouping=Grouping("", (self.correction.last,), whole))]
+        cuts, blocks = self.levels.cuts(self.evidence.items), []
+        for step in self._steps:
+            domains, found = Domains.whole(len(step.units)).within(step.units), self.whole.found[0]
+            if step is not self._steps[-1]:
+                found = self.whole.everyone.estimate(domains, cuts, self.levels.names, step.left_in)
+            blocks.append(self._block(self.evidence, Grouping("", (step.name,), domains), found))
+        return blocks
 
     @cached_property
     def chances(self) -> Floats:
         """Units x levels."""
-        return level_chances(self.whole.optimum.point, self.levels.cuts(self.evidence.items).values)
+        return level_chances(self.whole.everyone.population, self.levels.cuts(self.evidence.items).values)
 
     def plausible_values(self) -> Floats:
-        predictors = replace(self.predictors, subgroups=[each.domains for each in self.groupings[1:]])
-        options = self.options
-        return plausible_values(self.evidence, predictors, self.weighting.final, options.plausible_values, options.seed)
+        model = self._model(self.evidence, self.groupings[1:])
+        return plausible_values(model, self.options.plausible_values, self.options.seed)

@@ -44,19 +44,14 @@ def latent_result(data: Data, source: Any, request: Request, options: LatentOpti
         _summary(analysis, placed),
         each_unit,
     ]
-    optimiser = analysis.whole.optimum.record() | {"nodes": len(analysis.whole.optimum.point.nodes)}
+    rows = {"rows_used": used, "rows_left_out": len(units.table) - used}
     return Result(
         title="Population estimates on a calibration",
         sections=tuple(sections),
         findings=tuple(latent_wording.findings(analysis, placed)),
         cautions=tuple(latent_wording.cautions(analysis)),
         methods=latent_wording.methods(analysis),
-        provenance={
-            "rows_used": used,
-            "rows_left_out": len(units.table) - used,
-            "seed": options.seed,
-            "optimiser": optimiser,
-        },
+        provenance=rows | {"seed": options.seed, "optimiser": analysis.whole.everyone.fit.record},
         curves=_curves(analysis, estimates),
         labels=units.table.labels,
         row_scores=RowScores(units.table, each_unit.name, tuple(each_unit.frame.columns[1:]), units.persons.of_row),
@@ -124,14 +119,14 @@ def _summary(analysis: LatentAnalysis, placed: Classification | None) -> Section
 
 
 def _units_section(analysis: LatentAnalysis) -> Section:
-    population, labels = analysis.whole.optimum.point, analysis.levels.labels
-    profile = population.profiles.of_unit
+    population, labels = analysis.whole.everyone.population, analysis.levels.labels
+    means, variances = (each[population.model.profile] for each in population.moments)
     columns: dict[str, Any] = {
         "person": analysis.sampled.units.persons.labels,
         "has_answers": analysis.evidence.answered,
         "final_weight": analysis.weighting.final,
-        "posterior_mean": population.posterior_means[profile],
-        "posterior_sd": np.sqrt(population.posterior_variances)[profile],
+        "posterior_mean": means,
+        "posterior_sd": np.sqrt(variances),
     }
     if labels:
         columns["level"] = np.array(labels, object)[analysis.chances.argmax(axis=1)]

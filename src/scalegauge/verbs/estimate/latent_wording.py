@@ -2,7 +2,7 @@
 
 from scalegauge.survey.latent import EXPECTED
 from scalegauge.survey.units import Classification
-from scalegauge.verbs.calibrate.methods import model_named
+from scalegauge.verbs.calibrate.model import model_named
 from scalegauge.verbs.estimate import raking, tables
 from scalegauge.verbs.estimate.latent import LatentAnalysis
 from scalegauge.version import __version__
@@ -18,8 +18,9 @@ def findings(analysis: LatentAnalysis, placed: Classification | None) -> list[st
         f"The population's expected score is {tables.with_interval(overall[EXPECTED], confidence, f' out of {most}')}.",
         *tables.shares_finding(overall, confidence),
     ]
-    if analysis.correction:
-        se, mode = overall[EXPECTED].se[0], analysis.correction.self_report
+    if analysis.steps:
+        se, names = overall[EXPECTED].se[0], analysis.sampled.calibration.coding.effect_names
+        mode = analysis.mode is not None and "=".join(names[analysis.mode])
         naive, *partly, both = (tables.figure(step.estimates[EXPECTED].value[0], se) for step in analysis.steps)
         findings.append(
             f"The answers with {mode} alone would give {naive}. Removing their bias gives {partly[0]}, counting the "
@@ -52,7 +53,7 @@ def _subscale_findings(analysis: LatentAnalysis) -> list[str]:
 
 def cautions(analysis: LatentAnalysis) -> list[str]:
     units, coding = analysis.sampled.units, analysis.sampled.calibration.coding
-    found = [*units.table.notes, *units.notes, *analysis.read.cautions, *_silent_cautions(analysis)]
+    found = [*units.notes, *analysis.read.cautions, *_silent_cautions(analysis)]
     if nameless := int((units.persons.of_row < 0).sum()):
         found.append(f"'{units.persons.column}' is blank in {count(nameless, 'row')}, which count as no unit.")
     if averaged := [facet.name for facet in coding.facets if facet.reference is None and len(facet.levels) <= 3]:

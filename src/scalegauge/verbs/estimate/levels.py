@@ -9,7 +9,7 @@ from scalegauge.arrays import Floats, Ints
 from scalegauge.data.cells import written
 from scalegauge.errors import InputError
 from scalegauge.results import Section
-from scalegauge.survey.evidence import Instrument, Moving
+from scalegauge.survey.evidence import Instrument, Linearised
 from scalegauge.survey.units import Classification
 from scalegauge.verbs.estimate.request import Request
 from scalegauge.verbs.estimate.tables import SHARE
@@ -32,11 +32,11 @@ class Levels:
         """In the table of estimates."""
         return [SHARE + label for label in self.labels]
 
-    def cuts(self, items: Ints) -> Moving:
+    def cuts(self, items: Ints) -> Linearised:
         """The cut points in logits, for a scale of these items."""
         parameters = self.instrument.parameters
         if not len(self.scores):
-            return Moving(self.measures, np.zeros((len(self.measures), parameters.places.size)))
+            return Linearised(self.measures, np.zeros((len(self.measures), parameters.places.size)))
         found = self.instrument.measures_of(items, self.scores * parameters.tops[items].sum() / parameters.tops.sum())
         if found is None:
             raise InputError(

@@ -1,18 +1,21 @@
 """A file of answers as sampled units: one row each, with what the calibration makes of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats
 from scalegauge.data import Table, load
+from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
 from scalegauge.irt.calibration import Calibration
 from scalegauge.options import Data, as_list
+from scalegauge.survey.correction import evident_mode
 from scalegauge.survey.design import Domains
 from scalegauge.survey.evidence import Evidence, Instrument
-from scalegauge.survey.population import Predictors
+from scalegauge.survey.population import Conditioning
 from scalegauge.verbs.calibrate.new_answers import units_under, wanted_under
 from scalegauge.verbs.calibrate.units import Units
 from scalegauge.verbs.estimate.request import LatentOptions, Request
@@ -31,8 +34,10 @@ class Sampled:
     def calibration(self) -> Calibration:
         return self.instrument.calibration
 
-    def evidence(self, items: Ints) -> Evidence | None:
-        return Evidence.of(self.instrument, items, self.units.responses, self.units.answered, len(self.table))
+    @property
+    def evidence(self) -> Evidence:
+        items = np.arange(len(self.calibration.coding.items))
+        return Evidence(self.instrument, items, self.units.responses, self.units.answered, len(self.table))
 
 
 def read_sampled(data: Data, calibration: Calibration, request: Request, options: LatentOptions) -> Sampled:
@@ -61,7 +66,7 @@ def _one_row_each(units: Units, columns: list[str]) -> Table:
     return Table(frame, labels=table.labels, value_labels=table.value_labels)
 
 
-def read_predictors(sampled: Sampled, evidence: Evidence, weights: Floats) -> tuple[Predictors, list[str]]:
+def read_predictors(sampled: Sampled, evidence: Evidence, weights: Floats) -> tuple[Conditioning, list[str]]:
     """The calibration's covariates, and what to say of the units that rest on them."""
     coding, values = sampled.calibration.coding, sampled.units.covariates
     silent = int(((weights > 0) & ~evidence.answered).sum())
@@ -73,9 +78,9 @@ def read_predictors(sampled: Sampled, evidence: Evidence, weights: Floats) -> tu
                 f"{'is' if silent == 1 else 'are'} {count(silent, 'such unit')}. Add the column, or remove those rows."
             )
         note = f"The data lack {absent}, so the calibration's covariates are not used."
-        return Predictors(np.zeros((len(weights), len(coding.terms)))), [note]
+        return Conditioning(np.zeros((len(weights), len(coding.terms)))), [note]
     blank = np.isnan(values).any(axis=1) & (weights > 0)
-    predictors = Predictors(np.nan_to_num(values) * (weights > 0)[:, None])
+    predictors = Conditioning(np.nan_to_num(values) * (weights > 0)[:, None])
     cautions = _borrowed(predictors.covariates, coding.terms, evidence, weights)
     if blank.any():
         predictors = replace(predictors, cells=[Domains(blank.astype(np.intp), 2)])
@@ -93,3 +98,24 @@ def _borrowed(covariates: Floats, terms: tuple[str, ...], evidence: Evidence, we
         f"All the units with answers are alike on {listing(terms[term] for term in constant)}, so how the others "
         "differ is taken from the calibration, with its error."
     ]
+
+
+def read_mode(sampled: Sampled, chosen: Mapping[str, str], weights: Floats) -> int | None:
+    """The place of self-report among the effects."""
+    coding, responses = sampled.calibration.coding, sampled.units.responses
+    if not chosen:
+        return evident_mode(coding, responses)
+    if len(chosen) != 1 or not coding.facets:
+        raise InputError("--self-report takes one FACET=LEVEL, and needs a calibration with that facet.")
+    [(column, given)], facets = chosen.items(), {facet.name: facet for facet in coding.facets}
+    facet = facets[NameIndex(facets, "facet").one(column)]
+    level = NameIndex(facet.levels, f"level of '{facet.name}'").one(given)
+    if facet.reference in (None, level):
+        raise InputError(
+            f"The bias of {facet.name}={level} is measured from a trusted level, and the calibration has no other as "
+            f"its reference. Calibrate with --reference {facet.name}=LEVEL, naming the trusted one."
+        )
+    mode = coding.effect_names.index((facet.name, level))
+    if not weights[sampled.units.answered] @ responses.sums(responses.under(mode)):
+        raise InputError(f"No unit with weight has answers with {facet.name}={level}. Check --self-report.")
+    return mode

@@ -1,25 +1,37 @@
 """From the prepared answers and the options to a fit, with the refusals that only the whole design can show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints, Mask
-from scalegauge.data import Table, limits
+from scalegauge.data import Groups, Table, limits
 from scalegauge.data.answers import item_index
 from scalegauge.data.cells import written
+from scalegauge.data.groups import crossed
 from scalegauge.errors import FitError, InputError
 from scalegauge.inference.sandwich import Sampling, sampling
 from scalegauge.irt.calibration import Calibration, Coding
-from scalegauge.irt.design import Specification
-from scalegauge.irt.estimator import Fit, NoMaximum, estimate
+from scalegauge.irt.comparison import ModelRecord, record_of
+from scalegauge.irt.design import Specification, extreme_levels
+from scalegauge.irt.diagnostics.residuals import can_correlate
+from scalegauge.irt.diagnostics.simulated import Replicates, replicates
+from scalegauge.irt.estimator import Fit, NoMaximum
+from scalegauge.irt.families import FAMILIES
+from scalegauge.irt.fit_statistics import Residuals
 from scalegauge.irt.identification import confounded
+from scalegauge.irt.information import MOST_DENSE
+from scalegauge.irt.latent.clusters import fit_clusters
 from scalegauge.irt.likelihood import Sample
+from scalegauge.irt.measurement import Measurement
 from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.starts import fit_afresh
+from scalegauge.numerics.groups import group_sums
 from scalegauge.options import as_list
 from scalegauge.verbs.calibrate.anchors import with_anchors
-from scalegauge.verbs.calibrate.multilevel import Clustered, fit_clustered
+from scalegauge.verbs.calibrate.persons import Measured
 from scalegauge.verbs.calibrate.prepare import Prepared, prepare
 from scalegauge.verbs.calibrate.request import Request
 from scalegauge.verbs.calibrate.units import Units
@@ -30,73 +42,104 @@ MOST_PARAMETERS = 20_000
 MOST_STEPS_MET = 4_000  # by one person: the information is dense among them
 MOST_CELL_CATEGORIES = 3_000_000
 MOST_DESIGN_SCORES = 200_000_000  # persons x parameters, for design-based errors
-MOST_COVERED = 2_000  # parameters whose covariance a calibration holds
 
 
 @dataclass(frozen=True)
-class Calibrated:
-    """All that the tables are made from. `counts` (items, categories) and `by_cell` are unweighted."""
+class Analysis:
+    """All that the topics are made from.
 
+    Attributes:
+        one_level: The fit that takes the persons as independent. Without clusters it is `fit` itself.
+        by_cell, counts: The unweighted numbers of answers (cells, categories) and (items, categories).
+    """
+
+    request: Request
     units: Units
     calibration: Calibration
     wanted: Specification
-    fit: Fit
-    counts: Floats
     anchored_effects: Mask
-    clustered: Clustered | None
+    fit: Fit
+    one_level: Fit
     by_cell: Floats
-    sampling: Sampling | None
+    counts: Floats
 
     @property
     def coding(self) -> Coding:
         return self.calibration.coding
 
     @property
-    def sandwich_freedom(self) -> int | None:
-        """The degrees of freedom of a design-based or cluster-robust covariance."""
-        if self.clustered and self.clustered.found.is_robust:
-            return len(self.clustered.clusters.labels) - 1
-        return None if self.sampling is None else self.sampling.degrees_of_freedom
+    def parameters(self) -> Parameters:
+        return self.fit.parameters
 
     @property
-    def n_parameters(self) -> int:
-        """An SD that is held at its floor counts, and so does the variance between clusters."""
-        return self.fit.design.n_free + self.fit.is_flat + bool(self.clustered)
+    def residuals(self) -> Residuals:
+        return self.persons.measurement.residuals
+
+    @cached_property
+    def persons(self) -> Measured:
+        request, measurement = self.request, Measurement(self.fit.evaluation, self.request.measure)
+        return Measured(
+            self.calibration, self.units, measurement, request.plausible_values, request.confidence, request.seed
+        )
+
+    @cached_property
+    def record(self) -> ModelRecord:
+        request = self.request
+        cluster, designed = request.cluster and self.units.table.name(request.cluster), bool(request.design)
+        return record_of(self.fit, self.coding, self.wanted, self.counts, self.anchored_effects, cluster, designed)
+
+    @cached_property
+    def simulated(self) -> Replicates | None:
+        number, with_component = self.request.simulate_limits, self.request.checks and can_correlate(self.parameters)
+        return replicates(self.one_level, number, with_component, self.request.seed) if number else None
 
 
-def calibrated(table: Table, request: Request) -> Calibrated:
+def analyse(table: Table, request: Request) -> Analysis:
     prepared = prepare(table, request)
     units, coding = prepared.units, prepared.coding
-    responses, n_categories = units.responses, int(prepared.tops.max()) + 1
+    responses, n_items = units.responses, len(coding.items)
     _require_enough(prepared, request)
-    by_cell = responses.category_counts(n_categories, weighted=False)
-    counts = np.zeros((len(coding.items), n_categories))
-    np.add.at(counts, responses.cells.item, by_cell)
-    given, anchored_effects = _given(prepared, counts, request)
-    wanted = _specification(prepared, by_cell, anchored_effects, request)
-    _refuse_confounding(prepared, wanted)
-    subscales = _subscales(coding, table, request)
-    layout = _sampling(units, request, given.places.size)
-    try:
-        fit = estimate(Sample(responses, given, by_cell if responses.weights is None else None), given, wanted, layout)
-        clustered = fit_clustered(units, fit, request.cluster) if request.cluster else None
-    except NoMaximum as failure:
-        raise _explain(failure.parameters, coding) from None
-    fit = clustered.found.fit if clustered else fit
-    errors = fit.covariance.errors()
-    covered = _covered(errors, fit.parameters, coding)
-    picks = sparse.eye_array(len(errors), format="csr")[covered]
-    inherited = request.anchor.rescale if request.anchor else None
-    calibration = Calibration(
-        coding=coding,
-        parameters=fit.parameters,
-        errors=errors,
-        covered=covered,
-        covariance=fit.covariance.of(picks),
-        subscales=subscales,
-        rescale=(float(request.rescale[0]), float(request.rescale[1])) if request.rescale else inherited,
+    by_cell = responses.category_counts(int(prepared.tops.max()) + 1, weighted=False)
+    counts = responses.cells.item_sums(by_cell, n_items)
+    possible, steps = (
+        group_sums(prepared.scales, counts, prepared.scales.max() + 1)[prepared.scales] > 0,
+        0 * counts[:, 1:],
     )
-    return Calibrated(units, calibration, wanted, fit, counts, anchored_effects, clustered, by_cell, layout)
+    anchored, terms = np.zeros(len(coding.effect_names), bool), np.zeros(len(coding.terms))
+    given = Parameters(FAMILIES[request.model], possible, steps, np.ones(n_items), 1.0 * anchored, regression=terms)
+    if request.anchor:
+        given, anchored = with_anchors(given, coding, prepared.anchors, counts, request)
+    wanted = _specification(prepared, extreme_levels(responses.cells, by_cell, given) * ~anchored, anchored, request)
+    _refuse_confounding(prepared, wanted)
+    subscales, layout = _subscales(coding, table, request), _sampling(units, request, given.places.size)
+    try:
+        fit = one_level = fit_afresh(
+            Sample(responses, given, by_cell if responses.weights is None else None), given, wanted
+        )
+        if units.clusters:
+            fit = _two_levels(one_level, units.clusters, table.name(str(request.cluster)))
+    except NoMaximum as failure:
+        raise _explain(failure.parameters, coding, request) from None
+    fit = replace(fit, covariance=fit.covariance.over(layout, fit.evaluation))
+    rescale = tuple(map(float, request.rescale)) or (request.anchor and request.anchor.rescale)
+    calibration = Calibration.of(fit, coding, subscales=subscales, rescale=rescale)
+    return Analysis(request, units, calibration, wanted, anchored, fit, one_level, by_cell, counts)
+
+
+def _two_levels(one_level: Fit, clusters: Groups, name: str) -> Fit:
+    if len(clusters.labels) < limits.FEWEST_CLUSTERS:
+        raise InputError(
+            f"Column '{name}' has only {count(len(clusters.labels), 'cluster')}, and variance between clusters needs "
+            f"at least {limits.FEWEST_CLUSTERS}.\nFor a few fixed groups, use --covariates in the place of --cluster."
+        )
+    if len(clusters.labels) == len(clusters.codes):
+        raise InputError(
+            f"Every cluster in '{name}' has a single person. Name a column that persons share, or leave --cluster out."
+        )
+    limits.at_most(MOST_DENSE, one_level.parameters.places.size + 1, "parameters for --cluster", "Leave --cluster out.")
+    if one_level.is_flat:
+        raise FitError("The persons do not differ, so there is no variance to divide. Leave --cluster out.")
+    return fit_clusters(one_level, clusters.codes)
 
 
 def _require_enough(prepared: Prepared, request: Request) -> None:
@@ -122,31 +165,9 @@ def _require_enough(prepared: Prepared, request: Request) -> None:
         )
 
 
-def _given(prepared: Prepared, counts: Floats, request: Request) -> tuple[Parameters, Mask]:
-    """The parameters with the anchored values in place, and which effects those are."""
-    coding, (n_items, n_categories) = prepared.coding, counts.shape
-    by_scale = np.zeros((prepared.scales.max() + 1, n_categories))
-    np.add.at(by_scale, prepared.scales, counts)
-    possible, steps, slopes = by_scale[prepared.scales] > 0, np.zeros((n_items, n_categories - 1)), np.ones(n_items)
-    effects, terms = np.zeros(len(coding.effect_names)), np.zeros(len(coding.terms))
-    plain = Parameters(request.model, possible, steps, slopes, effects, 0.0, terms, 1.0)
-    if request.anchor is None:
-        return plain, np.zeros(len(effects), bool)
-    return with_anchors(plain, coding, prepared.anchors, counts, request)
-
-
-def _specification(prepared: Prepared, by_cell: Floats, anchored: Mask, request: Request) -> Specification:
-    coding, cells = prepared.coding, prepared.units.responses.cells
-    n_answers, total = by_cell.sum(axis=1), by_cell @ np.arange(by_cell.shape[1])
-    sums = np.zeros((len(anchored), 2))
-    np.add.at(
-        sums,
-        cells.levels[cells.context],
-        np.column_stack([total, n_answers * prepared.tops[cells.item] - total])[:, None],
-    )
-    extremes = ((sums[:, 0] == 0).astype(int) - (sums[:, 1] == 0)) * ~anchored
+def _specification(prepared: Prepared, extremes: Ints, anchored: Mask, request: Request) -> Specification:
     fixed, centred = anchored.copy(), []
-    for facet, places in zip(coding.facets, coding.effect_places, strict=True):
+    for facet, places in zip(prepared.coding.facets, prepared.coding.effect_places, strict=True):
         if anchored[places].any():
             continue
         if facet.reference is not None:
@@ -164,7 +185,7 @@ def _specification(prepared: Prepared, by_cell: Floats, anchored: Mask, request:
                 f"Every level of '{facet.name}' has only lowest or only highest answers, so their distances are not "
                 "known. Leave it out of --facets."
             )
-    return Specification(prepared.scales, prepared.anchors >= 0, fixed, centred, extremes, request.origin_at_items)
+    return Specification(prepared.scales, prepared.anchors >= 0, fixed, centred, extremes, request.origin == "items")
 
 
 def _refuse_confounding(prepared: Prepared, wanted: Specification) -> None:
@@ -198,26 +219,23 @@ def _subscales(coding: Coding, table: Table, request: Request) -> dict[str, tupl
 
 
 def _sampling(units: Units, request: Request, n_parameters: int) -> Sampling | None:
-    if not (request.weights or request.strata or request.psu):
+    if not (request.design or units.clusters):
         return None
     size = units.responses.n_persons * n_parameters
     limits.at_most(MOST_DESIGN_SCORES, size, "persons x parameters for design-based errors", "Calibrate a subsample.")
-
-    def codes(column: str | None) -> Ints | None:
-        if column is None:
-            return None
-        name = units.table.name(column)
-        own = units.persons.own_codes(units.table.groups(column), name)[units.answered]
-        if blank := int((own < 0).sum()):
-            raise InputError(f"'{name}' is blank for {count(blank, 'person')} who answered. Fill it in.")
-        return own
-
-    layout = sampling(units.responses.n_persons, codes(request.strata), codes(request.psu))
+    named = {column: units.groups(column) for column in (request.strata, request.psu) if column}
+    for column, groups in named.items():
+        if blank := int((groups.codes < 0).sum()):
+            raise InputError(f"'{column}' is blank for {count(blank, 'person')} who answered. Fill it in.")
+        if units.clusters and len(crossed([units.clusters, groups]).labels) > len(units.clusters.labels):
+            raise InputError(
+                f"Some '{request.cluster}' lies in more than one '{column}', but a design must sample a cluster's "
+                "members together, as they share its effect.\nGive each cluster its own id, or leave --cluster out."
+            )
+    strata, psu = named.get(str(request.strata)), named.get(str(request.psu), units.clusters)
+    layout = sampling(units.responses.n_persons, strata.codes if strata else None, psu.codes if psu else None)
     if layout.lonely.any():
-        where = "The sample"
-        if request.strata:
-            labels = units.table.groups(request.strata).labels[np.flatnonzero(layout.lonely)]
-            where = f"Stratum {listing(map(written, labels))}"
+        where = f"Stratum {listing(map(written, strata.labels[layout.lonely]))}" if strata else "The sample"
         raise InputError(
             f"{where} has answers from one PSU only, which cannot show its variance.\nMerge it with a similar "
             "stratum, or leave out --strata and --psu."
@@ -225,17 +243,12 @@ def _sampling(units: Units, request: Request, n_parameters: int) -> Sampling | N
     return layout
 
 
-def _covered(errors: Floats, parameters: Parameters, coding: Coding) -> Ints:
-    """The estimated parameters, less the largest groups of them until their covariance is small enough to keep."""
-    places, kept = parameters.places, errors > 0
-    groups = [np.append(places.steps, places.slopes), *(places.effects[own] for own in coding.effect_places)]
-    for group in sorted(groups, key=lambda group: -kept[group].sum()):
-        if kept.sum() > MOST_COVERED:
-            kept[group] = False
-    return np.flatnonzero(kept)
-
-
-def _explain(parameters: Parameters, coding: Coding) -> FitError:
+def _explain(parameters: Parameters, coding: Coding, request: Request) -> FitError:
+    if (np.abs(parameters.nesting) > 1.3).any():
+        return FitError(
+            f"The persons within each '{request.cluster}' do not differ beyond chance, so there is only one level.\n"
+            f"Give '{request.cluster}' as --person, and leave --cluster out."
+        )
     slopes = np.abs(parameters.slopes)
     if slopes.max() > 6:
         return FitError(

@@ -1,0 +1,105 @@
+"""Persons who are independent of each other, each with one theta."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scalegauge.arrays import Floats
+from scalegauge.irt import categories
+from scalegauge.irt.information import complete_information, missing_information, of_population
+from scalegauge.irt.kernel import Chunk
+from scalegauge.irt.latent.normal import Normal
+from scalegauge.irt.likelihood import Evaluation, Posteriors, Sample
+from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.responses import Responses
+from scalegauge.numerics.matrices import Matrix, stacked
+from scalegauge.numerics.quadrature import SPACING_PER_SD, Grid, draws_from, normalised
+
+MOST_KEPT = 20_000_000  # posterior weights that an evaluation holds on to; past this they are recomputed
+TOWARD_EM = (1, 0.9999, 0.999, 0.99, 0.9, 0.6, 0)  # the shares of the missing information to subtract
+
+
+def most_information(parameters: Parameters, responses: Responses, low: float, high: float) -> float:
+    """About the most that any person's answers say of theta, in the middle third of a range."""
+    probes = np.linspace(2 * low + high, low + 2 * high, 21) / 3
+    by_item, longest = categories.information(*categories.crossed(parameters, probes)), responses.longest
+    return float(np.add.reduceat(by_item[longest.item], longest.starts[:-1]).max())
+
+
+def grid_for(parameters: Parameters, responses: Responses, prior: Normal, reach: float, fineness: float) -> Grid:
+    """Nodes over `reach` SDs each way, spaced by the narrowest posterior that these persons could have."""
+    span, sd = prior.span(reach), prior.sds.min()
+    narrowest = (most_information(parameters, responses, *span) + sd**-2) ** -0.5
+    # The curves themselves must be resolved, and the prior so well that a step in its SD cannot exploit the grid.
+    coarsest = 0.7 / np.abs(parameters.slopes).max(), 1.4 / parameters.family.sharpness(parameters), 0.6 * sd
+    return Grid(*span, fineness * min(SPACING_PER_SD * narrowest, *coarsest))
+
+
+@dataclass(frozen=True)
+class Independent:
+    sample: Sample
+
+    def grids(self, parameters: Parameters, reach: float, fineness: float) -> tuple[Grid, ...]:
+        patterns = self.sample.patterns.responses
+        return (grid_for(parameters, patterns, Normal.of(parameters, patterns.predictors), reach, fineness),)
+
+    def at(self, parameters: Parameters, *nodes: Floats) -> "IndependentEvaluation":
+        return IndependentEvaluation(self.sample, parameters, *nodes)
+
+
+def evaluate(parameters: Parameters, responses: Responses) -> "IndependentEvaluation":
+    """The posteriors of persons under given parameters."""
+    latent = Independent(Sample(responses, parameters))
+    return latent.at(parameters, latent.grids(parameters, 8.0, 0.8)[0].nodes)
+
+
+class IndependentEvaluation(Evaluation):
+    def __init__(self, sample: Sample, parameters: Parameters, nodes: Floats) -> None:
+        super().__init__(sample, parameters, nodes)
+        self._priors = {chunk: Normal.of(parameters, chunk.responses.predictors) for chunk in sample.chunks}
+        self._kept: list[Posteriors] = []
+        room = MOST_KEPT
+        for chunk in sample.chunks:
+            posteriors, marginals = self._of_chunk(chunk)
+            self.value += float(sample.patterns.weights[chunk.patterns] @ marginals)
+            if (room := room - posteriors.weights.size) >= 0:
+                self._kept.append(posteriors)
+
+    def _of_chunk(self, chunk: Chunk) -> tuple[Posteriors, Floats]:
+        logs, constants = self._priors[chunk].joint(self.nodes, (chunk, self.curves))
+        window, weights, log_totals = normalised(logs)
+        return Posteriors(chunk, window, self.curves.within(window), weights), log_totals + constants
+
+    def posteriors(self) -> Iterator[Posteriors]:
+        yield from self._kept
+        for chunk in self.sample.chunks[len(self._kept) :]:
+            yield self._of_chunk(chunk)[0]
+
+    def by_population(self, part: Posteriors, mix: Floats) -> Matrix:
+        """(patterns, the latent distribution's parameters): the derivatives of the log prior, weighted by `mix`."""
+        return part.chunk.responses.predictors.by_parameters(self._priors[part.chunk].scores(part.curves.nodes, mix))
+
+    @cached_property
+    def population_scores(self) -> Matrix:
+        return stacked([self.by_population(part, part.weights) for part in self.posteriors()])
+
+    def information(self, accuracy: float, with_items: bool) -> Iterator[Matrix]:
+        known, lost = np.zeros((2, *(self.parameters.places.size - self.parameters.places.mean,) * 2))
+        for part in self.posteriors():
+            predictors, weights = part.chunk.responses.predictors, self.sample.patterns.weights[part.chunk.patterns]
+            curvatures = self._priors[part.chunk].curvatures(part.curves.nodes, part.weights)
+            for total, own in zip([known, lost][: 2 - with_items], curvatures, strict=False):
+                total += predictors.information(own * weights)
+        if with_items:
+            complete = complete_information(self) + of_population(known, self.parameters)
+            missing = missing_information(self, accuracy, self.by_population)
+            yield from (complete - share * missing for share in TOWARD_EM)
+        else:
+            yield of_population(known - lost, self.parameters)
+
+    def draws(self, number: int, rng: np.random.Generator) -> Floats:
+        pattern = self.sample.patterns.of_person
+        parts = ((part.chunk.patterns, part.curves.nodes[0], part.weights) for part in self.posteriors())
+        return draws_from(parts, self.nodes[1] - self.nodes[0], pattern, rng.random((len(pattern), number)))

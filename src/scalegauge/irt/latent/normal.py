@@ -1,0 +1,70 @@
+"""The normal distribution of theta, with each person's own mean and SD."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalegauge.arrays import Floats
+from scalegauge.irt.kernel import Chunk, Curves
+from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.predictors import Predictors
+
+
+@dataclass(frozen=True)
+class Normal:
+    """`means` and `sds` are (persons,). Derivatives are by the mean, then by the log SD."""
+
+    means: Floats
+    sds: Floats
+
+    @classmethod
+    def of(cls, parameters: Parameters, predictors: Predictors) -> "Normal":
+        means = parameters.mean + predictors.covariates @ parameters.regression
+        sds = np.full(len(means), parameters.sd)
+        for group in predictors.groups.T:
+            means, sds = means + parameters.group_means[group], sds * np.exp(parameters.group_spreads[group])
+        return cls(means, sds)
+
+    def __getitem__(self, persons: slice) -> "Normal":
+        return Normal(self.means[persons], self.sds[persons])
+
+    def span(self, reach: float) -> tuple[float, float]:
+        return (self.means - reach * self.sds).min(), (self.means + reach * self.sds).max()
+
+    def joint(self, nodes: Floats, answers: tuple[Chunk, Curves] | None = None) -> tuple[Floats, Floats]:
+        """The log of each node's mass, times any answers' likelihood, as (persons, nodes) plus (persons,)."""
+        linear, square = self.means / self.sds**2, -0.5 / self.sds**2
+        logs = (
+            answers[0].log_likelihoods(answers[1], linear, square)
+            if answers
+            else (np.outer(nodes, square) + linear).T * nodes
+        )
+        return logs, np.log((nodes[1] - nodes[0]) / (np.sqrt(2 * np.pi) * self.sds)) - linear * self.means / 2
+
+    def moments(self, nodes: Floats, mix: Floats, degree: int) -> Floats:
+        """(degree + 1, persons): the powers of the standardised theta, summed over the nodes with weights `mix`."""
+        centre, powers = (nodes[0] + nodes[-1]) / 2, np.arange(degree + 1)[:, None]
+        found = (((nodes - centre) ** powers).astype(mix.dtype) @ mix.T).astype(float, copy=False)
+        for lowest in range(degree):  # the binomial theorem, by Horner's scheme
+            found[lowest + 1 :] += (centre - self.means) * found[lowest:-1]
+        for power in range(1, degree + 1):
+            found[power:] /= self.sds
+        return found
+
+    def scores(self, nodes: Floats, mix: Floats) -> Floats:
+        """(2, persons): the derivatives of the log density, summed over the nodes with weights `mix`."""
+        total, first, second = self.moments(nodes, mix, 2)
+        return np.array([first / self.sds, second - total])
+
+    def pointwise(self, nodes: Floats) -> tuple[Floats, ...]:
+        """The same derivatives at each node, (persons, nodes), up to a constant for each person."""
+        standard = (nodes - self.means[:, None]) / self.sds[:, None]
+        return standard / self.sds[:, None], standard**2
+
+    def curvatures(self, nodes: Floats, posteriors: Floats) -> tuple[Floats, Floats]:
+        """(2, 2, persons): the information if theta were known, and what its uncertainty costs."""
+        one, first, second, third, fourth = self.moments(nodes, posteriors, 4)
+        shared, units = third - first * second, np.array([1 / self.sds, one])
+        complete = np.array([[one, 2 * first], [2 * first, 2 * second]])
+        missing = np.array([[second - first**2, shared], [shared, fourth - second**2]])
+        return complete * units * units[:, None], missing * units * units[:, None]

@@ -1,0 +1,72 @@
+"""What is known of persons besides their answers, as the terms of the latent distribution's mean and log SD."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from scalegauge.arrays import Floats, Ints
+from scalegauge.numerics.groups import renumbered
+from scalegauge.numerics.matrices import Matrix, dense
+
+MOST_DENSE_GROUPS = 30
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """`covariates` (persons, terms) are centred. `groups` (persons, factors) are places among the `n_groups`."""
+
+    covariates: Floats
+    groups: Ints
+    n_groups: int = 0
+
+    @classmethod
+    def of(cls, covariates: Floats, *factors: Ints) -> "Predictors":
+        """Each factor (persons,) is coded from 0."""
+        edges = np.cumsum([0, *(factor.max() + 1 for factor in factors)])
+        return cls(
+            covariates, np.array(factors, int).reshape(len(factors), len(covariates)).T + edges[:-1], int(edges[-1])
+        )
+
+    def __getitem__(self, persons: slice | Ints) -> "Predictors":
+        return Predictors(self.covariates[persons], self.groups[persons], self.n_groups)
+
+    def kinds(self) -> Ints:
+        """(persons,): a code from 0 that those with the same predictors share."""
+        kind: Ints = np.zeros(len(self.groups), np.int64)
+        for codes in (*self.groups.T, *(np.unique(column, return_inverse=True)[1] for column in self.covariates.T)):
+            kind = renumbered(kind * (codes.max(initial=0) + 1) + codes)[0]
+        return kind
+
+    @cached_property
+    def _terms(self) -> tuple[Matrix, Ints]:
+        """(persons, parameters), and for each parameter whether it acts on the mean, 0, or on the log SD, 1."""
+        ones, (n_persons, n_factors) = np.ones((len(self.groups), 1)), self.groups.shape
+        role = np.repeat([0, 1], [1 + self.covariates.shape[1] + self.n_groups, 1 + self.n_groups])
+        if not self.n_groups:
+            return np.hstack([ones, self.covariates, ones]), role
+        if self.n_groups <= MOST_DENSE_GROUPS:
+            marks = np.eye(self.n_groups)[self.groups].sum(axis=1)
+            return np.hstack([ones, self.covariates, marks, ones, marks]), role
+        entries = np.ones(self.groups.size), self.groups.ravel(), np.arange(n_persons + 1) * n_factors
+        marks = sparse.csr_array(entries, (n_persons, self.n_groups))
+        return sparse.hstack([ones, self.covariates, marks, ones, marks], "csr"), role
+
+    def by_parameters(self, rates: Floats) -> Matrix:
+        """(persons, parameters), from the derivatives (2, persons) by each person's own mean and log SD."""
+        terms, role = self._terms
+        if isinstance(terms, np.ndarray):
+            return terms * rates[role].T
+        person = np.arange(terms.shape[0]).repeat(np.diff(terms.indptr))
+        return sparse.csr_array(
+            (terms.data * rates[role[terms.indices], person], terms.indices, terms.indptr), terms.shape
+        )
+
+    def terms(self, role: int) -> Matrix:
+        """(persons, the parameters of the mean, 0, or of the log SD, 1)"""
+        return self._terms[0][:, self._terms[1] == role]
+
+    def information(self, curvatures: Floats) -> Floats:
+        """(parameters, parameters), from the persons' own weighted information (2, 2, persons)."""
+        return np.vstack([dense(self.terms(k).T @ self.by_parameters(own)) for k, own in enumerate(curvatures)])
