@@ -24,7 +24,7 @@ import xarray
 from harness import print_header, print_row
 
 import scalegauge as sg
-from scalegauge.composite.diary.designs import Crossing
+from scalegauge.composite.three_levels import Crossing
 
 MODEL = Path(__file__).with_name("cross_classified.stan")
 ITEMS = ["y1", "y2", "y3", "y4"]

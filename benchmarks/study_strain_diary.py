@@ -10,7 +10,7 @@ import sys
 
 import numpy as np
 import pandas as pd
-from strain import attempt, coefficient_faults, report
+from strain import attempt, coefficient_faults, pick, report
 
 import scalegauge as sg
 from scalegauge.numerics.parallel import parallel_map
@@ -65,13 +65,15 @@ def study(seed):
     frame = roughened(simulated(rng, nested), rng)
     time = [name for name in ("day", "prompt") if name in frame]
     keys = {"cluster": ["person", "day"]} if nested else {"cluster": "person", "time": time}
+    frame["w"] = 1 + frame["person"] % 3
+    keys |= pick(rng, {}, {}, {}, {}, {"checks": True}, {"weights": "w"}, {"correlated": "y1,y2"})
     return frame, keys | {"items": "y*", "missing_codes": "none", "unbounded": bool(rng.random() < 0.1)}
 
 
 def faults_of(result, options):
     yield from coefficient_faults(result, None if options["unbounded"] else "(?!autocorrelation)")
     summary = result.tables["summary"].set_index("name")["value"]
-    if summary["loglik"] < summary["loglik_two_level"] - 1e-4:
+    if "weights" not in options and summary["loglik"] < summary["loglik_two_level"] - 1e-4:
         yield "a likelihood below the two-level model's"
 
 

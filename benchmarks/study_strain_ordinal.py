@@ -14,7 +14,7 @@ from strain import attempt, coefficient_faults, report
 import scalegauge as sg
 from scalegauge.composite.fitting import fit_from
 from scalegauge.numerics.parallel import parallel_map
-from scalegauge.verbs.reliability import ordinal
+from scalegauge.verbs.reliability import several
 
 RESTARTS = 5
 
@@ -75,10 +75,10 @@ def is_beaten(fit, seed):
 
 def try_one(seed):
     frame, options = nasty(seed)
-    with mock.patch.object(ordinal, "_describe", wraps=ordinal._describe) as described:
+    with mock.patch.object(several, "described", wraps=several.described) as described:
         outcomes, seconds, _ = attempt(lambda: sg.reliability(frame, **options), faults_of)
-    if outcomes == ["result"] and seed % 5 == 0:
-        beaten = is_beaten(described.call_args.args[0].fit, seed)
+    if outcomes == ["result"] and seed % 5 == 0 and described.call_args.args[0].ordinal:
+        beaten = is_beaten(described.call_args.args[0].analysis.fit, seed)
         outcomes.append("FAULT: a restart fits better" if beaten else "restarts: none better")
     return outcomes, seconds
 

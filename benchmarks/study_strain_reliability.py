@@ -16,12 +16,14 @@ from harness import run_r
 from strain import attempt, coefficient_faults, report
 
 import scalegauge as sg
-from scalegauge.composite.analysis import Analysis, Intervals
-from scalegauge.composite.constructs import Model
+from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.fitting import fit_from
-from scalegauge.composite.one_level import OneLevel
+from scalegauge.composite.layouts import Clusters, Layout
+from scalegauge.composite.likelihoods.one_level import OneLevel
+from scalegauge.composite.likelihoods.two_level import TwoLevel
+from scalegauge.composite.models import Model
 from scalegauge.composite.sample import Sample
-from scalegauge.composite.two_level import TwoLevel
+from scalegauge.composite.uncertainty import Intervals
 from scalegauge.numerics.parallel import parallel_map
 
 
@@ -61,8 +63,12 @@ def plain_analysis(frame, options):
     if set(options) & {"unbounded", "missing", "weights", "correlated"} or (rows[options["items"]].nunique() < 2).any():
         return None
     sample, n_items = Sample.of(rows[options["items"]].to_numpy()), len(options["items"])
-    likelihood = TwoLevel(sample, pd.factorize(rows["school"])[0]) if "cluster" in options else OneLevel(sample)
-    model = Model(likelihood.n_levels, n_items, options.get("construct", "individual"), 0.05)
+    likelihood = (
+        TwoLevel(sample, Clusters(pd.factorize(rows["school"])[0]))
+        if "cluster" in options
+        else OneLevel(sample, Layout(len(rows)))
+    )
+    model = Model(len(likelihood.layout.levels), n_items, options.get("construct", "individual"), 0.05)
     return Analysis(likelihood, model, np.ones(n_items), Intervals())
 
 
@@ -84,7 +90,9 @@ def best_restart(analysis, rng):
 def try_one(seed):
     frame, options = nasty(seed)
     faults_of = partial(coefficient_faults, shares=None if "unbounded" in options else "omega|H")
-    outcomes, seconds, _ = attempt(lambda: sg.reliability(frame, **options), faults_of)
+    outcomes, seconds, result = attempt(lambda: sg.reliability(frame, **options), faults_of)
+    if outcomes == ["result"] and "variances" not in result.tables:
+        return ["alpha alone"], seconds
     if outcomes == ["result"] and seed % 10 == 0 and (analysis := plain_analysis(frame, options)):
         gain = best_restart(analysis, np.random.default_rng(seed))
         outcomes.append("restarts: none higher" if gain < 1e-3 else f"FAULT: a restart is {gain:.3f} higher")

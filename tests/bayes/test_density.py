@@ -6,13 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from scalegauge.composite.analysis import Analysis, Intervals
+from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.bayes.density import Density, Position
 from scalegauge.composite.bayes.settings import Priors
 from scalegauge.composite.bayes.transforms import CorrelationPattern, Correlations, PositiveVariances, VarianceScale
-from scalegauge.composite.constructs import Model
+from scalegauge.composite.layouts import Clusters
+from scalegauge.composite.likelihoods.two_level import TwoLevel
+from scalegauge.composite.models import Model
 from scalegauge.composite.sample import Sample
-from scalegauge.composite.two_level import TwoLevel
+from scalegauge.composite.uncertainty import Intervals
 from scalegauge.simulate import schools
 
 PRIORS = Priors(mean=1.5, factor=np.array([0.4, 1.2]), residual=np.array([0.2, 0.9]), correlation=2.0)
@@ -21,8 +23,8 @@ MODELS = {
     "within": {"construct": "within"},
     "shared": {"construct": "shared"},
     "configural": {"construct": "shared-configural", "nuisance_icc": 0.1},
-    "equal loadings": {"equal_loadings": np.array([1, 0.9, 0.8, 0.9, 1])},
-    "correlated": {"correlated": [(1, 0, 3)]},
+    "equal loadings": {"equal_loadings": (1, 0.9, 0.8, 0.9, 1)},
+    "correlated": {"correlated": ((1, 0, 3),)},
 }
 quick = settings(derandomize=True, max_examples=15, deadline=None)
 
@@ -30,7 +32,7 @@ quick = settings(derandomize=True, max_examples=15, deadline=None)
 def fitted(**model):
     frame = schools(20, (2, 6), loadings=[0.8] * 5, icc=0.3, residual_between=0.2, missing=0.05)
     sample = Sample.of(frame.iloc[:, 1:].to_numpy())
-    likelihood = TwoLevel(sample, frame["school"].to_numpy() - 1)
+    likelihood = TwoLevel(sample, Clusters(frame["school"].to_numpy() - 1))
     return Analysis(likelihood, Model(2, 5, **model), np.ones(5), Intervals()).fit.point
 
 
@@ -53,13 +55,10 @@ def test_the_gradient_is_the_derivative(model):
 
 
 @pytest.mark.parametrize("name", ["individual", "configural", "equal loadings", "correlated"])
-def test_the_restated_structure_is_the_same_model(name):
+def test_the_start_is_the_fit(name):
     fit = fitted(**MODELS[name])
-    layout = Density(fit, PRIORS).layout
-    own = layout.parameters(
-        layout.variances, {key: layout.loadings[key] for key in layout.directions}, layout.correlations
-    )
-    np.testing.assert_allclose(layout.structure.matrices(own), fit.matrices, atol=1e-12)
+    density = Density(fit, PRIORS)
+    np.testing.assert_allclose(Position(density, density.start).matrices, fit.matrices, atol=0.03)
 
 
 def test_the_density_is_the_likelihood_times_the_documented_priors():

@@ -5,8 +5,9 @@ import sys
 import pytest
 
 import scalegauge as sg
+from scalegauge.composite.bayes.settings import Sampler
+from scalegauge.composite.models import Model, structure_of
 from scalegauge.errors import InputError
-from scalegauge.verbs.reliability.bayes_options import priors_for
 
 
 def refusal(**options):
@@ -55,7 +56,9 @@ def test_refusals(options, message):
 
 
 def test_a_prior_for_one_level_goes_before_that_for_all():
-    priors = priors_for({"residual_between": 0.1, "residual": 0.5}, ["between", "within"])
+    priors = Sampler(priors={"residual_between": 0.1, "residual": 0.5}).priors_for(
+        structure_of(Model(2, 4)), ["between", "within"]
+    )
     assert (priors.residual.tolist(), priors.factor.tolist()) == ([0.1, 0.5], [1, 1])
 
 

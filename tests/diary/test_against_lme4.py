@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 
 import scalegauge as sg
-from scalegauge.composite.diary.crossed import Crossed
 from scalegauge.composite.diary.generalizability import fit_components
-from scalegauge.composite.diary.nested import Nested
+from scalegauge.composite.likelihoods.crossed import Crossed
+from scalegauge.composite.likelihoods.nested import Nested
 from scalegauge.composite.sample import Sample
+from scalegauge.composite.three_levels import Crossing, Nesting
 
 FOLDER = Path(__file__).parents[1] / "reference" / "diary"
 LME4 = json.loads((FOLDER / "values.json").read_text())
@@ -51,7 +52,8 @@ def test_the_restricted_likelihood_reaches_lme4s_maximum(likelihood, middle, nam
     answers = FRAME.filter(regex="^y").to_numpy()
     sample = Sample(np.nan_to_num(answers - 3), np.isnan(answers), np.full(4, 3.0), np.ones(4))
     codes = [FRAME.groupby(keys).ngroup().to_numpy() for keys in (["person"], middle)]
-    fit = fit_components(likelihood(sample, *codes), sample.centre, np.array([np.eye(4) + 1] * 3))
+    layout = (Crossing if likelihood is Crossed else Nesting)(*codes)
+    fit = fit_components(likelihood(sample, layout), sample, np.array([np.eye(4) + 1] * 3))
     sources = ["person", source, "row", "person:item", f"{source}:item", "Residual"]
     assert fit.point.value == pytest.approx(LME4[name]["loglik"], abs=1e-6)
     assert fit.point.own == pytest.approx([LME4[name][each] for each in sources], abs=1e-4)

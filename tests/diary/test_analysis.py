@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import scalegauge as sg
-from scalegauge.composite.diary.designs import Crossing
+from scalegauge.composite.three_levels import Crossing
 from scalegauge.errors import FitError, InputError
 
 ITEMS = ["y1", "y2", "y3", "y4"]
@@ -171,10 +171,8 @@ def test_groups_are_analysed_on_their_own():
         ({"time": "cohort"}, "never changes within"),
         ({"cluster": ["cohort", "person"]}, "four levels"),
         ({"cluster": ["person", "cohort"], "time": None}, "Name the larger unit first"),
-        ({"construct": "shared"}, "--construct shared cannot be combined with --time"),
-        ({"checks": True, "interval": "bootstrap"}, "--checks and --interval bootstrap cannot"),
-        ({"weights": "stamp"}, "--weights cannot"),
-        ({"correlated": ["y1,y2"], "cluster": ["cohort", "person"], "time": None}, "with two --cluster columns"),
+        ({"construct": "shared"}, "--construct shared does not go with --time"),
+        ({"weights": "stamp"}, "changes within a 'person'"),
     ],
 )
 def test_refusals(options, message):

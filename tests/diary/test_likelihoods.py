@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scalegauge.composite.diary import whole_units
-from scalegauge.composite.diary.crossed import Crossed
-from scalegauge.composite.diary.nested import Nested
+from scalegauge.composite.likelihoods import whole_units
+from scalegauge.composite.likelihoods.crossed import Crossed
+from scalegauge.composite.likelihoods.nested import Nested
 from scalegauge.composite.sample import Sample
+from scalegauge.composite.three_levels import Crossing, Nesting
 from scalegauge.numerics import blocks
 
 
@@ -24,6 +25,10 @@ def small_study(seed, shape, n_items, missing, nested=False, n_rows=40):
     matrices = roots @ roots.swapaxes(1, 2) / 2
     matrices[2] += np.eye(n_items) / 2
     return sample, outer, middle, rng.normal(size=n_items), matrices
+
+
+def built(likelihood, sample, outer, middle):
+    return likelihood(sample, (Crossing if likelihood is Crossed else Nesting)(outer, middle))
 
 
 def dense(sample, outer, middle, mean, matrices):
@@ -43,8 +48,8 @@ def dense(sample, outer, middle, mean, matrices):
 
 
 def assert_equals_dense(likelihood, study):
-    found = likelihood(*study[:3])(*study[3:])
-    ours = found.value, found.mean_gradient, found.gradient, found.metric.mean_information
+    found = built(likelihood, *study[:3])(*study[3:])
+    ours = found.value, found.mean_gradient, found.gradient, found.information.of_means
     for own, expected in zip(ours, dense(*study), strict=True):
         np.testing.assert_allclose(own, expected, rtol=1e-8, atol=1e-8)
 
@@ -61,12 +66,31 @@ def test_value_and_gradients_equal_the_dense_ones(seed, shape, n_items, missing,
     assert_equals_dense(Nested if nested else Crossed, small_study(seed, shape, n_items, missing, nested))
 
 
+@pytest.mark.parametrize("likelihood", [Crossed, Nested])
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_a_person_with_a_weight_of_two_is_there_twice(likelihood, missing):
+    sample, outer, middle, mean, matrices = small_study(
+        5, (5, 9 if likelihood is Crossed else 3), 3, missing, likelihood is Nested
+    )
+    layout = (Crossing if likelihood is Crossed else Nesting)(outer, middle, np.ones(len(outer)))
+    layout.weights[0][1] = 2
+    rows = np.append(np.arange(len(outer)), np.flatnonzero(outer == 1))
+    is_copy = np.arange(len(rows)) >= len(outer)
+    twice = Sample(sample.values[rows], sample.missing[rows], sample.centre, sample.scale)
+    expected = dense(
+        twice, outer[rows] + 99 * is_copy, middle[rows] + 99 * is_copy * (likelihood is Nested), mean, matrices
+    )
+    found = likelihood(sample, layout)(mean, matrices)
+    for own, wanted in zip((found.value, found.mean_gradient, found.gradient), expected, strict=False):
+        np.testing.assert_allclose(own, wanted, atol=1e-8)
+
+
 def test_blocks_and_sparse_counts_change_nothing(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 1000)
     monkeypatch.setattr(whole_units, "MOST_DENSE", 0)
     study = small_study(1, (70, 45), 3, 0.15, n_rows=150)
-    assert len(Crossed(*study[:3]).blocks) > 2
-    assert not isinstance(Crossed(*study[:3]).whole.pairs, np.ndarray)
+    assert len(built(Crossed, *study[:3]).blocks) > 2
+    assert not isinstance(built(Crossed, *study[:3]).whole.pairs, np.ndarray)
     assert_equals_dense(Crossed, study)
 
 
@@ -77,12 +101,12 @@ def test_negative_variances_count_while_the_covariance_is_proper(likelihood, lev
     study[4][level] = -0.01 * np.eye(3)
     assert_equals_dense(likelihood, study)
     study[4][level] = -5 * np.eye(3)
-    assert likelihood(*study[:3])(*study[3:]) is None
+    assert built(likelihood, *study[:3])(*study[3:]) is None
 
 
 def test_an_outer_units_scores_are_the_gradient_of_its_own_rows():
     sample, outer, middle, mean, matrices = small_study(3, (4, 3), 3, 0.1, nested=True)
-    scores = Nested(sample, outer, middle)(mean, matrices).scores(mean[None], matrices[None, ::-1])
+    scores = built(Nested, sample, outer, middle)(mean, matrices).scores(mean[None], matrices[None, ::-1])
     for unit, score in enumerate(scores[:, 0]):
         own = outer == unit
         rows = Sample(sample.values[own], sample.missing[own], sample.centre, sample.scale)
@@ -93,7 +117,7 @@ def test_an_outer_units_scores_are_the_gradient_of_its_own_rows():
 @pytest.mark.parametrize("shape", [(9, 4), (4, 9)])
 def test_the_effects_solve_the_mixed_model_equations(shape):
     sample, person, occasion, mean, matrices = small_study(4, shape, 3, 0.05)
-    effects = Crossed(sample, person, occasion)(mean, matrices).effects
+    effects = built(Crossed, sample, person, occasion)(mean, matrices).effects
     residuals = sample.values - mean - effects[0][person] - effects[1][occasion]
     pulls = np.zeros(residuals.shape)
     for pull, residual, seen in zip(pulls, residuals, ~sample.missing, strict=True):

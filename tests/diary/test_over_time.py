@@ -7,9 +7,9 @@ import pytest
 
 import scalegauge as sg
 from scalegauge.composite.diary.autocorrelation import Series
-from scalegauge.composite.diary.designs import Crossing
 from scalegauge.composite.diary.occasion_test import occasion_test
 from scalegauge.composite.diary.varying import _Population
+from scalegauge.composite.three_levels import Crossing
 
 ITEMS = ["y1", "y2", "y3", "y4"]
 
@@ -22,7 +22,7 @@ def tables_of(frame):
 def test_the_added_variance_is_the_sum_over_pairs_at_their_true_distance(rho):
     rng = np.random.default_rng(1)
     person, step = rng.permutation(np.argwhere(rng.random((6, 12)) < 0.6)).T
-    series = Series(Crossing(person, step), [10.0 + step // 4, 2.0 * (step % 4)])
+    series = Series(Crossing(person, step, times=[10.0 + step // 4, 2.0 * (step % 4)]))
     distances = [np.abs(np.subtract.outer(step[person == own], step[person == own])) for own in range(6)]
     expected = [(np.sum(float(rho) ** each) - len(each)) / each.size for each in distances]
     assert series.added_variance(rho) == pytest.approx(expected)

@@ -42,6 +42,21 @@ def test_one_level_agrees_with_lavaan_and_semtools(name, options):
         assert found.loc["H", "se"] == pytest.approx(expected["H_se"], rel=0.05)
 
 
+@pytest.mark.parametrize("prefix", ["y", "m"])
+def test_the_test_of_fit_is_lavaans_wlsmv_but_for_the_weights(prefix):
+    tables, expected = (
+        sg.reliability(FOLDER / "answers.csv", items=f"{prefix}*", ordinal=True, checks=True).tables,
+        LAVAAN[prefix]["fit"],
+    )
+    found = tables["fit"].iloc[0]
+    assert (found["robust_chi_square"], found["df"]) == (
+        pytest.approx(expected["chisq.scaled"], rel=0.02),
+        expected["df"],
+    )
+    assert found["robust_cfi"] == pytest.approx(expected["cfi.robust"], abs=1e-3)
+    assert found["robust_rmsea"] == pytest.approx(expected["rmsea.robust"], abs=5e-3)
+
+
 def test_gaps_completely_at_random_give_much_what_lavaan_gets_pairwise():
     found, expected = coefficients(FOLDER / "answers.csv", items="g*"), LAVAAN["g"]
     for name, line in found.iterrows():

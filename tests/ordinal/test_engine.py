@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ordinal_tools import dwls
 from scipy import integrate, optimize, stats
 
-from scalegauge.composite.analysis import Intervals
-from scalegauge.composite.constructs import Model
-from scalegauge.composite.ordinal.analysis import OrdinalAnalysis
+from scalegauge.composite.analysis import Analysis
+from scalegauge.composite.models import Model
 from scalegauge.composite.ordinal.bivariate import CutNormal
-from scalegauge.composite.ordinal.crosstabs import Categories, Crosstabs
-from scalegauge.composite.ordinal.likelihood import Probit
+from scalegauge.composite.uncertainty import Intervals, influences
 from scalegauge.errors import FitError
 from scalegauge.numerics import blocks
 from scalegauge.simulate.ordered import ordered
@@ -21,11 +20,11 @@ from scalegauge.simulate.ordered import ordered
 SHARES = [(0.7, 0.3), (0.2, 0.5, 0.3), (0.5, 0.25, 0.15, 0.1), (0.1, 0.3, 0.6)]
 
 
-def crosstabs_of(frame, nested=True, weights=None):
+def dwls_of(frame, nested=True, weights=None):
     frame = frame.dropna(how="all", subset=frame.columns[1:])
     cluster = np.unique(frame["school"], return_inverse=True)[1] if nested else None
     weights = None if weights is None else np.random.default_rng(weights).uniform(0.5, 2, len(frame))
-    return Crosstabs(Categories.of(frame.iloc[:, 1:].to_numpy()), cluster, weights)
+    return dwls(frame.iloc[:, 1:], cluster, weights)
 
 
 def both_below(first, second, correlation):
@@ -49,7 +48,7 @@ def test_bivariate_normal_equals_the_integral(first, second, correlation):
 @pytest.mark.parametrize("block_cells", [40, 2_000_000])
 def test_tables_equal_a_count_over_all_pairs_of_rows(block_cells, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_CELLS", block_cells)
-    crosstabs = crosstabs_of(ordered(12, (1, 5), shares=SHARES, missing=0.2), weights=1)
+    crosstabs = dwls_of(ordered(12, (1, 5), shares=SHARES, missing=0.2), weights=1).crosstabs
     ranks, weights, cluster = crosstabs.categories.ranks, crosstabs.row_weights, crosstabs.cluster
     pairs, by_cluster = np.arange(10), np.zeros((cluster.max() + 1, 2, 10, 5, 5))
     for row, own in enumerate(ranks):
@@ -76,22 +75,22 @@ def test_polychoric_maximises_the_likelihood_of_a_table_with_empty_cells():
         return -table[table > 0] @ np.log(np.diff(np.diff(corners, axis=0), axis=1)[table > 0])
 
     best = optimize.minimize_scalar(deviance, bounds=(-0.95, 0.95), options={"xatol": 1e-7}).x
-    assert Probit(crosstabs_of(frame, nested=False)).correlations[0, 0, 1] == pytest.approx(best, abs=1e-5)
+    assert dwls_of(frame, nested=False).correlations[0, 0, 1] == pytest.approx(best, abs=1e-5)
 
 
 def test_an_empty_corner_gives_a_correlation_that_grows_with_the_evidence():
     def polychoric(copies):
         answers = np.repeat([[0.0, 0], [0, 1], [1, 1]], np.array([6, 2, 2]) * copies, axis=0)
-        return Probit(Crosstabs(Categories.of(answers), None, None)).correlations[0, 0, 1]
+        return dwls(answers).correlations[0, 0, 1]
 
     assert 0.3 < polychoric(1) < polychoric(10) < polychoric(100) < 0.999
 
 
 def test_correlations_that_no_answers_can_have_give_no_result():
-    likelihood = Probit(crosstabs_of(ordered(100, 8, icc=0.3)))
-    likelihood.moments[1][~np.eye(4, dtype=bool)] = -0.7
+    likelihood = dwls_of(ordered(100, 8, icc=0.3))
+    likelihood.targets[1][~np.eye(4, dtype=bool)] = -0.7
     with pytest.raises(FitError, match="no variance within clusters"):
-        OrdinalAnalysis(likelihood, Model(2, 4, "shared"), np.ones(4), Intervals())
+        Analysis(likelihood, Model(2, 4, "shared"), np.ones(4), Intervals())
 
 
 @pytest.mark.parametrize(
@@ -102,14 +101,14 @@ def test_influence_equals_the_effect_of_reweighting_the_units(construct, nested)
     """The influence takes the expected curvature for the observed, so the two agree only in large samples."""
     design = (4000, (2, 8)) if nested else (20_000, 1)
     frame = ordered(*design, shares=SHARES, icc=0.3, residual_between=0.15)
-    crosstabs = crosstabs_of(frame, nested, weights=2)
+    likelihood = dwls_of(frame, nested, weights=2)
     model = Model(1 + nested, 4, construct, 0.05 * (construct == "shared-configural"))
 
     def analysis(times):
-        return OrdinalAnalysis(Probit(crosstabs, times), model, np.array([1, 2, 1, 0.5]), Intervals())
+        return Analysis(likelihood.reweighted(times), model, np.array([1, 2, 1, 0.5]), Intervals())
 
     base = analysis(None)
-    by_unit = base.influences([base.score_of(base.fit)])[0].by_unit
+    by_unit = influences(base.point, [base.targets[0].composite(base.point)], 1)[0].by_unit
     for column, effects in enumerate(by_unit.T):
         if effects.any():
             change = 0.02 * np.sign(effects)

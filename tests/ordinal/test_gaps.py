@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from ordinal_tools import dwls
 from scipy.special import expit
 
 import scalegauge as sg
 from scalegauge.composite.ordinal import completion
 from scalegauge.composite.ordinal.crosstabs import Categories, Crosstabs
 from scalegauge.composite.ordinal.expected import blocks_with_gaps, terms
-from scalegauge.composite.ordinal.likelihood import Probit
 from scalegauge.composite.ordinal.posterior import LatentModel, Posterior
 from scalegauge.numerics import blocks
 
@@ -80,7 +80,7 @@ def test_gaps_do_not_draw_the_correlations_toward_a_few_factors():
     pairs = [sg.simulate.ordered(3000, 1, loadings=(0.9, 0.9), seed=seed).iloc[:, 1:] for seed in range(6)]
     answers = np.hstack(pairs)
     gappy = np.where(np.random.default_rng(0).random(answers.shape) < 0.25, np.nan, answers)
-    whole, found = (Probit(Crosstabs(Categories.of(each), None, None)).correlations[0] for each in (answers, gappy))
+    whole, found = (dwls(each).correlations[0] for each in (answers, gappy))
     assert np.diag(found - whole, 1)[::2].mean() == pytest.approx(0, abs=0.02)
 
 

@@ -110,7 +110,7 @@ def test_empty_cells_and_rare_answers_are_named(frame):
 
 def test_a_second_factor_is_pointed_out():
     first, second = (sg.simulate.ordered(400, 1, seed=seed) for seed in (1, 2))
-    assert says(analyse(first.assign(y5=second["y1"], y6=second["y2"]), items="y*"), "worst for 'y5' and 'y6'")
+    assert says(analyse(first.assign(y5=second["y1"], y6=second["y2"]), items="y*"), "finds 2 components")
     assert not says(analyse(first), "poorly")
 
 
@@ -125,10 +125,9 @@ def test_a_nuisance_trait_takes_its_share_of_the_cluster_means():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"cluster": "school", "time": "day"}, "Leave out --time"),
-        ({"cluster": ["school", "day"]}, "one or two levels"),
+        ({"cluster": "school", "time": "day"}, "does not go with --time"),
+        ({"cluster": ["school", "day"]}, "only two levels"),
         ({"unbounded": True}, "--unbounded"),
-        ({"checks": True}, "--checks"),
         ({"bayes": True}, "--bayes"),
         ({"items": ["y1", "y2", "slider"]}, "'slider' has 101 different answers(.|\n)*leave out --ordinal"),
         ({"items": [*ITEMS, "copy"]}, "'y2' and 'copy' determine each other"),
@@ -161,4 +160,4 @@ def test_the_result_travels_and_prints(frame):
     assert json.loads(result.to_json())["tables"]["coefficients"][0]["name"] == "omega_2l"
     assert max(map(len, repr(result).splitlines())) <= 100
     assert all(len(curve()) for curve in result.curves.values())
-    assert "probit" in result.methods and len(result.references) == 3
+    assert "probit" in result.methods and len(result.references) == 4

@@ -8,13 +8,14 @@ import pandas as pd
 import pytest
 
 import scalegauge as sg
-from scalegauge.composite.analysis import Analysis, Intervals
-from scalegauge.composite.coefficients import Variances, variance_gradients, variances_at
-from scalegauge.composite.constructs import Model
+from scalegauge.composite.analysis import Analysis
+from scalegauge.composite.coefficients import Variances
 from scalegauge.composite.influence import influence
+from scalegauge.composite.layouts import Clusters
+from scalegauge.composite.likelihoods.two_level import TwoLevel
+from scalegauge.composite.models import Model
 from scalegauge.composite.sample import Sample
-from scalegauge.composite.two_level import TwoLevel
-from scalegauge.composite.uncertainty import Spread, estimates
+from scalegauge.composite.uncertainty import Intervals, SamplingDistribution, estimates
 
 FOLDER = Path(__file__).parents[1] / "reference" / "reliability"
 LAVAAN = json.loads((FOLDER / "lavaan.json").read_text())
@@ -72,12 +73,11 @@ def test_free_loadings_and_the_test_of_equal_ones():
 @pytest.mark.parametrize(("prefix", "group"), [("y", "two_level"), ("g", "two_level_gaps")])
 def test_the_sandwich_before_its_small_sample_corrections(prefix, group):
     sample = Sample.of(DATA.filter(regex=f"^{prefix}").to_numpy())
-    analysis = Analysis(
-        TwoLevel(sample, DATA["school"].to_numpy() - 1), Model(2, 5, bounded=False), np.ones(5), Intervals()
-    )
-    point = analysis.fit.point
-    by_unit = influence(point, variance_gradients(point, analysis.weights)).by_unit
-    spread = Spread(variances_at(point, analysis.weights), by_unit.T @ by_unit, Variances.unstack(np.empty((4, 0))))
-    errors = {each.name: each.se for each in estimates(analysis.omega_formulas, spread, "delta", 0.95)}
+    likelihood = TwoLevel(sample, Clusters(DATA["school"].to_numpy() - 1))
+    analysis = Analysis(likelihood, Model(2, 5, bounded=False), np.ones(5), Intervals("delta"))
+    target = analysis.targets[0]
+    by_unit = influence(target.point, target.composite(target.point).gradients()).by_unit
+    plain = SamplingDistribution(analysis.variances, by_unit.T @ by_unit, Variances.unstack(np.empty((4, 0))))
+    errors = {each.name: each.se for each in estimates(target.formulas, plain, analysis.intervals)}
     reference = LAVAAN[group]["individual"]["se"]
     assert {name: errors[name] for name in reference} == pytest.approx(reference, rel=0.01)

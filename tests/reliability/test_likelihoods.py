@@ -4,11 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nested_dense import cluster_logliks
 
-from scalegauge.composite.constructs import Model, saturated
 from scalegauge.composite.fitting import Point, Problem
-from scalegauge.composite.one_level import OneLevel
+from scalegauge.composite.layouts import Clusters, Layout
+from scalegauge.composite.likelihoods.one_level import OneLevel
+from scalegauge.composite.likelihoods.two_level import TwoLevel
+from scalegauge.composite.models import Model, compound_symmetry, saturated, structure_of
 from scalegauge.composite.sample import Sample
-from scalegauge.composite.two_level import TwoLevel
 from scalegauge.numerics import blocks
 
 ITEMS = 4
@@ -26,23 +27,28 @@ def small_data(seed, missing):
 
 def random_point(rng, likelihood, structure):
     own = np.where(structure.lower == 0, rng.uniform(0.3, 1, structure.size), rng.normal(0, 0.5, structure.size))
-    roots = rng.normal(0, 0.4, structure.free.shape)
+    roots = rng.normal(0, 0.4, (structure.n_levels, ITEMS, ITEMS))
     definite = structure.pack(roots @ roots.swapaxes(1, 2) + 0.3 * np.eye(ITEMS))
     own = np.where(structure.modelled, own, definite)
     return Point(Problem(likelihood, structure), np.concatenate([rng.normal(0, 0.3, ITEMS), own]))
 
 
 STRUCTURES = {
-    "one level": Model(1, ITEMS).structure(),
+    "one level": structure_of(Model(1, ITEMS)),
     "one level, saturated": saturated(1, ITEMS),
     "saturated": saturated(2, ITEMS),
-    "individual": Model(2, ITEMS).structure(),
-    "equal loadings": Model(2, ITEMS, equal_loadings=np.linspace(0.5, 1, ITEMS)).structure(),
-    "free loadings": Model(2, ITEMS).free_loadings(),
-    "within": Model(2, ITEMS, "within").structure(),
-    "shared": Model(2, ITEMS, "shared").structure(),
-    "shared-configural": Model(2, ITEMS, "shared-configural", 0.2).structure(),
+    "individual": structure_of(Model(2, ITEMS)),
+    "equal loadings": structure_of(Model(2, ITEMS, equal_loadings=(0.5, 0.7, 0.8, 1))),
+    "free loadings": structure_of(Model(2, ITEMS, free_loadings=True)),
+    "within": structure_of(Model(2, ITEMS, "within")),
+    "shared": structure_of(Model(2, ITEMS, "shared")),
+    "shared-configural": structure_of(Model(2, ITEMS, "shared-configural", 0.2)),
+    "compound symmetry": compound_symmetry(2, ITEMS),
 }
+
+
+def likelihood_of(sample, cluster=None):
+    return OneLevel(sample, Layout(len(sample.values))) if cluster is None else TwoLevel(sample, Clusters(cluster))
 
 
 @pytest.mark.parametrize("name", STRUCTURES)
@@ -52,10 +58,10 @@ def test_value_gradient_and_scores_equal_the_dense_likelihoods(name, seed, missi
     structure = STRUCTURES[name]
     rng, sample, values, cluster = small_data(seed, missing)
     nested = structure.n_levels == 2
-    point = random_point(rng, TwoLevel(sample, cluster) if nested else OneLevel(sample), structure)
+    point = random_point(rng, likelihood_of(sample, cluster if nested else None), structure)
 
     def dense(parameters):
-        matrices = structure.matrices(parameters[ITEMS:])
+        matrices = structure.implied(structure.unpack(parameters[ITEMS:]))
         units = cluster if nested else np.arange(len(values))
         return cluster_logliks(values, units, parameters[:ITEMS], matrices[0] * nested, matrices[-1])
 
@@ -70,7 +76,7 @@ def test_value_gradient_and_scores_equal_the_dense_likelihoods(name, seed, missi
 def test_a_scoring_step_solves_the_expected_information(name):
     structure = STRUCTURES[name]
     rng, sample, _, cluster = small_data(3, 0.0)
-    point = random_point(rng, TwoLevel(sample, cluster) if structure.n_levels == 2 else OneLevel(sample), structure)
+    point = random_point(rng, likelihood_of(sample, cluster if structure.n_levels == 2 else None), structure)
     by_expected = point.information_times(point.solve(point.gradient)[None])[1][0]
     np.testing.assert_allclose(by_expected, point.gradient, atol=1e-3 * np.abs(point.gradient).max())
 
@@ -81,14 +87,14 @@ def test_many_patterns_of_gaps_equal_the_dense_likelihood():
     sample, covariance = Sample.of(answers), np.cov(rng.normal(size=(9, 20)))
     values = np.where(sample.missing, np.nan, sample.values)
     dense = cluster_logliks(values, np.arange(300), np.zeros(9), 0 * covariance, covariance)
-    assert OneLevel(sample)(np.zeros(9), covariance[None]).value == pytest.approx(dense.sum())
+    assert likelihood_of(sample)(np.zeros(9), covariance[None]).value == pytest.approx(dense.sum())
 
 
 def test_rows_in_many_blocks_give_what_one_block_gives(monkeypatch):
     rng, sample, _, cluster = small_data(5, 0.3)
-    whole = random_point(rng, TwoLevel(sample, cluster), STRUCTURES["individual"])
+    whole = random_point(rng, likelihood_of(sample, cluster), STRUCTURES["individual"])
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 40)
-    likelihood = TwoLevel(sample, cluster)
+    likelihood = likelihood_of(sample, cluster)
     split = Point(Problem(likelihood, whole.structure), whole.parameters)
     directions = rng.normal(size=(2, len(whole.parameters)))
     assert len(likelihood.blocks) > 2
@@ -100,5 +106,5 @@ def test_rows_in_many_blocks_give_what_one_block_gives(monkeypatch):
 def test_a_resample_counts_each_cluster_as_often_as_it_was_drawn(missing):
     rng, sample, values, cluster = small_data(8, missing)
     counts = np.array([0, 2, 1, 0, 3, 1, 1, 1, 0.0])
-    point = random_point(rng, TwoLevel(sample, cluster).resampled(counts), STRUCTURES["individual"])
+    point = random_point(rng, likelihood_of(sample, cluster).reweighted(counts), STRUCTURES["individual"])
     assert point.value == pytest.approx(counts @ cluster_logliks(values, cluster, point.mean, *point.matrices))

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 import scalegauge as sg
-from scalegauge.composite.coefficients import Variances, lai_formulas, latent_between
+from scalegauge.composite.coefficients import Variances, lai_scores, latent_between
 
 
 def test_lais_worked_example():
     variances = Variances(np.array([0.25, 1]) * 2.5**2, np.array([0.25, 1]) * 2.5**2 + [0.5, 5])
-    assert lai_formulas("omega", 10)["omega_b"](variances) == pytest.approx(0.490196, abs=1e-6)
+    assert lai_scores(10)[1].reliability(variances) == pytest.approx(0.490196, abs=1e-6)
     assert latent_between(variances) == pytest.approx(0.757576, abs=1e-6)
     designs = sg.plan(omega=7.8125 / 13.3125, n_items=5, icc=0.2, residual_icc=1 / 11, size=10).tables["designs"]
     assert designs.query("n_items == 5 and size == 10")["omega_b"].item() == pytest.approx(0.490196, abs=1e-6)

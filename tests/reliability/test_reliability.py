@@ -207,9 +207,8 @@ def test_the_methods_name_reversed_items_and_correlated_pairs():
     assert "Answers to 'y5' were reversed" in methods
     assert "allowed for y1 with y2" in methods
     scales = {"first": "y3:y5", "second": ["y1", "y2", "y3"]}
-    first, second = sg.reliability(frame.assign(y5=-frame["y5"]), scales=scales, reverse="y5").methods.split("\n\n")
-    assert "reversed" in first
-    assert "reversed" not in second
+    methods = sg.reliability(frame.assign(y5=-frame["y5"]), scales=scales, reverse="y5").methods
+    assert ["reversed" in own for own in methods.split("second:")] == [True, False]
 
 
 @pytest.mark.parametrize("is_long", [False, True])
@@ -237,6 +236,36 @@ def test_scales_and_groups_stack_their_own_analyses(schools, tmp_path):
     np.testing.assert_allclose(stacked[LIMITS], alone[LIMITS])
     pickle.loads(pickle.dumps(result)).save_scores(tmp_path / "scores.csv")
     np.testing.assert_allclose(pd.read_csv(tmp_path / "scores.csv")["short_score"], frame[ITEMS[:3]].sum(axis=1))
+
+
+def test_a_group_that_cannot_be_analysed_gets_blanks_and_the_others_go_on(schools):
+    frame = schools.assign(region=np.minimum(schools["school"] // 4, 1))
+    result = sg.reliability(frame, by="region", **NESTED)
+    headline = result.tables["headline"].set_index("group")
+    alone = sg.reliability(frame[frame["region"] == 1], **NESTED).tables["headline"]
+    assert headline.loc["region=0", "score"].tolist() == ["sum", "cluster_mean", "centred"]
+    assert headline.loc["region=0", LIMITS].isna().all(axis=None)
+    np.testing.assert_allclose(headline.loc["region=1", LIMITS], alone[LIMITS])
+    assert result.findings[1].startswith("region=0: Could not be analysed: Column 'school' has only 3 clusters")
+    assert result.tables["scores"]["score"].isna().tolist() == (frame["region"] == 0).tolist()
+    with pytest.raises(sg.InputError, match="pair=0: Column 'school' has only 1 cluster"):
+        sg.reliability(schools.assign(pair=schools["school"] // 2), by="pair", **NESTED)
+
+
+def test_fewer_rows_than_items_give_alpha_and_its_jackknife_error():
+    frame = sg.simulate.schools(20, 1, loadings=[0.4] * 25).drop(columns="school")
+
+    def alpha(rows):
+        return 25 / 24 * (1 - rows.var().sum() / rows.sum(axis=1).var())
+
+    result, dropped = sg.reliability(frame, items="y*"), np.array([alpha(frame.drop(row)) for row in frame.index])
+    (found,) = result.tables["coefficients"].itertuples()
+    assert (found.name, found.estimate) == ("alpha", pytest.approx(alpha(frame)))
+    assert found.se == pytest.approx(np.sqrt(19 * dropped.var()), rel=0.2)
+    assert result.tables["items"]["alpha_without"][3] == pytest.approx(
+        24 / 23 * (1 - frame.drop(columns="y4").var().sum() / frame.drop(columns="y4").sum(axis=1).var())
+    )
+    assert "omega is not" in result.findings[1]
 
 
 def test_long_input_equals_wide(schools):

@@ -1,250 +1,271 @@
-"""The whole analysis of a sum score at one or two levels: the fits, and the coefficients that each construct has."""
+"""The whole analysis of a sum score, in any layout and under any likelihood: the fits, and their coefficients."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.composite import coefficients as formula
-from scalegauge.composite.bootstrap import Refit, bootstrap
-from scalegauge.composite.coefficients import Formula, lai_formulas, optimal_weights, variances_at
-from scalegauge.composite.constructs import BETWEEN, WITHIN, Model
-from scalegauge.composite.dimensions import Scree, between_scree, within_scree
-from scalegauge.composite.estimation import fit_factors, fit_nearby, fit_saturated
-from scalegauge.composite.fitting import Fit, Point
-from scalegauge.composite.one_level import OneLevel
-from scalegauge.composite.structure import Structure
-from scalegauge.composite.two_level import TwoLevel
-from scalegauge.composite.uncertainty import IntervalMethod, Spread, Strata, admissible, estimates, spread_at
+from scalegauge.composite.bayes.settings import Sampler
+from scalegauge.composite.coefficients import BETWEEN, SUM, WITHIN, Formula, Variances, reliabilities
+from scalegauge.composite.covariances import alpha, alpha_variances, best_sum, omega
+from scalegauge.composite.dimensions import MeanSquares, Scree
+from scalegauge.composite.estimation import ROUGH, fit_factors, fit_nearby, fit_saturated
+from scalegauge.composite.fitting import TOLERANCE, Fit, Point
+from scalegauge.composite.likelihoods import Likelihood
+from scalegauge.composite.likelihoods.gaps import expected_totals
+from scalegauge.composite.models import Model, Pair, structure_of
+from scalegauge.composite.parameters import Structure
+from scalegauge.composite.planning import Components
+from scalegauge.composite.sample import well_conditioned
+from scalegauge.composite.targets import Composite, Target, distributions
+from scalegauge.composite.uncertainty import Intervals, SamplingDistribution, estimates
 from scalegauge.errors import FitError
 from scalegauge.inference.intervals import Estimate
 
-# For each construct, the coefficients that mean something for it, in the order in which they are shown.
-REPORTED = {
-    "individual": (
-        *("omega_2l", "omega_b", "omega_w", "alpha_2l", "alpha_b", "alpha_w"),
-        *("icc_latent", "icc1", "icc2", "omega_b_latent"),
-    ),
-    "within": ("omega_w", "alpha_w"),
-    "shared": ("omega_b", "alpha_b", "icc1", "icc2"),
-    "shared-configural": ("omega_b", "icc1", "icc2"),
-}
-SINGLE_LEVEL = ("omega", "alpha", "omega_tau", "H")
+if TYPE_CHECKING:
+    from scalegauge.composite.bayes.posterior import Posteriors
+    from scalegauge.composite.diary.analysis import Diary
 
-
-@dataclass(frozen=True)
-class Intervals:
-    """How the intervals are made."""
-
-    method: IntervalMethod = "monte-carlo"
-    confidence: float = 0.95
-    replicates: int = 1000
-    seed: int = 1
-
-
-@dataclass(frozen=True)
-class Target:
-    """Coefficients of one composite of one fit. `weights` is None for the most reliable composite."""
-
-    fit: Fit
-    weights: Floats | None
-    formulas: Mapping[str, Formula]
+NUISANCE_ICCS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3)
 
 
 class SingularWithin(FitError):
     """The saturated fit failed. `involved` marks the items that come nearest to determining each other."""
 
-    def __init__(self, covariance: Floats) -> None:
+    def __init__(self, matrices: Floats) -> None:
         super().__init__("The items' covariance matrix is singular.")
-        scale = np.sqrt(np.abs(covariance.diagonal())) + 1e-150
-        values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
-        self.is_exact = bool(values[0] < 1e-6)
+        scale = np.sqrt(np.abs(matrices.diagonal(0, 1, 2)).sum(axis=0)) + 1e-150
+        values, vectors = np.linalg.eigh(matrices[WITHIN] / np.outer(scale, scale))
+        self.n_levels, self.is_exact = len(matrices), bool(values[0] < 1e-6)
         self.involved = np.abs(vectors[:, 0]) > 0.1 * np.abs(vectors[:, 0]).max()
 
 
-def tau_equivalent(model: Model, scale: Floats) -> Model:
-    """The model with loadings that are equal in the items' own units."""
-    return replace(model, equal_loadings=scale.min() / scale)
-
-
-def require_convergence(fit: Fit) -> Fit:
-    if fit.converged:
-        return fit
-    fix = "Leave out --unbounded, or check" if not fit.point.structure.bounded else "Check"
-    raise FitError(
-        "The factor model has no maximum likelihood that could be found for these answers. This happens when the "
-        f"items share no common factor, or the data are too few. {fix} that the items belong to one scale."
-    )
-
-
-def fit_admissible(fitted: Callable[[Structure], Fit], model: Model) -> tuple[Model, Fit, list[tuple[int, int, int]]]:
-    """The model without the residual covariances for which there is no room, its fit, and those covariances."""
-    fit, dropped = fitted(model.structure()), []
-    while worst := _inadmissible_covariance(fit.point, model):
-        dropped.append(worst)
-        model = replace(model, correlated=[pair for pair in model.correlated if pair != worst])
-        fit = fitted(model.structure())
-    return model, fit, dropped
-
-
-def _inadmissible_covariance(point: Point, model: Model) -> tuple[int, int, int] | None:
+def _inadmissible_covariance(point: Point, model: Model) -> Pair | None:
     """The residual covariance that does most to give some sum of residuals a negative variance, if any does."""
-    pairs = model.correlated
-    if pairs and model.bounded:
-        residuals = point.structure.entries(point.own)
-        values, vectors = np.linalg.eigh(residuals)
+    if model.correlated and model.bounded:
+        values, vectors = np.linalg.eigh(point.at.residuals)
         harm = [
-            vectors[level, i, 0] * vectors[level, j, 0] * residuals[level, i, j] * (values[level, 0] < -1e-9)
-            for level, i, j in pairs
+            vectors[level, i, 0] * vectors[level, j, 0] * point.at.residuals[level, i, j] * (values[level, 0] < -1e-9)
+            for level, i, j in model.correlated
         ]
         if min(harm) < 0:
-            return pairs[int(np.argmin(harm))]
+            return model.correlated[int(np.argmin(harm))]
     return None
-
-
-def reported(model: Model, formulas: Mapping[str, Formula]) -> dict[str, Formula]:
-    """Those that mean something for a two-level model's construct."""
-    return {name: each for name, each in formulas.items() if name in REPORTED[model.construct]}
 
 
 class Analysis:
     """Each part is computed when it is first asked for.
 
     Args:
+        model: None where the data allow no factor model, and only their own covariances are used.
         item_weights: (items,): the composite's weights, in the items' own units.
+
+    Attributes:
+        weights: The same for the standardised answers, whose sum is in steps of `unit`.
+        scores: Those of the layout that mean something for the construct.
+        two_level: For three levels, a rough analysis of the same rows at two.
+        dropped: The residual covariances of the given model for which there was no room.
     """
 
     def __init__(
-        self, likelihood: OneLevel | TwoLevel, model: Model, item_weights: Floats, intervals: Intervals
+        self,
+        likelihood: Likelihood,
+        model: Model | None,
+        item_weights: Floats,
+        intervals: Intervals,
+        sampler: Sampler | None = None,
+        tolerance: float = TOLERANCE,
     ) -> None:
-        self.likelihood, self.intervals, self.sample = likelihood, intervals, likelihood.sample
-        self.item_weights = item_weights
+        self.likelihood, self.sample, self.layout = likelihood, likelihood.sample, likelihood.layout
+        self.item_weights, self.intervals, self.sampler, self.tolerance = item_weights, intervals, sampler, tolerance
+        self.model = model or Model(len(self.layout.levels), self.sample.n_items)
         self.unit = float(np.abs(item_weights * self.sample.scale).max())
         self.weights = item_weights * self.sample.scale / self.unit
-        self.size = likelihood.harmonic_size if isinstance(likelihood, TwoLevel) else 1.0
-        self.saturated = fit_saturated(likelihood, likelihood.moments())
+        levels = set(self.model.true_levels)
+        self.scores = [score for score in self.layout.scores if levels.issuperset(np.flatnonzero(score.true))]
+        self.two_level = None
+        if likelihood.two_level:
+            simpler = model and replace(model, n_levels=2, bounded=True, correlated=())
+            self.two_level = Analysis(likelihood.two_level, simpler, item_weights, intervals, tolerance=ROUGH)
+        self.saturated: Fit = fit_saturated(
+            likelihood, tolerance, self.two_level.saturated.point if self.two_level else None
+        )
+        matrices = self.saturated.point.matrices
         if not self.saturated.converged:
-            raise SingularWithin(self.saturated.point.matrices[WITHIN])
-        model = tau_equivalent(model, self.sample.scale) if model.n_items == 2 else model
-        self.model, self.fit, self.dropped_covariances = fit_admissible(self.fitted, model)
+            raise SingularWithin(matrices)
+        self.anova = likelihood.anova(self.weights @ matrices @ self.weights)
+        self.dropped: list[Pair] = []
+        self.fit = model and self._fit_admissible()
+
+    def _fit_admissible(self) -> Fit:
+        if self.model.n_items == 2:
+            self.model = self._tau_equivalent()
+        fit = self.fitted(structure_of(self.model))
+        while worst := _inadmissible_covariance(fit.point, self.model):
+            self.dropped.append(worst)
+            self.model = replace(self.model, correlated=tuple(pair for pair in self.model.correlated if pair != worst))
+            fit = self.fitted(structure_of(self.model))
+        # Least squares does not keep a saturated level positive definite.
+        if self.likelihood.is_least_squares and fit.point.covariances.variances(self.weights).total[WITHIN] <= 0:
+            raise FitError(
+                "The polychoric correlations leave the sum score no variance within clusters, so they contradict each "
+                "other. This happens with few rows or many gaps. Leave out --ordinal."
+            )
+        return fit
+
+    def _tau_equivalent(self) -> Model:
+        """The model with loadings that are equal in the items' own units."""
+        loadings = np.sign(self.weights) / self.likelihood.units(self.saturated.point.matrices)
+        return replace(self.model, equal_loadings=tuple(loadings / np.sqrt(np.mean(loadings**2))))
 
     def attempt(self, structure: Structure) -> Fit:
         """Another model of the same data. The caller checks `converged`."""
-        point = self.saturated.point
-        return fit_factors(self.likelihood, structure, point.mean, point.matrices, point.value)
-
-    def nearby(self, model: Model) -> Fit:
-        return fit_nearby(self.fit, model.structure(), self.saturated.point.mean, self.saturated.point.matrices)
+        return fit_factors(structure, self.saturated.point, self.anova, self.tolerance)
 
     def fitted(self, structure: Structure) -> Fit:
-        return require_convergence(self.attempt(structure))
+        fit = self.attempt(structure)
+        if fit.converged:
+            return fit
+        fix = "Check" if structure.bounded else "Leave out --unbounded, or check"
+        raise FitError(
+            "The factor model has no best fit that could be found for these answers. This happens when the items "
+            f"share no common factor, or the data are too few. {fix} that the items belong to one scale."
+        )
 
     @property
-    def is_nested(self) -> bool:
-        return self.model.n_levels == 2
+    def point(self) -> Point:
+        """The factor model's, if there is one."""
+        return (self.fit or self.saturated).point
 
-    @cached_property
+    @property
     def loglik(self) -> float:
-        weights = self.likelihood.row_weights
-        return self.fit.point.value + self.sample.log_jacobian(None if (weights == 1).all() else weights)
+        return self.point.value + self.sample.log_jacobian(self.layout.row_weights)
 
     @cached_property
-    def strata(self) -> Strata:
-        if isinstance(self.likelihood, OneLevel):
-            return Strata.of_rows(self.likelihood.unit_weights)
-        total = variances_at(self.saturated.point, self.weights).total
-        return Strata.of_clusters(self.likelihood.sizes, self.likelihood.unit_weights, total)
+    def variances(self) -> Variances:
+        return self.point.covariances.variances(self.weights)
 
     @cached_property
-    def alpha_formulas(self) -> dict[str, Formula]:
-        if not self.is_nested:
-            return {"alpha": formula.raw_score}
-        iccs: dict[str, Formula] = {"icc1": formula.score_icc, "icc2": partial(formula.score_icc, size=self.size)}
-        return reported(self.model, lai_formulas("alpha", self.size) | iccs)
-
-    @cached_property
-    def omega_formulas(self) -> dict[str, Formula]:
-        if not self.is_nested:
-            return {"omega": formula.raw_score}
-        latent: dict[str, Formula] = {"icc_latent": formula.latent_icc, "omega_b_latent": formula.latent_between}
-        return reported(self.model, lai_formulas("omega", self.size) | latent)
+    def components(self) -> Components:
+        return Components.of(self.point.covariances, self.weights)
 
     @cached_property
     def targets(self) -> list[Target]:
-        targets = [
-            Target(self.saturated, self.weights, self.alpha_formulas),
-            Target(self.fit, self.weights, self.omega_formulas),
-        ]
-        if not self.is_nested:
-            equal = self.fitted(tau_equivalent(self.model, self.sample.scale).structure())
-            targets.append(Target(equal, self.weights, {"omega_tau": formula.raw_score}))
-            targets.append(Target(self.fit, None, {"H": formula.raw_score}))
+        """The first has the coefficients to quote."""
+        point, saturated, model, scores = self.point, self.saturated.point, self.model, self.scores
+        from_saturated = {} if model.construct == "shared-configural" else reliabilities("alpha", scores)
+        if model.n_levels > 1 and BETWEEN in model.true_levels:
+            from_saturated |= {"icc1": formula.level_share, "icc2": self.layout.scores[1].icc}
+        of_covariances = Target(saturated, Composite(alpha, self.weights), from_saturated)
+        if not self.fit:
+            return [of_covariances]
+        of_latent: dict[str, Formula] = {"icc_latent": formula.latent_icc} if len(model.true_levels) > 1 else {}
+        targets = [Target(point, Composite(omega, self.weights), reliabilities("omega", scores))]
+        if self.likelihood.is_least_squares:
+            of_latent |= reliabilities("omega_latent", scores) if model.n_levels == 1 else {}
+            targets += [Target(point, Composite(omega, self.item_weights, Point.implied), of_latent)] * bool(of_latent)
+        else:
+            of_latent |= {"omega_b_latent": formula.latent_between} if model.true_levels == [0, 1] else {}
+            targets = [replace(targets[0], formulas={**targets[0].formulas, **of_latent}), of_covariances]
+        if model.n_levels == 1:
+            targets.insert(1, Target(point, Composite(best_sum, self.weights, Point.implied), {"H": SUM.reliability}))
+        if model.n_levels == 1 and not self.likelihood.is_least_squares:
+            equal = self.fitted(structure_of(self._tau_equivalent())).point
+            targets.append(Target(equal, Composite(omega, self.weights), {"omega_tau": SUM.reliability}))
         return targets
 
     @cached_property
-    def coefficients(self) -> list[Estimate]:
-        order = REPORTED[self.model.construct] if self.is_nested else SINGLE_LEVEL
-        return sorted(self.estimates(self.targets), key=lambda estimate: order.index(estimate.name))
+    def distributions(self) -> list[SamplingDistribution]:
+        return distributions(self.targets, self.anova, self.intervals)
 
     def estimates(self, targets: Sequence[Target]) -> list[Estimate]:
         """The targets' coefficients, with intervals."""
-        how = self.intervals
-        weights = [optimal_weights(each.fit.point) if each.weights is None else each.weights for each in targets]
-        if how.method == "bootstrap":
-            refits = [Refit(each.fit.point.structure, each.fit.parameters, each.weights) for each in targets]
-            spreads = [
-                Spread(variances_at(target.fit.point, own), np.cov(draws.stack()), draws)
-                for target, own, draws in zip(
-                    targets, weights, bootstrap(self.likelihood, refits, how.replicates, how.seed), strict=True
-                )
-            ]
-        else:
-            spreads = [
-                spread_at(target.fit.point, own, self.strata, how.seed)
-                for target, own in zip(targets, weights, strict=True)
-            ]
-        return [
-            estimate
-            for target, spread in zip(targets, spreads, strict=True)
-            for estimate in estimates(target.formulas, spread, how.method, how.confidence)
-        ]
+        found = self.distributions if targets is self.targets else distributions(targets, self.anova, self.intervals)
+        pairs = zip(targets, found, strict=True)
+        return [each for target, own in pairs for each in estimates(target.formulas, own, self.intervals)]
+
+    @cached_property
+    def diary(self) -> "Diary | None":
+        if "occasion" not in self.layout.levels:
+            return None
+        from scalegauge.composite.diary.analysis import Diary  # which others need not load
+
+        return Diary(self.targets[0], self.distributions[0], self.anova, self.unit, self.intervals)
+
+    @cached_property
+    def frequentist(self) -> dict[str, Estimate]:
+        found = self.estimates(self.targets) + (self.diary.coefficients if self.diary else [])
+        return {each.name: each for each in found}
+
+    @cached_property
+    def posteriors(self) -> "Posteriors | None":
+        if not self.sampler:
+            return None
+        from scalegauge.composite.bayes.posterior import Posteriors  # loads the sampler
+
+        cranford = (
+            [Target(self.saturated.point, Composite(alpha, self.weights), self.diary.cranford)] if self.diary else []
+        )
+        return Posteriors([*self.targets, *cranford], self.sampler, self.intervals)
+
+    @cached_property
+    def coefficients(self) -> dict[str, Estimate]:
+        return self.frequentist | (self.posteriors.estimates if self.posteriors else {})
+
+    @cached_property
+    def headline(self) -> dict[str, Estimate]:
+        """For each score, the coefficient to quote."""
+        names = dict(zip((score.name for score in self.scores), self.targets[0].formulas, strict=False))
+        if self.diary and self.diary.autocorrelation_matters:
+            names["cluster_mean"] += "_ar"
+        return {score: self.coefficients[name] for score, name in names.items()}
+
+    @cached_property
+    def shares(self) -> list[Estimate]:
+        """Each level's share of the sum score's variance."""
+        formulas = {name: partial(formula.level_share, level=level) for level, name in enumerate(self.layout.levels)}
+        return estimates(formulas, self.distributions[0], self.intervals)
+
+    def own_means(self, level: int) -> Floats:
+        """The reliability of each unit's mean, at its own size."""
+        if self.diary and self.diary.autocorrelation_matters:
+            return self.diary.own_means()
+        return self.layout.own_means(level).reliability(self.variances)
 
     def without_each_item(self) -> dict[str, Floats]:
-        """Alpha and omega of the sum that leaves out each item in turn, from the fits of all items."""
-        weights = self.weights * (1 - np.eye(len(self.weights)))
-        return {
-            name: each(variances)
-            for fit, formulas in ((self.fit, self.omega_formulas), (self.saturated, self.alpha_formulas))
-            for variances in [variances_at(fit.point, weights)]
-            for name, each in formulas.items()
-            if not name.startswith("icc") and name != "omega_b_latent"
-        }
+        """Omega and alpha of the sum that leaves out each item in turn, from the fits of all items."""
+        weights, found = self.weights * (1 - np.eye(len(self.weights))), dict[str, Floats]()
+        for prefix in ("omega", "alpha"):
+            if prefix + self.scores[0].suffix in self.frequentist:
+                covariances = self.point.covariances if prefix == "omega" else self.saturated.point.covariances
+                variances = (
+                    covariances.variances(weights) if prefix == "omega" else alpha_variances(covariances.total, weights)
+                )
+                found |= {name: each(variances) for name, each in reliabilities(prefix, self.scores).items()}
+        return found
+
+    def at_nuisance_iccs(self) -> dict[float, Estimate | None]:
+        """The coefficient of a shared construct under other assumptions; None where no fit exists."""
+        iccs = sorted({*NUISANCE_ICCS, self.model.nuisance_icc})
+        structures = (structure_of(replace(self.model, nuisance_icc=icc)) for icc in iccs)
+        fits = dict(zip(iccs, (fit_nearby(self.point, own, self.saturated.point) for own in structures), strict=True))
+        targets = {icc: replace(self.targets[0], point=fit.point) for icc, fit in fits.items() if fit.converged}
+        return dict.fromkeys(iccs) | dict(zip(targets, self.estimates(list(targets.values())), strict=True))
 
     @cached_property
     def screes(self) -> list[Scree]:
         """Parallel analysis, for each level."""
-        coverage, seed, strata = self.sample.coverage, self.intervals.seed, self.strata
-        pair_share = 1 / np.mean(1 / coverage)
-        within = self.saturated.point.matrices[WITHIN]
-        if isinstance(self.likelihood, OneLevel):
-            return [within_scree(within, round(pair_share / strata.lost[0] - 1), seed)]
-        freedom = round((self.likelihood.sizes - 1).sum() * pair_share / strata.weighting)
-        answered = coverage.diagonal()
-        sampling = within * strata.mean_squares[BETWEEN, 1] * coverage / np.outer(answered, answered)
-        precisions = np.sqrt(strata.leverage[:, BETWEEN] / self.likelihood.unit_weights)
-        n_means = float(self.likelihood.unit_weights @ precisions) ** 2 / strata.weighting
-        between = _unconstrained(self.saturated.point)[BETWEEN]
-        return [
-            between_scree(between, sampling, (max(round(n_means - 1), 1), max(freedom, 1)), seed),
-            within_scree(within, freedom, seed),
-        ]
+        return MeanSquares.of(self.saturated.point, self.anova).screes(self.intervals.seed)
 
-
-def _unconstrained(saturated: Point) -> Floats:
-    """The saturated matrices or, if they were kept semi-definite, those of one free scoring step from there."""
-    if not saturated.problem.semidefinite:
-        return saturated.matrices
-    base = admissible(saturated)
-    return base.structure.matrices((base.parameters + base.solve(base.gradient))[len(base.mean) :])
+    def sums(self, answers: Floats) -> Floats:
+        """Each row's composite. A missing answer counts as what the row's other answers predict."""
+        covariance = self.saturated.point.covariances.total.sum(axis=0) * np.outer(self.sample.scale, self.sample.scale)
+        if self.likelihood.is_least_squares:
+            covariance = well_conditioned(covariance, 0.05)
+        return expected_totals(
+            answers, self.likelihood.item_means(self.saturated.point.mean), covariance, self.item_weights
+        )

@@ -1,87 +1,123 @@
 """Does the factor model fit? Tests and indices against the saturated model, and the test of equal loadings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import chdtrc, ndtr
 
 from scalegauge.arrays import Floats
+from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.coefficients import ratio
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.influence import influence
+from scalegauge.composite.items import signed_loadings
+from scalegauge.composite.models import independent, structure_of
+from scalegauge.composite.parameters import LOADING
 from scalegauge.composite.uncertainty import admissible
+from scalegauge.inference.significance import holm
 from scalegauge.numerics.newton import positive_definite
 
 
 @dataclass(frozen=True)
 class Scored:
-    """A fitted model, its effective number of parameters under non-normality, and each unit's influence on them."""
+    """A fitted model, each unit's scores, and each unit's influence on its parameters."""
 
     point: Point
-    effective: float
+    scores: Floats
     by_unit: Floats
 
     @classmethod
-    def of(cls, point: Point) -> "Scored":
-        base = admissible(point)
+    def of(cls, point: Point, saturated: "Scored | None" = None) -> "Scored":
+        """Under least squares a model's scores follow from those of the `saturated` one."""
+        base, structure = admissible(point), point.structure
         observed, expected = base.information()
         if not np.isfinite(observed).all():
-            return cls(point, np.nan, np.full((1, len(observed)), np.nan))
+            return cls(point, *np.full((2, 1, len(observed)), np.nan))
         scale = np.sqrt(np.abs(expected.diagonal())) + 1e-150
         # At a bound the likelihood need not curve downward; the expected information then stands in.
         is_sound = np.linalg.eigvalsh(observed / np.outer(scale, scale))[0] > 1e-6
-        information = observed if is_sound else positive_definite(expected)
-        scores = base.scores(np.eye(len(information)))
-        scores -= scores.mean(axis=0)
-        by_unit = scores @ np.linalg.inv(information)
-        return cls(point, float(np.vdot(by_unit, scores)), by_unit)
+        if saturated and point.problem.likelihood.is_least_squares:
+            changes, is_sound = structure.push_forward(point.at, np.eye(structure.size)), False
+            scores = saturated.scores @ np.transpose([saturated.point.structure.pack(own) for own in changes])
+        else:
+            scores = base.scores(np.eye(len(observed)))
+            scores -= scores.mean(axis=0)
+        return cls(point, scores, scores @ np.linalg.inv(observed if is_sound else positive_definite(expected)))
+
+    @cached_property
+    def effective(self) -> float:
+        """The number of parameters, as non-normal answers make it seem."""
+        return float(np.vdot(self.by_unit, self.scores))
 
 
 @dataclass(frozen=True)
 class RatioTest:
-    """A likelihood-ratio test, with the robust scaling of Yuan and Bentler (2000) as Mplus and lavaan compute it."""
+    """A likelihood-ratio test, with the robust scaling of Yuan and Bentler (2000) as Mplus and lavaan compute it.
+
+    A sum of squares is far from chi-square in its variance too, so it is scaled and shifted, as in their WLSMV.
+    """
 
     chi_square: float
     df: int
     scaling: float
+    shift: float = 0.0
 
     @classmethod
     def of(cls, restricted: Scored, general: Scored) -> "RatioTest":
         df = general.point.structure.n_free - restricted.point.structure.n_free
         scaling = (general.effective - restricted.effective) / df if df else np.nan
-        return cls(max(2 * (general.point.value - restricted.point.value), 0.0), df, scaling if scaling > 0 else np.nan)
+        test = cls(max(2 * (general.point.value - restricted.point.value), 0.0), df, scaling if scaling > 0 else np.nan)
+        if not (test.is_robust and general.point.problem.likelihood.is_least_squares):
+            return test
+        products = np.hstack([general.scores, -restricted.scores]).T @ np.hstack([general.by_unit, restricted.by_unit])
+        by_variance = float(np.sqrt(np.vdot(products, products.T) / df))
+        return replace(test, scaling=by_variance, shift=df * (1 - scaling / by_variance))
 
     @classmethod
     def as_if_complete(cls, restricted: Scored, saturated: Scored) -> "RatioTest":
-        """At one level: the misfit that complete rows would show, for the indices (Zhang and Savalei, 2023).
+        """At one level: the misfit that complete normal rows would show, for the indices (Zhang and Savalei, 2023).
 
-        Missing answers hide misfit, so the likelihood ratio itself makes the CFI and the RMSEA look too good.
+        Missing answers and categories hide misfit, so the test itself flatters the CFI and the RMSEA.
         """
         model, free, n_rows = restricted.point, saturated.point, len(saturated.by_unit)
         if np.isnan(restricted.effective + saturated.effective):
             return cls.of(restricted, saturated)
-        basis, n_items = np.linalg.inv(np.linalg.cholesky(model.matrices[0])).T, len(model.mean)
-        ratios = np.linalg.eigvalsh(basis.T @ free.matrices[0] @ basis)
-        misfit = (ratios - np.log(ratios) - 1).sum() + (((free.mean - model.mean) @ basis) ** 2).sum()
-        moves = [
-            block_diag(basis, point.structure.jacobian(point.own, basis).reshape(-1, n_items**2) / np.sqrt(2))
-            for point in (free, model)
-        ]
+        values, vectors = np.linalg.eigh(model.matrices[0])
+        basis = vectors / np.sqrt(np.maximum(values, 1e-12))
+        ratios, of_means = np.linalg.eigvalsh(basis.T @ free.matrices[0] @ basis), basis[: len(model.mean)]
+        if ratios[0] <= 0:
+            return replace(cls.of(restricted, saturated), scaling=np.nan)
+        misfit = (ratios - np.log(ratios) - 1).sum() + (((free.mean - model.mean) @ of_means) ** 2).sum()
+        changes = (
+            basis.T @ point.structure.push_forward(point.at, np.eye(len(point.own))) @ basis for point in (free, model)
+        )
+        moves = [block_diag(of_means, own.reshape(len(own), -1) / np.sqrt(2)) for own in changes]
         apart, by_unit = np.vstack([moves[0], -moves[1]]), np.hstack([saturated.by_unit, restricted.by_unit])
         df = cls.of(restricted, saturated).df
         by_chance = np.vdot(by_unit.T @ by_unit, apart @ apart.T)
         return cls(n_rows * misfit, df, n_rows * by_chance / df if df else np.nan)
 
+    @property
+    def is_robust(self) -> bool:
+        return bool(np.isfinite(self.scaling))
+
     def statistic(self, robust: bool) -> float:
-        return self.chi_square / self.scaling if robust else self.chi_square
+        return self.chi_square / self.scaling + self.shift if robust else self.chi_square
 
     def p(self, robust: bool) -> float:
         return float(chdtrc(self.df, self.statistic(robust))) if self.df else np.nan
 
+    def columns(self) -> dict[str, float]:
+        robust = {"scaling": self.scaling, "robust_chi_square": self.statistic(True), "robust_p": self.p(True)}
+        return {"chi_square": self.chi_square, "df": self.df, "p": self.p(False)} | robust
+
     def excess(self, robust: bool) -> float:
         """The misfit beyond what chance would give."""
-        return float(np.maximum(self.chi_square - self.df * (self.scaling if robust and self.df else 1), 0))
+        return float(
+            np.maximum(self.chi_square - ((self.df - self.shift) * self.scaling if robust and self.df else self.df), 0)
+        )
 
     def rmsea(self, n_rows: int, robust: bool) -> float:
         return float(np.sqrt(self.excess(robust) / (self.df * n_rows))) if self.df else np.nan
@@ -91,47 +127,57 @@ class RatioTest:
         return 1.0 if worst == 0 else float(1 - self.excess(robust) / worst)
 
 
-def residual_correlations(saturated: Floats, implied: Floats) -> Floats:
-    """(levels, items, items): observed less implied correlations; NaN for an item with no variance at a level."""
+class Fits:
+    """Tests and measures of fit, for the models of one analysis."""
 
-    def correlations(matrices: Floats) -> Floats:
-        variances = matrices.diagonal(0, 1, 2)
-        scale = np.sqrt(np.where(variances > 1e-8, variances, np.nan))
-        return matrices / (scale[:, :, None] * scale[:, None, :])
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.saturated, model = analysis, analysis.saturated.point, analysis.model
+        self.baseline = analysis.fitted(independent(model.n_levels, model.n_items, model.bounded)).point
+        self._hides_misfit = model.n_levels == 1 and (analysis.likelihood.coverage < 1).any()
+        self._saturated = Scored.of(self.saturated)
+        self._scored = cache(partial(Scored.of, saturated=self._saturated))
 
-    return correlations(saturated) - correlations(implied)
+    def test(self, restricted: Point, general: Point | None = None) -> RatioTest:
+        return RatioTest.of(self._scored(restricted), self._scored(general) if general else self._saturated)
+
+    def measures(self, point: Point) -> dict[str, float]:
+        test, baseline = self.test(point), self.test(self.baseline)
+        robust = [test, baseline]
+        if self._hides_misfit:
+            robust = [RatioTest.as_if_complete(self._scored(own), self._saturated) for own in (point, self.baseline)]
+        return test.columns() | {
+            "cfi": test.cfi(baseline, False),
+            "rmsea": test.rmsea(self.analysis.layout.n_rows, False),
+            "robust_cfi": robust[0].cfi(robust[1], True),
+            "robust_rmsea": robust[0].rmsea(self.analysis.layout.n_rows, True),
+        }
+
+    @cached_property
+    def free_loadings(self) -> Point | None:
+        """The fit in which the outermost level has loadings of its own, if the data determine it."""
+        model = self.analysis.model
+        if model.n_items < 3 or len(model.true_levels) < 2 or not self.analysis.point.at.variances[0].all():
+            return None
+        fit = self.analysis.attempt(structure_of(replace(model, free_loadings=True)))
+        return fit.point if fit.converged else None
 
 
-def srmr(residuals: Floats) -> Floats:
-    """(levels,): the root mean square of the residual correlations, over each matrix's triangle with its diagonal."""
-    n_items = residuals.shape[1]
-    return np.sqrt((residuals**2).sum(axis=(1, 2)) / (n_items * (n_items + 1)))
-
-
-@dataclass(frozen=True)
-class LoadingContrasts:
-    """For each item: its between loading, less what its within loading and the other items lead one to expect."""
-
-    expected: Floats
-    z: Floats
-    p: Floats
-
-
-def loading_contrasts(free: Point, between: Floats, within: Floats) -> LoadingContrasts:
-    """Robust Wald tests from the model with free loadings, given its loadings with their signs aligned."""
-    structure, n_items = free.structure, len(free.mean)
-    signs = [
-        np.copysign(1, fitted @ given)
-        for (fitted, _), given in zip(structure.factor_values(free.own), (between, within), strict=True)
-    ]
+def loading_contrasts(free: Point, weights: Floats) -> dict[str, Floats]:
+    """Robust Wald tests of each item's between loading against what its within loading and the others suggest."""
+    structure, n_items, units = free.structure, len(weights), free.problem.likelihood.units(free.matrices)
+    loadings = signed_loadings(free, weights)
+    between, within = loadings[0, :, 0], loadings[-1, :, 1]
     others = (1 - np.eye(n_items)) * np.sign(within)
     others_between, others_within = others @ between, others @ within
     # Written without a ratio, the contrast stays near normal when the between factor is weak.
     contrasts = between * others_within - within * others_between
-    gradients = np.zeros((n_items, len(free.parameters)))
-    own = gradients[:, n_items:]
-    own[:, structure.loading_places(0)] = signs[0] * (np.diag(others_within) - within[:, None] * others)
-    own[:, structure.loading_places(1)] = signs[1] * (between[:, None] * others - np.diag(others_between))
-    by_unit = influence(free, gradients).by_unit
+    slopes = np.diag(others_within) - within[:, None] * others, between[:, None] * others - np.diag(others_between)
+    gradients = np.zeros((n_items, structure.size))
+    for factor, (own, slope) in enumerate(zip((between, within), slopes, strict=True)):
+        places = structure.among(structure.lines_of(LOADING, factor))
+        gradients[:, places] = slope * ratio(own @ free.own[places], free.own[places] @ free.own[places])
+    by_unit = influence(free, np.nan_to_num(gradients)).by_unit
     z = ratio(contrasts, np.sqrt(len(by_unit) * by_unit.var(axis=0, ddof=1)))
-    return LoadingContrasts(within * ratio(others_between, others_within), z, 2 * ndtr(-np.abs(z)))
+    expected, p = within * ratio(others_between, others_within), 2 * ndtr(-np.abs(z))
+    sized = {"loading_within": within * units, "loading_between": between * units, "expected_between": expected * units}
+    return sized | {"z": z, "p": p, "holm_p": holm(p)}

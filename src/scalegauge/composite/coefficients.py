@@ -4,15 +4,15 @@ One formula serves the estimate, Monte Carlo and posterior draws, the bootstrap 
 axis of the variances, and any further axes are carried along.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.composite.constructs import BETWEEN, WITHIN
-from scalegauge.composite.fitting import Point
+
+BETWEEN, WITHIN = 0, -1
+Size = float | Floats | Ints
 
 
 @dataclass(frozen=True)
@@ -33,55 +33,60 @@ class Variances:
 Formula = Callable[[Variances], Floats]
 
 
-def variances_at(point: Point, weights: Floats) -> Variances:
-    """The variances of the composites with `weights` (items,) or (composites, items), on the scale of the fit.
-
-    A factor model's true score is its common factor (omega). The saturated model's is the one that equal
-    covariances would imply (alpha).
-    """
-    total = np.einsum("...a,l...a->l...", weights, weights @ point.matrices)
-    if point.structure.factors:
-        common = point.structure.common(point.own, true_only=True)
-        return Variances(np.einsum("...a,l...a->l...", weights, weights @ common), total)
-    n_items = np.count_nonzero(weights, axis=-1)
-    covariances = total - point.matrices.diagonal(0, 1, 2) @ (weights**2).T
-    return Variances(ratio(covariances * n_items, n_items - 1.0), total)
-
-
-def variance_gradients(point: Point, weights: Floats) -> Floats:
-    """(2 * levels, parameters): the derivatives of `variances_at(point, weights).stack()`."""
-    structure, n_items = point.structure, len(weights)
-    of_total = np.outer(weights, weights)
-    of_true = of_total if structure.factors else (of_total - np.diag(weights**2)) * n_items / (n_items - 1)
-    gradients = np.zeros((2, structure.n_levels, len(point.parameters)))
-    for level in range(structure.n_levels):
-        at_level = (np.arange(structure.n_levels) == level)[:, None, None]
-        gradients[0, level, n_items:] = structure.pull_back(point.own, at_level * of_true, bool(structure.factors))
-        gradients[1, level, n_items:] = structure.pull_back(point.own, at_level * of_total)
-    return gradients.reshape(2 * structure.n_levels, -1)
-
-
 def ratio(part: Floats, whole: Floats) -> Floats:
     """NaN, without a warning, where there is no whole."""
-    return part / np.where(whole == 0, np.nan, whole)
+    return part / (whole if np.all(whole) else np.where(whole == 0, np.nan, whole))
 
 
-def raw_score(variances: Variances) -> Floats:
-    """Reliability of the sum itself, over all levels."""
-    return ratio(variances.true.sum(axis=0), variances.total.sum(axis=0))
+def mixed(shares: Sequence[Size], by_level: Floats) -> Floats:
+    """The levels' values, each times its share. A share may be an array, such as one for each cluster size."""
+    if by_level.ndim > 1 and all(isinstance(share, int | float) for share in shares):
+        return np.dot(np.array(shares, float), by_level)
+    return np.asarray(sum(share * own for share, own in zip(shares, by_level, strict=True)))
 
 
-def cluster_mean(variances: Variances, size: float | Floats | Ints) -> Floats:
-    """Reliability of observed cluster means (Lai, 2021).
+@dataclass(frozen=True)
+class Score:
+    """A score that is made from the sums.
 
-    A mean of `size` members keeps `within / size` of the within variance as sampling error.
+    Attributes:
+        suffix: What the names of its coefficients end in.
+        true: For each level, whether the score's true score lies there.
+        total: The share of each level's variance that the score keeps.
     """
-    return ratio(variances.true[BETWEEN], variances.total[BETWEEN] + variances.total[WITHIN] / size)
+
+    name: str
+    suffix: str
+    true: tuple[int, ...]
+    total: tuple[Size, ...]
+
+    def reliability(self, variances: Variances) -> Floats:
+        return ratio(mixed(self.true, variances.true), mixed(self.total, variances.total))
+
+    def icc(self, variances: Variances) -> Floats:
+        """The reliability, were the items without error of their own. For cluster means it is ICC(2)."""
+        return ratio(mixed(self.true, variances.total), mixed(self.total, variances.total))
 
 
-def centred_score(variances: Variances) -> Floats:
-    """Reliability of the deviations from the cluster mean."""
-    return ratio(variances.true[WITHIN], variances.total[WITHIN])
+SUM = Score("sum", "", (1,), (1,))
+
+
+def lai_scores(size: Size) -> list[Score]:
+    """The three scores of two-level data (Lai, 2021). A mean of `size` members keeps that share of the within part."""
+    return [
+        Score("sum", "_2l", (1, 1), (1, 1)),
+        Score("cluster_mean", "_b", (1, 0), (1, 1 / size)),
+        Score("centred", "_w", (0, 1), (0, 1)),
+    ]
+
+
+def reliabilities(prefix: str, scores: Sequence[Score]) -> dict[str, Formula]:
+    return {prefix + score.suffix: score.reliability for score in scores}
+
+
+def level_share(variances: Variances, level: int = BETWEEN) -> Floats:
+    """For the outermost level it is ICC(1)."""
+    return ratio(variances.total[level], variances.total.sum(axis=0))
 
 
 def latent_between(variances: Variances) -> Floats:
@@ -96,19 +101,3 @@ def latent_between(variances: Variances) -> Floats:
 def latent_icc(variances: Variances) -> Floats:
     """The share of the factor's variance that lies at the outermost level."""
     return ratio(variances.true[BETWEEN], variances.true[BETWEEN] + np.maximum(variances.true[1:].sum(axis=0), 0))
-
-
-def score_icc(variances: Variances, size: float = 1) -> Floats:
-    """ICC(1) of the sum score or, with the cluster size, ICC(2)."""
-    return cluster_mean(Variances(variances.total, variances.total), size)
-
-
-def lai_formulas(prefix: str, size: float | Floats) -> dict[str, Formula]:
-    """The coefficients of the three composites of two-level data, named `prefix`_2l, _b and _w."""
-    return {f"{prefix}_2l": raw_score, f"{prefix}_b": partial(cluster_mean, size=size), f"{prefix}_w": centred_score}
-
-
-def optimal_weights(point: Point) -> Floats:
-    """The weights of the most reliable composite of a one-level model. Its omega is coefficient H."""
-    weights = np.linalg.solve(point.matrices[0], point.structure.factor_values(point.own)[0][0])
-    return weights / np.abs(weights).max() if weights.any() else np.ones(len(weights))

@@ -5,15 +5,21 @@ their sampling error is taken out, and it inherits that error's correlations. Th
 between parts, plus the sampling error that the data's own within covariance and cluster sizes give.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from scalegauge.arrays import Floats
+from scalegauge.composite.coefficients import WITHIN, ratio
+from scalegauge.composite.fitting import Point
+from scalegauge.composite.layouts import Anova
+from scalegauge.composite.uncertainty import admissible
 
 SIMULATIONS = 100
 PERCENTILE = 95
+LARGEST_RESIDUALS = 5
 
 
 @dataclass(frozen=True)
@@ -28,21 +34,79 @@ class Scree:
         return int(np.cumprod(self.observed > self.threshold).sum())
 
 
-def within_scree(within: Floats, freedom: float, seed: int) -> Scree:
-    """For a covariance matrix on `freedom` degrees of freedom."""
-    null = _unit_covariances(len(within), freedom, seed, 0)
+@dataclass(frozen=True)
+class MeanSquares:
+    """What the data say of each level's covariances: `matrices` plus `noise` are Wishart on `df` degrees of freedom."""
+
+    matrices: Floats
+    noise: Floats
+    df: Floats
+
+    @classmethod
+    def of(cls, saturated: Point, anova: Anova) -> "MeanSquares":
+        coverage, matrices = saturated.problem.likelihood.coverage, saturated.matrices
+        gaps = coverage / np.outer(coverage.diagonal(), coverage.diagonal())
+        inner = np.concatenate([matrices[:WITHIN], matrices[WITHIN:] * gaps])
+        df = np.append(anova.df[:WITHIN], anova.df[WITHIN] / np.mean(1 / coverage))
+        if saturated.problem.semidefinite:  # one free scoring step undoes the constraint
+            base = admissible(saturated)
+            free = base.structure.unpack(base.own + base.solve(base.gradient)[len(base.mean) :]).residuals
+            matrices = np.concatenate([free[:WITHIN], matrices[WITHIN:]])
+        return cls(matrices, np.tensordot(anova.mixes - np.eye(len(df)), inner, 1), np.maximum(df, 1))
+
+    def screes(self, seed: int) -> list[Scree]:
+        df = self.df.round()
+        outer = [
+            between_scree(self.matrices[level], self.noise[level], (df[level], df[WITHIN]), seed)
+            for level in range(len(df) - 1)
+        ]
+        return [*outer, within_scree(self.matrices[WITHIN], df[WITHIN], seed)]
+
+
+def residual_correlations(saturated: Floats, implied: Floats) -> Floats:
+    """(levels, items, items): observed less implied correlations; NaN for an item with no variance at a level."""
+
+    def correlations(matrices: Floats) -> Floats:
+        scale = np.sqrt(matrices.diagonal(0, 1, 2) * (matrices.diagonal(0, 1, 2) > 1e-8))
+        return ratio(matrices, scale[:, :, None] * scale[:, None, :])
+
+    return correlations(saturated) - correlations(implied)
+
+
+def srmr(saturated: Floats, implied: Floats) -> Floats:
+    """(levels,): the root mean square of the residual correlations, over each matrix's triangle with its diagonal."""
+    n_items = saturated.shape[1]
+    return np.sqrt((residual_correlations(saturated, implied) ** 2).sum(axis=(1, 2)) / (n_items * (n_items + 1)))
+
+
+def largest_residuals(
+    saturated: Floats, implied: Floats, levels: Sequence[int]
+) -> Iterator[tuple[int, int, int, float]]:
+    """The level, the two items and the residual correlation of the worst pairs at these levels, the innermost first."""
+    first, second = np.triu_indices(saturated.shape[1], 1)
+    for level in levels[::-1]:
+        residuals = residual_correlations(saturated, implied)[level, first, second]
+        worst = np.argsort(-np.abs(residuals), kind="stable")[:LARGEST_RESIDUALS]
+        yield from (
+            (level, first[pair], second[pair], residuals[pair]) for pair in worst if np.isfinite(residuals[pair])
+        )
+
+
+def within_scree(within: Floats, df: float, seed: int) -> Scree:
+    """For a covariance matrix on `df` degrees of freedom."""
+    null = _unit_covariances(len(within), df, seed, 0)
     return _scree(np.concatenate([within[None], null]), 0.0)
 
 
-def between_scree(between: Floats, sampling: Floats, freedom: tuple[float, float], seed: int) -> Scree:
-    """`sampling` is the error covariance of a cluster's means; `freedom` is that of the means and of `sampling`."""
+def between_scree(between: Floats, sampling: Floats, df: tuple[float, float], seed: int) -> Scree:
+    """`sampling` is the error covariance of a cluster's means; `df` is that of the means and of `sampling`."""
     n_items = len(between)
     of_means = np.linalg.cholesky(np.diag(np.maximum(between.diagonal(), 0)) + sampling)
     of_error = np.linalg.cholesky(sampling)
-    means = of_means @ _unit_covariances(n_items, freedom[0], seed, 1) @ of_means.T
-    error = of_error @ _unit_covariances(n_items, freedom[1], seed, 0) @ of_error.T
+    means = of_means @ _unit_covariances(n_items, df[0], seed, 1) @ of_means.T
+    error = of_error @ _unit_covariances(n_items, df[1], seed, 0) @ of_error.T
     # An estimated variance may be tiny or negative. Below its standard error, that stands in for it.
-    floor = np.sqrt(2 / freedom[0] + 2 / freedom[1]) * sampling.diagonal()
+    floor = np.sqrt(2 / df[0] + 2 / df[1]) * sampling.diagonal()
     return _scree(np.concatenate([between[None], means - error]), floor)
 
 
@@ -53,12 +117,12 @@ def _scree(covariances: Floats, floor: Floats | float) -> Scree:
     return Scree(values[0], np.sort(values[1:], axis=0)[SIMULATIONS * PERCENTILE // 100])
 
 
-@lru_cache(maxsize=2)
-def _unit_covariances(n_items: int, freedom: float, seed: int, stream: int) -> Floats:
+@lru_cache(maxsize=4)
+def _unit_covariances(n_items: int, df: float, seed: int, stream: int) -> Floats:
     """(SIMULATIONS, items, items): sample covariances of uncorrelated unit normals, by Bartlett's decomposition."""
     rng = np.random.default_rng([seed, stream])
-    rank = min(n_items, max(int(freedom), 1))
+    rank = min(n_items, max(int(df), 1))
     roots = np.tril(rng.standard_normal((SIMULATIONS, n_items, rank)), -1)
     places = np.arange(rank)
-    roots[:, places, places] = np.sqrt(rng.chisquare(max(freedom, 1) - places, (SIMULATIONS, rank)))
-    return roots @ roots.swapaxes(1, 2) / max(freedom, 1)
+    roots[:, places, places] = np.sqrt(rng.chisquare(max(df, 1) - places, (SIMULATIONS, rank)))
+    return roots @ roots.swapaxes(1, 2) / max(df, 1)

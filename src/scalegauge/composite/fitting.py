@@ -1,4 +1,4 @@
-"""Maximum likelihood for any structure under any likelihood. The parameters are the means, then the structure's."""
+"""Maximum likelihood for any structure under any likelihood. The parameters are any means, then the structure's."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -7,10 +7,11 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from scalegauge.arrays import Floats
-from scalegauge.composite.likelihood import Evaluation, Likelihood, Scoring
-from scalegauge.composite.metric import project_outer_levels
-from scalegauge.composite.structure import Factor, Structure
+from scalegauge.arrays import Floats, Mask
+from scalegauge.composite.covariances import Covariances, Implied
+from scalegauge.composite.likelihoods import Evaluation, Likelihood, Scoring
+from scalegauge.composite.likelihoods.information import project_outer_levels
+from scalegauge.composite.parameters import FIXED, LOADING, RESIDUAL, VARIANCE, Structure, Table, cells
 from scalegauge.numerics.newton import Optimum, Solver, maximise
 
 TOLERANCE = 1e-8  # of the Newton decrement: the estimates are within 1e-4 standard errors of the maximum
@@ -25,25 +26,25 @@ class Problem:
     structure: Structure
     semidefinite: bool = False
 
-    @cached_property
-    def lower(self) -> Floats:
-        return np.concatenate([np.full(self.structure.n_items, -np.inf), self.structure.lower])
+    def lower(self, parameters: Floats) -> Floats:
+        return np.append(np.full(len(parameters) - self.structure.size, -np.inf), self.structure.lower)
 
     def project(self, parameters: Floats) -> Floats:
         """Remove any negative variance from the saturated outer levels."""
-        structure, own = self.structure, parameters[self.structure.n_items :]
-        projected = structure.pack(project_outer_levels(structure.matrices(own)))
-        return np.concatenate([parameters[: structure.n_items], np.where(structure.modelled, own, projected)])
+        structure, (mean, own) = self.structure, np.split(parameters, [-self.structure.size])
+        projected = structure.pack(project_outer_levels(structure.implied(structure.unpack(own))))
+        return np.append(mean, np.where(structure.modelled, own, projected))
 
 
 class Point:
-    """The likelihood at one parameter vector."""
+    """The likelihood at one parameter vector. `at` holds the model's matrices, and `matrices` the implied ones."""
 
     def __init__(self, problem: Problem, parameters: Floats, use_hessian: bool = False) -> None:
         self.problem, self.parameters, self.use_hessian = problem, parameters, use_hessian
-        self.structure = problem.structure
-        self.mean, self.own = parameters[: self.structure.n_items], parameters[self.structure.n_items :]
-        self.matrices = self.structure.matrices(self.own)
+        self.structure = structure = problem.structure
+        self.mean, self.own = parameters[: -structure.size], parameters[-structure.size :]
+        self.at = structure.unpack(self.own)
+        self.matrices = structure.implied(self.at)
         self._evaluation = problem.likelihood(self.mean, self.matrices)
         self.value = -np.inf if self._evaluation is None else self._evaluation.value
 
@@ -52,25 +53,34 @@ class Point:
         assert self._evaluation is not None
         return self._evaluation
 
+    def implied(self, factors: Mask | None = None) -> Implied:
+        return Implied(self.structure, self.at, self.matrices, factors)
+
+    @cached_property
+    def covariances(self) -> Covariances:
+        """Of the standardised answers."""
+        return self.problem.likelihood.observed(self.implied())
+
     @cached_property
     def gradient(self) -> Floats:
-        by_structure = self.structure.pull_back(self.own, self.evaluation.gradient)
-        return np.concatenate([self.evaluation.mean_gradient, by_structure])
+        return np.concatenate(
+            [self.evaluation.mean_gradient, self.structure.pull_back(self.at, self.evaluation.gradient)]
+        )
 
     @cached_property
     def _scoring(self) -> Scoring:
-        return self.evaluation.metric.scoring(self.structure, self.own, self.problem.semidefinite)
+        return self.evaluation.information.scoring(self.structure, self.at, self.problem.semidefinite)
 
     def solve(self, gradient: Floats, room: Floats | None = None) -> Floats:
         """The scoring step for `gradient`."""
-        n_items = len(self.mean)
-        mean_step = dposv(self.evaluation.metric.mean_information, gradient[:n_items])[1]
-        return np.concatenate([mean_step, self._scoring(gradient[n_items:], room)])
+        by_mean = gradient[: len(self.mean)]
+        mean_step = dposv(self.evaluation.information.of_means, by_mean)[1] if by_mean.any() else by_mean
+        return np.concatenate([mean_step, self._scoring(gradient[len(self.mean) :], room)])
 
     @property
     def is_diverging(self) -> bool:
         """The items are standardised, so a large parameter, like a singular covariance, is on its way to no maximum."""
-        return self.evaluation.metric.is_degenerate or bool(np.abs(self.own).max() > 100)
+        return self.evaluation.information.is_degenerate or bool(np.abs(self.own).max() > 100)
 
     def curvatures(self) -> Iterable[Floats | Solver]:
         if self.is_diverging:
@@ -82,8 +92,9 @@ class Point:
 
     def information_times(self, directions: Floats) -> tuple[Floats, Floats]:
         """The observed and the expected information times each row of `directions`, by differences of gradients."""
-        observed, expected, n_items = np.empty_like(directions), np.empty_like(directions), len(self.mean)
-        evaluation = self.evaluation
+        observed, expected, n_means = np.empty_like(directions), np.empty_like(directions), len(self.mean)
+        evaluation, constraints = self.evaluation, self.structure.constraints
+        expected[:, :n_means] = directions[:, :n_means] @ evaluation.information.of_means[:n_means, :n_means]
         # Near a singular matrix the difference must shrink, but not so far that rounding takes over.
         reach = 1e-6 * np.sqrt(max(abs(np.linalg.eigvalsh(self.matrices[-1])[0]), 1e-8))
         for index, direction in enumerate(directions):
@@ -94,14 +105,10 @@ class Point:
                 continue
             observed[index] = (self.gradient - moved.gradient) / length
             change = moved.evaluation.determinant_gradient - evaluation.determinant_gradient
-            expected[index, :n_items] = evaluation.metric.mean_information @ direction[:n_items]
-            expected[index, n_items:] = self.structure.pull_back(self.own, change) / length
-        for gauge in self.structure.gauges:
-            held = (
-                np.outer(directions[:, n_items:] @ gauge, gauge) * evaluation.metric.mean_information.diagonal().min()
-            )
-            observed[:, n_items:] += held
-            expected[:, n_items:] += held
+            expected[index, n_means:] = self.structure.pull_back(self.at, change) / length
+        held = directions[:, n_means:] @ constraints.T @ constraints * np.abs(evaluation.determinant_gradient[0]).max()
+        observed[:, n_means:] += held
+        expected[:, n_means:] += held
         return observed, expected
 
     def information(self) -> tuple[Floats, Floats]:
@@ -111,9 +118,8 @@ class Point:
 
     def scores(self, directions: Floats) -> Floats:
         """(units, k): each independent unit's derivative along the k rows of `directions`."""
-        n_items = len(self.mean)
-        changes = np.array([self.structure.push_forward(self.own, each) for each in directions[:, n_items:]])
-        return self.evaluation.scores(directions[:, :n_items], changes)
+        means, own = directions[:, : len(self.mean)], directions[:, len(self.mean) :]
+        return self.evaluation.scores(means, self.structure.push_forward(self.at, own))
 
 
 Fit = Optimum[Point]
@@ -121,54 +127,63 @@ Fit = Optimum[Point]
 
 def climb(problem: Problem, start: Floats, tolerance: float = TOLERANCE) -> Fit:
     """Fisher scoring from `start`; where that is slow, Newton's method. The caller checks `converged`."""
-    scoring = partial(maximise, partial(Point, problem), lower=problem.lower, tolerance=tolerance, memory=6)
+    scoring = partial(maximise, partial(Point, problem), lower=problem.lower(start), tolerance=tolerance, memory=6)
     if problem.semidefinite:
-        scoring = partial(scoring, project=problem.project)
+        scoring, start = partial(scoring, project=problem.project), problem.project(start)
     if len(start) > MOST_DIFFERENCED:
         return scoring(start, max_iterations=1000, shortest=1e-4)
     fit = scoring(start, max_iterations=100 if problem.semidefinite else 30, shortest=1e-2)
     if fit.converged or not np.isfinite(fit.point.value) or fit.point.is_diverging:
         return fit
-    newton = partial(maximise, tolerance=tolerance, max_iterations=80, max_step=2, shortest=1e-6)
+    free, start = _as_roots(fit.point) if problem.semidefinite else (problem, fit.parameters)
+    newton = partial(Point, free, use_hessian=True)
+    found = maximise(
+        newton, start, free.lower(start), tolerance=tolerance, max_iterations=80, max_step=2, shortest=1e-6
+    )
     if problem.semidefinite:
-        rooted, roots = _as_roots(fit.point)
-        found = newton(partial(Point, rooted, use_hessian=True), roots, rooted.lower)
-        parameters = _from_roots(found.point, problem.structure)
-        found = replace(found, parameters=parameters, point=Point(problem, parameters))
-    else:
-        found = newton(partial(Point, problem, use_hessian=True), fit.parameters, problem.lower)
+        point = Point(problem, _from_roots(found.point, problem.structure))
+        found = replace(found, parameters=point.parameters, point=point)
     return replace(found, iterations=fit.iterations + found.iterations)
 
 
 def _as_roots(point: Point) -> tuple[Problem, Floats]:
     """The same model with each saturated outer level as a sum of factors, which needs no constraint."""
-    structure, free = point.structure, point.structure.free.copy()
-    factors, values = list(structure.factors), structure.factor_values(point.own)
+    structure, items = point.structure, np.arange(point.structure.n_items)
+    is_kept = (structure.table.matrix != RESIDUAL) | ~np.isin(structure.table.level, structure.saturated_outer)
+    parts = [Table(*(column[is_kept] for column in structure.table))]
+    start, n_factors = [point.mean, point.own[structure.among(is_kept)]], structure.n_factors
     for level in structure.saturated_outer:
-        free[level] = False
         variances, axes = np.linalg.eigh(point.matrices[level])
         # One spare factor, just off zero, lets the rank grow.
-        for place in range(max(int((variances < 1e-9).sum()) - 1, 0), len(axes)):
-            factors.append(Factor((level,), variances=(1.0,)))
-            values.append((axes[:, place] * np.sqrt(max(variances[place], 1e-6)), np.ones(1)))
-    rooted = Structure(free, factors, structure.bounded)
-    roots = rooted.pack(structure.entries(point.own), values)
-    return Problem(point.problem.likelihood, rooted), np.concatenate([point.mean, roots])
+        kept = slice(max(int((variances < 1e-9).sum()) - 1, 0), None)
+        roots = axes[:, kept] * np.sqrt(np.maximum(variances[kept], 1e-6))
+        factors = n_factors + np.arange(roots.shape[1])
+        parts += [cells(LOADING, level, items[:, None], factors), cells(VARIANCE, level, 0, factors, label=FIXED)]
+        start, n_factors = [*start, roots.ravel()], factors[-1] + 1
+    rooted = Structure(structure.n_levels, structure.n_items, parts, structure.bounded)
+    return Problem(point.problem.likelihood, rooted), np.concatenate(start)
 
 
 def _from_roots(point: Point, structure: Structure) -> Floats:
-    entries = point.structure.entries(point.own)
-    entries[structure.saturated] = point.matrices[structure.saturated]
-    return np.concatenate([point.mean, structure.pack(entries, point.structure.factor_values(point.own))])
+    own, kept = (
+        structure.pack(point.matrices),
+        structure.among(~np.isin(structure.table.level, structure.saturated_outer)),
+    )
+    own[kept] = point.own[: kept.sum()]
+    return np.append(point.mean, own)
 
 
 def fit_from(likelihood: Likelihood, structure: Structure, start: Floats, tolerance: float = TOLERANCE) -> Fit:
-    """Fit with the saturated levels unconstrained or, if that likelihood has no maximum, positive semi-definite."""
-    fit = climb(Problem(likelihood, structure), start, tolerance)
-    if fit.converged or not structure.saturated_outer:
-        return fit
-    problem = Problem(likelihood, structure, semidefinite=True)
-    return climb(problem, problem.project(start), tolerance)
+    """Fit with the saturated levels unconstrained or, if that likelihood has no maximum, positive semi-definite.
+
+    With three levels it seldom has one, as the occasions are few.
+    """
+    can_constrain = bool(structure.saturated_outer) and not likelihood.is_least_squares
+    if not can_constrain or structure.n_levels < 3:
+        fit = climb(Problem(likelihood, structure), start, tolerance)
+        if fit.converged or not can_constrain:
+            return fit
+    return climb(Problem(likelihood, structure, semidefinite=True), start, tolerance)
 
 
 class _Neighbour(Point):
@@ -184,10 +199,13 @@ class _Neighbour(Point):
 
 def fit_near(likelihood: Likelihood, fitted: Point, tolerance: float) -> Fit:
     """Fit the same model to similar data. The first fit's information usually serves, and saves most of the work."""
-    problem = Problem(likelihood, fitted.structure)
-    objective: Callable[[Floats], Point] = partial(_Neighbour, problem, fitted)
-    fit = maximise(objective, fitted.parameters, problem.lower, tolerance=tolerance, max_iterations=8, shortest=0.2)
-    return fit if fit.converged else fit_from(likelihood, fitted.structure, fitted.parameters, tolerance)
+    problem, start = Problem(likelihood, fitted.structure), fitted.parameters
+    if not fitted.problem.semidefinite:
+        objective: Callable[[Floats], Point] = partial(_Neighbour, problem, fitted)
+        fit = maximise(objective, start, problem.lower(start), tolerance=tolerance, max_iterations=8, shortest=0.2)
+        if fit.converged:
+            return fit
+    return fit_from(likelihood, fitted.structure, start, tolerance)
 
 
 def best_of(fits: Sequence[Fit]) -> Fit:

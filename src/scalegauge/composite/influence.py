@@ -17,23 +17,32 @@ class Influence:
 
     Attributes:
         by_unit: (units, k). Its cross-product is the cluster-robust covariance.
-        model_covariance: (k, k), from the expected information.
+        model_vcov: (k, k), from the expected information.
         release: (k,): how far one scoring step would move them if no bound held. Zero when none does.
     """
 
     by_unit: Floats
-    model_covariance: Floats
+    model_vcov: Floats
     release: Floats
 
+    def __getitem__(self, functions: slice) -> "Influence":
+        return Influence(self.by_unit[:, functions], self.model_vcov[functions, functions], self.release[functions])
 
-def influence(point: Point, gradients: Floats) -> Influence:
-    """`gradients` (k, parameters) are those of the functions at `point`."""
+
+def influence(point: Point, gradients: Floats, design_effect: float = 1.0, may_misfit: bool = True) -> Influence:
+    """`gradients` are those of the functions at `point`, as `Covariances.gradients` gives them."""
+    structure = point.structure
+    by_own, by_thresholds = gradients[:, : structure.size], gradients[:, structure.size :]
+    gradients = np.hstack([np.zeros((len(by_own), len(point.mean))), by_own])
     expected = observed = np.array([point.solve(gradient) for gradient in gradients])
+    if point.problem.likelihood.is_least_squares:  # which has no covariance of its own to set beside the sandwich
+        by_unit = point.evaluation.scores(by_thresholds, structure.push_forward(point.at, expected))
+        return Influence(by_unit, by_unit.T @ by_unit, expected @ point.gradient)
     # Where answers are missing or the model may be wrong, only the observed information gives a valid sandwich.
-    if point.structure.factors or not point.evaluation.metric.is_exact:
+    if (structure.n_factors and may_misfit) or not point.evaluation.information.is_exact:
         expected, observed = _refine(point, gradients, expected)
-    covariance = expected @ gradients.T
-    return Influence(point.scores(observed), (covariance + covariance.T) / 2, expected @ point.gradient)
+    vcov = _symmetric(expected @ gradients.T) * design_effect
+    return Influence(point.scores(observed), vcov, expected @ point.gradient)
 
 
 def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Floats]:

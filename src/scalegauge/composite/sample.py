@@ -58,9 +58,14 @@ class Sample:
         """(items, items): the share of rows that answer both."""
         return self.pair_counts / len(self.values)
 
-    def log_jacobian(self, weights: Floats | None = None) -> float:
+    @cached_property
+    def pairwise(self) -> Floats:
+        """(items, items): each covariance from the rows that answer both."""
+        return self.values.T @ self.values / np.maximum(self.pair_counts, 1)
+
+    def log_jacobian(self, weights: Floats) -> float:
         """What to add to a log-likelihood of the standardised values to get that of the answers."""
-        if weights is None:
+        if (weights == 1).all():
             return -float(self.pair_counts.diagonal() @ np.log(self.scale))
         return -float(np.einsum("i,ij->j", weights, ~self.missing) @ np.log(self.scale))
 

@@ -5,7 +5,7 @@ rearranged into the mean squares of an analysis of variance, which are positive,
 chi-square even with few clusters, and the draws are made there.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,96 +13,76 @@ import numpy as np
 from scipy.special import ndtri
 
 from scalegauge.arrays import Floats
-from scalegauge.composite.coefficients import Formula, Variances, variance_gradients, variances_at
+from scalegauge.composite.coefficients import Formula, Variances
+from scalegauge.composite.covariances import Linear
 from scalegauge.composite.fitting import Point, Problem
 from scalegauge.composite.influence import Influence, influence
+from scalegauge.composite.layouts import Anova
 from scalegauge.inference.intervals import Estimate, limits_above_zero, mean_square_draws, percentiles, share_estimate
 from scalegauge.inference.sandwich import small_sample_sandwich
 
 IntervalMethod = Literal["monte-carlo", "delta", "bootstrap"]
-
+TOTAL_AND_ERROR = np.array([[0, 1], [-1, 1]])  # from true and total
 BORROWED = 0.75  # chosen by simulation; benchmarks/study_coverage.py checks it on other samples
 
 
 @dataclass(frozen=True)
-class Strata:
-    """The analysis of variance of the sum score.
+class Intervals:
+    """How the intervals are made."""
 
-    Attributes:
-        mean_squares: (levels, levels): each level's mean square as a combination of the levels' variances.
-        leverage: (units, levels): each independent unit's share of the information on each mean square.
-        lost: (levels,): the share of each mean square that ML loses to estimating the mean.
-        weighting: The factor by which unequal sampling weights inflate a variance.
-    """
-
-    mean_squares: Floats
-    leverage: Floats
-    lost: Floats
-    weighting: float = 1.0
-
-    @classmethod
-    def of_rows(cls, weights: Floats) -> "Strata":
-        shares = weights / weights.sum()
-        return cls(np.ones((1, 1)), shares[:, None], np.array([shares @ shares]), _kish(weights))
-
-    @classmethod
-    def of_clusters(cls, sizes: Floats, weights: Floats, total: Floats) -> "Strata":
-        """`total` holds the sum score's variance between and within clusters."""
-        between = weights / (max(total[0] / total[1], 0) + 1 / sizes) ** 2
-        between /= between.sum()
-        within = weights * (sizes - 1)
-        mean_squares = np.array([[1, between @ (1 / sizes)], [0, 1]])
-        leverage = np.stack([between, within / within.sum()], axis=1)
-        return cls(mean_squares, leverage, np.array([between @ between, 0]), _kish(weights))
-
-
-def _kish(weights: Floats) -> float:
-    return float(weights @ weights / weights.sum())
+    method: IntervalMethod = "monte-carlo"
+    confidence: float = 0.95
+    replicates: int = 1000
+    seed: int = 1
 
 
 @dataclass(frozen=True)
-class Spread:
-    """The sum score's variances, the covariance of their `stack()`, and draws of their true values."""
+class SamplingDistribution:
+    """The sum score's variances, the covariance of their `stack()`, and draws of their true values or replicates."""
 
     estimate: Variances
-    covariance: Floats
+    vcov: Floats
     draws: Variances
+    is_bootstrap: bool = False
 
 
 def admissible(point: Point) -> Point:
     """The nearest point without negative variance in a saturated level, at which the information is sound."""
-    structure = point.structure
-    outer = structure.saturated_outer
-    if not point.problem.semidefinite and all(np.linalg.eigvalsh(point.matrices[level])[0] >= 0 for level in outer):
+    problem, outer = Problem(point.problem.likelihood, point.structure), point.structure.saturated_outer
+    is_sound = all(np.linalg.eigvalsh(point.matrices[level])[0] >= 0 for level in outer)
+    if problem.likelihood.is_least_squares or (is_sound and not point.problem.semidefinite):
         return point
-    problem = Problem(point.problem.likelihood, structure)
     return Point(problem, problem.project(point.parameters))
 
 
-def spread_at(point: Point, weights: Floats, strata: Strata, seed: int) -> Spread:
-    """The sampling distribution for the composite with `weights`.
+def influences(
+    point: Point, statistics: Sequence[Linear], design_effect: float, may_misfit: bool = True
+) -> list[Influence]:
+    """One for each set of statistics. They are found together, since that takes passes over the rows."""
+    base, gradients = admissible(point), [each.gradients() for each in statistics]
+    edges = np.cumsum([0, *map(len, gradients)])
+    stacked = np.zeros((edges[-1], max(each.shape[1] for each in gradients)))
+    for start, own in zip(edges, gradients, strict=False):
+        stacked[start : start + len(own), : own.shape[1]] = own
+    found = influence(base, stacked, design_effect, may_misfit)
+    found.release[:] += stacked[:, : len(point.own)] @ (base.own - point.own)
+    return [found[own] for own in map(slice, edges, edges[1:])]
+
+
+def sampling_distribution(estimate: Floats, found: Influence, anova: Anova, seed: int) -> SamplingDistribution:
+    """Of a `Variances.stack()`.
 
     The draws are centred where the estimates would lie without their bounds: bounded estimates are biased when a true
     variance is at or near zero, and draws around them miss.
     """
-    base = admissible(point)
-    found = influence(base, variance_gradients(base, weights))
-    return spread_of(variances_at(point, weights), variances_at(base, weights), found, strata, seed)
-
-
-def spread_of(estimate: Variances, base: Variances, found: Influence, strata: Strata, seed: int) -> Spread:
-    """`found` is the influence on the `stack()` of `base`, the variances at an admissible point."""
-    to_squares = np.kron([[0, 1], [-1, 1]], strata.mean_squares)  # total and error, from true and total
-    from_squares = np.linalg.inv(to_squares)
-    centre = to_squares @ (base.stack() + found.release) / (1 - np.tile(strata.lost, 2))
-    model = to_squares @ found.model_covariance @ to_squares.T * strata.weighting
-    by_unit, total = (to_squares @ found.by_unit.T).T, base.total
-    tails = np.sqrt(_borrowed_tails(by_unit, model, total / (strata.mean_squares @ total)))
-    covariance, freedom = small_sample_sandwich(
-        by_unit, np.tile(strata.leverage.T, (2, 1)).T, model * np.outer(tails, tails)
-    )
-    draws = from_squares @ mean_square_draws(centre, covariance, freedom, seed)
-    return Spread(estimate, from_squares @ covariance @ from_squares.T, Variances.unstack(draws))
+    to_squares = (TOTAL_AND_ERROR[:, None, :, None] * anova.mixes[:, None]).reshape(len(estimate), -1)
+    from_squares, total = np.linalg.inv(to_squares), np.maximum(Variances.unstack(estimate).total, 1e-12)
+    centre = to_squares @ (estimate + found.release) / (1 - np.tile(anova.lost, 2))
+    model, by_unit = to_squares @ found.model_vcov @ to_squares.T, (to_squares @ found.by_unit.T).T
+    tails = np.sqrt(_borrowed_tails(by_unit, model, total / (anova.mixes @ total)))
+    vcov, df = small_sample_sandwich(by_unit, np.tile(anova.leverage.T, (2, 1)).T, model * np.outer(tails, tails))
+    draws = Variances.unstack(from_squares @ mean_square_draws(centre, vcov, df, seed))
+    return SamplingDistribution(Variances.unstack(estimate), from_squares @ vcov @ from_squares.T, draws)
 
 
 def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats:
@@ -116,27 +96,25 @@ def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats
     return (np.clip(inflation, 1, 10) ** powers).ravel()
 
 
-def estimates(
-    formulas: Mapping[str, Formula], spread: Spread, method: IntervalMethod, confidence: float
-) -> list[Estimate]:
-    """Each coefficient with its standard error and interval. For the bootstrap, `spread.draws` are its replicates."""
-    at = spread.estimate.stack()
+def estimates(formulas: Mapping[str, Formula], distribution: SamplingDistribution, how: Intervals) -> list[Estimate]:
+    """Each coefficient with its standard error and interval."""
+    at = distribution.estimate.stack()
     step = 1e-6 * np.abs(at).max()
     around = Variances.unstack(at[:, None] + step * np.eye(len(at), len(at) + 1, 1))
     found = []
     for name, formula in formulas.items():
         values = formula(around)
         estimate, slope = values[0], (values[1:] - values[0]) / step
-        se = np.sqrt(np.maximum(slope @ spread.covariance @ slope, 0))
-        if method == "delta":
-            half = ndtri((1 + confidence) / 2) * se
+        se = np.sqrt(np.maximum(slope @ distribution.vcov @ slope, 0))
+        if how.method == "delta":
+            half = ndtri((1 + how.confidence) / 2) * se
             lower, upper = estimate - half, estimate + half
         else:
-            draws = formula(spread.draws)
-            lower, middle, upper = percentiles(draws, confidence)
-            if method == "bootstrap":
+            draws = formula(distribution.draws)
+            lower, middle, upper = percentiles(draws, how.confidence)
+            if distribution.is_bootstrap:
                 se = np.std(draws[np.isfinite(draws)], ddof=1) if np.isfinite(draws).sum() > 1 else np.nan
-            else:
-                lower, upper = limits_above_zero(lower, middle, upper, confidence)
+            elif upper > 0 or estimate > -1e-6:  # alpha is truly negative when items run in opposite directions
+                lower, upper = limits_above_zero(lower, middle, upper, how.confidence)
         found.append(share_estimate(name, estimate, se, lower, upper))
     return found

@@ -33,18 +33,18 @@ def standard_draws(dimensions: int, seed: int) -> Floats:
     return draws
 
 
-def mean_square_draws(centre: Floats, covariance: Floats, freedom: Floats, seed: int) -> Floats:
+def mean_square_draws(centre: Floats, covariance: Floats, df: Floats, seed: int) -> Floats:
     """(k, DRAWS): plausible true values of k estimated variances.
 
     A variance with standard error s is a mean square on 2 (centre / s)^2 degrees of freedom, so its true value is
-    drawn as a scaled inverse chi-square. `freedom` (k,) says how well each s is itself known, as in Student's t.
+    drawn as a scaled inverse chi-square. `df` (k,) says how well each s is itself known, as in Student's t.
     """
     errors = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
     values, vectors = np.linalg.eigh(covariance / np.outer(errors, errors))
     normal = standard_draws(len(centre) + 1, seed)
     # The symmetric root is continuous in the covariance, so the same data in another order give the same draws.
     deviates = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T @ normal[1:]
-    deviates /= np.sqrt(_chi_square_share(normal[0], 2 / freedom[:, None]))
+    deviates /= np.sqrt(_chi_square_share(normal[0], 2 / df[:, None]))
     # Where the estimate is not clearly positive, the skew is held at that of four degrees of freedom.
     size = np.maximum(centre, np.sqrt(2) * errors)[:, None]
     return centre[:, None] + size * (1 / _chi_square_share(deviates, (errors[:, None] / size) ** 2) - 1)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Floats, Mask
-from scalegauge.composite.coefficients import Variances
-from scalegauge.composite.diary.coefficients import cranford_formulas, omega_formulas
-from scalegauge.composite.diary.designs import PERSON, WITHIN, Crossing, Design, Nesting
+from scalegauge.composite.coefficients import WITHIN, Variances, latent_icc, reliabilities
+from scalegauge.composite.diary.generalizability import cranford_formulas
+from scalegauge.composite.three_levels import PERSON, Crossing, Nesting, ThreeLevels
 from scalegauge.errors import refuse_any
 from scalegauge.simulate.example import Example
 from scalegauge.simulate.schools import coefficients_beside_truth
@@ -91,13 +91,14 @@ def diary(
         columns |= dict(zip(("true_person", "true_occasion", "true_within"), factors.T * slopes.sum(), strict=True))
         columns["lasting"] = parts[PERSON].sum(axis=1)
     frame = pd.DataFrame(columns)
-    design = (Nesting if nested else Crossing)(*(np.unique(own, return_inverse=True)[1] for own in units[:2]))
+    outer, middle = (np.unique(own, return_inverse=True)[1] for own in units[:2])
+    layout = Nesting(outer, middle) if nested else Crossing(outer, middle)
     matrices = factor[:, None, None] * np.outer(slopes, slopes) + residuals[:, :, None] * np.eye(len(slopes))
     matrices[PERSON] += response_style
-    frame.attrs["truth"] = _truth(design, factor * slopes.sum() ** 2, matrices, present, autocorrelation)
+    frame.attrs["truth"] = _truth(layout, factor * slopes.sum() ** 2, matrices, present, autocorrelation)
     if response_style:
         style = response_style * len(slopes) ** 2
-        frame.attrs["truth"]["omega_style"] = style / _mean_variance(design, matrices.sum(axis=(1, 2)))
+        frame.attrs["truth"]["omega_style"] = style / _mean_variance(layout, matrices.sum(axis=(1, 2)))
     return frame
 
 
@@ -108,30 +109,31 @@ def _autoregression(rng: np.random.Generator, shape: tuple[int, int], correlatio
     return series.T
 
 
-def _mean_variance(design: Design, total: Floats) -> float:
-    return float(total @ [1, design.surviving_share(), 1 / design.harmonic_size])
+def _mean_variance(layout: ThreeLevels, total: Floats) -> float:
+    return float(total @ [1, layout.surviving_share(), 1 / layout.harmonic_size])
 
 
-def _truth(design: Design, true: Floats, matrices: Floats, present: Mask, rho: float) -> dict[str, float]:
+def _truth(layout: ThreeLevels, true: Floats, matrices: Floats, present: Mask, rho: float) -> dict[str, float]:
     """Each omega is the squared correlation of a score with its true score, so omega_b and omega_b_ar are one."""
     total = matrices.sum(axis=(1, 2))
-    truth = {name: float(formula(Variances(true, total))) for name, formula in omega_formulas(design).items()}
-    if isinstance(design, Nesting):
+    formulas = reliabilities("omega", layout.scores) | {"icc_latent": latent_icc}
+    truth = {name: float(formula(Variances(true, total))) for name, formula in formulas.items()}
+    if isinstance(layout, Nesting):
         return truth
     truth["autocorrelation"] = rho
     if rho:
-        steps, present, sizes = np.arange(present.shape[1]), present[present.any(axis=1)], design.sizes[PERSON]
+        steps, present, sizes = np.arange(present.shape[1]), present[present.any(axis=1)], layout.counts[PERSON]
         pairs = ((present @ rho ** np.abs(steps - steps[:, None])) * present).sum(axis=1) - sizes
         centred_away = true[WITHIN] * (pairs / sizes).sum() / max((sizes - 1).sum(), 1)
         truth["omega_w"] = float((true[1:].sum() - centred_away) / (total[1:].sum() - centred_away))
         truth["omega_b"] = float(
-            true[PERSON] / (_mean_variance(design, total) + true[WITHIN] * np.mean(pairs / sizes**2))
+            true[PERSON] / (_mean_variance(layout, total) + true[WITHIN] * np.mean(pairs / sizes**2))
         )
         del truth["icc_latent"]
     else:
         n_items = matrices.shape[1]
         common = np.maximum(total - matrices.trace(axis1=1, axis2=2), 0) * n_items / (n_items - 1)
-        formulas = cranford_formulas(design.harmonic_size)
+        formulas = cranford_formulas(layout.harmonic_size)
         truth |= {name: float(formula(Variances(common, total))) for name, formula in formulas.items()}
     return truth | {"omega_b_ar": truth["omega_b"]}
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from scalegauge.arrays import Floats
-from scalegauge.composite.coefficients import Variances, lai_formulas
+from scalegauge.composite.coefficients import Variances, lai_scores, reliabilities
 from scalegauge.errors import InputError
 from scalegauge.simulate.schools import schools
 
@@ -58,7 +58,10 @@ def ordered(
     sizes = frame["school"][frame[items].notna().any(axis=1)].value_counts()
     common = np.outer(np.sqrt([factor, 1 + factor]), slopes / deviations)
     variances = _sum_variances(cuts, common, np.sqrt(between) / deviations)
-    truth = {name: float(each(variances)) for name, each in lai_formulas("omega", 1 / (1 / sizes).mean()).items()}
+    truth = {
+        name: float(each(variances))
+        for name, each in reliabilities("omega", lai_scores(1 / (1 / sizes).mean())).items()
+    }
     frame.attrs["truth"] = {"omega": truth["omega_2l"]} if np.max(size) == 1 else truth
     return frame
 

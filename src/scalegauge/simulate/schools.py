@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.composite.coefficients import Variances, lai_formulas, latent_icc
+from scalegauge.composite.coefficients import Variances, lai_scores, latent_icc, reliabilities
 from scalegauge.errors import InputError
 from scalegauge.results import Result, Section
 from scalegauge.simulate.example import Example
@@ -78,8 +78,8 @@ def _truth(true: Floats, total: Floats, slopes: Floats, factor: Floats, sizes: I
     size, n_items = 1 / np.mean(1 / sizes), len(slopes)
     omega = Variances(true, total)
     alpha = Variances((true - factor * (slopes**2).sum()) * n_items / max(n_items - 1, 1), total)
-    truth = {name: float(formula(alpha)) for name, formula in lai_formulas("alpha", size).items()}
-    truth |= {name: float(formula(omega)) for name, formula in lai_formulas("omega", size).items()}
+    truth = {name: float(formula(alpha)) for name, formula in reliabilities("alpha", lai_scores(size)).items()}
+    truth |= {name: float(formula(omega)) for name, formula in reliabilities("omega", lai_scores(size)).items()}
     return truth | {"icc_latent": float(latent_icc(omega))}
 
 

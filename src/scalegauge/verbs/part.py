@@ -1,22 +1,43 @@
 """One topic's share of a result."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
-from scalegauge.results import Section
+from scalegauge.results import Draws, Section
 
 
 @dataclass(frozen=True, kw_only=True)
 class Part:
-    """`methods` are sentences of the methods paragraph."""
+    """Attributes:
+
+    quotes, findings, remarks: What the numbers mean: the headline, what else matters, and what is good to know.
+    methods, results: Sentences of the methods paragraph: those without the data's own numbers, and those with them.
+    summary: Lines of the table `summary`.
+    """
 
     sections: Sequence[Section] = ()
+    quotes: Sequence[str] = ()
     findings: Sequence[str] = ()
+    remarks: Sequence[str] = ()
     cautions: Sequence[str] = ()
     methods: Sequence[str] = ()
+    results: Sequence[str] = ()
+    draws: Sequence[Draws] = ()
+    summary: Mapping[str, float] = field(default_factory=dict)
+    curves: Mapping[str, Callable[[], pd.DataFrame]] = field(default_factory=dict)
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Part"]) -> "Part":
+        joined = vars(cls())
+        for part in parts:
+            for name, own in vars(part).items():
+                if own:
+                    joined[name] = {**joined[name], **own} if isinstance(own, Mapping) else (*joined[name], *own)
+        return cls(**joined)
 
 
 def joined(parts: Sequence[Part]) -> dict[str, Any]:

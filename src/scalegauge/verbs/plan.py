@@ -1,13 +1,15 @@
 """`plan`: how many items, and how many members in each cluster, would a study need?"""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from scalegauge.composite.planning import Components, size_needed
+from scalegauge.composite.coefficients import SUM, Score, Size, lai_scores
+from scalegauge.composite.planning import MOST_ITEMS, Components
 from scalegauge.errors import InputError
 from scalegauge.files import FilePath
 from scalegauge.options import Numbers, as_list
@@ -18,8 +20,8 @@ from scalegauge.version import __version__
 from scalegauge.words import count, decimal, flag, listing
 
 SIZES = (2, 5, 10, 20, 30, 50, 100)
-MOST_ITEMS = 1000
 MOST_VALUES = 50  # of each option, so that the grid stays a table
+SCORES = {"sum": "the sum score", "cluster_mean": "the cluster mean", "centred": "the centred score"}
 
 
 @verb
@@ -57,8 +59,11 @@ def plan(
     if (fit is not None) + (omega is not None) + bool(as_list(loadings)) != 1 or (fit is not None and residual_icc):
         raise InputError("Start from one of: a result of reliability, --omega with --n-items, or --loadings.")
     if fit is None:
-        components, names = _assumed(omega, as_list(loadings), counts, iccs, residual_icc)
-        planned = None
+        components, planned = (
+            _assumed(omega, as_list(loadings), counts, (iccs[0], residual_icc) if iccs else None),
+            None,
+        )
+        names = [f"omega{score.suffix}" for score in (lai_scores(1) if iccs else [SUM])]
     else:
         components, names, planned = _fitted(fit)
     if len(components.true) == 1 and (sizes or iccs or residual_icc):
@@ -67,16 +72,16 @@ def plan(
     counts = sorted(
         {components.n_items, *(counts if len(counts) > (omega is not None) else _usual(components.n_items))}
     )
-    grid = _grid(
-        components, names, counts, sorted({planned, *(sizes if len(sizes) > 1 else SIZES)}), iccs if fit else iccs[1:]
-    )
-    sections = [Section("designs", "Reliability of each design", grid, "detail" if "omega_b" in names else "main")]
-    if "omega_b" in names:
-        sections.insert(0, _smallest(components, counts, target))
+    scores = _scores(names, planned)
+    of_means = [name for name, score in scores.items() if score.name == "cluster_mean"]
+    sizes = sorted({planned, *(sizes if len(sizes) > 1 else SIZES)})[: None if of_means else 1]
+    grid = _grid(components, names, counts, sizes, iccs if fit else iccs[1:])
+    sections = [Section("designs", "Reliability of each design", grid, "detail" if of_means else "main")]
+    sections[:0] = [_smallest(components, counts, target, name) for name in of_means]
     return Result(
         title="Planning",
         sections=tuple(sections),
-        findings=tuple(_findings(components, names, planned, target)),
+        findings=tuple(_findings(components, scores, planned, target)),
         cautions=(
             "These are projections without intervals. They take any added item to be like the average present one.",
         ),
@@ -87,7 +92,7 @@ def plan(
             "The common variance of a sum grows with the square of the number of items, and its unique variance with "
             "that number."
         ),
-        curves=designs.curves(components, names, planned),
+        curves=designs.curves(components, scores, planned),
         inputs=() if fit is None else fit.inputs if isinstance(fit, Result) else (Path(fit),),
     )
 
@@ -104,97 +109,70 @@ def _usual(n_items: int) -> list[int]:
 
 
 def _assumed(
-    omega: float | None, loadings: Sequence[float], counts: Sequence[int], iccs: Sequence[float], residual_icc: float
-) -> tuple[Components, list[str]]:
+    omega: float | None, loadings: Sequence[float], counts: Sequence[int], iccs: tuple[float, float] | None
+) -> Components:
     if omega is None:
         _require("loadings", loadings[:MOST_VALUES], all(0 < each < 1 for each in loadings), "between 0 and 1")
-        common, unique, n_items = sum(loadings) ** 2, sum(1 - each**2 for each in loadings), len(loadings)
-    else:
-        _require("omega", [omega], 0 < omega < 1, "between 0 and 1")
-        if not counts:
-            raise InputError("--omega needs --n-items: the number of items of the scale that has this omega.")
-        common, unique, n_items = omega, 1 - omega, counts[0]
-    if not iccs:
-        return Components(np.array([common]), np.array([common]), np.array([unique]), n_items), ["omega"]
-    by_level = common * np.array([iccs[0], 1 - iccs[0]])
-    residuals = unique * np.array([residual_icc, 1 - residual_icc])
-    return Components(by_level, by_level, residuals, n_items), ["omega_2l", "omega_b", "omega_w"]
+        return Components.assumed(sum(loadings) ** 2, sum(1 - each**2 for each in loadings), len(loadings), iccs)
+    _require("omega", [omega], 0 < omega < 1, "between 0 and 1")
+    if not counts:
+        raise InputError("--omega needs --n-items: the number of items of the scale that has this omega.")
+    return Components.assumed(omega, 1 - omega, counts[0], iccs)
 
 
 def _fitted(fit: Result | FilePath) -> tuple[Components, list[str], float | None]:
     try:
         tables = fit.tables if isinstance(fit, Result) else json.loads(Path(fit).read_bytes())["tables"]
-        variances, summary, coefficients = (
-            pd.DataFrame(tables[name]) for name in ("variances", "summary", "coefficients")
-        )
+        variances, summary, headline = (pd.DataFrame(tables[name]) for name in ("variances", "summary", "coefficients"))
         values = dict(zip(summary["name"], summary["value"], strict=True))
         true, common, unique = (variances[part].to_numpy(float) for part in ("true", "common", "unique"))
         components = Components(true, common, unique, int(values["n_items"]))
-        names = [name for name in designs.SCORES if name in set(coefficients["name"])]
+        names = [name for name in headline["name"] if re.fullmatch("omega(_2l|_b|_w)?", name)]
     except OSError as error:
         raise InputError(f"Cannot read '{fit}': {error.strerror}. Check its name.") from None
     except (KeyError, TypeError, ValueError):
         names = []
     if not names or summary["name"].duplicated().any() or len(variances) > 2:
         raise InputError(
-            "plan needs the result of reliability for one scale and group, at one or two levels, without --ordinal.\n"
+            "plan needs the result of reliability for one scale and group, at one or two levels.\n"
             "Make it with: scalegauge reliability DATA --items ... --json > fit.json"
         )
     return components, names, values.get("harmonic_n")
 
 
+def _scores(names: Sequence[str], size: Size) -> dict[str, Score]:
+    """The score that each coefficient describes."""
+    return {name: next(own for own in (*lai_scores(size), SUM) if name.endswith(own.suffix)) for name in names}
+
+
 def _grid(
     components: Components, names: Sequence[str], counts: Sequence[int], sizes: Sequence[float], iccs: Sequence[float]
 ) -> pd.DataFrame:
-    if len(components.true) == 1:
-        return pd.DataFrame({"n_items": counts} | designs.reliabilities(components, names, np.array(counts), 1))
-    n_items, size = (
-        axis.ravel() for axis in np.meshgrid(counts, sizes if "omega_b" in names else sizes[:1], indexing="ij")
-    )
-    variants = [components, *(designs.at_icc(components, names, icc) for icc in iccs)]
-    frames = [
-        pd.DataFrame(
-            {"icc": own.icc, "n_items": n_items, "size": size} | designs.reliabilities(own, names, n_items, size)
+    n_items, size = (axis.ravel() for axis in np.meshgrid(counts, sizes, indexing="ij"))
+    scores, frames = _scores(names, size), []
+    for own in (components, *(components.with_icc(icc, list(scores.values())) for icc in iccs)):
+        design = {"icc": own.icc, "n_items": n_items, "size": size} if len(own.true) > 1 else {"n_items": n_items}
+        frames.append(
+            pd.DataFrame(design | {name: score.reliability(own.variances(n_items)) for name, score in scores.items()})
         )
-        for own in variants
-    ]
     return pd.concat(frames, ignore_index=True)
 
 
-def _smallest(components: Components, counts: Sequence[int], target: float) -> Section:
-    cheapest = _cheapest(components, target)
-    n_items = np.array(sorted({*counts, *([cheapest[0]] if cheapest else [])}))
-    sizes = size_needed(components.variances(n_items), target)
-    reached = designs.reliabilities(components, ["omega_b"], n_items, sizes)
-    whole = {"size": pd.array(sizes, "Int64"), "answers": pd.array(sizes * n_items, "Int64")}
+def _smallest(components: Components, counts: Sequence[int], target: float, name: str) -> Section:
+    n_items = np.array(sorted({*counts, *(components.cheapest(target) or ())[:1]}))
+    sizes = components.size_needed(n_items, target)
+    columns = {"n_items": n_items, "size": pd.array(sizes, "Int64"), "answers": pd.array(sizes * n_items, "Int64")}
     caption = f"The smallest cluster size at which the means reach {decimal(target)}"
-    return Section("smallest", caption, pd.DataFrame({"n_items": n_items} | whole | reached))
+    return Section("smallest", caption, columns | {name: components.of_means(n_items, sizes)})
 
 
-def _cheapest(components: Components, target: float) -> tuple[int, int] | None:
-    """The number of items, at least 2, and the cluster size that reach the target with the fewest answers."""
-    n_items = np.arange(2, MOST_ITEMS + 1)
-    sizes = size_needed(components.variances(n_items), target)
-    if np.isnan(sizes).all():
-        return None
-    best = np.nanargmin(sizes * n_items)
-    return int(n_items[best]), int(sizes[best])
-
-
-def _findings(components: Components, names: Sequence[str], size: float, target: float) -> list[str]:
-    now = designs.reliabilities(components, names, np.array(components.n_items), size)
-    findings = []
-    for name in names:
-        design = count(components.n_items, "item") + (f" and {size:.3g} in each cluster" if name == "omega_b" else "")
-        advice = (
-            designs.size_advice(components, target)
-            if name == "omega_b"
-            else designs.items_advice(components, name, target)
-        )
-        findings.append(f"With {design}, {designs.SCORES[name]} has reliability {decimal(float(now[name]))}. {advice}")
-    if "omega_b" in names and (cheapest := _cheapest(components, target)):
-        findings.append(
+def _findings(components: Components, scores: Mapping[str, Score], size: float, target: float) -> Iterator[str]:
+    for score in scores.values():
+        design = count(components.n_items, "item") + f" and {size:.3g} in each cluster" * (score.name == "cluster_mean")
+        now = decimal(float(score.reliability(components.variances(components.n_items))))
+        yield f"With {design}, {SCORES[score.name]} has reliability {now}. {designs.advice(components, score, target)}"
+    if any(score.name == "cluster_mean" for score in scores.values()) and (cheapest := components.cheapest(target)):
+        yield (
             f"The smallest design whose cluster means reach {decimal(target)}, by its number of answers, has "
             f"{cheapest[0]} items and {cheapest[1]:,} in each cluster."
         )
-    return findings

@@ -45,7 +45,8 @@ one_level <- function(prefix, extra = "") {
   )
   list(
     thresholds = as.numeric(sample$th), polychorics = sample$cov[lower.tri(sample$cov)],
-    H_se = subset(parameterEstimates(default), label == "H")$se, default = found(default), same_weights = found(same)
+    H_se = subset(parameterEstimates(default), label == "H")$se, default = found(default), same_weights = found(same),
+    fit = as.list(fitMeasures(default, c("chisq.scaled", "df", "cfi.robust", "rmsea.robust")))
   )
 }
 

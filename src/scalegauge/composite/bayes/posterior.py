@@ -1,56 +1,107 @@
-"""The posterior of one factor model and of its coefficients. A run that fails its diagnostics gives no result."""
+"""The posterior as a source of draws of the coefficients. A run that fails its diagnostics gives no result."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
 
 import numpy as np
 
 from scalegauge.arrays import Floats
-from scalegauge.composite.analysis import Target
 from scalegauge.composite.bayes.chains import Chains, Tuning, Whitened, run_chains
 from scalegauge.composite.bayes.density import Density, Position
 from scalegauge.composite.bayes.diagnostics import Diagnostics
-from scalegauge.composite.bayes.settings import Priors, Sampling
-from scalegauge.composite.coefficients import Variances, optimal_weights, variances_at
-from scalegauge.composite.constructs import saturated
+from scalegauge.composite.bayes.settings import Priors, Sampler
+from scalegauge.composite.coefficients import Variances
 from scalegauge.composite.fitting import Point, Problem
-from scalegauge.composite.structure import Structure
-from scalegauge.errors import FitError
+from scalegauge.composite.items import parameters_by_level
+from scalegauge.composite.likelihoods import Likelihood
+from scalegauge.composite.targets import Target
+from scalegauge.composite.uncertainty import Intervals
+from scalegauge.data import limits
+from scalegauge.errors import FitError, InputError
 from scalegauge.inference.intervals import Estimate, percentiles
 from scalegauge.words import listing
 
 # The second is tried if the first diverges at all, or fails: it takes shorter steps, and about three times as long.
 TUNINGS = (Tuning(warmup=200, acceptance=0.8), Tuning(warmup=500, acceptance=0.97))
+MOST_PARAMETERS = 1_000
+MOST_NUMBERS = 30_000_000  # draws times parameters
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """Every array starts with the axes (chains, draws), and is on the scale of the fit.
+    """Of one factor model. Every array starts with the axes (chains, draws).
 
     Attributes:
-        parameters: The item means, then the parameters of `structure`. Loadings have the sign of the sum score.
+        items: The items' parameters in their own units, named as the columns of the table of items.
     """
 
-    structure: Structure
-    parameters: Floats
     coefficients: dict[str, Floats]
+    items: dict[str, Floats]
     chains: Chains
     diagnostics: Diagnostics
 
-    def estimate(self, name: str, confidence: float) -> Estimate:
-        """The median, the standard deviation and the equal-tailed interval."""
-        draws = self.coefficients[name].ravel()
-        lower, median, upper = percentiles(draws, confidence)
-        return Estimate(name, median, float(draws.std(ddof=1)), lower, upper)
+
+class Posteriors:
+    """Of each factor model among `targets`. A draw of the first also gives the covariances for the saturated ones.
+
+    Attributes:
+        implied: The coefficients of those saturated targets.
+    """
+
+    def __init__(self, targets: Sequence[Target], sampler: Sampler, how: Intervals) -> None:
+        saturated = [target for target in targets if not target.point.structure.n_factors]
+        first, *others = dict.fromkeys(target.point for target in targets if target.point.structure.n_factors)
+        size = len(first.parameters)
+        limits.at_most(MOST_PARAMETERS, size, "parameters for --bayes", "Analyse fewer items, or leave out --bayes.")
+        limits.at_most(MOST_NUMBERS // (size * sampler.chains), sampler.draws, "draws of this model", "Lower --draws.")
+        self.sampler, self.levels = sampler, first.problem.likelihood.layout.levels
+        self.priors = sampler.priors_for(first.structure, self.levels)
+        by_model = [
+            [own for own in targets if own.point is point] + saturated * (point is first) for point in (first, *others)
+        ]
+        self.models = [_sample(own, self.priors, sampler, how.seed) for own in by_model]
+        self.implied = [name for target in saturated for name in target.formulas]
+        self.draws = {name: draws for model in self.models for name, draws in model.coefficients.items()}
+        self.mixing = {name: own for model in self.models for name, own in model.diagnostics.coefficients.items()}
+        self.divergences = sum(model.diagnostics.divergences for model in self.models)
+        self.estimates = {name: _estimate(name, draws.ravel(), how.confidence) for name, draws in self.draws.items()}
+
+    def record(self) -> dict[str, object]:
+        """For the provenance."""
+        by_level = {
+            kind: dict(zip(self.levels, getattr(self.priors, kind).tolist(), strict=True))
+            for kind in ("factor", "residual")
+        }
+        return {
+            "nutpie": version("nutpie"),
+            "chains": int(self.sampler.chains),
+            "draws": int(self.sampler.draws),
+            "priors": asdict(self.priors) | by_level,
+            "divergences": self.divergences,
+            "largest_parameter_r_hat": max(each.diagnostics.parameter_r_hat for each in self.models),
+            "tuning": [asdict(each.chains.tuning) for each in self.models],
+        }
 
 
-def sample_posterior(targets: Sequence[Target], priors: Priors, sampling: Sampling, seed: int) -> Posterior:
-    """Sample the first target's model. A saturated target, such as alpha, takes the covariances that a draw implies."""
-    density = Density(targets[0].fit.point, priors)
+def _estimate(name: str, draws: Floats, confidence: float) -> Estimate:
+    """The median, the standard deviation and the equal-tailed interval."""
+    lower, median, upper = percentiles(draws, confidence)
+    return Estimate(name, median, float(draws.std(ddof=1)), lower, upper)
+
+
+def _sample(targets: Sequence[Target], priors: Priors, sampler: Sampler, seed: int) -> Posterior:
+    point = targets[0].point
+    is_paired = point.structure.unpack(np.ones(point.structure.size)).residuals != 0
+    if ((is_paired @ is_paired) != is_paired).any():
+        raise InputError(
+            "With --bayes, items that share a partner in --correlated must be paired with each other too: q1,q2 and "
+            "q2,q3 need q1,q3. Add the missing pairs, or leave out --bayes."
+        )
+    density = Density(point, priors)
     whitened = Whitened(density, *density.normal_approximation())
     for tuning in TUNINGS:
-        chains = run_chains(whitened, sampling.chains, sampling.draws, tuning, seed)
-        posterior = _summarise(density, chains, targets)
+        posterior = summarise(density, run_chains(whitened, sampler.chains, sampler.draws, tuning, seed), targets)
         faults = posterior.diagnostics.faults()
         if not faults and not posterior.diagnostics.divergences:
             break
@@ -64,36 +115,46 @@ def sample_posterior(targets: Sequence[Target], priors: Priors, sampling: Sampli
     return posterior
 
 
-def _summarise(density: Density, chains: Chains, targets: Sequence[Target]) -> Posterior:
-    structure, shape = density.structure, chains.coordinates.shape[:2]
-    unstructured = saturated(structure.n_levels, structure.n_items)
+class _Unevaluated(Likelihood):
+    """The coefficients of a draw have no use for its likelihood."""
+
+    def __call__(self, mean: Floats, matrices: Floats) -> None:
+        return None
+
+
+def summarise(density: Density, chains: Chains, targets: Sequence[Target]) -> Posterior:
+    shape, problem = chains.coordinates.shape[:2], Problem(_Unevaluated(), density.structure)
     parameters, variances = [], []
     for coordinates in chains.coordinates.reshape(-1, chains.coordinates.shape[2]):
         position = Position(density, coordinates)
-        point = _point(structure, position.means.value, position.own)
-        parameters.append(point.parameters)
-        variances.append([_variances(point, target, unstructured).stack() for target in targets])
+        point = Point(problem, np.append(position.means.value, position.own))
+        variances.append([target.composite(point).values for target in targets])
+        parameters.append(dict(_item_parameters(point, density.likelihood, targets[0].composite.weights)))
     coefficients = {
         name: formula(Variances.unstack(stacked)).reshape(shape)
         for target, stacked in zip(targets, np.array(variances).transpose(1, 2, 0), strict=True)
         for name, formula in target.formulas.items()
     }
-    drawn = np.array(parameters).reshape(*shape, -1)
-    weights = next((each.weights for each in targets if each.weights is not None), np.ones(structure.n_items))
-    for factor in density.layout.directions:
-        loadings = drawn[:, :, structure.n_items :][:, :, structure.loading_places(factor)]
-        loadings *= np.copysign(1, loadings @ weights)[:, :, None]
-    varying = drawn[:, :, drawn.any(axis=(0, 1))]
-    diagnostics = Diagnostics.of(coefficients, varying, chains.statistics["diverging"])
-    return Posterior(structure, drawn, coefficients, chains, diagnostics)
+    items = {
+        name: np.reshape([own[name] for own in parameters], (*shape, *value.shape))
+        for name, value in parameters[0].items()
+    }
+    drawn = np.concatenate([own.reshape(*shape, -1) for own in items.values()], axis=2)
+    diagnostics = Diagnostics.of(coefficients, drawn[:, :, drawn.any(axis=(0, 1))], chains.statistics["diverging"])
+    return Posterior(coefficients, items, chains, diagnostics)
 
 
-def _point(structure: Structure, mean: Floats, own: Floats) -> Point:
-    """A draw in the form that the coefficients take. They have no use for its likelihood."""
-    return Point(Problem(lambda mean, matrices: None, structure), np.concatenate([mean, own]))
-
-
-def _variances(draw: Point, target: Target, unstructured: Structure) -> Variances:
-    if not target.fit.point.structure.factors:
-        draw = _point(unstructured, draw.mean, unstructured.pack(draw.matrices))
-    return variances_at(draw, optimal_weights(draw) if target.weights is None else target.weights)
+def _item_parameters(draw: Point, likelihood: Likelihood, weights: Floats) -> Iterator[tuple[str, Floats]]:
+    structure, units, levels = draw.structure, likelihood.sample.scale, likelihood.layout.levels
+    yield "item_mean", likelihood.item_means(draw.mean)
+    yield from parameters_by_level(draw, weights, units, levels)
+    suffixes = [f"_{level}" * (len(levels) > 1) for level in levels]
+    for level in structure.saturated:
+        yield f"variance{suffixes[level]}", draw.matrices[level].diagonal() * units**2
+    table = structure.table
+    for line in np.flatnonzero(structure.is_covariance & ~structure.is_saturated[table.level]):
+        level, row, column = table.level[line], table.row[line], table.column[line]
+        yield (
+            f"covariance{suffixes[level]}_{row + 1}_{column + 1}",
+            draw.at.residuals[level, row, column] * units[row] * units[column],
+        )

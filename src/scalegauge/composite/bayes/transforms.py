@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from scalegauge.arrays import Floats, Mask
-from scalegauge.composite.bayes.settings import FREEDOM
+from scalegauge.composite.bayes.settings import DF
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class PositiveVariances:
         exponent = scale.width * softened / 2
         self.value = scale.noise * np.expm1(exponent)
         self._scale, self._slope = scale, np.exp(log_slope)
-        self._tail = FREEDOM * scale.prior**2 + self.value
-        self.log_density = (exponent + log_slope - (np.log(self.value) + (FREEDOM + 1) * np.log(self._tail)) / 2).sum()
+        self._tail = DF * scale.prior**2 + self.value
+        self.log_density = (exponent + log_slope - (np.log(self.value) + (DF + 1) * np.log(self._tail)) / 2).sum()
 
     def back(self, gradient: Floats) -> Floats:
-        by_value = gradient - 0.5 / self.value - (FREEDOM + 1) / 2 / self._tail
+        by_value = gradient - 0.5 / self.value - (DF + 1) / 2 / self._tail
         return ((by_value * (self.value + self._scale.noise) + 1) * self._scale.width - 2) * self._slope + 2
 
 

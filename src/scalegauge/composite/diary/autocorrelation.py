@@ -14,10 +14,10 @@ from scipy.linalg.lapack import dtbtrs
 from scipy.special import stdtrit
 
 from scalegauge.arrays import Floats, Ints, Mask
-from scalegauge.composite.coefficients import Variances
-from scalegauge.composite.diary.designs import OCCASION, PERSON, WITHIN, Crossing
-from scalegauge.composite.uncertainty import Spread
-from scalegauge.inference.intervals import DRAWS, Estimate
+from scalegauge.composite.coefficients import WITHIN, Variances
+from scalegauge.composite.three_levels import OCCASION, PERSON, Crossing
+from scalegauge.composite.uncertainty import SamplingDistribution
+from scalegauge.inference.intervals import Estimate
 from scalegauge.numerics.groups import group_sums
 
 GRID = np.concatenate([np.linspace(-0.9, -0.1, 9), np.linspace(-0.05, 0.6, 14), np.linspace(0.62, 0.98, 19)])
@@ -30,20 +30,18 @@ class NotEstimable(Exception):
 
 
 class Series:
-    """Each person's rows in order of time. Rows whose person and occasion are not their own have no place in it.
+    """Each person's rows in order of time. Rows whose person and occasion are not their own have no place in it."""
 
-    Args:
-        times: For each column of the occasion, the largest unit first: where each row lies in it.
-    """
-
-    def __init__(self, design: Crossing, times: Sequence[Floats]) -> None:
-        person, occasion = design.codes
+    def __init__(self, layout: Crossing) -> None:
+        if isinstance(times := layout.times, str):
+            raise NotEstimable(times)
+        (person, occasion), self.weights = layout.codes, layout.unit_weights
         position = _position(person, times)
-        single = np.flatnonzero(design.cells[person, occasion] == 1)
+        single = np.flatnonzero(layout.cells[person, occasion] == 1)
         if len(single) < len(person) / 2:
             raise NotEstimable("most rows share their person and occasion with another, so their order is not known")
         self.rows = single[np.lexsort((position[single], person[single]))]
-        self.person, self.n_persons = person[self.rows], design.shape[PERSON]
+        self.person, self.n_persons = person[self.rows], layout.shape[PERSON]
         self.sizes = np.bincount(self.person, minlength=self.n_persons)
         follows = np.diff(self.person) == 0
         self.gaps, self.gap = np.unique(np.where(follows, np.diff(position[self.rows]), np.inf), return_inverse=True)
@@ -66,7 +64,7 @@ class Series:
 
     def mean_correlation(self, added: Floats) -> Floats:
         """Between two rows of a person, from `added_variance`. Centring takes this share from the factor's variance."""
-        return added @ self.sizes / max(np.maximum(self.sizes - 1, 0).sum(), 1)
+        return added @ (self.weights * self.sizes) / max(self.weights @ np.maximum(self.sizes - 1, 0), 1)
 
 
 def _position(person: Ints, times: Sequence[Floats]) -> Floats:
@@ -99,8 +97,8 @@ def _within_persons(values: Floats, seen: Mask, signals: Floats, series: Series)
     expected = np.zeros(n_persons)
     for item, signal in enumerate(signals):
         both = counts if seen.all() else group_sums(person, seen & seen[:, [item]], n_persons)
-        freedom = both * (1 - shares - shares[:, [item]] + both * shares * shares[:, [item]])
-        expected += signal * (freedom @ signals - freedom[:, item] * signal)
+        df = both * (1 - shares - shares[:, [item]] + both * shares * shares[:, [item]])
+        expected += signal * (df @ signals - df[:, item] * signal)
     return np.array([np.bincount(person, _cross_products(centred), n_persons), expected])
 
 
@@ -117,7 +115,7 @@ class Autocorrelation:
     series: Series
     ratio: float
     ratio_se: float
-    freedom: float
+    df: float
     ratios: Floats
     added: Floats  # (grid, persons)
 
@@ -141,8 +139,8 @@ class Autocorrelation:
         if not ratios[-1] < 0.9:
             raise NotEstimable("that takes three or more occasions from each person")
         (of_near, by_near), (of_all, by_all) = (
-            _pooled(near.astype(float)),
-            _pooled(_within_persons(values, seen, signals, series)),
+            _pooled(near * series.weights),
+            _pooled(_within_persons(values, seen, signals, series) * series.weights),
         )
         if not of_all > 2 * np.linalg.norm(by_all):
             raise NotEstimable("the items show no clear common change within persons")
@@ -162,7 +160,7 @@ class Autocorrelation:
         return float(self._at(1) - self._at(-1)) / 2
 
     def estimate(self, confidence: float) -> Estimate:
-        reach = stdtrit(self.freedom, (1 + confidence) / 2)
+        reach = stdtrit(self.df, (1 + confidence) / 2)
         return Estimate("autocorrelation", self.rho, self.se, float(self._at(-reach)), float(self._at(reach)))
 
     def _corrections(self, added: Floats, sizes: Floats, leverage: Floats) -> tuple[Floats, Floats]:
@@ -172,27 +170,29 @@ class Autocorrelation:
         beyond = (added + lost / sizes) / (1 - lost)
         return beyond @ leverage, beyond
 
-    def own_means(self, variances: Variances, design: Crossing, leverage: Floats) -> Variances:
+    def own_means(self, variances: Variances, layout: Crossing, leverage: Floats) -> Variances:
         """(1, persons): the true and the total variance of each person's mean."""
-        sizes, factor = design.sizes[PERSON], variances.true[WITHIN]
-        mistaken, beyond = self._corrections(self.series.added_variance(self.rho), sizes * 1.0, leverage)
-        total = variances.total[PERSON] + design.surviving_share() * variances.total[OCCASION]
+        sizes, factor = layout.sizes[PERSON], variances.true[WITHIN]
+        mistaken, beyond = self._corrections(self.series.added_variance(self.rho), sizes, leverage)
+        total = variances.total[PERSON] + layout.surviving_share() * variances.total[OCCASION]
         total = total + variances.total[WITHIN] / sizes + factor * (beyond - mistaken)
         return Variances(np.full((1, len(sizes)), max(variances.true[PERSON] - factor * mistaken, 0)), total[None])
 
-    def spread_of_means(self, spread: Spread, design: Crossing, leverage: Floats, seed: int) -> Spread:
+    def of_means(
+        self, plain: SamplingDistribution, layout: Crossing, leverage: Floats, seed: int
+    ) -> SamplingDistribution:
         """The sampling distribution of the true and the total variance of person means, as one level."""
-        mistaken, beyond = self._corrections(self.added, design.sizes[PERSON] * 1.0, leverage)
-        shifts = np.array([-mistaken, beyond.mean(axis=1) - mistaken])
-        plain = np.array([[1, 0, 0, 0, 0, 0], [0, 0, 0, 1, design.surviving_share(), 1 / design.harmonic_size]])
+        mistaken, beyond = self._corrections(self.added, layout.sizes[PERSON], leverage)
+        shifts = np.array([-mistaken, np.average(beyond, 1, layout.unit_weights) - mistaken])
+        mixes = np.array([[1, 0, 0, 0, 0, 0], [0, 0, 0, 1, layout.surviving_share(), 1 / layout.harmonic_size]])
 
         def shift(rho: Floats | float) -> Floats:
             return np.array([np.interp(rho, GRID, own) for own in shifts])
 
-        rhos = self._at(np.random.default_rng([seed, 1]).standard_t(self.freedom, DRAWS))
-        draws = plain @ spread.draws.stack() + shift(rhos) * spread.draws.true[WITHIN]
-        mapping = plain + np.outer(shift(self.rho), np.eye(6)[WITHIN])
-        by_rho = (shift(self.rho + self.se) - shift(self.rho - self.se)) / 2 * spread.estimate.true[WITHIN]
-        covariance = mapping @ spread.covariance @ mapping.T + np.outer(by_rho, by_rho)
-        estimate = np.maximum(mapping @ spread.estimate.stack(), 0)
-        return Spread(Variances.unstack(estimate), covariance, Variances.unstack(draws))
+        rhos = self._at(np.random.default_rng([seed, 1]).standard_t(self.df, plain.draws.true.shape[1]))
+        draws = mixes @ plain.draws.stack() + shift(rhos) * plain.draws.true[WITHIN]
+        mapping = mixes + np.outer(shift(self.rho), np.eye(6)[2])
+        by_rho = (shift(self.rho + self.se) - shift(self.rho - self.se)) / 2 * plain.estimate.true[WITHIN]
+        vcov = mapping @ plain.vcov @ mapping.T + np.outer(by_rho, by_rho)
+        estimate = np.maximum(mapping @ plain.estimate.stack(), 0)
+        return SamplingDistribution(Variances.unstack(estimate), vcov, Variances.unstack(draws), plain.is_bootstrap)

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.composite.diary.designs import tally
+from scalegauge.composite.three_levels import tally
 
-MOST_FREEDOM = 1e4  # the chi-square is then as good as normal
+MOST_DF = 1e4  # the chi-square is then as good as normal
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,6 @@ def occasion_test(values: Floats, person: Ints, occasion: Ints, coupling: Floats
         return None
     totals = vectors.sum(axis=0)
     excess = totals @ totals - own.sum() - (0 if coupling is None else coupling @ centred**2)
-    df = min(second**3 / third**2, MOST_FREEDOM) if third > 0 else MOST_FREEDOM
+    df = min(second**3 / third**2, MOST_DF) if third > 0 else MOST_DF
     chi_square = max(df + excess * np.sqrt(df / second), 0.0)
     return OccasionTest(float(chi_square), float(df), float(chdtrc(df, chi_square)))

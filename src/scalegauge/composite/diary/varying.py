@@ -50,7 +50,7 @@ class Split:
         self.of_misfit = seen @ residuals * self.is_split - self.of_signal
         self._gain = loadings.sum() ** 2 / len(loadings)
         left = (np.eye(len(loadings)) - np.outer(loadings, loadings)) * residuals
-        self.misfit_freedom = self.of_misfit * left.trace() / np.vdot(left, left.T)  # Satterthwaite's, for each row
+        self.misfit_df = self.of_misfit * left.trace() / np.vdot(left, left.T)  # Satterthwaite's, for each row
 
     def total(self, by_row: Floats) -> Floats:
         return np.asarray(np.bincount(self.group, by_row, self.n_groups), float)
@@ -85,7 +85,7 @@ def by_occasion(split: Split, person: Ints, confidence: float) -> tuple[Omegas, 
     usable = (split.sizes >= FEWEST_AT_OCCASION) & (np.minimum(signal, misfit) > 1e-12)
     signal, misfit, slope = np.where(usable, split.squares, np.nan)
     group, sizes = split.group, np.where(usable, split.sizes, np.nan)
-    totals = [np.where(usable, split.total(own), np.nan) for own in (split.signal, split.misfit, split.misfit_freedom)]
+    totals = [np.where(usable, split.total(own), np.nan) for own in (split.signal, split.misfit, split.misfit_df)]
     moves = split.signal / totals[0][group] - split.misfit / totals[1][group]
     robust = split.total(moves**2) * (sizes / (sizes - 2)) ** 2
     normal = (2 / sizes + 2 / totals[2]) * sizes / (sizes - 1)
@@ -103,7 +103,7 @@ def _departures(split: Split, rows: Ints) -> Floats:
     misfit, of_misfit = split.misfit[rows], split.of_misfit[rows]
     pooled = (signal.sum() * of_misfit.sum() / misfit.sum() - of_signal.sum()) / of_factor.sum()
     expected = of_signal + max(pooled, 0) * of_factor
-    return (signal / expected - misfit / np.maximum(of_misfit, 1e-12)) * split.misfit_freedom[rows].clip(max=1)
+    return (signal / expected - misfit / np.maximum(of_misfit, 1e-12)) * split.misfit_df[rows].clip(max=1)
 
 
 def _logs(parameters: Floats) -> Floats:
@@ -113,9 +113,9 @@ def _logs(parameters: Floats) -> Floats:
 class _Population:
     """The persons' likelihood if the log of factor over error variance is normal, with this mean and SD."""
 
-    def __init__(self, squares: Floats, freedom: Floats, parameters: Floats) -> None:
-        (signal, misfit, slope), (first, second) = squares[:, :, None], freedom[:, :, None]
-        self.inflation, self.freedom = 1 + slope * np.exp(_logs(parameters)), (first, second)
+    def __init__(self, squares: Floats, df: Floats, parameters: Floats) -> None:
+        (signal, misfit, slope), (first, second) = squares[:, :, None], df[:, :, None]
+        self.inflation, self.df = 1 + slope * np.exp(_logs(parameters)), (first, second)
         self.misfit, self.signal = second * misfit, first * signal / self.inflation
         logs = -(first * np.log(self.inflation) + (first + second) * np.log(self.signal + self.misfit) + NODES**2) / 2
         peak = logs.max(axis=1, keepdims=True)
@@ -127,7 +127,7 @@ class _Population:
     @cached_property
     def _derivatives(self) -> tuple[Floats, Floats]:
         """Each person's gradient (persons, 2), and the two terms that Louis's identity sets against its square."""
-        first, second = self.freedom
+        first, second = self.df
         true, share = 1 - 1 / self.inflation, self.signal / (self.signal + self.misfit)
         slope = true * ((first + second) * share - first) / 2
         bend = slope * (1 - true) - true**2 * (first + second) * share * (1 - share) / 2
@@ -154,24 +154,22 @@ def by_person(split: Split, correlation: float, confidence: float) -> Omegas:
     # Coarse answers can fit the loadings exactly, which would be boundless evidence of a perfect score.
     squares[1] += 0.02 * max(pooled[1], 1e-6 * pooled[0]) / sizes
     alike = (1 - correlation**2) / (1 + correlation**2)  # autocorrelated rows say less about a variance
-    freedom = np.array(
-        [np.maximum((sizes - 1) * alike, 1), split.total(split.misfit_freedom)[usable] * (1 - 1 / sizes)]
-    )
-    prior = _prior(squares, freedom, pooled)
+    df = np.array([np.maximum((sizes - 1) * alike, 1), split.total(split.misfit_df)[usable] * (1 - 1 / sizes)])
+    prior = _prior(squares, df, pooled)
     omegas, places = split.omega(np.exp(_logs(prior))), np.flatnonzero(usable)
     for block in even_blocks(len(places), len(NODES)):
-        posterior = _Population(squares[:, block], freedom[:, block], prior).posterior
+        posterior = _Population(squares[:, block], df[:, block], prior).posterior
         limits = [_quantile(posterior, omegas, (1 + side * confidence) / 2) for side in (-1, 1)]
         found[:, places[block]] = posterior @ omegas, *limits
     return Omegas(*found)
 
 
-def _prior(squares: Floats, freedom: Floats, pooled: Floats) -> Floats:
+def _prior(squares: Floats, df: Floats, pooled: Floats) -> Floats:
     """The mean and the SD over persons of the log of factor over error variance."""
     stride = -(-squares.shape[1] // MOST_FITTED)
     fitted = np.argsort(squares[0] / squares[1])[stride // 2 :: stride]
     mean, deviation = maximise(
-        partial(_Population, squares[:, fitted], freedom[:, fitted]),
+        partial(_Population, squares[:, fitted], df[:, fitted]),
         np.array([np.log(max((pooled[0] / squares[1].mean() - 1) / pooled[2], 1e-2)), 0.5]),
         np.array([LEAST_LOG_RATIO, -np.inf]),
         tolerance=1e-6,
@@ -179,7 +177,7 @@ def _prior(squares: Floats, freedom: Floats, pooled: Floats) -> Floats:
         max_iterations=40,
     ).parameters
     # These two are estimates too; without this, a variance of zero would give no interval.
-    precisions = 1 / (deviation**2 + (2 / freedom[:, fitted]).sum(axis=0) * min(1 + np.exp(-mean) / pooled[2], 3) ** 2)
+    precisions = 1 / (deviation**2 + (2 / df[:, fitted]).sum(axis=0) * min(1 + np.exp(-mean) / pooled[2], 3) ** 2)
     variance = max(deviation**2, np.sqrt(2 / (precisions @ precisions))) + 1 / precisions.sum()
     return np.array([mean, np.sqrt(variance)])
 

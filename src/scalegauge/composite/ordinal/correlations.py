@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from scalegauge.arrays import Floats, Mask
-from scalegauge.composite.constructs import WITHIN
+from scalegauge.composite.coefficients import WITHIN
 from scalegauge.composite.ordinal.crosstabs import Crosstabs
 from scalegauge.composite.ordinal.polychoric import Margins, Polychorics
 

@@ -96,12 +96,10 @@ class Crosstabs:
         self.categories, self.cluster = categories, cluster
         n_rows, self.n_items = categories.ranks.shape
         self.first, self.second = np.triu_indices(self.n_items)
-        self.n_levels, self.harmonic_size = 1 if cluster is None else 2, 1.0
+        self.n_levels = 1 if cluster is None else 2
         weights = np.ones(n_rows) if weights is None else weights / weights.mean()
         if cluster is not None:
             self.sizes = np.bincount(cluster)
-            means = np.bincount(cluster, weights) / self.sizes
-            self.harmonic_size = float(means.sum() / (means @ (1 / self.sizes)))
             enough = FULL / max(_rough_icc(categories, cluster, self.sizes), LEAST_ICC)
             weights = weights * np.minimum(enough / self.sizes, 1)[cluster]
         self.row_weights = self.unit_weights = weights * (weights.sum() / (weights @ weights))

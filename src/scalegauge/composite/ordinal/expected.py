@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.composite.constructs import BETWEEN, WITHIN
+from scalegauge.composite.coefficients import BETWEEN, WITHIN
 from scalegauge.composite.ordinal.bivariate import cells_between, rough_covariance
 from scalegauge.composite.ordinal.crosstabs import Crosstabs
 from scalegauge.composite.ordinal.posterior import Posterior

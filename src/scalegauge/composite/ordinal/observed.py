@@ -5,41 +5,41 @@ category scores, V(M), is then the variance of the scores' expectation given tha
 coefficient needs is V of some M, or a difference of two.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from scalegauge.arrays import Floats
-from scalegauge.composite.coefficients import Variances
-from scalegauge.composite.constructs import WITHIN
-from scalegauge.composite.fitting import Point
+from scalegauge.composite.coefficients import WITHIN
+from scalegauge.composite.covariances import Covariances
 from scalegauge.composite.ordinal.bivariate import CutNormal
-from scalegauge.composite.ordinal.likelihood import Probit
 
 # V is infinitely steep at a correlation of 1. Its slope is taken no nearer than this.
 STEEPEST = 0.99
 
 
-class Observed:
-    """The covariances of the category scores that a fitted probit model implies."""
+class Observed(Covariances):
+    """The covariances of the category scores, from the `latent` ones.
 
-    def __init__(self, point: Point) -> None:
-        likelihood = point.problem.likelihood
-        assert isinstance(likelihood, Probit)
-        self.point, self.structure = point, point.structure
-        self.thresholds, self.steps = likelihood.margins.thresholds, likelihood.crosstabs.categories.steps
-        self.first, self.second = likelihood.crosstabs.first, likelihood.crosstabs.second
-        self.is_saturated = np.isin(np.arange(self.structure.n_levels), self.structure.saturated)[:, None, None]
-        deviations = np.sqrt(point.matrices.sum(axis=0).diagonal())
-        self.scales = np.outer(deviations, deviations)
+    Args:
+        thresholds, steps: (items, cuts): each cut, and what passing it adds to the score.
+    """
+
+    def __init__(self, latent: Covariances, thresholds: Floats, steps: Floats) -> None:
+        self.latent, self.thresholds, self.steps, self.is_saturated = latent, thresholds, steps, latent.is_saturated
+        self.first, self.second = np.triu_indices(len(steps))
+        deviations = np.sqrt(latent.total.sum(axis=0).diagonal())
+        self.scales, self._is_modelled = np.outer(deviations, deviations), ~self.is_saturated[:, None, None]
+        self.total = self._covariances(latent.total)
+        self.true = self.common = self._covariances(self._given(latent.true)) * self._is_modelled
+        if not np.allclose(self._given(latent.common), self._given(latent.true)):
+            self.common = self._covariances(self._given(latent.common)) * self._is_modelled
+
+    def _given(self, part: Floats) -> Floats:
+        """A saturated level has no factor. All of it is given when the level inside it is looked at."""
+        return np.where(self._is_modelled, part, self.latent.total) * self._is_modelled.any()
 
     def _shared(self, matrices: Floats) -> Floats:
         """(levels, pairs): the correlations that each level and those outside it give together."""
         return (np.cumsum(matrices, axis=0) / self.scales)[:, self.first, self.second]
-
-    def _factor_part(self, true_only: bool) -> Floats:
-        """A saturated level has no factor. All of it is given when the level inside it is looked at."""
-        return np.where(self.is_saturated, self.point.matrices, self.structure.common(self.point.own, true_only))
 
     def _normal(self, correlations: Floats) -> CutNormal:
         return CutNormal(self.thresholds[self.first], self.thresholds[self.second], correlations)
@@ -53,56 +53,28 @@ class Observed:
 
     def _covariances(self, matrices: Floats) -> Floats:
         """(levels, items, items): what each level adds to the scores' covariance."""
-        sums = [self._over_cuts(self._normal(shared).covariance() * shared.any()) for shared in self._shared(matrices)]
+        sums = [
+            self._over_cuts(self._normal(own).covariance()) if own.any() else 0 * self.scales
+            for own in self._shared(matrices)
+        ]
         return np.diff(sums, axis=0, prepend=0)
 
-    @cached_property
-    def total(self) -> Floats:
-        return self._covariances(self.point.matrices)
+    def gradients(self, by_true: Floats, by_total: Floats) -> Floats:
+        by_given, through_true = self._back(self._given(self.latent.true), by_true * self._is_modelled)
+        by_total, through_total = self._back(self.latent.total, by_total, has_unit_diagonal=True)
+        own = self.latent.gradients(by_given * self._is_modelled, by_total + by_given * ~self._is_modelled)
+        return np.hstack([own, (through_true + through_total).reshape(len(own), -1)])
 
-    @cached_property
-    def true(self) -> Floats:
-        return self._covariances(self._factor_part(true_only=True)) * ~self.is_saturated
-
-    @cached_property
-    def common(self) -> Floats:
-        """As `true`, with any nuisance factor. At a saturated level the mean covariance stands in for the factor's."""
-        has_nuisance = not all(factor.is_true_score for factor in self.structure.factors)
-        by_factors = self._covariances(self._factor_part(true_only=False)) if has_nuisance else self.true
-        n_items = len(self.scales)
-        return np.where(self.is_saturated, self.total * (1 - np.eye(n_items)) * n_items / (n_items - 1), by_factors)
-
-    def variances(self, weights: Floats) -> Variances:
-        """Of the composites with `weights` (items,) or (composites, items)."""
-        return Variances(*(np.einsum("...a,l...a->l...", weights, weights @ each) for each in (self.true, self.total)))
-
-    def gradients(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The derivatives of `variances(weights).stack()` by the parameters, and by the shares below each threshold."""
-        structure, own, n_items = self.structure, self.point.own, len(weights)
-        by_parameters, by_shares = [], []
-        for is_true, matrices in ((True, self._factor_part(true_only=True)), (False, self.point.matrices)):
-            slopes = [self._slopes(shared, weights) for shared in self._shared(matrices)]
-            if not is_true:
-                np.fill_diagonal(slopes[WITHIN][0], 0)  # the total variances are 1, whatever the parameters
-            pulled = []
-            for level, (slope, _) in enumerate(slopes):
-                gradient = slope * (np.arange(structure.n_levels) <= level)[:, None, None]
-                of_factors = gradient * (is_true & ~self.is_saturated)
-                pulled.append(
-                    structure.pull_back(own, of_factors, True) + structure.pull_back(own, gradient - of_factors)
-                )
-            counted = ~(is_true & self.is_saturated)
-            by_parameters.append(np.diff(pulled, axis=0, prepend=0) * counted[:, 0])
-            by_shares.append(np.diff([shares for _, shares in slopes], axis=0, prepend=0) * counted)
-        return np.pad(np.concatenate(by_parameters), [(0, 0), (n_items, 0)]), np.concatenate(by_shares)
-
-    def _slopes(self, correlations: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """The derivatives of weights' V weights by M (items, items), and by the shares (items, cuts)."""
-        density = self._normal(np.clip(correlations, -STEEPEST, STEEPEST)).by_correlation()
-        steps, by_shares = self.steps * weights[:, None], np.zeros(self.steps.shape)
-        products = steps[self.first, :, None] * steps[self.second, None, :]
-        products *= (2 - (self.first == self.second))[:, None, None]
-        by_first, by_second = self._normal(correlations).by_shares()
-        np.add.at(by_shares, self.first, (products * by_first).sum(axis=2))
-        np.add.at(by_shares, self.second, (products * by_second).sum(axis=1))
-        return self._over_cuts(density) * np.outer(weights, weights), by_shares
+    def _back(self, matrices: Floats, gradients: Floats, has_unit_diagonal: bool = False) -> tuple[Floats, Floats]:
+        """From gradients by `_covariances(matrices)` to those by `matrices`, and by the shares below each cut."""
+        by_sums, by_shares = -np.diff(gradients, axis=1, append=0), np.zeros((len(gradients), *self.steps.shape))
+        for level, shared in enumerate(self._shared(matrices)):
+            slopes = np.empty((*self.scales.shape, self.steps.shape[1]))
+            by_first, by_second = self._normal(shared).by_shares()
+            slopes[self.first, self.second] = np.einsum("pab,pb->pa", by_first, self.steps[self.second])
+            slopes[self.second, self.first] = np.einsum("pab,pa->pb", by_second, self.steps[self.first])
+            by_shares += 2 * np.einsum("kab,abc->kac", by_sums[:, level], slopes) * self.steps
+            by_sums[:, level] *= self._over_cuts(self._normal(np.clip(shared, -STEEPEST, STEEPEST)).by_correlation())
+        if has_unit_diagonal:  # whatever the parameters
+            by_sums[:, WITHIN] *= 1 - np.eye(len(self.steps))
+        return np.cumsum(by_sums[:, ::-1], axis=1)[:, ::-1], by_shares

@@ -4,16 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, Unpack
 
-from scalegauge.composite.constructs import Construct
-from scalegauge.composite.uncertainty import IntervalMethod
+from scalegauge.composite.models import Construct
+from scalegauge.composite.uncertainty import IntervalMethod, Intervals
 from scalegauge.data import Codes, load, stack_occasions
 from scalegauge.errors import InputError
 from scalegauge.files import FilePath, checked_target
 from scalegauge.numerics.parallel import workers
 from scalegauge.options import Data, FileOptions, Names, Numbers, as_list
 from scalegauge.results import Result
-from scalegauge.verbs.reliability.bayes_options import sampling_of
-from scalegauge.verbs.reliability.request import Request
+from scalegauge.verbs.reliability.request import Request, sampler_of
 from scalegauge.verbs.reliability.several import analyse_scales
 from scalegauge.verbs.wrapper import verb
 
@@ -77,7 +76,7 @@ def reliability(
         missing: Use every answer, by full-information maximum likelihood or with --ordinal by EM; or only the
             complete rows.
         unbounded: Let estimated variances be negative, as lavaan does.
-        interval: How the intervals are made. The bootstrap resamples whole clusters.
+        interval: How the intervals are made. The bootstrap resamples whole clusters, or persons.
         replicates: The number of bootstrap samples.
         target: The reliability for which the notes say how large a design would have to be.
         bayes: Sample the posterior of the coefficients with NUTS. Needs the extra 'bayes'.
@@ -109,12 +108,9 @@ def reliability(
         weights=weights,
         listwise=missing == "listwise",
         bounded=not unbounded,
-        interval=interval,
-        confidence=confidence,
-        replicates=replicates,
+        intervals=Intervals(interval, confidence, replicates, seed),
         target=target,
-        bayes=sampling_of(bayes, priors, draws, chains, save_draws),
-        seed=seed,
+        bayes=sampler_of(bayes, priors, draws, chains, save_draws),
     )
     named = request.scales(items, scales)
     keys = [*request.cluster, *request.time, *as_list(person), *request.by]

@@ -1,19 +1,26 @@
-"""The options of `reliability` that shape the analysis, checked against each other."""
+"""The options of `reliability` that shape the analysis, and the one list of those that do not go together."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
-from scalegauge.composite.analysis import Intervals
-from scalegauge.composite.bayes.settings import Sampling
-from scalegauge.composite.constructs import Construct
-from scalegauge.composite.uncertainty import IntervalMethod
-from scalegauge.errors import InputError, refuse_any
+from scalegauge.composite.bayes.settings import Sampler
+from scalegauge.composite.models import Construct
+from scalegauge.composite.uncertainty import Intervals
+from scalegauge.errors import InputError, missing_extra, refuse_any
+from scalegauge.files import FilePath, check_draws_file
 from scalegauge.options import Names, as_list
-from scalegauge.verbs.reliability.bayes_options import refuse_with_bayes
+from scalegauge.words import flag, listing
 
 REPLICATES = (100, 100_000)
+FOUR_LEVELS = (
+    "that would be four levels, and the models have three. If the inner column is part of the occasion, as a day is, "
+    "move it to --time"
+)
+ONE_GROUPING = "that construct is defined by one grouping of the rows, and says nothing of a third level"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,12 +37,9 @@ class Request:
     weights: str | None
     listwise: bool
     bounded: bool
-    interval: IntervalMethod
-    confidence: float
-    replicates: int
+    intervals: Intervals
     target: float
-    bayes: Sampling | None
-    seed: int
+    bayes: Sampler | None
 
     def __post_init__(self) -> None:
         configural = self.construct == "shared-configural"
@@ -58,19 +62,37 @@ class Request:
                 not 0 <= (self.nuisance_icc or 0) < 1
             ),
             f"--target is a reliability between 0 and 1; it is {self.target}.": not 0 < self.target < 1,
-            f"--replicates runs from {REPLICATES[0]} to {REPLICATES[1]:,}; it is {self.replicates:,}.": (
-                not REPLICATES[0] <= self.replicates <= REPLICATES[1]
+            f"--replicates runs from {REPLICATES[0]} to {REPLICATES[1]:,}; it is {self.intervals.replicates:,}.": (
+                not REPLICATES[0] <= self.intervals.replicates <= REPLICATES[1]
             ),
             "--item-weights are positive numbers. Leave an item out, or turn it round with --reverse.": (
                 not all(0 < weight < np.inf for weight in self.item_weights)
             ),
         }
         refuse_any(faults)
-        refuse_with_bayes(self)
-
-    @property
-    def intervals(self) -> Intervals:
-        return Intervals(self.interval, self.confidence, self.replicates, self.seed)
+        three_levels = "--time" if self.time else "two --cluster columns" * (len(self.cluster) == 2)
+        clashes = [
+            ("--time" * bool(self.time), "two --cluster columns" * (len(self.cluster) == 2), FOUR_LEVELS),
+            (f"--construct {self.construct}" * (self.construct != "individual"), three_levels, ONE_GROUPING),
+            ("--ordinal" * self.ordinal, three_levels, "polychoric correlations tell only two levels apart"),
+            (
+                "--ordinal" * self.ordinal,
+                "--unbounded" * (not self.bounded),
+                "a negative variance gives no probabilities",
+            ),
+            *(
+                ("--bayes" * bool(self.bayes), option, reason)
+                for option, reason in (
+                    ("--weights" * bool(self.weights), "a weighted likelihood gives no valid posterior"),
+                    ("--unbounded" * (not self.bounded), "the priors keep every variance positive"),
+                    ("--ordinal" * self.ordinal, "the ordinal model has no full likelihood to sample"),
+                    ("--interval" * (self.intervals.method != "monte-carlo"), "the intervals are the posterior's"),
+                )
+            ),
+        ]
+        for first, second, reason in clashes:
+            if first and second:
+                raise InputError(f"{first} does not go with {second}: {reason}. Leave out one of the two.")
 
     def scales(self, items: Names, scales: Mapping[str, Sequence[str]] | None) -> dict[str, list[str]]:
         """Each scale's items, as the user named them. The one scale of --items has an empty name."""
@@ -81,3 +103,23 @@ class Request:
         if self.item_weights and len(scales) > 1:
             raise InputError("--item-weights is for one scale. Analyse the weighted scale on its own.")
         return {str(name): as_list(own) for name, own in scales.items()}
+
+
+def sampler_of(
+    bayes: bool, priors: Mapping[str, float] | None, draws: int | None, chains: int | None, save_draws: FilePath | None
+) -> Sampler | None:
+    """None without --bayes."""
+    options = {"priors": priors or None, "draws": draws, "chains": chains, "save_draws": save_draws}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if not bayes:
+        if given:
+            raise InputError(
+                f"Without --bayes there is no use for {listing(map(flag, given), quote=False)}. Add --bayes."
+            )
+        return None
+    if given.pop("save_draws", None) is not None:
+        check_draws_file(str(save_draws))
+    sampler = Sampler(**given)
+    if not find_spec("nutpie") or not find_spec("arviz"):
+        raise missing_extra("bayes", "--bayes")
+    return sampler

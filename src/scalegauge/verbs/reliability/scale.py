@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.arrays import Floats, Mask
 from scalegauge.data import limits
 from scalegauge.errors import InputError
-from scalegauge.results import Section
 from scalegauge.verbs.reliability.keys import Keys
 from scalegauge.verbs.reliability.request import Request
 from scalegauge.words import count, listing
 
-FEW_CLUSTERS = 30
 MOST_ITEMS = 600
 
 
@@ -28,14 +26,6 @@ class Scale(Keys):
     unanswered: tuple[str, ...]  # the items that nobody answered
     n_left_out: int
     notes: tuple[str, ...]
-
-    def scores(self, columns: dict[str, Floats]) -> Section:
-        """The `scores` table, from one value of each column in each row."""
-        keys = {"row": self.row_numbers}
-        if self.clusters:
-            keys["cluster"] = self.clusters[-1].labels[self.clusters[-1].codes]
-        answered = {"answered": np.count_nonzero(~np.isnan(self.values), axis=1)}
-        return Section("scores", "Scores of each row", keys | columns | answered, "rows")
 
 
 def prepare(items: Sequence[str], values: Floats, keys: Keys, request: Request) -> Scale:
@@ -77,7 +67,7 @@ def prepare(items: Sequence[str], values: Floats, keys: Keys, request: Request) 
     weights = np.array(request.item_weights, float) if request.item_weights else np.ones(len(items))
     constants = np.fmax.reduce(values[:, ~usable][rows], axis=0)
     values = values if usable.all() else values[:, usable]
-    scale = Scale(
+    return Scale(
         **vars(keys if kept.all() else keys.take(rows)),
         items=tuple(item for item, is_usable in zip(items, usable, strict=True) if is_usable),
         values=values if kept.all() else values[rows],
@@ -87,8 +77,6 @@ def prepare(items: Sequence[str], values: Floats, keys: Keys, request: Request) 
         n_left_out=len(kept) - len(rows),
         notes=tuple(notes),
     )
-    _require_enough(scale)
-    return scale
 
 
 def _varying_items(items: Sequence[str], values: Floats, kept: Mask, usable: Mask, notes: list[str]) -> Mask:
@@ -108,52 +96,3 @@ def _varying_items(items: Sequence[str], values: Floats, kept: Mask, usable: Mas
         cause = f"A sum score needs at least 2 items that vary, and there {'is 1' if usable.any() else 'are none'}."
         raise InputError(" ".join([cause, *notes]) + "\nName the scale's items with --items.")
     return usable
-
-
-def _require_enough(scale: Scale) -> None:
-    n_rows, n_items = scale.values.shape
-    if not scale.clusters:
-        if n_rows < n_items + 2:
-            raise InputError(
-                f"There {'is' if n_rows == 1 else 'are'} only {count(n_rows, 'row')} with answers, and {n_items} items "
-                f"need at least {n_items + 2}. Add data, or analyse fewer items."
-            )
-        return
-    outer, inner, name = scale.clusters[0], scale.clusters[-1], scale.cluster_names[-1]
-    if len(outer.labels) < limits.FEWEST_CLUSTERS:
-        raise InputError(
-            f"Column '{scale.cluster_names[0]}' has only {count(len(outer.labels), 'cluster')}, and variance between "
-            f"clusters needs at least {limits.FEWEST_CLUSTERS}.\n"
-            "For a few fixed groups, use --by in the place of --cluster."
-        )
-    if len(inner.labels) == n_rows:
-        raise InputError(
-            f"Every cluster in '{name}' has a single row, so variance within clusters cannot be told from variance "
-            "between them.\nName the column that rows share with --cluster, or leave --cluster out."
-        )
-    if n_rows - len(inner.labels) <= n_items:
-        raise InputError(
-            f"The clusters in '{name}' have only {count(n_rows - len(inner.labels), 'row')} beyond their first, and "
-            f"{n_items} items need at least {n_items + 1}. Add data, or leave --cluster out."
-        )
-    fixed = [
-        item
-        for item, answers in zip(scale.items, scale.values.T, strict=True)
-        if not _varies_within(answers, inner.codes, len(inner.labels))
-    ]
-    if fixed:
-        raise InputError(
-            f"The answer to {listing(fixed)} never varies within a cluster of '{name}': it describes the cluster, not "
-            "its members.\nLeave that out of --items, or analyse one row for each cluster without --cluster."
-        )
-
-
-def _varies_within(answers: Floats, cluster: Ints, n_clusters: int) -> bool:
-    for rows in (slice(200), slice(None)):  # the first rows nearly always settle it
-        answered = ~np.isnan(answers[rows])
-        own, codes = answers[rows][answered], cluster[rows][answered]
-        some = np.empty(n_clusters)
-        some[codes] = own
-        if (some[codes] != own).any():
-            return True
-    return False

@@ -1,0 +1,200 @@
+"""The normal likelihood of rows nested in clusters, with covariance B between clusters and W within.
+
+Complete rows are reduced once to cluster means and a pooled scatter. In the basis that diagonalises W and B together,
+every complete cluster's mean has a diagonal covariance, whatever its size.
+"""
+
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+
+from scalegauge.arrays import Floats, Ints
+from scalegauge.composite.layouts import Clusters
+from scalegauge.composite.likelihoods import LOG_TWO_PI, Likelihood, quadratic_forms
+from scalegauge.composite.likelihoods.information import DiagonalInformation, joint_basis, project_outer_levels
+from scalegauge.composite.likelihoods.partial_clusters import PartialClusters, PartialTerms
+from scalegauge.composite.sample import Sample, weighted_scatter, well_conditioned
+from scalegauge.numerics.blocks import blocks
+from scalegauge.numerics.groups import group_sums
+
+MOST_SCATTER_CELLS = 20_000_000  # past this, a resample goes back to the rows
+
+
+class TwoLevel(Likelihood):
+    """The independent units are the clusters."""
+
+    layout: Clusters
+
+    def __init__(self, sample: Sample, layout: Clusters) -> None:
+        self.sample, self.layout, (cluster,), (self.sizes,) = sample, layout, layout.codes, layout.sizes
+        self.cluster, self.inner_weights, n_clusters = cluster, layout.weights[-1], len(self.sizes)
+        self.answers = np.bincount(cluster, self.inner_weights * (sample.n_items - sample.n_missing))
+
+        whole = np.where(sample.n_missing > 0, 0, self.inner_weights)
+        self.whole_sizes = np.bincount(cluster, whole).astype(float)
+        rows = sample.values if (whole == 1).all() else sample.values * whole[:, None]
+        self.means = group_sums(cluster, rows, n_clusters) / np.maximum(self.whole_sizes, 1e-300)[:, None]
+        del rows
+        kept = np.flatnonzero(whole) if sample.missing.any() else slice(None)
+        self.deviation_cluster = cluster[kept]
+        self.deviations = self.means.take(self.deviation_cluster, axis=0)
+        self.deviations -= sample.values[kept]
+        if layout.sampling_weights is not None:
+            self.deviations *= np.sqrt(whole[kept])[:, None]
+
+        is_partial = np.bincount(cluster, sample.n_missing) > 0
+        self.complete = np.flatnonzero(~is_partial)
+        self.complete_means, self.complete_sizes = self.means[self.complete], self.sizes[self.complete]
+        self.blocks = self._partial_blocks(np.flatnonzero(is_partial))
+        # The information treats a cluster with gaps as a smaller complete one.
+        self.size_values, self.size_class = np.unique(self.sizes, return_inverse=True)
+        self.complete_class = self.size_class[self.complete]
+        self.mean_coverage = float(sample.coverage.mean())
+        self._scatters: Floats | None = None
+        self._weigh(layout.unit_weights)
+
+    def _partial_blocks(self, clusters: Ints) -> list[PartialClusters]:
+        sample, found = self.sample, []
+        rows = np.flatnonzero(sample.n_missing)
+        rows = rows[np.argsort(self.cluster[rows], kind="stable")]
+        unit = np.searchsorted(clusters, self.cluster[rows])
+        cost = np.bincount(unit, sample.n_items + sample.n_missing[rows] ** 2) + 4 * sample.n_items**2
+        for block in blocks(cost / 4):  # a block takes many small steps, which a larger one shares
+            own = clusters[block]
+            span = slice(*np.searchsorted(unit, [block.start, block.stop]))
+            missing = np.concatenate([sample.missing[rows[span]], np.zeros((len(own), sample.n_items), bool)])
+            values = np.concatenate([sample.values[rows[span]], self.means[own]])
+            weights = np.concatenate([self.inner_weights[rows[span]], self.whole_sizes[own]])
+            units = np.concatenate([unit[span] - block.start, np.arange(len(own))])
+            found.append(PartialClusters(own, values, missing, weights, units))
+        return found
+
+    def _weigh(self, weights: Floats) -> None:
+        self.unit_weights, self.complete_weights = weights, weights[self.complete]
+        self.n_rows, self.n_answers = weights @ self.sizes, weights @ self.answers
+        self.size_counts = np.bincount(self.size_class, weights)
+        self.complete_counts = np.bincount(self.complete_class, self.complete_weights, len(self.size_values))
+        self.largest = self.size_values[np.flatnonzero(self.size_counts)[-1]]
+        if self._scatters is not None:
+            self.scatter: Floats = (weights @ self._scatters).reshape(self.sample.n_items, -1)
+        else:
+            self.scatter = weighted_scatter(self.deviations, weights[self.deviation_cluster])
+
+    def reweighted(self, counts: Floats) -> "TwoLevel":
+        """From the clusters' own means and scatters."""
+        if self._scatters is None and self.means.size * self.sample.n_items <= MOST_SCATTER_CELLS:
+            by_item = [
+                group_sums(self.deviation_cluster, self.deviations * column[:, None], len(counts))
+                for column in self.deviations.T
+            ]
+            self._scatters = np.concatenate(by_item, axis=1)
+        other = copy(self)
+        other._weigh(self.unit_weights * counts)
+        return other
+
+    def moments(self) -> Floats:
+        if self.blocks:
+            seen = ~self.sample.missing
+            counts = group_sums(self.cluster, seen, len(self.sizes))
+            means = group_sums(self.cluster, self.sample.values, len(self.sizes)) / np.maximum(counts, 1)
+            deviations = means.take(self.cluster, axis=0)
+            deviations -= self.sample.values
+            deviations *= seen
+            df = self.sample.coverage * (len(self.cluster) - len(self.sizes))
+            within = well_conditioned(weighted_scatter(deviations, None) / np.maximum(df, 1), 0.05)
+            sampling = self.sample.coverage / np.outer(*[self.sample.coverage.diagonal()] * 2)
+        else:
+            means, sampling = self.means, np.ones(1)
+            within = self.scatter / (self.n_rows - self.unit_weights.sum())
+        weights = self.unit_weights * self.sizes / (1 + self.sizes / 5)  # those of ML at a usual ICC
+        weights /= weights.sum()
+        between = weighted_scatter(means - weights @ means, weights) - within * sampling * (weights @ (1 / self.sizes))
+        return project_outer_levels(np.stack([between, within]))
+
+    def __call__(self, mean: Floats, matrices: Floats) -> "_Evaluation | None":
+        found = joint_basis(matrices[0], matrices[1])
+        if found is None or not 1 + self.largest * found[0][0] > 1e-6:
+            return None
+        return _Evaluation(self, mean, matrices, *found)
+
+
+class _Evaluation:
+    def __init__(self, data: TwoLevel, mean: Floats, matrices: Floats, eigenvalues: Floats, basis: Floats) -> None:
+        self.data, self.mean, self.matrices, self.eigenvalues, self.basis = data, mean, matrices, eigenvalues, basis
+        self.precision = basis @ basis.T
+        # Sizes that a resample leaves out may lie beyond the distribution's range; they count for nothing.
+        inflation = np.maximum(1 + data.size_values[:, None] * eigenvalues, 1e-6)
+        self.mean_precisions = data.size_values[:, None] / inflation  # (sizes, items), in the joint basis
+        offsets = (data.complete_means - mean) @ basis
+        self.pulls = offsets * self.mean_precisions.take(data.complete_class, axis=0)
+        weighted = self.pulls * data.complete_weights[:, None]
+        deviance = (
+            data.n_answers * LOG_TWO_PI
+            - 2 * data.n_rows * np.linalg.slogdet(basis)[1]
+            + np.vdot(data.scatter, self.precision)
+            + (data.complete_counts @ np.log(inflation)).sum()
+            + np.vdot(weighted, offsets)
+        )
+        fitted = np.empty_like(matrices)
+        fitted[0] = weighted.T @ self.pulls
+        fitted[1] = (weighted.T / data.complete_sizes) @ self.pulls + basis.T @ data.scatter @ basis
+        between = data.complete_counts @ self.mean_precisions
+        expected = np.array([between, data.n_rows - between * eigenvalues])
+        self.mean_gradient = basis @ (data.complete_weights @ self.pulls)
+        self.determinant_gradient = (basis * expected[:, None, :]) @ basis.T / -2
+        fitted = basis @ fitted @ basis.T
+        self._kept: list[PartialTerms] = []
+        for block in data.blocks:
+            deviance += self._add_partial(block, fitted)
+        self.value = float(-deviance / 2)
+        self.gradient = self.determinant_gradient + fitted / 2
+
+    def _add_partial(self, block: PartialClusters, fitted: Floats) -> float:
+        """Add a block's share to the gradients, and return its share of the deviance."""
+        terms = PartialTerms(block, self.mean, self.matrices, self.precision)
+        if len(self.data.blocks) == 1:
+            self._kept = [terms]
+        weights = self.data.unit_weights[block.clusters]
+        scatter = weighted_scatter(terms.residuals, block.weights * weights[block.unit])
+        self.mean_gradient += weights @ terms.pulls
+        fitted[0] += weighted_scatter(terms.pulls, weights)
+        fitted[1] += self.precision @ scatter @ self.precision
+        self.determinant_gradient += terms.determinant_gradient(weights)
+        return float(weights @ terms.deviances + np.vdot(scatter, self.precision))
+
+    @cached_property
+    def information(self) -> DiagonalInformation:
+        data, n_items = self.data, len(self.mean)
+        # (sizes, levels * items): how far a change at each level moves the covariance of a cluster's mean.
+        reach = np.concatenate([self.mean_precisions, self.mean_precisions / data.size_values[:, None]], axis=1)
+        weights = ((reach.T * (data.size_counts / 2)) @ reach).reshape(2, n_items, 2, n_items).swapaxes(1, 2)
+        weights[1, 1] += (data.n_rows - data.size_counts.sum()) * data.mean_coverage / 2 + 1e-9
+        return DiagonalInformation(
+            self.basis,
+            self.matrices[1],
+            self.eigenvalues,
+            weights,
+            of_means=-2 * self.determinant_gradient[0],
+            is_exact=not data.blocks,
+            margin=1 + data.largest * self.eigenvalues[0],
+        )
+
+    def scores(self, means: Floats, matrices: Floats) -> Floats:
+        data = self.data
+        between, within = (self.basis.T @ matrices @ self.basis).swapaxes(0, 1)
+        sandwiched = self.basis @ within @ self.basis.T
+        between_diagonal, within_diagonal = between.diagonal(0, 1, 2), within.diagonal(0, 1, 2)
+        doubled = group_sums(data.deviation_cluster, quadratic_forms(data.deviations, sandwiched), len(data.sizes))
+        scores = (doubled - data.sizes[:, None] * within_diagonal.sum(axis=1)) / 2
+        expected = self.mean_precisions @ (between_diagonal - self.eigenvalues * within_diagonal).T
+        doubled = (
+            quadratic_forms(self.pulls, between)
+            + quadratic_forms(self.pulls, within) / data.complete_sizes[:, None]
+            - expected[data.complete_class]
+        )
+        scores[data.complete] += self.pulls @ (means @ self.basis).T + doubled / 2
+        recomputed = (PartialTerms(block, self.mean, self.matrices, self.precision) for block in data.blocks)
+        for terms in self._kept or recomputed:
+            scores[terms.block.clusters] += terms.scores(means, matrices[:, 0], sandwiched)
+        return scores * data.unit_weights[:, None]

@@ -1,0 +1,63 @@
+"""What is to be estimated of a fit, and its sampling distribution by the sandwich or by the bootstrap."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalegauge.arrays import Floats
+from scalegauge.composite.bootstrap import bootstrap
+from scalegauge.composite.coefficients import Formula, Variances
+from scalegauge.composite.covariances import Covariances, Linear
+from scalegauge.composite.fitting import Point
+from scalegauge.composite.influence import Influence
+from scalegauge.composite.layouts import Anova
+from scalegauge.composite.uncertainty import Intervals, SamplingDistribution, influences, sampling_distribution
+
+
+def of_answers(point: Point) -> Covariances:
+    return point.covariances
+
+
+@dataclass(frozen=True)
+class Composite:
+    """The variances of a weighted sum at any fit.
+
+    Attributes:
+        kind: What counts as true score among the covariances, such as `omega` or `alpha`.
+        source: Which covariances of the fit those are.
+    """
+
+    kind: Callable[[Covariances, Floats], Linear]
+    weights: Floats
+    source: Callable[[Point], Covariances] = of_answers
+
+    def __call__(self, point: Point) -> Linear:
+        return self.kind(self.source(point), self.weights)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Coefficients of one composite at one fit."""
+
+    point: Point
+    composite: Composite
+    formulas: Mapping[str, Formula]
+
+
+def distributions(targets: Sequence[Target], anova: Anova, how: Intervals) -> list[SamplingDistribution]:
+    """One for each target."""
+    statistics = [target.composite(target.point) for target in targets]
+    if how.method == "bootstrap":
+        replicates = bootstrap([(target.point, target.composite) for target in targets], how.replicates, how.seed)
+        return [
+            SamplingDistribution(Variances.unstack(own.values), np.cov(draws), Variances.unstack(draws), True)
+            for own, draws in zip(statistics, replicates, strict=True)
+        ]
+    found: dict[int, Influence] = {}
+    for point in dict.fromkeys(target.point for target in targets):
+        places = [place for place, target in enumerate(targets) if target.point is point]
+        found |= dict(
+            zip(places, influences(point, [statistics[at] for at in places], anova.design_effect), strict=True)
+        )
+    return [sampling_distribution(own.values, found[place], anova, how.seed) for place, own in enumerate(statistics)]

@@ -1,0 +1,85 @@
+"""What every topic is given: one scale's analysis in one group, and the words for its levels and scores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from scalegauge.arrays import Floats
+from scalegauge.composite.analysis import Analysis
+from scalegauge.composite.checks import Fits
+from scalegauge.inference.intervals import Estimate
+from scalegauge.verbs.reliability.request import Request
+from scalegauge.verbs.reliability.scale import Scale
+from scalegauge.words import coverage, decimal
+
+if TYPE_CHECKING:
+    from scalegauge.composite.ordinal.dwls import DWLS
+
+PLACES = {
+    "all": "",
+    "between": " between clusters",
+    "person": " between persons",
+    "occasion": " between occasions",
+    "outer": " between outer clusters",
+    "middle": " between inner clusters",
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """Under an `ordinal` likelihood, `linear` holds the linear model's coefficients, if it has any."""
+
+    analysis: Analysis
+    scale: Scale
+    request: Request
+    ordinal: "DWLS | None" = None
+    linear: Mapping[str, Estimate] = field(default_factory=dict)
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return self.analysis.layout.levels
+
+    @cached_property
+    def units(self) -> tuple[str, ...]:
+        """What the clusters are called, the outer first."""
+        by_number = (), ("cluster",), ("outer cluster", "inner cluster")
+        return ("person",) if self.scale.time else by_number[len(self.scale.clusters)]
+
+    @cached_property
+    def places(self) -> list[str]:
+        return [PLACES[level] if level in PLACES else f" within {self.units[-1]}s" for level in self.levels]
+
+    @cached_property
+    def suffixes(self) -> list[str]:
+        """Of the levels' lines in the summary."""
+        return [""] if len(self.levels) == 1 else [f"_{level}" for level in ("between", *self.levels[1:])]
+
+    @cached_property
+    def nouns(self) -> dict[str, str]:
+        """What each score is called."""
+        if not self.units:
+            return {"sum": "sum score"}
+        return {
+            "sum": "raw score",
+            "cluster_mean": f"{self.units[0]} mean",
+            "middle_mean": "inner cluster mean",
+            "middle_centred": "centred inner cluster mean",
+            "centred": f"{self.units[-1].split()[-1]}-centred score",
+        }
+
+    @cached_property
+    def sums(self) -> Floats:
+        return self.scale.offset + self.analysis.sums(self.scale.values)
+
+    @cached_property
+    def fits(self) -> Fits:
+        return Fits(self.analysis)
+
+    @property
+    def coverage(self) -> str:
+        return coverage(self.request.intervals.confidence)
+
+    def interval(self, estimate: Estimate) -> str:
+        """'95% interval .05 to .31'."""
+        return f"{self.coverage} interval {decimal(estimate.lower)} to {decimal(estimate.upper)}"

@@ -1,0 +1,127 @@
+"""Does the model fit? Parallel analysis and the SRMR always, and the tests with --checks."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.composite.checks import RatioTest, loading_contrasts
+from scalegauge.composite.dimensions import largest_residuals, srmr
+from scalegauge.results import Section
+from scalegauge.verbs.estimates import estimate_columns
+from scalegauge.verbs.part import Part
+from scalegauge.verbs.reliability.case import Case
+from scalegauge.words import decimal, listing, p_value
+
+POOR_SRMR = 0.08
+
+
+def dimensions(case: Case) -> Part:
+    analysis, n_items, screes = case.analysis, len(case.scale.items), case.analysis.screes
+    columns = {
+        "level": np.repeat(case.levels, n_items),
+        "component": np.tile(np.arange(1, n_items + 1), len(screes)),
+        "observed": np.concatenate([scree.observed for scree in screes]),
+        "threshold": np.concatenate([scree.threshold for scree in screes]),
+    }
+    summary: dict[str, float] = {
+        f"ncomp{suffix}": own.n_components for suffix, own in zip(case.suffixes, screes, strict=True)
+    }
+    summary |= _srmr(case, analysis.point.matrices) if analysis.fit else {}
+    counts = [f"{scree.n_components}{place}" for place, scree in zip(case.places, screes, strict=True)]
+    null = " of a null that keeps the levels" * bool(case.units)
+    return Part(
+        sections=[
+            Section(
+                "parallel_analysis", "Eigenvalues, and the 95th percentile for uncorrelated items", columns, "detail"
+            )
+        ],
+        summary=summary,
+        findings=list(_misfit(case, summary)),
+        methods=[f"Parallel analysis (Horn, 1965) used the 95th percentile{null}."],
+        results=[f"The number of components was {listing(counts[::-1], quote=False)}."],
+        curves={"parallel_analysis": partial(pd.DataFrame, columns)},
+    )
+
+
+def _srmr(case: Case, implied: np.ndarray) -> dict[str, float]:
+    values = srmr(case.analysis.saturated.point.matrices, implied)
+    return {f"srmr{suffix}": value for suffix, value in zip(case.suffixes[::-1], values[::-1], strict=True)}
+
+
+def _misfit(case: Case, summary: Mapping[str, float]) -> Iterator[str]:
+    for level in case.analysis.model.factor_levels if case.analysis.fit else ():
+        n_components = case.analysis.screes[level].n_components
+        if n_components > 1 + (case.request.construct == "shared-configural" and not level):
+            yield (
+                f"Parallel analysis finds {n_components} components{case.places[level]}, and omega assumes one. The "
+                "items may form subscales: analyse those with --scales."
+            )
+    if (misfit := summary.get(f"srmr{case.suffixes[-1]}", 0)) > POOR_SRMR:
+        yield f"One factor reproduces the items' correlations poorly (SRMR {decimal(misfit)}), so omega may be off."
+
+
+def fit(case: Case) -> Part:
+    if not (case.request.checks and case.analysis.fit):
+        return Part()
+    fits, items, point = case.fits, case.scale.items, case.analysis.point
+    models = {"factor model": point} | ({"free loadings": fits.free_loadings} if fits.free_loadings else {})
+    lines = [{"model": name} | fits.measures(own) | _srmr(case, own.matrices) for name, own in models.items()]
+    brief = ("model", "robust_chi_square", "df", "robust_p", "robust_cfi", "robust_rmsea", *_srmr(case, point.matrices))
+    pairs = largest_residuals(case.analysis.saturated.point.matrices, point.matrices, case.analysis.model.factor_levels)
+    residuals = pd.DataFrame(
+        [(case.levels[level], items[first], items[second], value) for level, first, second, value in pairs],
+        columns=["level", "item", "other_item", "residual_correlation"],
+    )
+    sections = [
+        Section("fit", "Fit against the saturated model", pd.DataFrame(lines), brief=brief),
+        Section("residuals", "The largest differences between observed and implied correlations", residuals),
+    ]
+    return Part(sections=sections, findings=[_verdict(fits.test(point), fits.measures(point))])
+
+
+def reported(test: RatioTest) -> str:
+    kind = "robust chi-square" if test.is_robust else "uncorrected chi-square"
+    return f"{kind}({test.df}) = {test.statistic(test.is_robust):.1f}, {p_value(test.p(test.is_robust))}"
+
+
+def _verdict(test: RatioTest, measures: Mapping[str, float]) -> str:
+    if not test.df:
+        return "The factor model has as many parameters as there are covariances, so its fit cannot be tested."
+    is_robust = bool(np.isfinite(measures["robust_cfi"] + measures["robust_rmsea"]))
+    cfi, rmsea = (measures["robust_" * is_robust + name] for name in ("cfi", "rmsea"))
+    verdict = "well" if cfi >= 0.95 and rmsea <= 0.06 else "roughly" if cfi >= 0.9 and rmsea <= 0.1 else "poorly"
+    why = " The robust correction is undefined for these data, which happens with few clusters." * (not is_robust)
+    return (
+        f"By the usual rules of thumb the factor model fits {verdict}: {reported(test)}, CFI {decimal(cfi, 3)}, "
+        f"RMSEA {decimal(rmsea, 3)}.{why}"
+    )
+
+
+def equal_loadings(case: Case) -> Part:
+    analysis = case.analysis
+    if not (case.request.checks and analysis.fit and len(analysis.model.true_levels) > 1):
+        return Part()
+    if not (free := case.fits.free_loadings):
+        return Part(findings=["Equal loadings across levels cannot be tested: these data do not determine free ones."])
+    test, quoted = case.fits.test(analysis.point, free), analysis.targets[0]
+    loadings = pd.DataFrame({"item": case.scale.items} | loading_contrasts(free, analysis.weights))
+    formulas = {name: each for name, each in quoted.formulas.items() if name != "icc_latent"}
+    found = estimate_columns(analysis.estimates([replace(quoted, point=free, formulas=formulas)]))
+    sections = [
+        Section("equal_loadings", "Test of equal loadings across levels", pd.DataFrame([test.columns()])),
+        Section(
+            "free_loadings", "Free loadings, and the between loading that the other items lead one to expect", loadings
+        ),
+        Section("free_coefficients", "Coefficients with free loadings, among them Geldhof's", found),
+    ]
+    if test.p(test.is_robust) >= 0.05:
+        return Part(sections=sections, remarks=[f"Equal loadings across levels are not rejected: {reported(test)}."])
+    culprits = loadings.sort_values("p").query("holm_p < 0.05")["item"].tolist()
+    finding = (
+        f"The loadings differ between the levels ({reported(test)}), so the scale may not mean the same at each. "
+        f"{f'Most out of line: {listing(culprits)}.' if culprits else 'No single item stands out.'}"
+    )
+    return Part(sections=sections, findings=[finding])

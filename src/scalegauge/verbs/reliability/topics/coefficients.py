@@ -1,0 +1,165 @@
+"""The coefficients: the one to quote for each score, and all the others."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.composite.coefficients import Score
+from scalegauge.composite.planning import fewest
+from scalegauge.inference.intervals import Estimate
+from scalegauge.results import Section
+from scalegauge.verbs import designs
+from scalegauge.verbs.estimates import coefficients_section, estimate_columns
+from scalegauge.verbs.part import Part
+from scalegauge.verbs.reliability.case import Case
+from scalegauge.words import count, decimal, listing
+
+# For each score: what findings call it, and when to report it.
+USES = {
+    "sum": ("Raw sum scores", "use the scores as they are"),
+    "cluster_mean": ("Means by '{0}'", "compare these means, or predict from them"),
+    "middle_mean": ("Means by '{1}'", "compare these means across the sample"),
+    "middle_centred": ("Means by '{1}', centred within '{0}',", "compare these means within each '{0}'"),
+    "centred": ("Scores centred within '{1}'", "study differences within each '{1}'"),
+}
+MEANINGS = {
+    "omega_tau": "sum score, fitted with equal loadings",
+    "H": "best weighted sum",
+    "omega_latent": "contrast only: a sum that nobody observes",
+    "icc_latent": "share of the trait between {0}s",
+    "icc1": "share of the score between {0}s",
+    "icc2": "{0} mean, counting only sampling error",
+    "omega_b_latent": "contrast only: a mean that nobody observes",
+    "autocorrelation": "within factor, one occasion apart",
+    "RkF": "person mean, same occasions for all",
+    "R1F": "one occasion, the same for all",
+    "R1R": "one occasion, drawn for each person",
+    "RkR": "person mean, occasions drawn for each",
+    "Rc": "change within a person",
+}
+
+
+def headline(case: Case) -> Part:
+    analysis, scale, quoted = case.analysis, case.scale, case.analysis.headline
+    columns = {"score": list(quoted)} | estimate_columns(list(quoted.values()))
+    caption = f"Reliability of each score, with {case.coverage} intervals"
+    sentences = {score.name: _quote(case, score, quoted[score.name]) for score in analysis.scores}
+    values = [
+        f"{decimal(own.estimate)} ({case.interval(own)}) for the {case.nouns[name]}" for name, own in quoted.items()
+    ]
+    sum_of = f"the {'weighted ' * bool(case.request.item_weights)}sum of {count(len(scale.items), 'item')}"
+    return Part(
+        sections=[Section("headline", caption, columns)],
+        quotes=[text for name, text in sentences.items() if name != "middle_centred"],
+        remarks=[text for name, text in sentences.items() if name == "middle_centred"],
+        results=[f"The reliability of {sum_of} was {listing(values, quote=False)}."],
+    )
+
+
+def _quote(case: Case, score: Score, estimate: Estimate) -> str:
+    value = f"reliability {decimal(estimate.estimate)} ({estimate.name}, {case.interval(estimate)})"
+    if not case.scale.clusters:
+        return f"The sum score has {value}.{_advice(case, score, estimate)}"
+    subject, use = (text.format(case.scale.cluster_names[0], case.scale.cluster_names[-1]) for text in USES[score.name])
+    if score.name.endswith("_mean"):
+        subject += f", over about {count(round(1 / float(score.total[-1])), 'occasion' if case.scale.time else 'row')},"
+    return f"{subject} have {value}. Report it if you {use}.{_advice(case, score, estimate)}"
+
+
+def _advice(case: Case, score: Score, estimate: Estimate) -> str:
+    """How large a design would reach the target."""
+    analysis, target = case.analysis, case.request.target
+    if not analysis.fit or estimate.estimate >= target or case.scale.time or score.suffix not in ("", "_b"):
+        return ""
+    if not analysis.two_level:
+        return f" {designs.advice(analysis.components, score, target)}"
+    (outer, inner), size = case.scale.cluster_names, analysis.two_level.layout.harmonic_size
+    needed = fewest(
+        lambda n: Score("", "", score.true, (1, 1 / n, 1 / (n * size))).reliability(analysis.variances), target
+    )
+    number = f"About {needed}" if needed else "No practical number"
+    return f" {number} of '{inner}' in each '{outer}' would give {decimal(target)}."
+
+
+def in_order(case: Case, found: Mapping[str, Estimate]) -> Section:
+    """The table of coefficients, with what each describes."""
+    meanings: dict[str, str] = {}
+    for prefix, how in (("omega", ""), ("alpha", ", if all items are equally good")):
+        meanings |= {prefix + score.suffix: case.nouns[score.name] + how for score in case.analysis.scores}
+        meanings[f"{prefix}_b_ar"] = f"person mean{how}, allowing for autocorrelation"
+    meanings |= {name: meaning.format(*case.units, "") for name, meaning in MEANINGS.items()}
+    return coefficients_section(
+        [found[name] for name in meanings if name in found], case.request.intervals.confidence, meanings
+    )
+
+
+def table(case: Case) -> Part:
+    analysis, found = case.analysis, case.analysis.coefficients
+    section = in_order(case, found)
+    *numbers, describes = section.columns.items()
+    caption = section.caption
+    if case.ordinal:
+        numbers.append(
+            (
+                "linear",
+                [case.linear[name].estimate if name in case.linear else np.nan for name in section.columns["name"]],
+            )
+        )
+    if analysis.posteriors:
+        caption += " of the posterior" + ", where it covers them" * (len(analysis.posteriors.estimates) < len(found))
+    return Part(
+        sections=[Section(section.name, caption, dict([*numbers, describes]))],
+        remarks=list(
+            _contrasts({name: decimal(own.estimate) for name, own in found.items() if np.isfinite(own.estimate)})
+        ),
+        cautions=list(_impossible(found)),
+    )
+
+
+def _contrasts(values: Mapping[str, str]) -> Iterator[str]:
+    """The coefficients that are shown, but are not the ones to report."""
+    if "omega_tau" in values:
+        yield (
+            f"Alpha is {values['alpha']}, and H {values['H']}. Alpha and omega_tau assume that all items are equally "
+            "good, and H is what the best weighted sum would reach."
+        )
+    if "omega_latent" in values:
+        yield (
+            f"H is {values['H']}, and omega_latent, often called ordinal omega, {values['omega_latent']}. They "
+            "describe the continuous responses behind the categories, which nobody observes."
+        )
+    if "omega_b_latent" in values:
+        yield (
+            f"Geldhof's latent between omega is {values['omega_b_latent']}. It describes means of infinitely many "
+            "rows, which nobody observes, so do not report it as the reliability of your means."
+        )
+
+
+def _impossible(found: Mapping[str, Estimate]) -> Iterator[str]:
+    for name, own in found.items():
+        if np.isnan(own.estimate):
+            yield f"{name} is undefined: the variance of which it is a share is estimated at zero."
+    if negative := [name for name, own in found.items() if own.estimate < -1e-6 and name != "autocorrelation"]:
+        yield (
+            f"{listing(negative, quote=False)} came out below zero. Read that as no reliability: it happens by chance "
+            "when there is little true variance, or when items run in opposite directions."
+        )
+
+
+def nuisance(case: Case) -> Part:
+    if case.request.nuisance_icc is None:
+        return Part()
+    tried = case.analysis.at_nuisance_iccs()
+    found = {icc: estimate for icc, estimate in tried.items() if estimate}
+    caption = "Reliability of the cluster mean for other values of the nuisance ICC"
+    if failed := [icc for icc in tried if icc not in found]:
+        caption += f" (no fit exists at {listing(failed, quote=False)})"
+    columns = {"nuisance_icc": list(found)} | estimate_columns(list(found.values()))
+    finding = (
+        f"This assumes a nuisance ICC of {decimal(case.request.nuisance_icc)}, which the data cannot confirm. The "
+        "table nuisance_icc shows how much the result depends on it."
+    )
+    curves = {"nuisance_icc": partial(pd.DataFrame, columns)}
+    return Part(sections=[Section("nuisance_icc", caption, columns)], findings=[finding], curves=curves)

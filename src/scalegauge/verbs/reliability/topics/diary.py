@@ -1,0 +1,141 @@
+"""What is particular to persons crossed with occasions."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.results import Section
+from scalegauge.verbs.part import Part
+from scalegauge.verbs.reliability.case import Case
+from scalegauge.words import count, decimal, listing, p_value
+
+FEW_OCCASIONS = 5
+PLANNED_DAYS = (1, 2, 3, 5, 7, 10, 14, 21, 30, 60)
+
+
+def autocorrelation(case: Case) -> Part:
+    if not (diary := case.analysis.diary):
+        return Part()
+    if not diary.autocorrelated:
+        why = f"The autocorrelation was not estimated: {diary.why_no_autocorrelation}."
+        return Part(cautions=[f"{why} If there is any, the reliability of the person means is too high."])
+    (adjusted, rho), plain = diary.autocorrelated, case.analysis.coefficients[diary.name]
+    opening = f"Ups and downs correlate {decimal(rho.estimate)} from one occasion to the next ({case.interval(rho)})"
+    if not diary.autocorrelation_matters:
+        allowing = f"{opening}, and allowing for that gives {adjusted.name} = {decimal(adjusted.estimate)}."
+        return Part(remarks=[f"{allowing} That is not clearly lower, so the quoted coefficient stands."])
+    finding = (
+        f"{opening}; ignoring that gives person means {decimal(plain.estimate)} ({plain.name}). A run of good or bad "
+        "days passes for a lasting difference between persons, so that, RkR and the decision study are too hopeful."
+    )
+    result = (
+        "The coefficient of the person mean allowed for a first-order autocorrelation of "
+        f"{decimal(rho.estimate)} ({case.interval(rho)}); without that it was {decimal(plain.estimate)}."
+    )
+    return Part(findings=[finding], results=[result])
+
+
+def occasions(case: Case) -> Part:
+    if not (diary := case.analysis.diary) or not case.scale.time:
+        return Part()
+    (omegas, changes), sizes, level = diary.by_occasion, diary.layout.counts[1], 1 - case.request.intervals.confidence
+    tests = {"occasion_variance": diary.occasion_test(case.sums), "reliability_changes": changes}
+    lines = pd.DataFrame(
+        [{"name": name} | asdict(test) for name, test in tests.items() if test],
+        columns=["name", "chi_square", "df", "p"],
+    )
+    frame = pd.DataFrame(
+        {"occasion": case.scale.time.labels, "n": sizes, "mean": diary.layout.means(case.sums, 1)} | asdict(omegas)
+    )
+    remarks = []
+    if test := tests["occasion_variance"]:
+        verdict = "differ beyond chance" if test.p < level else "do not clearly differ"
+        remarks.append(f"The occasions' means {verdict} ({p_value(test.p)}).")
+    if changes:
+        low, high = map(decimal, np.nanquantile(omegas.estimate, [0, 1]))
+        verdict = "which is more than chance" if changes.p < level else "with no clear change"
+        remarks.append(f"At single occasions omega runs from {low} to {high}, {verdict} ({p_value(changes.p)}).")
+    if np.isfinite(diary.by_person.estimate).any():
+        low, high = map(decimal, np.nanquantile(diary.by_person.estimate, [0.1, 0.9]))
+        remarks.append(
+            f"Persons' own omega_w, shrunk toward the average, lies between {low} and {high} for eight in ten."
+        )
+    return Part(
+        sections=[
+            Section("tests", "Tests of differences between occasions", lines, "detail"),
+            Section(
+                "occasions", "Omega among the persons at each occasion", frame, "detail" if len(sizes) <= 60 else "rows"
+            ),
+        ],
+        remarks=remarks,
+        cautions=list(_cautions(case)),
+        summary={"n_repeated_keys": diary.layout.n_rows - diary.layout.cells.nnz},
+        curves={"reliability_over_time": partial(pd.DataFrame.dropna, frame)}
+        if np.isfinite(omegas.estimate).any()
+        else {},
+    )
+
+
+def _cautions(case: Case) -> Iterator[str]:
+    diary, keys = case.analysis.diary, listing([*case.scale.cluster_names, *case.scale.time_names])
+    assert diary
+    if repeats := diary.layout.n_rows - diary.layout.cells.nnz:
+        advice = " If a further column tells them apart, add it to --time." * (repeats > 0.1 * diary.layout.n_rows)
+        yield (
+            f"{count(repeats, 'row repeats', 'rows repeat')} the {keys} of another row. All rows count, as "
+            f"separate reports at that occasion.{advice}"
+        )
+    if diary.layout.shape[1] < FEW_OCCASIONS:
+        yield f"There are only {diary.layout.shape[1]} occasions, so the variance between them is rough."
+    if blank := int(np.isnan(diary.by_occasion[0].estimate).sum()):
+        yield f"{count(blank, 'occasion has', 'occasions have')} no omega. That takes 10 persons who differ."
+    if blank := int(np.isnan(diary.by_person.estimate).sum()):
+        yield f"{count(blank, 'person has', 'persons have')} no own omega_w. They answered once, or always alike."
+    if case.request.weights:
+        yield "The tests between occasions, and the omegas of single occasions and persons, are unweighted."
+
+
+def generalizability(case: Case) -> Part:
+    if not (diary := case.analysis.diary):
+        return Part()
+    study, found, size, target = (
+        diary.g_study,
+        case.analysis.coefficients,
+        diary.layout.harmonic_size,
+        case.request.target,
+    )
+    variances, needed = np.array(list(study.variances.values())), study.occasions_needed(target)
+    components = {"name": list(study.variances), "variance": variances, "share": variances / variances.sum()}
+    decisions = study.decisions(np.unique([*PLANNED_DAYS, round(size)]))
+    along = pd.DataFrame(study.decisions(np.unique(np.geomspace(1, max(30, 1.5 * size), 60).round().astype(int))))
+    remark = (
+        f"Generalizability theory gives RkR = {decimal(found['RkR'].estimate)} for person means and Rc = "
+        f"{decimal(found['Rc'].estimate)} for change; RkR would reach {decimal(target)} with "
+        f"{count(needed, 'occasion') if needed else 'no practical number of occasions'}. It counts a person's lasting "
+        "leaning toward single items as true score, where omega counts it as error. Rc assumes equally good items, and "
+        "leaves out the change that all persons share."
+    )
+    intervals = ", and had Monte Carlo intervals" * (case.request.intervals.method == "bootstrap")
+    method = (
+        "Generalizability coefficients (Cranford et al., 2006) came from non-negative variance components, estimated "
+        f"by restricted maximum likelihood{intervals}."
+    )
+    values = listing((f"{name} = {decimal(found[name].estimate)}" for name in diary.cranford), quote=False)
+    return Part(
+        sections=[
+            Section(
+                "variance_components", "Generalizability study: REML variances of a single answer", components, "detail"
+            ),
+            Section("decision_study", "Decision study: other numbers of occasions and items", decisions, "detail"),
+        ],
+        remarks=[remark],
+        methods=[method],
+        results=[f"The generalizability coefficients were {values}."],
+        curves={
+            "decision_study": partial(pd.melt, along, ["days", "items"], var_name="name", value_name="reliability")
+        },
+        provenance={"generalizability": study.fit.record()},
+    )

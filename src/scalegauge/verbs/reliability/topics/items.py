@@ -1,0 +1,42 @@
+"""The table of items."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.arrays import Floats
+from scalegauge.composite.items import descriptives, parameters_by_level, shares_by_level
+from scalegauge.results import Section
+from scalegauge.verbs.part import Part
+from scalegauge.verbs.reliability.case import Case
+
+
+def items(case: Case) -> Part:
+    analysis, point, is_linear = case.analysis, case.analysis.point, not case.ordinal
+    columns: dict[str, Any] = {"item": list(case.scale.items)} | descriptives(
+        analysis.saturated.point, analysis.model.bounded
+    )
+    columns |= {"categories": case.ordinal.crosstabs.categories.n_categories} if case.ordinal else {}
+    units = analysis.likelihood.units(point.matrices)
+    columns |= dict(parameters_by_level(point, analysis.weights, units, case.levels, standardised=is_linear))
+    without = {f"{name}_without": values for name, values in analysis.without_each_item().items()}
+    shown = ("loading_within", "residual_within") if analysis.two_level else ("loading", "residual")
+    brief = (*(name for name in columns if name.startswith(("item", "mean", "icc", *shown))), *list(without)[:1])
+    latent = ", with loadings on latent responses of variance 1" * (not is_linear)
+    caption = f"Items{latent}, and the coefficients without each"
+    by_level = partial(
+        _variance_by_level, case.scale.items, case.levels, analysis.saturated.point.covariances.total, analysis.weights
+    )
+    return Part(
+        sections=[Section("items", caption, columns | without, brief=brief)],
+        curves={"variance_by_level": by_level} if case.units else {},
+    )
+
+
+def _variance_by_level(
+    items: tuple[str, ...], levels: tuple[str, ...], matrices: Floats, weights: Floats
+) -> pd.DataFrame:
+    names, shares = [*items, "Sum score"], shares_by_level(matrices, weights)
+    return pd.DataFrame({"item": names * len(levels), "level": np.repeat(levels, len(names)), "share": shares.ravel()})

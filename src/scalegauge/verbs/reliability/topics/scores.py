@@ -1,0 +1,72 @@
+"""The scores: their variance at each level, each row's values, and each cluster's mean."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from scalegauge.results import Section
+from scalegauge.verbs import designs
+from scalegauge.verbs.estimates import estimate_columns
+from scalegauge.verbs.part import Part
+from scalegauge.verbs.reliability.case import Case
+from scalegauge.words import listing
+
+
+def variances(case: Case) -> Part:
+    analysis, components = case.analysis, case.analysis.components
+    if not analysis.fit:
+        return Part()
+    total = components.common + components.unique
+    parts = {"true": components.true, "common": components.common, "unique": components.unique, "total": total}
+    columns = (
+        {"level": case.levels}
+        | {name: own * analysis.unit**2 for name, own in parts.items()}
+        | {"share": total / total.sum()}
+    )
+    caption = "Variance of the sum score under the factor model"
+    if not analysis.two_level:
+        scores = {own.name: score for own, score in zip(analysis.headline.values(), analysis.scores, strict=True)}
+        curves = designs.curves(components, scores, analysis.layout.harmonic_size)
+        return Part(sections=[Section("variances", caption, columns, "detail")], curves=curves)
+    from scalegauge.composite.diary.generalizability import score_components  # which others need not load
+
+    limits = estimate_columns(analysis.shares)
+    columns |= {
+        "lower": limits["lower"],
+        "upper": limits["upper"],
+        "reml": score_components(analysis.likelihood, case.sums, total),
+    }
+    shares = [f"{percent(own.estimate)}{place}" for own, place in zip(analysis.shares, case.places, strict=True)]
+    brief = ("level", "true", "total", "share", "lower", "upper", "reml")
+    return Part(
+        sections=[Section("variances", f"{caption}, and by REML without it", columns, brief=brief)],
+        remarks=[f"The score's variance lies {listing(shares, quote=False)}."],
+    )
+
+
+def percent(share: float) -> str:
+    """Never 0%, since a test may find even the smallest share."""
+    return "under 0.1%" if 0 <= share < 0.001 else f"{share:.1%}" if abs(share) < 0.1 else f"{share:.0%}"
+
+
+def scores(case: Case) -> Part:
+    analysis, scale, layout = case.analysis, case.scale, case.analysis.layout
+    keys = {"row": scale.row_numbers} | (
+        {"cluster": scale.clusters[-1].labels[scale.clusters[-1].codes]} if scale.clusters else {}
+    )
+    answered = {"answered": len(scale.items) - analysis.sample.n_missing}
+    sections = [Section("scores", "Scores of each row", keys | layout.score_columns(case.sums) | answered, "rows")]
+    for level, (name, groups) in enumerate(zip(("clusters", "middle_clusters"), scale.clusters, strict=False)):
+        columns = {"cluster": groups.labels, "n": layout.counts[level], "mean": layout.means(case.sums, level)}
+        caption = f"Each {case.units[level]}'s mean score"
+        if "cluster_mean" in analysis.headline:
+            columns["reliability"], caption = (
+                analysis.own_means(level),
+                f"{caption}, and its reliability at its own size",
+            )
+        if analysis.diary:
+            names = {"estimate": "omega_w", "lower": "omega_w_lower", "upper": "omega_w_upper"}
+            columns |= {names[key]: np.asarray(own) for key, own in asdict(analysis.diary.by_person).items()}
+            caption += "; and the reliability of the person's own changes"
+        sections.append(Section(name, caption, columns, "rows"))
+    return Part(sections=sections)
