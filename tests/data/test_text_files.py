@@ -235,6 +235,7 @@ def test_a_point_that_could_mean_either_is_not_guessed(read, text):
         (["$30,000", "-$1,250", "$900"], [30000, -1250, 900]),
         (["30.000 €", "1.250 €", "900 €"], [30000, 1250, 900]),
         (["£1,234.50", None, "£7"], [1234.5, np.nan, 7]),
+        (["1,234.5", "20", None], [1234.5, 20, np.nan]),
         (["12,5%", "100 %", "7%"], [12.5, 100, 7]),
     ],
 )
@@ -245,3 +246,10 @@ def test_amounts(cells, expected):
 def test_amounts_in_two_currencies_are_refused():
     with pytest.raises(InputError, match="should hold numbers"):
         load({"w": ["$5", "£5"]}, ["w"]).numbers("w")
+
+
+def test_an_outcome_with_commas_is_never_taken_for_categories(read):
+    with pytest.raises(InputError, match="--decimal point for the second"):
+        read('w,x\n"65,442",1\n"64,995",1\n', ["w"])
+    with pytest.raises(InputError, match="--decimal point for the second"):
+        load({"w": ["65,442", "64,995"]}, ["w"])

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from typing import NoReturn, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -47,7 +47,9 @@ def typed_columns(
         own = shown.get(name, "")
         mark = "." if name in pointed else decimal or _mark(own, sure, separator)
         if own == ".?" and name not in pointed and not (decimal or sure) and _may_be_thousands(text, separator):
-            mark = _ask_for_mark(name, text) if name in wanted else ""
+            mark = ""
+        if not mark and name in wanted:
+            raise _undecided(name, text)
         typed[name] = digits[name] if name in digits else _typed(text, mark).to_pandas()
         if name in wanted and not decimal and (note := _ASSUMED.get((own, mark))):
             notes.append(note)
@@ -55,23 +57,22 @@ def typed_columns(
 
 
 def amounts(columns: Mapping[str, pd.Series], decimal: str | None) -> dict[str, pd.Series]:
-    """Those columns of text that hold sums of money in one currency, or percentages, as numbers."""
+    """Those columns of text that hold sums of money in one currency, percentages or numbers with commas, as numbers."""
     typed = {}
     for name, column in columns.items():
-        signs = {sign for cell in column.head(_SAMPLE).dropna() for sign in str(cell)[:40] if _is_unit(sign)}
-        if len(signs) == 1:
-            sign = signs.pop()
-            text = text_column(
-                [sound_text(written(cell)).replace(sign, "").strip() for cell in column.astype(object).fillna("")]
-            )
-            shown = _marks_shown(text)
-            if shown == ".?" and sign not in "€%" and not decimal:
-                _ask_for_mark(name, text)
-            mark = _given_mark(decimal) or (
-                _mark(shown, set(), ";") if sign == "%" else {",": ",", ".?": ","}.get(shown, ".")
-            )
-            if (numbers := _typed(text, mark)).type != pa.string():
-                typed[name] = numbers.to_pandas()
+        top = "".join(cell[:40] for cell in column.head(_SAMPLE).tolist() if isinstance(cell, str))
+        signs = "".join(filter(_is_unit, set(top)))
+        if len(signs) > 1 or not (signs or "," in top) or 2 * sum(map(str.isalpha, top)) > len(top):
+            continue
+        cells = column.astype(object).fillna("").tolist()
+        text = text_column([sound_text(written(cell)).replace(signs, "").strip() for cell in cells])
+        shown = _marks_shown(text)
+        # Money has no third decimal, but a dollar price may; and no percentage runs into thousands.
+        settled = {",?": "," if signs == "%" else "." * bool(signs), ".?": {"€": ",", "%": ".", "": "."}.get(signs, "")}
+        if not (mark := _given_mark(decimal) or settled.get(shown, shown or ".")):
+            raise _undecided(name, text)
+        if (numbers := _typed(text, mark)).type != pa.string():
+            typed[name] = numbers.to_pandas()
     return typed
 
 
@@ -90,11 +91,12 @@ def _may_be_thousands(text: Text, separator: str) -> bool:
     return separator == ";" or _any(pc.match_substring_regex(text, r"^[1-9]\d\d$"))
 
 
-def _ask_for_mark(name: str, text: Text) -> NoReturn:
-    example = text.filter(pc.match_substring(text, "."))[0]
-    raise InputError(
-        f"In '{name}', numbers such as {example} could have a decimal point, or a point between thousands.\n"
-        "Give --decimal point for the first, or --decimal comma for the second."
+def _undecided(name: str, text: Text) -> InputError:
+    example = text.filter(pc.match_substring_regex(text, "[.,]"))[0].as_py()
+    decimal, thousands = ("comma", "point") if "," in example else ("point", "comma")
+    return InputError(
+        f"In '{name}', numbers such as {example} could have a decimal {decimal}, or a {decimal} between thousands.\n"
+        f"Give --decimal {decimal} for the first, or --decimal {thousands} for the second."
     )
 
 

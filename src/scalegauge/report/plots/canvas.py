@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from io import BytesIO
+from threading import RLock
 from typing import Any
 
 import matplotlib as mpl
@@ -45,6 +46,8 @@ _WIDE_FONTS = (
     "Nirmala UI",
 )
 
+_DRAWING = RLock()  # Matplotlib's settings and its parser of symbols are shared by all threads
+
 # Without a date, the same result gives the same file.
 _SAVING: dict[str, dict[str, Any]] = {
     "svg": {"metadata": {"Date": None}},
@@ -59,7 +62,8 @@ def _fonts() -> list[str]:
     return ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed), "sans-serif"]
 
 
-def house_style() -> AbstractContextManager[None]:
+@contextmanager
+def house_style() -> Iterator[None]:
     """Our settings for the length of a block; the user's own come back afterwards."""
     settings: dict[Any, Any] = {
         **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize", "figure.labelsize"), 9),
@@ -78,7 +82,8 @@ def house_style() -> AbstractContextManager[None]:
         "svg.hashsalt": "scalegauge",
         "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     }
-    return mpl.rc_context(settings)
+    with _DRAWING, mpl.rc_context(settings):
+        yield
 
 
 def _picture(figure: Figure, kind: str, dpi: int, settle: bool = False) -> bytes:
