@@ -1,8 +1,12 @@
+import asyncio
 import json
-import shlex
+import os
+import shutil
 import socket
+import subprocess
 import sys
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -10,8 +14,11 @@ from simulated_answers import likert
 
 import scalegauge as sg
 from scalegauge.app import serve
-from scalegauge.app.fields import FIRST, command_line, fields_of
-from scalegauge.cli import main
+from scalegauge.app.entries import Entries, repeat_command
+from scalegauge.app.fields import PARTS, fields_of
+from scalegauge.app.outline import Outline, outline_of
+from scalegauge.app.workspace import Workspace
+from scalegauge.options import options_of
 
 
 def status(served, **headers):
@@ -52,39 +59,85 @@ def test_a_page_cannot_pass_off_a_path_as_an_upload(served, tmp_path):
 
 
 def test_an_uploads_name_cannot_leave_the_workspace():
-    pytest.importorskip("shiny")
-    from scalegauge.app.session import Workspace
-
-    workspace = Workspace()
-    with workspace.folder as folder:
-        for name in ("../../a.csv", "/a.csv", "..\\..\\a.csv", "..", "", "a\0b"):
-            assert str(workspace.place(name).resolve().parent.parent) == folder
+    workspace = Workspace(None)
+    for name in ("../../a.csv", "/a.csv", "..\\..\\a.csv", "..", "", "a\0b"):
+        assert str(workspace.place(name).resolve().parent.parent) == workspace.folder.name
+    workspace.close()
 
 
-def test_no_field_names_a_path_or_an_address():
-    offered = {field.option.name for verb in FIRST for field in fields_of(verb)}
-    assert not offered & {"data", "save", "save_draws", "anchor", "calibration", "scheduler"}
-    assert offered >= {name for names in FIRST.values() for name in names}
-    assert all(field.help for verb in FIRST for field in fields_of(verb))
+def test_a_worker_that_dies_is_reported_and_replaced(tmp_path):
+    likert().to_csv(tmp_path / "a.csv", index=False)
+
+    async def use():
+        async def die_once(step):
+            if step and not replies:
+                workspace._process.kill()
+
+        workspace = Workspace(die_once)
+        for _ in range(2):
+            replies.append(await workspace.ask("outline", path=tmp_path / "a.csv", file={}))
+        workspace.close()
+
+    replies = []
+    asyncio.run(use())
+    assert "stopped before it ended" in replies[0]["problem"]
+    assert replies[1]["n_rows"] == 120
 
 
-def test_the_command_repeats_what_was_entered(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("verb", PARTS)
+def test_every_option_has_a_field_but_those_that_name_a_path_or_an_address(verb):
+    fields = [*fields_of(verb), *fields_of("file")]
+    left = options_of(getattr(sg, verb)).keys() - {field.name for field in fields}
+    elsewhere = {"data", "save", "save_draws", "anchor", "calibration", "scheduler", "jobs"}
+    assert left == elsewhere & options_of(getattr(sg, verb)).keys()
+    assert all(field.help for field in fields)
+
+
+OUTLINE = Outline(["q1", "q2", "q3", "my school", "kind"], values={"q1": ["Never", "Not often", "Often"]})
+
+
+@pytest.mark.parametrize(
+    ("verb", "name", "typed", "expected"),
+    [
+        *(("reliability", "items", [text], ["q1", "q2"]) for text in ("q1 q2", "q1, q2", "'q1' \"q2\"", "q1;q2")),
+        ("reliability", "items", ["'q*'"], ["q*"]),
+        ("reliability", "cluster", ["My school"], ["My school"]),
+        ("reliability", "by", ['"my school" kind'], ["my school", "kind"]),
+        *(("reliability", "missing_codes", [text], ["98", "99"]) for text in ("98 99", "98, 99", "98 and 99")),
+        ("reliability", "missing_codes", ["Don't know"], ["Don't know"]),
+        ("reliability", "levels", ['Never "Not often" often'], ["Never", "Not often", "often"]),
+        ("reliability", "where", ["kind=a", "q1>=2", "q1>1", "kind=b"], ["kind=a,b", "q1>=2", "q1>1"]),
+        ("reliability", "person", ["kind"], None),
+        ("estimate", "cuts", "24, 42", [24, 42]),
+        *(("estimate", "labels", text, ["very low", "high"]) for text in ("very low, high", '"very low" high')),
+    ],
+)
+def test_what_is_typed(verb, name, typed, expected):
+    entered = {f"{verb}_items": ["q1"], f"{verb}_{name}": typed}
+    assert Entries(verb, entered.get, OUTLINE).options().get(name) == expected
+
+
+@pytest.mark.parametrize("shell", ["bash", "pwsh"])
+def test_the_command_repeats_what_was_entered(tmp_path, monkeypatch, shell):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not installed")
     monkeypatch.chdir(tmp_path)
-    likert().rename(columns={"q1": "it's -q1", "school": "-school"}).to_csv("-my data.csv", index=False)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    name = f"-R&D {'x' * 100}.csv"
+    likert().rename(columns={"q1": "it's -q1", "q2": "Q$2", "school": "-school.id"}).to_csv(name, index=False)
     entered = {
-        "scales": "a=it's -q1,q2\nb=q3,q4\n",
-        "cluster": ("-school",),
-        "missing_codes": "-9\nDon't know",
-        "unbounded": True,
-        "confidence": "0.9",
-        "construct": "individual",
+        **{"scales_name_1": "a", "scales_items_1": ["it's -q1", "Q$2"], "scales_name_2": "", "scales_items_2": ["q?"]},
+        **{"cluster": ["-school.id"], "missing_codes": ["-9", "Don't know"], "where": ["q3<25"], "unbounded": True},
+        **{"confidence": "0.9", "construct": "individual"},
     }
-    options = {field.option.name: field.value(entered.get(field.option.name)) for field in fields_of("reliability")}
-    options = {name: value for name, value in options.items() if value is not None}
-    assert set(options) == set(entered) - {"construct"}
-    assert main([*shlex.split(command_line("reliability", "-my data.csv", options))[1:], "--json"]) == 0
-    direct = sg.reliability("./-my data.csv", **options)
-    assert json.loads(capsys.readouterr().out) == json.loads(direct.to_json())
+    entries = Entries(
+        "reliability", lambda id: entered.get(id.removeprefix("reliability_")), outline_of(Path(name), {})
+    )
+    options = entries.options()
+    assert options.keys() == {"scales", "cluster", "missing_codes", "where", "unbounded", "confidence"}
+    line = repeat_command("reliability", name, options) + " --json"
+    done = subprocess.run([shell, "-c", line], capture_output=True, check=True)
+    assert json.loads(done.stdout) == json.loads(sg.reliability(f"./{name}", **options).to_json())
 
 
 def test_a_port_in_use_is_refused():

@@ -29,8 +29,7 @@ def serve(port: int = 8765, open_browser: bool = True) -> None:
     with listener, suppress(KeyboardInterrupt):
         port = listener.getsockname()[1]
         address = f"http://{LOOPBACK}:{port}/"
-        # No pings: a long analysis keeps the server from answering them.
-        settings = uvicorn.Config(LocalOnly(shiny_app(), port), log_level="warning", ws_ping_interval=None)
+        settings = uvicorn.Config(LocalOnly(shiny_app(), port), log_level="warning", timeout_graceful_shutdown=2)
         print(f"The page is at {address} and your data stay on this computer. Ctrl-C stops it.", flush=True)
         if open_browser:
             Thread(target=webbrowser.open, args=(address,), daemon=True).start()

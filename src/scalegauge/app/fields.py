@@ -1,123 +1,176 @@
-"""The verbs' options as form fields, a field's text as an option's value, and the command that repeats the call.
+"""The verbs' options as the fields of a form: which there are, what they are called, and when they apply.
 
 An option that takes text is offered only if it is listed here, so that none which names a path or an address is.
 """
 
-import os
 import re
-import shlex
-import subprocess
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal, get_args, get_origin
+from typing import Literal, get_args, get_origin
 
 import scalegauge
-from scalegauge.cli.flags import pairs_of, unwrapped_help
-from scalegauge.errors import InputError
-from scalegauge.options import FileOptions, Option, as_list, options_of
-from scalegauge.words import flag
+from scalegauge.cli.flags import unwrapped_help
+from scalegauge.options import FileOptions, Option, options_of
 
-FIRST = {  # the verbs, and the options that are in view from the start
-    "reliability": ("items", "reverse", "cluster", "time", "construct"),
-    "calibrate": ("items", "reverse", "person", "facets", "covariates", "model"),
-    "estimate": ("outcome", "weights", "strata", "psu", "cells", "by"),
-}
-_COLUMNS = {
-    *("items", "long", "reverse", "cluster", "time", "person", "by", "weights", "facets", "covariates", "categorical"),
-    *("dif", "bias"),
-    *("outcome", "strata", "psu", "fpc", "cells", "propensity", "replicate_weights", "jackknife_zones"),
-}
-_TEXTS = {
-    *("levels", "missing_codes", "labels", "correlated", "scales", "subscales", "rating_scales", "reference", "rake"),
-    *("self_report", "wide"),
-}
+Widget = Literal["picker", "groups", "choice", "switch", "lines", "text"]
+Source = Literal["columns", "items", "answers", "levels", "conditions", "sheets"]
 
-Widget = Literal["columns", "choice", "switch", "lines", "text"]
+# For each verb, the parts of its form. What is in none of them comes last, under "More options".
+_ANSWERS = ("levels", "missing_codes", "key", "recode", "long", "wide", "where")
+PARTS: dict[str, dict[str, tuple[str, ...]]] = {
+    "reliability": {
+        "": ("items", "reverse", "cluster", "time", "construct", "nuisance_icc"),
+        "Answers and rows": (*_ANSWERS, "person", "weights"),
+        "Subscales and groups": ("subscales", "scales", "by", "invariance"),
+    },
+    "calibrate": {
+        "": (
+            "items",
+            "reverse",
+            "long",
+            "person",
+            "facets",
+            "reference",
+            "covariates",
+            "dif",
+            "model",
+            "rating_scales",
+        ),
+        "Answers and rows": (*_ANSWERS, "weights"),
+        "Subscales and remedies": ("subscales", "testlets", "split"),
+    },
+    "score": {"": ("person", "measure"), "Answers and rows": ("items", *_ANSWERS)},
+    "estimate": {
+        "": ("outcome", "cuts", "cut_scores", "labels", "by", "weights", "strata", "psu", "census", "cells"),
+        "Answers and rows": _ANSWERS,
+    },
+}
+_PICKED_FROM: dict[Source, tuple[str, ...]] = {
+    "columns": (
+        *("items", "long", "cluster", "time", "person", "by", "weights", "facets", "covariates", "categorical", "dif"),
+        *("bias", "invariance", "outcome", "strata", "psu", "fpc", "cells", "propensity", "replicate_weights"),
+        *("jackknife_zones", "scales"),
+    ),
+    "items": ("reverse", "subscales", "testlets", "rating_scales", "anchored"),
+    "answers": ("levels", "missing_codes"),
+    "levels": ("reference", "self_report"),
+    "conditions": ("where",),
+    "sheets": ("sheet",),
+}
+_TEXTS = ("labels", "key", "wide", "separator", "decimal", "encoding")
+_LINES = ("correlated", "rake", "recode", "split")
+_ROLES = {  # options whose columns each have a role of their own
+    "time": ("Day, wave or time stamp", "Prompt within the day"),
+    "long": ("Column of item names", "Column of answers"),
+    "jackknife_zones": ("Zone", "Replicate code"),
+}
+_LABELS = {"long": "Long layout", "wide": "Wide diary", "where": "Rows to use", "key": "Answer key"}
+_HELP = {  # where the command's own speaks of syntax that the page does not need
+    "items": "Pick columns, or type a pattern such as q* or a range such as q1:q9.",
+    "time": "For diaries. The persons go in Cluster.",
+    "levels": "For worded answers: pick them all, the lowest first.",
+    "where": "Pick what to keep or leave out, or type a limit such as age>=18.",
+    "reference": "The level that is set to 0. Otherwise a facet's levels sum to 0.",
+    "scales": "Several scales in one table, in the place of Items.",
+    "subscales": "Groups of the items.",
+    "testlets": "Each group of items is summed into one.",
+    "rating_scales": "Groups of items that each share a rating scale.",
+    "self_report": "The mode whose bias the step-by-step correction shows.",
+}
+# A field applies only while another has this value, or with True any value.
+_NEEDS: dict[str, dict[str, tuple[str, str | bool]]] = {
+    "reliability": {
+        "person": ("long", True),
+        "nuisance_icc": ("construct", "shared-configural"),
+        "replicates": ("interval", "bootstrap"),
+        **dict.fromkeys(("priors", "draws", "chains"), ("bayes", True)),
+    },
+    "calibrate": {
+        **dict.fromkeys(("reference", "bias"), ("facets", True)),
+        "rating_scales": ("model", "rsm"),
+        "categorical": ("covariates", True),
+        "anchored": ("anchor", True),
+    },
+    "estimate": {
+        **dict.fromkeys(("outcome", "shares", "pool"), ("of", "outcome")),
+        **dict.fromkeys(("cut_scores", "person", "long", "self_report", "plausible_values"), ("of", "calibration")),
+        "classes": ("propensity", True),
+    },
+}
 
 
 @dataclass(frozen=True)
 class Field:
-    """One option on the page."""
+    """One option on the page. Its `form` is a verb, or 'file' for the fields that say how to read the file."""
 
+    form: str
     option: Option
     widget: Widget
+    source: Source | None
     help: str
+
+    @property
+    def name(self) -> str:
+        return self.option.name
+
+    @property
+    def id(self) -> str:
+        return f"{self.form}_{self.name}"
+
+    @property
+    def label(self) -> str:
+        words = _LABELS.get(self.name, self.name.replace("_", " ").capitalize())
+        return re.sub(r"\b(icc|psu|fpc|dif)\b", lambda short: short[0].upper(), words, flags=re.IGNORECASE)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The ids of its pickers, with their labels if there are several."""
+        roles = _ROLES.get(self.name, ("",))
+        return {self.id + f"_{number}" * (number > 1): role for number, role in enumerate(roles, 1)}
+
+    def group_ids(self, row: int) -> tuple[str, str]:
+        """Of a group's name, and of its items."""
+        return f"{self.id}_name_{row}", f"{self.id}_items_{row}"
 
     @property
     def choices(self) -> list[str]:
         return [str(choice) for choice in get_args(self.option.kind)]
 
-    def value(self, entered: Any) -> Any:
-        """The option's value, or None if the field leaves it at its default."""
-        option = self.option
-        if self.widget == "switch":
-            return None if bool(entered) == bool(option.default) else bool(entered)
-        words = [word for word in map(str, as_list(entered)) if word.strip()]
-        if self.widget == "lines":
-            words = [line.strip() for word in words for line in word.splitlines() if line.strip()]
-        if option.shape == "pairs":
-            return pairs_of(option, words) or None
-        if option.kind in (int, float):
-            words = [_number(option, part) for word in words for part in word.split()]
-        if option.shape == "one" and len(words) > 1:
-            raise InputError(f"{flag(option.name)} takes one value, but has {len(words)}. Remove the others.")
-        value = words[0] if words and option.shape == "one" else words or None
-        return None if value == option.default else value
+    @property
+    def needs(self) -> tuple[str, str | bool] | None:
+        other, value = _NEEDS.get(self.form, {}).get(self.name, (None, True))
+        return None if other is None else (f"{self.form}_{other}", value)
 
 
-def _number(option: Option, word: str) -> Any:
-    try:
-        return option.kind(word)
-    except ValueError:
-        kind = "whole numbers" if option.kind is int else "numbers with a decimal point, separated by spaces"
-        raise InputError(f"{flag(option.name)} takes {kind}, not '{word}'.") from None
-
-
-def _widget(option: Option) -> Widget | None:
+def _widget(option: Option, source: Source | None) -> Widget | None:
     if option.positional or option.name == "jobs":
         return None
+    if source:
+        return "groups" if get_origin(option.kind) is list else "picker"
     if option.kind is bool:
         return "switch"
     if get_origin(option.kind) is Literal:
         return "choice"
-    if option.name in _COLUMNS and option.shape != "pairs":
-        return "columns"
-    if option.kind in (int, float):
-        return "lines" if option.shape == "pairs" else "text"
-    if option.name in _TEXTS or option.name in FileOptions.__annotations__:
-        return "text" if option.shape == "one" else "lines"
+    if option.kind in (int, float) or option.name in (*_TEXTS, *_LINES):
+        return "lines" if option.shape == "pairs" or option.name in _LINES else "text"
     return None
 
 
 @cache
-def _fields(verb: str) -> tuple[Field, ...]:
-    function = getattr(scalegauge, verb)
-    helps = dict(re.findall(r"^    (\w+): (.+)", unwrapped_help(function), re.MULTILINE))
-    widgets = [(option, _widget(option)) for option in options_of(function).values()]
-    return tuple(Field(option, widget, helps.get(option.name, "")) for option, widget in widgets if widget)
+def fields_of(form: str) -> tuple[Field, ...]:
+    function = getattr(scalegauge, "reliability" if form == "file" else form)
+    helps = dict(re.findall(r"^    (\w+): (.+)", unwrapped_help(function), re.MULTILINE)) | _HELP
+    fields = []
+    for name, option in options_of(function).items():
+        source = next((source for source, names in _PICKED_FROM.items() if name in names), None)
+        is_about_file = name in FileOptions.__annotations__ and name != "where"
+        if (widget := _widget(option, source)) and is_about_file == (form == "file"):
+            fields.append(Field(form, option, widget, source, helps.get(name, "")))
+    return tuple(fields)
 
 
-def fields_of(verb: str) -> list[Field]:
-    """A verb's own fields."""
-    return [field for field in _fields(verb) if field.option.name not in FileOptions.__annotations__]
-
-
-def file_fields() -> list[Field]:
-    """The fields that say how to read the file, which all verbs share."""
-    return [field for field in _fields("reliability") if field.option.name in FileOptions.__annotations__]
-
-
-def command_line(verb: str, data: str, options: Mapping[str, Any]) -> str:
-    """The command that makes the same call, for this system's shell."""
-    words = ["scalegauge", verb, f"./{data}" if data.startswith("-") else data]
-    for name, value in options.items():
-        if isinstance(value, bool):
-            words.append(flag(name if value else f"no_{name}"))
-            continue
-        if isinstance(value, Mapping):
-            value = [f"{key}={','.join(map(str, as_list(each)))}" for key, each in value.items()]
-        texts = [str(each) for each in as_list(value)]
-        looks_like_flag = any(text.startswith("-") for text in texts)
-        words += [f"{flag(name)}={text}" for text in texts] if looks_like_flag else [flag(name), *texts]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+def parts_of(verb: str) -> dict[str, list[Field]]:
+    """The verb's fields under their headings, each once."""
+    left = {field.name: field for field in fields_of(verb)}
+    parts = {title: [left.pop(name) for name in names if name in left] for title, names in PARTS[verb].items()}
+    return parts | {"More options": list(left.values())}

@@ -1,173 +1,261 @@
-"""What the page does: one user's uploads, analyses and downloads."""
+"""What the page does for one user: her file, her calibrations, her analysis and its downloads."""
 
-import re
-import shutil
-import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
-from tempfile import TemporaryDirectory, gettempdir, mkdtemp
-from typing import Any, TypeVar
+from datetime import datetime
+from pathlib import Path
+from typing import Any
 
-from htmltools import TagChild
+from htmltools import TagChild, TagList
 from shiny import App, Inputs, Outputs, Session, reactive, render, req, ui
 
-import scalegauge
-from scalegauge.app import page
-from scalegauge.app.fields import FIRST, Field, command_line, fields_of, file_fields
-from scalegauge.app.progress import bar
-from scalegauge.data import Table, load
-from scalegauge.errors import InputError, ScalegaugeError
-from scalegauge.progress import shown_by
-from scalegauge.results import Result
-
-T = TypeVar("T")
+from scalegauge.app import form, page
+from scalegauge.app.calibrations import Calibrations
+from scalegauge.app.entries import Entries, repeat_command
+from scalegauge.app.fields import PARTS, fields_of
+from scalegauge.app.outline import Outline
+from scalegauge.app.workspace import Reply, Workspace
+from scalegauge.errors import InputError
 
 
 @dataclass(frozen=True)
-class Problem:
-    """An error, to be shown in place."""
+class Call:
+    verb: str
+    data: Path
+    options: dict[str, Any]
 
-    message: str
+    @property
+    def command(self) -> str:
+        named = {name: value.name if isinstance(value, Path) else value for name, value in self.options.items()}
+        return repeat_command(self.verb, self.data.name, named)
 
 
 @dataclass(frozen=True)
-class Done:
-    """An analysis, as it is shown."""
+class Outcome:
+    """What became of pressing Analyse. A form that could not be read has no `call`."""
 
-    result: Result
-    view: TagChild
+    call: Call | None
+    reply: Reply
 
 
-class Workspace:
-    """A session's private folder, and the last calibration made in it. The folder goes when the session ends."""
+class PageSession:
+    """The state of one page. Each `_serve` method connects a part of it to the browser."""
 
-    def __init__(self) -> None:
-        self.folder = TemporaryDirectory(prefix="scalegauge-")
-        self.calibration: Result | None = None
+    def __init__(self, inputs: Inputs, outputs: Outputs, session: Session) -> None:
+        self.inputs, self.outputs, self.session = inputs, outputs, session
+        self.workspace = Workspace(lambda step: session.send_custom_message("progress", step))
+        session.on_ended(self.workspace.close)
+        self.data: reactive.Value[Path | None] = reactive.Value(None)
+        self.outline: reactive.Value[Outline | None] = reactive.Value(None)
+        self.calibrations = reactive.Value(Calibrations())
+        self.outcome: reactive.Value[Outcome | None] = reactive.Value(None)
+        self.task = reactive.ExtendedTask(self._work)
+        for serve in (self._serve_file, self._serve_forms, self._serve_calibrations, self._serve_analysis):
+            serve()
+        for name in page.DOWNLOADS:
+            outputs(id=page.download_id(name))(self._download(name))
 
-    def place(self, name: str) -> Path:
-        """A new path with this file name."""
-        plain = re.sub(r'[\x00-\x1f<>:"|?*]', "_", PureWindowsPath(name).name)[-80:]
-        return Path(mkdtemp(dir=self.folder.name), plain if plain.strip(". ") else "data")
+    def _read(self, name: str) -> Any:
+        return self.inputs[name]() if self.inputs[name].is_set() else None
 
-    def receive(self, upload: Any) -> Path:
-        """A copy of an uploaded file, under its own name."""
-        # The browser can set any input, so the path counts only if it is one of Shiny's upload folders.
-        source = Path(upload[0]["datapath"]).resolve()
-        folder = source.parent.parent
-        if folder.parent != Path(gettempdir()).resolve() or not folder.name.startswith("fileupload-"):
-            raise InputError("That is not an uploaded file. Choose the file again.")
-        return Path(shutil.copyfile(source, self.place(str(upload[0]["name"]))))
+    def _entries(self, name: str) -> Entries:
+        return Entries(name, self._read, self.outline() or Outline())
 
-    def attempt(self, work: Callable[[], T]) -> T | Problem:
-        """An error must not end the session, nor show this folder's name."""
-        try:
-            with shown_by(bar):
-                return work()
-        except ScalegaugeError as error:
-            return Problem(re.sub(re.escape(self.folder.name) + r"[/\\]\w+[/\\]", "", str(error)))
-        except Exception as error:
-            traceback.print_exc()
-            return Problem(f"scalegauge failed ({type(error).__name__}). The terminal that runs it has the details.")
+    async def _work(self, job: str, arguments: Reply, then: Callable[[Reply], object]) -> tuple[Any, Reply]:
+        return then, await self.workspace.ask(job, **arguments)
 
-    def analyse(self, verb: str, data: Path, options: dict[str, Any], calibration_upload: Any) -> Done:
-        """Run a verb, and render its result."""
-        in_command = dict(options)
-        if verb == "estimate" and "outcome" not in options:
-            if calibration_upload:
-                options["calibration"] = self.receive(calibration_upload)
-                in_command["calibration"] = options["calibration"].name
-            elif self.calibration is not None:
-                options["calibration"], in_command["calibration"] = self.calibration, "calibration.json"
-        result = getattr(scalegauge, verb)(data, **options)
-        if verb == "calibrate":
-            self.calibration = result
-        offered = {"report": True, "scores": result.row_scores is not None, "calibration": verb == "calibrate"}
-        downloads = [name for name in page.DOWNLOADS if offered[Path(name).stem]]
-        return Done(result, page.result_view(result, command_line(verb, data.name, in_command), downloads))
+    def _start(self, then: Callable[[Reply], object], job: str, **arguments: Any) -> None:
+        """The newest work is the only one wanted."""
+        self._stop()
+        self.task.invoke(job, arguments, then)
 
-    def file_of(self, result: Result, name: str) -> bytes:
-        """The content of one of the downloads."""
-        path = self.place(name)
-        getattr(result, {"report": "report", "scores": "save_scores", "calibration": "save"}[path.stem])(path)
-        content = path.read_bytes()
-        path.unlink()
+    def _stop(self) -> None:
+        self.task.cancel()
+        if self.workspace.is_busy:
+            self.workspace.abandon()
+
+    def _serve_file(self) -> None:
+        @reactive.effect
+        @reactive.event(self.inputs.upload)
+        def receive() -> None:
+            self.outcome.set(None)
+            try:
+                self.data.set(self.workspace.receive(self.inputs.upload()))
+            except InputError as error:
+                self.outline.set(Outline(problem=str(error)))
+
+        @reactive.effect
+        def read() -> None:
+            if (path := self.data()) is None:
+                return
+            self.outline.set(None)
+            try:
+                file = Entries("file", self._read, Outline()).options()
+            except InputError as error:
+                self.outline.set(Outline(problem=str(error)))
+                return
+            with reactive.isolate():
+                self._start(lambda reply: self.outline.set(Outline(**reply)), "outline", path=path, file=file)
+
+        @reactive.effect
+        def finish() -> None:
+            then, reply = self.task.result()
+            with reactive.isolate():
+                then(reply)
+
+        @render.ui
+        def preview() -> TagChild:
+            outline, path = self.outline(), self.data()
+            if outline and outline.problem:
+                return page.problem(outline.problem)
+            if path is None:
+                return page.welcome()
+            return page.preview(path.name, outline, unfolded=self.outcome() is None) if outline else None
+
+    def _serve_forms(self) -> None:
+        @render.ui
+        def forms() -> TagChild:
+            outline = self.outline()
+            if outline is None or outline.problem:
+                return None
+            with reactive.isolate():
+                return page.forms({verb: TagList(*form.verb_form(self._entries(verb))) for verb in PARTS})
+
+        @reactive.effect
+        async def offer() -> None:
+            forms = [self._entries(name) for name in ("file", self.inputs.verb()) if name in ("file", *PARTS)]
+            offered = {
+                field.id: each.offered(field) for each in forms for field in fields_of(each.form) if field.source
+            }
+            await self.session.send_custom_message("offer", dict(offered))
+
+        @reactive.effect
+        @reactive.event(self.inputs.add_group)
+        def add_group() -> None:
+            for field in (field for verb in PARTS for field in fields_of(verb) if field.id == self.inputs.add_group()):
+                entries = self._entries(field.form)
+                ui.insert_ui(form.group_row(field, entries, len(entries.group_rows(field)) + 1), f"#{field.id}")
+
+    def _serve_calibrations(self) -> None:
+        @reactive.effect
+        @reactive.event(self.inputs.calibration)
+        def receive() -> None:
+            try:
+                path = self.workspace.receive(self.inputs.calibration())
+            except InputError as error:
+                self.outcome.set(Outcome(None, {"problem": str(error)}))
+            else:
+                self._put_in_force(path, "Added from your computer")
+
+        @reactive.effect
+        @reactive.event(self.inputs.in_force)
+        def choose() -> None:
+            if (self.inputs.in_force() or None) != self.calibrations().in_force:
+                self.calibrations.set(self.calibrations().choosing(self.inputs.in_force()))
+
+        @reactive.effect
+        @reactive.event(self.inputs.remove_calibration)
+        def remove() -> None:
+            self.calibrations.set(self.calibrations().removing())
+
+        @render.ui
+        def calibrations() -> TagChild:
+            held, in_force = self.calibrations().held, self.calibrations().in_force
+            return page.calibrations({name: source for name, (_, source) in held.items()}, in_force)
+
+        @self.outputs(suspend_when_hidden=False)
+        @render.text
+        def has_calibration() -> str:
+            return "yes" if self.calibrations().held else "no"
+
+        @render.download_button(filename=lambda: self.calibrations().in_force or "")
+        def calibration_json() -> str:
+            return str(req(self.calibrations().path))
+
+    def _put_in_force(self, path: Path, source: str) -> None:
+        self.calibrations.set(self.calibrations().adding(path, source))
+        if not self._read("estimate_outcome"):
+            ui.update_radio_buttons("estimate_of", selected="calibration")
+
+    def _call(self) -> Call:
+        """What the form asks for now."""
+        verb, data = self.inputs.verb(), self.data()
+        if verb not in list(PARTS) or data is None or self.outline() is None:
+            raise InputError("The file has not been read yet. Choose one, or wait for its first rows to appear.")
+        options = self._entries(verb).options() | self._entries("file").options()
+        is_anchored = verb == "calibrate" and self._read("calibrate_anchor")
+        if verb == "score" or is_anchored or (verb == "estimate" and self._read("estimate_of") == "calibration"):
+            if (path := self.calibrations().path) is None:
+                raise InputError("No calibration is in force. Choose one under Calibration, add one, or calibrate.")
+            options["anchor" if is_anchored else "calibration"] = path
+        elif verb == "estimate" and "outcome" not in options:
+            raise InputError("Pick the column to estimate in --outcome, or choose the trait under --calibration.")
+        return Call(verb, data, options)
+
+    def _serve_analysis(self) -> None:
+        @reactive.effect
+        @reactive.event(self.inputs.analyse)
+        def analyse() -> None:
+            self.outcome.set(None)
+            try:
+                self._analyse(self._call())
+            except InputError as error:
+                self.outcome.set(Outcome(None, {"problem": str(error)}))
+            if self.inputs.verb() == "calibrate" and not self._read("calibrate_anchor"):
+                self.calibrations.set(self.calibrations().choosing(None))  # superseded, even if the new one fails
+
+        @reactive.effect
+        @reactive.event(self.inputs.cancel)
+        def cancel() -> None:
+            self._stop()
+            ui.notification_show("Cancelled.", duration=4)
+
+        @render.ui
+        def outcome() -> TagChild:
+            if (shown := self.outcome()) is None:
+                return None
+            if shown.call is None or "problem" in shown.reply:
+                return page.problem(shown.reply["problem"])
+            downloads = [name for name in page.DOWNLOADS if name.startswith("report") or shown.reply["has_scores"]]
+            return page.result_view(shown.reply["html"], shown.call.command, downloads)
+
+        @render.ui
+        def age() -> TagChild:
+            if (shown := self.outcome()) is None or "problem" in shown.reply:
+                return None
+            try:
+                return None if self._call() == shown.call else page.out_of_date()
+            except InputError:
+                return page.out_of_date()
+
+    def _analyse(self, call: Call) -> None:
+        saved = self.workspace.place(self.calibrations().free_name()) if call.verb == "calibrate" else None
+
+        def show(reply: Reply) -> None:
+            self.outcome.set(Outcome(call, reply))
+            if saved and "problem" not in reply:
+                self._put_in_force(saved, f"Made from {call.data.name} at {datetime.now():%H:%M:%S}")
+
+        self._start(show, "view", call=[call.verb, call.data, call.options], calibration=saved)
+
+    def _download(self, name: str) -> Any:
+        @render.download_button(filename=name)
+        async def content() -> AsyncIterator[bytes]:
+            if (shown := self.outcome()) is None or (call := shown.call) is None:
+                return
+            path = self.workspace.place(name)
+            reply = await self.workspace.ask("save", call=[call.verb, call.data, call.options], path=path)
+            if "problem" in reply:
+                ui.notification_show(reply["problem"], type="error", duration=None)
+                raise InputError(reply["problem"])  # so that the browser keeps no empty file
+            yield path.read_bytes()
+            path.unlink()
+
         return content
 
 
-def _entered(inputs: Inputs, group: str, fields: Iterable[Field]) -> dict[str, Any]:
-    raw = {field: inputs[f"{group}_{field.option.name}"] for field in fields}
-    values = {field.option.name: field.value(each()) for field, each in raw.items() if each.is_set()}
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def _server(inputs: Inputs, outputs: Outputs, session: Session) -> None:
-    workspace = Workspace()
-    session.on_ended(workspace.folder.cleanup)
-    latest: reactive.Value[Done | Problem | None] = reactive.Value(None)
-
-    @reactive.calc
-    def path() -> Path | Problem:
-        upload = req(inputs.upload())
-        latest.set(None)
-        return workspace.attempt(lambda: workspace.receive(upload))
-
-    @reactive.calc
-    def table() -> Table | Problem:
-        file = path()
-        if isinstance(file, Problem):
-            return file
-        return workspace.attempt(lambda: load(file, **_entered(inputs, "file", file_fields())))
-
-    @render.ui
-    def forms() -> TagChild:
-        return page.forms(read) if isinstance(read := table(), Table) else None
-
-    @render.ui
-    def preview() -> TagChild:
-        if not inputs.upload():
-            return page.welcome()
-        if isinstance(read := table(), Problem):
-            return page.problem(read.message)
-        return page.preview(read.paths[0].name, read, unfolded=not isinstance(latest(), Done))
-
-    @reactive.effect
-    @reactive.event(inputs.analyse)
-    def analyse() -> None:
-        verb, file = inputs.verb(), path()
-        if verb not in list(FIRST) or isinstance(file, Problem):
-            return
-        saved = inputs.calibration() if "calibration" in inputs else None
-
-        def work() -> Done:
-            options = _entered(inputs, verb, fields_of(verb)) | _entered(inputs, "file", file_fields())
-            return workspace.analyse(verb, file, options, saved)
-
-        latest.set(workspace.attempt(work))
-
-    @render.ui
-    def outcome() -> TagChild:
-        shown = latest()
-        return page.problem(shown.message) if isinstance(shown, Problem) else shown.view if shown else None
-
-    for name in page.DOWNLOADS:
-        outputs(id=page.download_id(name))(_download(name, workspace, latest))
-
-
-def _download(name: str, workspace: Workspace, latest: Callable[[], Done | Problem | None]) -> Any:
-    @render.download_button(filename=name)
-    def content() -> Iterator[bytes]:
-        if not isinstance(shown := latest(), Done):
-            return
-        made = workspace.attempt(lambda: workspace.file_of(shown.result, name))
-        if isinstance(made, Problem):
-            ui.notification_show(made.message, type="error", duration=None)
-            raise InputError(made.message)  # so that the browser keeps no empty file
-        yield made
-
-    return content
-
-
 def shiny_app() -> App:
-    return App(page.page(), _server, static_assets={"/static": Path(__file__).parent / "static"})
+    def server(inputs: Inputs, outputs: Outputs, session: Session) -> None:
+        PageSession(inputs, outputs, session)
+
+    return App(page.page(), server, static_assets={"/static": Path(__file__).parent / "static"})
