@@ -1,9 +1,12 @@
 """A command that we print gives the same words in bash, PowerShell and cmd."""
 
 import json
+import re
+import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -40,3 +43,24 @@ def test_cmd_sees_its_special_characters_only_between_double_quotes(word):
     stretches = command_line([word]).split('"')
     assert "".join(stretches) == word
     assert not set("".join(stretches[::2])) & set(" &|<>^(),;")
+
+
+def documented_commands():
+    root = Path(__file__).parents[1]
+    pages = [root / "README.md", root / "CHANGELOG.md", *root.glob("docs/**/*.md")]
+    text = "\n".join(page.read_text("utf-8") for page in pages)
+    return re.findall(
+        r"^(?:\$ )?(scalegauge [a-z-]+ .*?)(?: +#.*)?$", "".join(re.findall(r"(?s)```.*?```", text)), re.M
+    )
+
+
+@pytest.mark.manual
+@pytest.mark.parametrize("shell", SHELLS)
+def test_documented_commands_read_alike_in_every_shell(shell, tmp_path):
+    commands = documented_commands()
+    outside_quotes = {command: "".join(command.split('"')[::2]) for command in commands}
+    assert [command for command, text in outside_quotes.items() if set(text) & set("'&|<>^(),;*{}$\\")] == []
+    (tmp_path / "catch.sh").write_text('printf "%s\\t" "$@"; echo')
+    script = "\n".join(f"sh catch.sh {command}" for command in commands)
+    done = subprocess.run([shell, *SHELLS[shell], script], cwd=tmp_path, capture_output=True, check=True, text=True)
+    assert [line.split("\t")[:-1] for line in done.stdout.splitlines()] == [*map(shlex.split, commands)] != []

@@ -5,10 +5,12 @@ import re
 import shutil
 import subprocess
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import docx
 import lxml.html
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,7 +22,7 @@ from rich.cells import cell_len
 
 from scalegauge import InputError, Result
 from scalegauge.report.blocks import Bullets, Table
-from scalegauge.report.cells import cell, columns_of, printable
+from scalegauge.report.cells import Column, cell, columns_of, panels, printable, shortened
 from scalegauge.report.document import blocks_of
 from scalegauge.report.html import notebook_view
 from scalegauge.report.markdown import markdown
@@ -186,3 +188,54 @@ def test_json_is_strict_and_exact():
     assert [repr(rows[7]["person"]), rows[-1]["person"], rows[0]["id"]] == ["7", None, CONTROL]
     assert [row["value"] for row in parsed["tables"]["summary"]] == [1200, -12345.678, None]
     assert parsed["notes"] == list(result.notes) and parsed["provenance"] == result.provenance
+
+
+@given(st.lists(st.text("ab ", max_size=8), max_size=12), st.integers(12, 30))
+@settings(derandomize=True)
+def test_shortened_names_fit_and_stay_apart(middles, longest):
+    texts = [f"{'In the last week ' * 2}{middle}{' at school' * 3}" for middle in middles]
+    short = shortened(texts, longest)
+    assert len(set(short)) == len(set(texts)) == len(set(zip(short, texts, strict=True)))
+    assert all(len(text) <= longest for text in short)
+
+
+def test_shortened_names_show_where_they_differ():
+    texts = [f"In the last two weeks I felt {mood} for most of the day" for mood in ("sad", "tense")]
+    assert shortened([*texts, "short"], 21) == ["In the …sad for most…", "In the …tense for mo…", "short"]
+
+
+@pytest.mark.parametrize("number", range(10, 30))
+def test_no_column_is_left_alone_in_a_continued_table(number):
+    columns = [Column(str(place), ("1",), numeric=place > 0) for place in range(number)]
+    parts = panels(columns, lambda _: 10, 100)
+    assert [each for part in parts for each in part[1:]] == columns[1:]
+    assert len(parts) == -(-(number - 1) // 9)
+    assert all(2 < len(part) <= 10 for part in parts)
+
+
+def test_reports_from_four_threads_are_whole_and_leave_the_users_settings(tmp_path):
+    result, before = with_curves(list("abcd")), dict(matplotlib.rcParams)
+    paths = [tmp_path / f"{number}.html" for number in range(4)]
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(result.report, paths))
+    assert len({path.read_text("utf-8") for path in paths}) == 1
+    assert dict(matplotlib.rcParams) == before
+
+
+@pytest.mark.manual
+@pytest.mark.parametrize(("ending", "kind"), [("docx", "html:XHTML Writer File"), ("xlsx", "html")])
+def test_libreoffice_opens_the_report(tmp_path, ending, kind):
+    replace(plain(AWKWARD), curves=with_curves(AWKWARD).curves).report(path := tmp_path / f"report.{ending}")
+    command = [
+        "soffice",
+        f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}",
+        "--headless",
+        "--convert-to",
+        kind,
+    ]
+    subprocess.run([*command, path.name], cwd=tmp_path, check=True, capture_output=True, timeout=120)
+    page = lxml.html.parse(tmp_path / "report.html")
+    cells = [cell.text_content().strip() for cell in page.xpath("//td")]
+    assert all(name.strip() in cells for name in AWKWARD)
+    assert "Omega was estimated by maximum likelihood." in page.getroot().text_content()
+    assert ending == "xlsx" or page.xpath("//img")

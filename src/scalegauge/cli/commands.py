@@ -1,15 +1,19 @@
 """The commands, and the choice among them."""
 
 import gc
+import inspect
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import App, CycloptsError, MissingArgumentError, Parameter
 
 import scalegauge
-from scalegauge.cli.flags import Outputs, command_for
+from scalegauge.cli.flags import Outputs, pairs_of, parameter_of, unwrapped_help
 from scalegauge.errors import InputError
 from scalegauge.words import did_you_mean
+
+if TYPE_CHECKING:
+    from scalegauge.results import Result
 
 ExampleName = Literal["schools", "questionnaire", "raters", "job-centres", "diary"]
 
@@ -39,6 +43,35 @@ def app(*, port: int = 8765, no_browser: bool = False) -> None:
 
 
 OTHER_COMMANDS: dict[str, Callable[..., None]] = {"example": example, "app": app}
+
+
+def command_for(verb: Callable[..., "Result"]) -> Callable[..., tuple["Result", Outputs]]:
+    """A function for cyclopts, with the verb's options and help texts, and the output flags."""
+    from scalegauge.cli.outputs import check_outputs, check_scores
+    from scalegauge.cli.progress import progress_on_stderr
+    from scalegauge.options import FileOptions, options_of
+
+    options = options_of(verb)
+
+    def command(*arguments: Any, outputs: Outputs = Outputs(), **given: Any) -> tuple["Result", Outputs]:  # noqa: B008
+        keywords = {
+            name: pairs_of(options[name], value) if options[name].shape == "pairs" else value
+            for name, value in given.items()
+        }
+        check_outputs(outputs, [*arguments, *keywords.values()])
+        if outputs.scores is not None:
+            check_scores(verb, arguments)
+        with progress_on_stderr():
+            return verb(*arguments, **keywords), outputs
+
+    parameters = [
+        parameter_of(option, name in FileOptions.__annotations__.keys() - {"where"}) for name, option in options.items()
+    ]
+    parameters.append(inspect.signature(command).parameters["outputs"].replace(annotation=Outputs))
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__doc__ = unwrapped_help(verb)
+    return command
 
 
 def _parser(first: str) -> App:

@@ -13,7 +13,6 @@ from scalegauge.words import flag
 
 if TYPE_CHECKING:
     from scalegauge.options import Option
-    from scalegauge.results import Result
 
 ANALYSIS = Group("Analysis", sort_key=1)
 OUTPUT = Group("Output", sort_key=2)
@@ -68,7 +67,7 @@ def pairs_of(option: "Option", words: list[str]) -> dict[str, Any]:
     return pairs
 
 
-def _parameter(option: "Option", reads_file: bool) -> inspect.Parameter:
+def parameter_of(option: "Option", reads_file: bool) -> inspect.Parameter:
     kind = {"one": option.kind, "several": list[option.kind], "pairs": list[str]}[option.shape]  # type: ignore[name-defined]
     is_text = option.shape == "pairs" or option.kind not in (int, float, bool)
     settings = Parameter(
@@ -87,32 +86,3 @@ def _parameter(option: "Option", reads_file: bool) -> inspect.Parameter:
 def unwrapped_help(verb: Callable[..., Any]) -> str:
     """A verb's docstring with each option's text on one line: the front end decides where it wraps."""
     return re.sub(r"\n {8,}", " ", verb.__doc__ or "")
-
-
-def command_for(verb: Callable[..., "Result"]) -> Callable[..., tuple["Result", Outputs]]:
-    """A function for cyclopts, with the verb's options and help texts, and the output flags."""
-    from scalegauge.cli.outputs import check_outputs, check_scores
-    from scalegauge.cli.progress import progress_on_stderr
-    from scalegauge.options import FileOptions, options_of
-
-    options = options_of(verb)
-
-    def command(*arguments: Any, outputs: Outputs = Outputs(), **given: Any) -> tuple["Result", Outputs]:
-        keywords = {
-            name: pairs_of(options[name], value) if options[name].shape == "pairs" else value
-            for name, value in given.items()
-        }
-        check_outputs(outputs, [*arguments, *keywords.values()])
-        if outputs.scores is not None:
-            check_scores(verb, arguments)
-        with progress_on_stderr():
-            return verb(*arguments, **keywords), outputs
-
-    parameters = [
-        _parameter(option, name in FileOptions.__annotations__.keys() - {"where"}) for name, option in options.items()
-    ]
-    parameters.append(inspect.signature(command).parameters["outputs"].replace(annotation=Outputs))
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    command.__doc__ = unwrapped_help(verb)
-    return command

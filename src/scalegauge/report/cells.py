@@ -1,8 +1,9 @@
 """Numbers and users' text as the strings that people read."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from numbers import Real
 from typing import Any
 
@@ -104,17 +105,44 @@ def columns_of(frame: pd.DataFrame) -> list[Column]:
 
 
 def panels(columns: list[Column], width: Callable[[Column], float], room: float) -> list[list[Column]]:
-    """A wide table in parts that each fit `room`, and repeat the columns that name the rows."""
+    """A wide table in the fewest parts that each fit `room`, and repeat the columns that name the rows."""
+    widths = {column: width(column) for column in columns}
 
-    def fits(some: list[Column], space: float = room) -> bool:
-        return sum(map(width, some)) <= space
+    def fits(some: list[Column], space: float) -> bool:
+        return sum(widths[column] for column in some) <= space
+
+    def packed(space: float) -> list[list[Column]]:
+        parts = [list(keys)]
+        for column in columns[len(keys) :]:
+            if not fits([*parts[-1], column], room if parts[-1] == keys else space):
+                parts.append(list(keys) if fits([*keys, column], room) else [])
+            parts[-1].append(column)
+        return parts
 
     keys = columns[: next((position for position, column in enumerate(columns) if column.numeric), 1) or 1]
     while len(keys) > 1 and not fits(keys, room * 0.6):
         keys.pop()
-    parts = [list(keys)]
-    for column in columns[len(keys) :]:
-        if not fits([*parts[-1], column]):
-            parts.append(list(keys) if fits([*keys, column]) else [])
-        parts[-1].append(column)
-    return parts
+    if len(parts := packed(room)) == 1:
+        return parts
+    # The narrowest packing spreads the columns evenly, so that none is left alone in the last part.
+    return next(each for each in map(packed, np.linspace(room / 2, room, 20)) if len(each) == len(parts))
+
+
+def shortened(texts: Sequence[str], longest: int) -> list[str]:
+    """Texts of at most `longest` characters. Those that differ still do."""
+    tail = longest // 3  # long names tend to differ at their ends
+    alike: dict[str, list[str]] = {}
+    for text in dict.fromkeys(texts):
+        cut = text if len(text) <= longest else f"{text[: longest - tail - 1]}…{text[-tail:]}"
+        alike.setdefault(cut, []).append(text)
+    short: dict[str, str] = {}
+    for cut, group in alike.items():
+        start = next((place for place, letters in enumerate(zip_longest(*group)) if len(set(letters)) > 1), 0)
+        start = max(group[0].rfind(" ", 0, start) + 1, start - tail // 2)
+        for text in group:
+            own = cut if len(group) == 1 else f"{text[:tail]}…{text[start:]}"
+            own = own if len(own) <= longest else own[: longest - 1] + "…"
+            number = f" ({len(short) + 1})"
+            short[own[: longest - len(number)] + number if own in short else own] = text
+    by_text = {text: own for own, text in short.items()}
+    return [by_text[text] for text in texts]

@@ -8,11 +8,11 @@ from pathlib import PurePath
 
 import pandas as pd
 
+from scalegauge.contents import Contents, Section
 from scalegauge.progress import steps
 from scalegauge.report.blocks import Block, Bullets, Figure, Heading, Paragraph, Reference, Table
 from scalegauge.report.cells import printable
 from scalegauge.report.tables import MOST_ROWS, journal_columns
-from scalegauge.results import Result, Section
 from scalegauge.version import __version__
 from scalegauge.words import listing
 
@@ -25,7 +25,7 @@ def _reference(text: str) -> Reference:
     return Reference(*match.groups()) if match else Reference(text, "", "")
 
 
-def _wording(result: Result) -> list[Section]:
+def _wording(result: Contents) -> list[Section]:
     """The file's own labels for the items."""
     frames = [section.frame for section in result.sections if section.name == "items"]
     names = [name for frame in frames for name in dict.fromkeys(frame["item"]) if result.labels.get(name)]
@@ -33,7 +33,7 @@ def _wording(result: Result) -> list[Section]:
     return [Section("wording", "Wording of the items", frame, "detail")]
 
 
-def sections_of(result: Result, *roles: str) -> list[Section]:
+def sections_of(result: Contents, *roles: str) -> list[Section]:
     """The tables with these roles that have any rows."""
     return [each for each in (*result.sections, *_wording(result)) if each.role in roles and not each.frame.empty]
 
@@ -49,7 +49,7 @@ def _setting(name: str, value: object, files: set[str]) -> str:
     return f"{name} = {listing(values, most=40, quote=False)}"
 
 
-def _record(result: Result) -> Paragraph:
+def _record(result: Contents) -> Paragraph:
     options = result.provenance.get("options", {})
     used = [
         _setting(name, value, {path.name for path in result.inputs})
@@ -68,14 +68,14 @@ class _Writer:
     table_numbers: Iterator[int] = field(default_factory=lambda: count(1))
     figure_numbers: Iterator[int] = field(default_factory=lambda: count(1))
 
-    def tables(self, result: Result, role: str) -> Iterator[Block]:
+    def tables(self, result: Contents, role: str) -> Iterator[Block]:
         for section in sections_of(result, role):
             rows = len(section.frame)
             cut = f"The first {MOST_ROWS:,} of {rows:,} rows. An Excel report and --tables hold more."
             columns = journal_columns(section, result)
             yield Table(next(self.table_numbers), printable(section.caption), columns, cut * (rows > MOST_ROWS))
 
-    def figures(self, result: Result) -> Iterator[Block]:
+    def figures(self, result: Contents) -> Iterator[Block]:
         if not self.pictures:
             return
         from scalegauge.report.plots import plots_of
@@ -87,7 +87,7 @@ class _Writer:
                 advance()
                 yield Figure(next(self.figure_numbers), plot)
 
-    def analysis(self, result: Result, level: int) -> Iterator[Block]:
+    def analysis(self, result: Contents, level: int) -> Iterator[Block]:
         yield Heading(printable(result.title), level)
         yield from _under("Findings", level + 1, _bullets(result.findings))
         yield from _under("Notes", level + 1, _bullets(result.cautions))
@@ -107,7 +107,7 @@ def _under(title: str, level: int, blocks: Iterable[Block]) -> list[Block]:
     return [Heading(title, level), *found] if found else []
 
 
-def blocks_of(result: Result, pictures: Collection[str] = ()) -> list[Block]:
+def blocks_of(result: Contents, pictures: Collection[str] = ()) -> list[Block]:
     """The findings first, the further tables last. A study's analyses share one list of references.
 
     The figures are drawn as each kind of `pictures`, such as 'svg'. Without any, the report has no figures.

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from scalegauge.contents import Contents, Draws
 from scalegauge.errors import InputError, missing_extra
 from scalegauge.files import FilePath, check_draws_file, whole_file
-from scalegauge.results import Draws, Result
 from scalegauge.version import __version__
 
 
-def to_arviz(result: Result) -> Any:
+def to_arviz(result: Contents) -> Any:
     """An InferenceData under ArviZ 0.x, and the xarray DataTree that took its place from 1.0."""
     if not find_spec("arviz"):
         raise missing_extra("bayes", "Exporting draws")
@@ -21,7 +21,7 @@ def to_arviz(result: Result) -> Any:
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
 
-def write_draws(result: Result, path: FilePath) -> None:
+def write_draws(result: Contents, path: FilePath) -> None:
     check_draws_file(path)
     tree = _tree(result)
     with whole_file(path, result.inputs) as draft:
@@ -29,7 +29,7 @@ def write_draws(result: Result, path: FilePath) -> None:
         draft.write_bytes(tree.to_netcdf(engine="h5netcdf"))
 
 
-def _tree(result: Result) -> Any:
+def _tree(result: Contents) -> Any:
     """Several scales or groups lie along the further dimension `analysis`."""
     if not result.draws:
         raise InputError("This result has no posterior draws. They come from reliability with --bayes.")

@@ -11,6 +11,7 @@ from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.worksheet import Worksheet
 
+from scalegauge.contents import Contents, Section
 from scalegauge.errors import InputError
 from scalegauge.report.blocks import Block, Bullets, Figure, Heading, Paragraph, Reference
 from scalegauge.report.cells import columns_of, printable
@@ -18,7 +19,6 @@ from scalegauge.report.document import sections_of
 from scalegauge.report.excel_cells import write_rows, write_text
 from scalegauge.report.headings import heading
 from scalegauge.report.tables import column_heading, users_words
-from scalegauge.results import Result, Section
 
 MOST_ROWS = 20_000  # of a table in a report; a million would be slow to open
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
@@ -67,7 +67,7 @@ def _number_format(cells: tuple[str, ...]) -> str:
     return ("#,##0." + "0" * places.pop()).rstrip(".") if len(places) == 1 else "General"
 
 
-def _table_sheet(book: Workbook, sheet: Worksheet, section: Section, result: Result) -> None:
+def _table_sheet(book: Workbook, sheet: Worksheet, section: Section, result: Contents) -> None:
     own, frame = users_words(result), section.frame.head(MOST_ROWS)
     if "name" in frame:
         frame = frame.assign(name=[column_heading(str(each), own) for each in frame["name"]])
@@ -126,7 +126,7 @@ def _figure_sheet(book: Workbook, figures: list[Figure]) -> None:
         row += int(plot.inches[1] * SCREEN_DPI / ROW_PIXELS) + 5
 
 
-def write_workbook(result: Result, blocks: list[Block], path: Path) -> None:
+def write_workbook(result: Contents, blocks: list[Block], path: Path) -> None:
     """The text on the first sheet, then a sheet for each table at full precision, then the figures."""
     tables = [(each, part) for part in (result, *result.parts) for each in sections_of(part, "main", "detail", "rows")]
     with _workbook(path) as book:

@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from scalegauge.contents import Contents
 from scalegauge.files import FilePath, whole_file, whole_folder
 from scalegauge.report.scores import beside, scores_of
 from scalegauge.report.targets import inputs_of, scores_ending
-from scalegauge.results import Result
 
 _FORMULA = r"\s*[=+\-@]"
 _SIGNED_NUMBER = r"\s*[+\-][\d.,]*(?:[eE][+\-]?\d+)?\s*"
@@ -38,7 +38,7 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
         pyarrow.csv.write_csv(pa.table([pa.array(column) for column in columns], names=list(names)), file)
 
 
-def table_files(result: Result) -> dict[str, pd.DataFrame]:
+def table_files(result: Contents) -> dict[str, pd.DataFrame]:
     """Each table under the name of its file. Those of a study's analyses begin with the analysis's number."""
     named = [(section.name, section.frame) for section in result.sections]
     for number, part in enumerate(result.parts, 1):
@@ -46,14 +46,14 @@ def table_files(result: Result) -> dict[str, pd.DataFrame]:
     return {re.sub(r"\W+", "-", name).strip("-") + ".csv": frame for name, frame in named}
 
 
-def write_tables(result: Result, folder: FilePath) -> None:
+def write_tables(result: Contents, folder: FilePath) -> None:
     """One CSV file for each table: all of them, or none."""
     with whole_folder(folder, inputs_of(result)) as draft_of:
         for name, frame in table_files(result).items():
             write_csv(frame, draft_of(name))
 
 
-def write_scores(result: Result, path: FilePath) -> None:
+def write_scores(result: Contents, path: FilePath) -> None:
     """The data's own rows with the scores beside them, in the format that the ending names."""
     ending = scores_ending(path)
     source, added = scores_of(result)

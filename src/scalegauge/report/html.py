@@ -2,10 +2,10 @@
 
 from base64 import b64encode
 
+from scalegauge.contents import Contents
 from scalegauge.report.blocks import Block, Figure
 from scalegauge.report.document import blocks_of
 from scalegauge.report.templating import template
-from scalegauge.results import Result
 
 
 def _address(figure: Figure) -> str:
@@ -17,7 +17,7 @@ def page(blocks: list[Block]) -> bytes:
     return template("page.html").render(blocks=blocks, address=_address, folded=()).encode()
 
 
-def notebook_view(result: Result, plots: bool = False) -> str:
+def notebook_view(result: Contents, plots: bool = False) -> str:
     """The report with its later sections folded. Without plots it shows at once."""
     folded = ("Methods", "References", "Further tables", "Record")
     blocks = blocks_of(result, ["svg"] if plots else [])

@@ -7,8 +7,8 @@ import numpy as np
 import orjson
 import pandas as pd
 
+from scalegauge.contents import Contents
 from scalegauge.data.cells import sound_text
-from scalegauge.results import Result
 
 ROWS_AT_ONCE = 20_000
 
@@ -43,7 +43,7 @@ def _rows(frame: pd.DataFrame) -> Iterator[bytes]:
         yield b"," * (start > 0) + _dumps(rows)[1:-1]
 
 
-def json_pieces(result: Result) -> Iterator[bytes]:
+def json_pieces(result: Contents) -> Iterator[bytes]:
     """The JSON text in UTF-8, in pieces, so that a million rows need little memory."""
     yield b'{"tables":{'
     for position, section in enumerate(result.sections):
@@ -60,6 +60,6 @@ def json_pieces(result: Result) -> Iterator[bytes]:
     yield b"}"
 
 
-def to_json(result: Result) -> str:
+def to_json(result: Contents) -> str:
     """The tables, notes and provenance as one JSON object."""
     return b"".join(json_pieces(result)).decode()

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Ints
+from scalegauge.contents import Contents, RowScores
 from scalegauge.data import Table
 from scalegauge.data.cells import sound_text
 from scalegauge.errors import InputError
 from scalegauge.report.targets import DIFFERENT_ROWS, NO_SCORES
-from scalegauge.results import Result, RowScores
 
 _TYPED = (int, float, datetime.date, datetime.time, datetime.timedelta)  # cells that a workbook holds as they are
 
@@ -28,7 +28,7 @@ def free_names(wished: Iterable[str], taken: Iterable[str]) -> list[str]:
     return names
 
 
-def _lined_up(result: Result, scores: RowScores, rows: Ints) -> pd.DataFrame:
+def _lined_up(result: Contents, scores: RowScores, rows: Ints) -> pd.DataFrame:
     """A line for each of these rows of the original data."""
     frame = next(section.frame for section in result.sections if section.name == scores.section)[list(scores.columns)]
     # Nullable types, so that a row without a score leaves counts whole and flags true or false.
@@ -62,7 +62,7 @@ def beside(source: Table, scores: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([*(_plain(column) for _, column in source.frame.items()), scores], axis=1)
 
 
-def scores_of(result: Result) -> tuple[Table, pd.DataFrame]:
+def scores_of(result: Contents) -> tuple[Table, pd.DataFrame]:
     """The user's rows, and a line of scores for each. A study's columns begin with their analysis's title."""
     scored = [(each, each.row_scores) for each in (result, *result.parts) if each.row_scores is not None]
     if not scored:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
+from scalegauge.contents import Contents, Section
 from scalegauge.report.cells import NO_VALUE, Column, columns_of, printable
 from scalegauge.report.headings import heading
-from scalegauge.results import Result, Section
 
 MOST_ROWS = 1000
 STATISTIC = heading("name")  # the column whose cells are our names, not the user's
@@ -19,7 +19,7 @@ _ONLY_IF_THEY_VARY = ("slope", "slope_se", "subset", "refitted")
 _BOUNDED_TABLES = ("coefficients", "generalizability")
 
 
-def users_words(result: Result) -> set[str]:
+def users_words(result: Contents) -> set[str]:
     """Names that come from the user's file, and are never reworded."""
     words = set(result.labels)
     for value in result.provenance.get("options", {}).values():
@@ -35,7 +35,7 @@ def column_heading(name: str, own: Collection[str]) -> str:
     return printable(name if name in own and not name.isalpha() else heading(name))
 
 
-def interval_name(result: Result) -> str:
+def interval_name(result: Contents) -> str:
     """'95% CI'. A Bayesian fit's intervals are not confidence intervals."""
     options = result.provenance.get("options", {})
     return f"{100 * options.get('confidence', 0.95):g}% {'interval' if options.get('bayes') else 'CI'}"
@@ -60,7 +60,7 @@ def _with_interval(columns: list[Column], name: str) -> list[Column]:
     return [merged if column.name == "lower" else column for column in columns if column.name != "upper"]
 
 
-def journal_columns(section: Section, result: Result) -> list[Column]:
+def journal_columns(section: Section, result: Contents) -> list[Column]:
     """The section's first `MOST_ROWS` rows, ready to print."""
     own = users_words(result)
     columns: list[Column] = []

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from scalegauge.contents import Contents
 from scalegauge.files import FilePath, checked_ending
-from scalegauge.results import Result
 
 PICTURES = {".html": "svg", ".docx": "png", ".xlsx": "png", ".md": "png", ".tex": "pdf"}  # for each kind of report
 NO_SCORES = "This analysis gives no score for each row. Leave out --scores; --tables saves its tables."
@@ -18,6 +18,6 @@ def scores_ending(path: FilePath) -> str:
     return checked_ending(path, (".csv", ".xlsx", ".sav"), "scores")
 
 
-def inputs_of(result: Result) -> list[Path]:
+def inputs_of(result: Contents) -> list[Path]:
     """The files that an analysis, or any analysis of a study, has read."""
     return [path for each in (result, *result.parts) for path in each.inputs]

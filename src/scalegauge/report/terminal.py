@@ -1,12 +1,12 @@
 """A result as plain text, 100 columns wide."""
 
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
-from scalegauge.report.cells import Column, columns_of, panels, printable
-from scalegauge.results import Result, Section
+from scalegauge.contents import Contents, Section
+from scalegauge.report.cells import Column, columns_of, panels, printable, shortened
 from scalegauge.words import listing
 
 WIDTH = 100
@@ -31,16 +31,14 @@ def paragraph(text: str, first: str = "") -> list[str]:
     )
 
 
-def _shortened(text: str) -> str:
-    # Long names tend to differ at their ends.
-    if cell_len(text) <= WIDEST_CELL:
-        return text
-    return set_cell_size(text, WIDEST_CELL - 1 - cell_len(text[-15:])) + "…" + text[-15:]
+def _shortened(texts: Sequence[str]) -> list[str]:
+    widest_letter = 1 + any(cell_len(text) > max(len(text), WIDEST_CELL) for text in texts)
+    return shortened(texts, WIDEST_CELL // widest_letter)
 
 
 def _header(column: Column, fold: bool) -> tuple[str, str]:
     """A name on two lines. Folded, it breaks after the underscore that makes it narrowest."""
-    name = _shortened(printable(column.name))
+    [name] = _shortened([printable(column.name)])
     breaks = [position + 1 for position, letter in enumerate(name[:-1]) if letter == "_"]
     if not (fold and breaks) or cell_len(name) <= max(map(cell_len, column.cells)):
         return "", name
@@ -49,7 +47,7 @@ def _header(column: Column, fold: bool) -> tuple[str, str]:
 
 
 def _padded(column: Column, fold: bool) -> list[str]:
-    texts = [*_header(column, fold), *map(_shortened, column.cells)]
+    texts = [*_header(column, fold), *_shortened(column.cells)]
     width = max(map(cell_len, texts))
     texts.insert(2, "-" * width)
     spaces = [" " * (width - cell_len(text)) for text in texts]
@@ -82,7 +80,7 @@ def _notes(notes: Iterable[str]) -> Iterator[str]:
         yield from paragraph(note, "- ")
 
 
-def _analysis(result: Result, details: bool, the_rest: str) -> Iterator[list[str]]:
+def _analysis(result: Contents, details: bool, the_rest: str) -> Iterator[list[str]]:
     roles = ("main", "detail") if details else ("main",)
     yield [Heading(line) for line in paragraph(result.title)]
     yield list(_notes(result.findings))
@@ -97,7 +95,7 @@ def _analysis(result: Result, details: bool, the_rest: str) -> Iterator[list[str
         yield paragraph(f"More tables: {listing(others, most=30, quote=False)}. {the_rest}")
 
 
-def lines(result: Result, details: bool = False, in_python: bool = False) -> list[str]:
+def lines(result: Contents, details: bool = False, in_python: bool = False) -> list[str]:
     """The findings, the main tables, then the cautions. With `details`, every table but those with a row a person."""
     flags = "--tables FOLDER saves them." if details else "--details prints more; --tables FOLDER saves all."
     the_rest = "See .tables[NAME]." if in_python else flags
@@ -105,6 +103,6 @@ def lines(result: Result, details: bool = False, in_python: bool = False) -> lis
     return [line for block in blocks for line in ("", *block)][1:]
 
 
-def to_text(result: Result, details: bool = False) -> str:
+def to_text(result: Contents, details: bool = False) -> str:
     """What `print(result)` shows."""
     return "\n".join(lines(result, details, in_python=True))

@@ -3,13 +3,13 @@
 import re
 from pathlib import Path
 
+from scalegauge.contents import Contents
 from scalegauge.files import FilePath, checked_target, whole_file, whole_folder
 from scalegauge.report.blocks import Block, Figure
 from scalegauge.report.document import blocks_of
 from scalegauge.report.latex import latex
 from scalegauge.report.markdown import markdown
 from scalegauge.report.targets import PICTURES, inputs_of, report_ending
-from scalegauge.results import Result
 
 
 def _write_with_figures(blocks: list[Block], target: Path, draft: Path, inputs: list[Path]) -> None:
@@ -23,7 +23,7 @@ def _write_with_figures(blocks: list[Block], target: Path, draft: Path, inputs: 
                 draft_of(figure.file_name(ending)).write_bytes(figure.plot.picture(ending))
 
 
-def _write(result: Result, blocks: list[Block], target: Path, draft: Path) -> None:
+def _write(result: Contents, blocks: list[Block], target: Path, draft: Path) -> None:
     match target.suffix.lower():
         case ".html":
             from scalegauge.report.html import page
@@ -41,7 +41,7 @@ def _write(result: Result, blocks: list[Block], target: Path, draft: Path) -> No
             _write_with_figures(blocks, target, draft, inputs_of(result))
 
 
-def write_report(result: Result, *paths: FilePath) -> None:
+def write_report(result: Contents, *paths: FilePath) -> None:
     """Write a report in the format that each ending names. The plots are drawn once for all of them."""
     pictures = {PICTURES[report_ending(path)] for path in paths}
     targets = [checked_target(path, inputs_of(result)) for path in paths]

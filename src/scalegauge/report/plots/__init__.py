@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 from matplotlib.figure import Figure
 
+from scalegauge.contents import Contents
 from scalegauge.report.plots import curves, fit, population, reliability, wright
 from scalegauge.report.plots.canvas import Plot, house_style
 from scalegauge.report.plots.source import Source
-from scalegauge.results import Result
 
 PLOTS: tuple[tuple[Callable[[Source], Iterator[Plot]], str], ...] = (
     (reliability.coefficients, "coefficients name estimate lower upper"),
@@ -33,7 +33,7 @@ PLOTS: tuple[tuple[Callable[[Source], Iterator[Plot]], str], ...] = (
 )
 
 
-def plots_of(result: Result) -> Iterator[Plot]:
+def plots_of(result: Contents) -> Iterator[Plot]:
     """The plots of one analysis, in the order of a report."""
     source = Source(result)
     for draw, needs in PLOTS:
@@ -42,7 +42,7 @@ def plots_of(result: Result) -> Iterator[Plot]:
         yield from plots
 
 
-def figures(result: Result) -> dict[str, Figure]:
+def figures(result: Contents) -> dict[str, Figure]:
     """The figures by name. Those of a study's analyses begin with the analysis's number."""
     return {
         f"{number}_" * (number > 0) + plot.name: plot.figure

@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.ticker import PercentFormatter
 
-from scalegauge.report.cells import cell, printable
+from scalegauge.report.cells import cell, printable, shortened
 from scalegauge.report.headings import heading
 from scalegauge.report.typeset import spans
 
@@ -130,12 +130,13 @@ def blank(height: float, width: float = WIDTH) -> Figure:
     return NotebookFigure(figsize=(width, height), layout="constrained")
 
 
+def labels(values: Iterable[object], longest: int = LONGEST_LABEL) -> list[str]:
+    """A user's texts, shortened, and never read as mathematics."""
+    return [text.replace("$", r"\$") for text in shortened([printable(cell(each, "name")) for each in values], longest)]
+
+
 def label(value: object, longest: int = LONGEST_LABEL) -> str:
-    """A user's text, shortened, and never read as mathematics."""
-    text = printable(cell(value, "name"))
-    if len(text) > longest:
-        text = text[: longest - longest // 3 - 1] + "…" + text[-(longest // 3) :]
-    return text.replace("$", r"\$")
+    return labels([value], longest)[0]
 
 
 def statistic(name: object, longest: int = 60) -> str:
@@ -238,8 +239,8 @@ def stacked_shares(frame: pd.DataFrame, key: str, value: str, colours: Sequence[
         start = start + share
     if not roomy and len(levels) <= 4:  # the small shares may be the ones that matter, so all go in the margin
         axes.bar_label(bars, [" / ".join(row) for row in zip(*texts, strict=True)], padding=5, size=7.5)
-    name_rows(axes, [label(each) for each in keys])
+    name_rows(axes, labels(keys))
     axes.set(xlim=(0, 1), xlabel=x_name)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    legend(figure, handles, [label(level) for level, _ in levels])
+    legend(figure, handles, labels(level for level, _ in levels))
     return figure

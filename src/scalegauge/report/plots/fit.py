@@ -18,6 +18,7 @@ from scalegauge.report.plots.canvas import (
     by,
     intervals,
     label,
+    labels,
     legend,
     name_rows,
     pages,
@@ -52,7 +53,7 @@ def item_fit(source: Source) -> Iterator[Plot]:
         rows = np.arange(len(page.keys))
         points = axes.plot(page.frame["infit"], rows, **point_style(0), zorder=3)
         points += axes.plot(page.frame["outfit"], rows, **point_style(1), mfc="none", ms=6)
-        name_rows(axes, [label(item) for item in page.keys])
+        name_rows(axes, labels(page.keys))
         axes.set(xlim=limits, xlabel="Mean square")
         axes.grid(axis="y", color="#D8D8D8", lw=0.5)
         legend(figure, points, ["Infit", "Outfit"])
@@ -70,7 +71,7 @@ def facet_levels(source: Source) -> Iterator[Plot]:
         if few:
             estimate, se = levels["estimate"], levels["se"].astype(float)
             intervals(axes, levels.assign(lower=estimate - se, upper=estimate + se), np.arange(len(levels)))
-            name_rows(axes, [label(level) for level in levels["level"]])
+            name_rows(axes, labels(levels["level"]))
             axes.grid(axis="y")
         else:
             axes.hist(levels["estimate"], bins=min(50, len(levels) // 5), color=BLUE, ec="white", lw=0.4)
@@ -102,7 +103,7 @@ def _differences(source: Source, frame: pd.DataFrame, name: str, title: str) -> 
             names.append(label(group))
             if "flagged" in part and (marked := part["flagged"].fillna(False).astype(bool)).any():
                 flagged = axes.plot(part["estimate"][marked], rows[marked], "o", color=INK, mfc="none", ms=9.5, mew=0.7)
-        name_rows(axes, [label(item) for item in page.keys])
+        name_rows(axes, labels(page.keys))
         axes.axvline(0, color=GREY, lw=0.7)
         axes.set_xlabel("Difference in difficulty (logits)")
         axes.grid(axis="y")

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from scalegauge.arrays import Floats
-from scalegauge.report.plots.canvas import WIDTH, NotebookFigure, label
+from scalegauge.report.plots.canvas import WIDTH, NotebookFigure, labels
 
 Range = tuple[float, float]
 
@@ -84,12 +84,12 @@ def panel_grid(
     step = ((WIDTH - LEFT - RIGHT + GAP) / columns, ROW_HEIGHTS[columns])
     x_ticks, alike = ticks_within(x_range, 5 if columns > 2 else 9), all(each == y_scales[0] for each in y_scales)
     panels = []
-    for place, (item, (y_range, y_ticks)) in enumerate(zip(items, y_scales, strict=True)):
+    for place, (title, (y_range, y_ticks)) in enumerate(zip(labels(items, 84 // columns), y_scales, strict=True)):
         row, column = divmod(place, columns)
         corner = (LEFT + column * step[0], BOTTOM + (rows - 1 - row) * step[1])
         panels.append(Panel(axes, corner, (step[0] - GAP, step[1] - GAP), x_range, y_range))
         panels[-1].frame(
-            label(item, 84 // columns),
+            title,
             x_ticks if place >= len(items) - columns else dict.fromkeys(x_ticks, ""),
             y_ticks if column == 0 or not alike else dict.fromkeys(y_ticks, ""),
         )

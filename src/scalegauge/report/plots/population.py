@@ -17,6 +17,7 @@ from scalegauge.report.plots.canvas import (
     by,
     intervals,
     label,
+    labels,
     legend,
     line_style,
     name_rows,
@@ -43,7 +44,7 @@ def _side_by_side(frame: pd.DataFrame, key: str) -> Figure:
     for position, (name, part) in enumerate(panels):
         axes = figure.add_subplot(rows, columns, position + 1)
         intervals(axes, part, part[key].map(row_of).to_numpy(float))
-        name_rows(axes, [label(each) * (position % columns == 0) for each in keys])
+        name_rows(axes, [each * (position % columns == 0) for each in labels(keys)])
         axes.set_xlabel(textwrap.fill(statistic(name, 44), 72 // columns, break_long_words=False))
         axes.locator_params(axis="x", nbins=8 if columns == 1 else 4)
         axes.ticklabel_format(axis="x", useOffset=False)
@@ -91,7 +92,7 @@ def distribution(source: Source) -> Iterator[Plot]:
     axes.set(xlabel="Measure (logits)", ylabel="Density", ylim=(0, 1.03 * axes.dataLim.ymax))
     axes.margins(x=0)
     if len(groups) > 1:
-        legend(figure, lines, [label(group) for group, _ in groups])
+        legend(figure, lines, labels(group for group, _ in groups))
     yield Plot("population", "The population's distribution", note, figure)
 
 

@@ -2,14 +2,14 @@
 
 import pandas as pd
 
+from scalegauge.contents import Contents
 from scalegauge.report.tables import interval_name
-from scalegauge.results import Result
 
 
 class Source:
     """A result's curves and tables by name. Each curve is computed once."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Contents) -> None:
         self._curves = result.curves
         self._frames = {section.name: section.frame for section in result.sections if section.name not in self._curves}
         self.interval = interval_name(result)

@@ -16,6 +16,7 @@ from scalegauge.report.plots.canvas import (
     blank,
     by,
     label,
+    labels,
     name_rows,
     pages,
     rows_height,
@@ -64,7 +65,7 @@ def _items(axes: Axes, page: Page, thresholds: pd.DataFrame) -> None:
         for measure, category in zip(part["measure"], part["category"], strict=True):
             axes.text(measure, row, label(category, 3), size=5.5, ha="center", va="center_baseline", in_layout=False)
     axes.plot(page.frame["estimate"], page.frame["item"].map(row_of), "|", color=BLUE, ms=12, mew=2.2, zorder=1.9)
-    name_rows(axes, [label(item) for item in page.keys])
+    name_rows(axes, labels(page.keys))
     axes.set_ylabel("Items" * (len(row_of) > 1))
 
 
