@@ -49,9 +49,8 @@ def documented_commands():
     root = Path(__file__).parents[1]
     pages = [root / "README.md", root / "CHANGELOG.md", *root.glob("docs/**/*.md")]
     text = "\n".join(page.read_text("utf-8") for page in pages)
-    return re.findall(
-        r"^(?:\$ )?(scalegauge [a-z-]+ .*?)(?: +#.*)?$", "".join(re.findall(r"(?s)```.*?```", text)), re.M
-    )
+    blocks = "".join(re.findall(r"(?s)```.*?```", text))
+    return re.findall(r"(?m)^(?:\$ )?(scalegauge [a-z-]+ .*?)(?: +#.*)?$", blocks)
 
 
 @pytest.mark.manual

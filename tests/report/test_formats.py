@@ -214,7 +214,7 @@ def test_no_column_is_left_alone_in_a_continued_table(number):
 
 
 def test_reports_from_four_threads_are_whole_and_leave_the_users_settings(tmp_path):
-    result, before = with_curves(list("abcd")), dict(matplotlib.rcParams)
+    result, before = with_curves(list("abcde")), dict(matplotlib.rcParams)
     paths = [tmp_path / f"{number}.html" for number in range(4)]
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(result.report, paths))
