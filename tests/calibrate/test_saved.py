@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import chi2
 
 import scalegauge as sg
+from scalegauge.irt.document import from_document, to_document
 
 KEPT = Path(__file__).parents[1] / "fixtures" / "calibration-format-1.json"
 ANSWERS = sg.simulate.questionnaire(400, 6, categories=[2, 3, 4, 4, 4, 5], missing=0.05, group_gap=0.6)
@@ -59,11 +60,47 @@ def test_the_first_format_still_opens():
 
 
 @pytest.mark.parametrize(
+    ("measure", "expected"),
+    [
+        ("ml", [[0.67707, 0.47532, 0.14655], [-2.86395, 1.86089, -2.25522], [2.23059, 1.84642, 1.49519]]),
+        ("wle", [[0.66412, 0.47496, 0.15474], [-2.44897, 1.5408, -1.93667], [1.79256, 1.50402, 1.12165]]),
+        ("eap", [[0.54848, 0.4485, 0.02443], [-1.58381, 0.79038, -1.18387], [1.40459, 0.85159, 1.04961]]),
+    ],
+)
+def test_the_first_format_gives_the_measures_of_the_release_that_wrote_it(measure, expected):
+    """The expected values are those of scalegauge 0.1.0."""
+    rows = [
+        [1, "r2", "north", 2, 3, 3, 1],
+        [1, "r1", "north", 1, 2, 4, 2],
+        [2, "r3", "west", 1, 4, 1, 1],
+        [3, "r4", "south", 2, 1, 4, None],
+    ]
+    new = pd.DataFrame(rows, columns=["person", "rater", "school", "c1", "c2", "c3", "c4"])
+    persons = sg.score(new, calibration=KEPT, measure=measure).tables["persons"]
+    assert_allclose(persons[["estimate", "se", "a_estimate"]], expected, atol=2e-5)
+
+
+def test_nothing_of_the_first_format_is_lost():
+    def holds(later, first):
+        if isinstance(first, dict):
+            return all(holds(later[key], value) for key, value in first.items())
+        if isinstance(first, list):
+            return len(later) == len(first) and all(map(holds, later, first))
+        return later == first
+
+    first = json.loads(KEPT.read_text())
+    later = to_document(from_document(first))
+    kept = {key: value for key, value in first.items() if key not in ("format_version", "written_by", "fit")}
+    assert later["format_version"] == 2
+    assert holds(json.loads(json.dumps(later, default=np.ndarray.tolist)), kept)
+
+
+@pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda text: text[:200], "damaged"),
         (lambda text: "[]", "not a calibration"),
-        (lambda text: text.replace('"format_version":1', '"format_version":2'), "Upgrade"),
+        (lambda text: text.replace('"format_version":1', '"format_version":3'), "Upgrade"),
         (lambda text: text.replace('"steps"', '"stops"'), "'steps' is missing"),
         (lambda text: text.replace('"steps":[', '"steps":[1,', 1), "steps of 'c1'"),
         (lambda text: text.replace('"effects":[', '"effects":[null,'), "effects of 'rater'"),

@@ -32,6 +32,8 @@ class Coding:
     items: tuple[str, ...]
     lowest: Floats  # (items,): the answer that scores 0, after any reversal
     reversed: Mapping[str, float]  # item -> the number from which its answers are subtracted
+    key: Mapping[str, Sequence[str]] = field(default_factory=dict)  # item -> its right answers
+    recode: Mapping[str, str] = field(default_factory=dict)  # OLD or ITEM:OLD -> NEW
     levels: Sequence[str] = ()
     missing_codes: Sequence[str | float] = ()
     person: str | None = None

@@ -10,7 +10,7 @@ from scalegauge.irt.families import FAMILIES
 from scalegauge.irt.parameters import Parameters
 from scalegauge.version import __version__
 
-FORMAT, VERSION = "scalegauge calibration", 1
+FORMAT, VERSION = "scalegauge calibration", 2  # what format 1 lacks is read with a default
 
 
 def _names(coding: Coding, parameters: Parameters) -> list[list[Any]]:
@@ -33,7 +33,9 @@ def to_document(calibration: Calibration) -> dict[str, Any]:
         "format_version": VERSION,
         "written_by": __version__,
         "model": parameters.model,
-        "reading": {key: getattr(coding, key) for key in ("person", "long", "levels", "missing_codes")},
+        "reading": {
+            key: getattr(coding, key) for key in ("person", "long", "levels", "missing_codes", "key", "recode")
+        },
         "items": [
             {
                 "name": name,
@@ -96,6 +98,8 @@ def _coding(document: dict[str, Any]) -> Coding:
         items=names,
         lowest=_numbers([item["lowest"] for item in items], len(items), "the lowest answers"),
         reversed={item["name"]: float(item["reversed_from"]) for item in items if item["reversed_from"] is not None},
+        key={item: list(map(str, right)) for item, right in reading.get("key", {}).items()},
+        recode={old: str(new) for old, new in reading.get("recode", {}).items()},
         levels=list(reading["levels"]),
         missing_codes=list(reading["missing_codes"]),
         person=None if reading["person"] is None else str(reading["person"]),
@@ -109,7 +113,7 @@ def _coding(document: dict[str, Any]) -> Coding:
 
 def from_document(document: dict[str, Any]) -> Calibration:
     """Raises a KeyError, TypeError, ValueError, IndexError or AttributeError if it is damaged."""
-    _require(document["format_version"] == VERSION, "its format version is not one that scalegauge wrote")
+    _require(document["format_version"] in range(1, VERSION + 1), "its format version is not one that scalegauge wrote")
     _require(document["model"] in FAMILIES, f"its model '{document['model']}' is not known")
     coding, items, population = _coding(document), document["items"], document["population"]
     facets, width = document["facets"], max(len(item["steps"]) for item in items)

@@ -1,8 +1,8 @@
 """`score`: where do new respondents stand on a saved calibration?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -37,6 +37,8 @@ def score(
     items: Names = None,
     person: str | None = None,
     long: Names = None,
+    key: Names = None,
+    recode: Mapping[Any, Any] | None = None,
     measure: Measure = "ml",
     plausible_values: int = 0,
     levels: Names = None,
@@ -47,12 +49,14 @@ def score(
 ) -> Result:
     """Where do new respondents stand on a saved calibration?
 
-    The answers are read and reversed as the calibration's own were. Any subset of its items will do.
+    The answers are read, keyed and reversed as the calibration's own were. Any subset of its items will do.
 
     Args:
         calibration: The file that calibrate --save wrote or, in Python, the result of calibrate.
         items: Use only these of the calibration's items.
         person: The column that says whose answers a row holds, if it is not the calibration's.
+        key: The right answers, in the items' order, if they are not the calibration's.
+        recode: More answers to score anew, beside the calibration's: OLD=NEW, or ITEM:OLD=NEW.
         measure: The persons' measures: maximum likelihood, Warm's weighted likelihood, or the posterior mean.
         plausible_values: The number of draws from each person's posterior to add to the table of persons.
     """
@@ -61,7 +65,15 @@ def score(
         data, [*wanted_under(saved.coding, as_list(long)), person], missing_codes, saved.coding.missing_codes, **file
     )
     units = units_under(
-        saved, table, person, items=items, long=as_list(long), levels=levels, missing_codes=as_list(missing_codes)
+        saved,
+        table,
+        person,
+        items=items,
+        long=as_list(long),
+        key=key,
+        recode=recode,
+        levels=levels,
+        missing_codes=as_list(missing_codes),
     )
     responses, n_terms = units.responses, len(saved.parameters.regression)
     reported = list(MEANINGS) if responses.n_persons >= FEWEST_FOR_RELIABILITY else []

@@ -1,7 +1,7 @@
 """`calibrate`: how hard is each item, how biased each rater, where does each person stand, and does the model fit?"""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 from scalegauge.data import Codes, load
 from scalegauge.files import FilePath, checked_target
@@ -24,6 +24,8 @@ def calibrate(
     person: str | None = None,
     long: Names = None,
     reverse: Names = None,
+    key: Names = None,
+    recode: Mapping[Any, Any] | None = None,
     model: Model = "pcm",
     rating_scales: Mapping[str, Sequence[str]] | None = None,
     facets: Names = None,

@@ -8,10 +8,12 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import Table, covariate_matrix
 from scalegauge.data.answers import AnswerOptions
-from scalegauge.data.cells import folded, written
+from scalegauge.data.cells import answer_key, folded, written
 from scalegauge.errors import InputError
 from scalegauge.irt.calibration import Calibration, Coding
-from scalegauge.verbs.calibrate.units import Answered, Persons, Units, leave_out, responses_of
+from scalegauge.options import as_list
+from scalegauge.verbs.calibrate.answered import Answered
+from scalegauge.verbs.calibrate.units import Persons, Units, leave_out, responses_of
 from scalegauge.words import count, listing
 
 
@@ -25,7 +27,7 @@ def units_under(
     persons = Persons.of(table, person)
     answers = _answers_under(coding, table, person, reading)
     sources = _sources(calibration, answers)
-    notes = [*answers.notes, *_coverage_notes(calibration, answers, sources)]
+    notes = [*answers.scored.notes, *_coverage_notes(calibration, answers, sources)]
     kept = answers.has_answer(len(table), [source for source in sources if source is not None])
     leave_out(kept, persons.of_row < 0, f"in which '{persons.column}' is blank", notes)
     levels = _known_levels(coding, table, kept, notes)
@@ -58,14 +60,36 @@ def _answers_under(coding: Coding, table: Table, person: str | None, reading: An
         )
     names = [written(label) for label in table.groups(long[0]).labels] if long else table.select(present)
     turning = {folded(item): total for item, total in coding.reversed.items()}
-    return Answered.of(
+    key = reading.get("key")
+    answers = Answered.of(
         table,
         items=reading.get("items") or (None if long else present),
         long=long,
+        key=key if as_list(key) else coding.key,
+        recode={**coding.recode, **(reading.get("recode") or {})},
         levels=reading.get("levels") or coding.levels,
         missing_codes=[*coding.missing_codes, *(reading.get("missing_codes") or ())],  # type: ignore[misc]
         turning={name: turning[folded(name)] for name in names if folded(name) in turning},
     )
+    _refuse_other_choices(answers, [*coding.key.values()] * (not as_list(key)))
+    return answers
+
+
+def _refuse_other_choices(answers: Answered, saved_key: Sequence[Sequence[str]]) -> None:
+    """Answers that are scored already, or spelt in another way, would all count as wrong."""
+    scored = answers.scored
+    keyed = (own for item, own in zip(answers.items, answers.columns, strict=True) if item in scored.key)
+    given = {answer_key(choice) for own in scored.choices.values() for choice in own.labels.tolist()}
+    right = {answer_key(choice) for own in (*saved_key, *scored.key.values()) for choice in own}
+    is_scored = 0 in given and given <= {0, 1} and not right <= {0, 1}
+    is_other_kind = given and set(map(type, given)).isdisjoint(map(type, right))
+    if is_scored or (is_other_kind and not any(map(np.nansum, keyed))):
+        item = next(item for item, own in scored.choices.items() if len(own.labels))
+        raise InputError(
+            f"'{item}' holds {listing(map(written, scored.choices[item].labels))}, but its right answer is "
+            f"{listing(scored.key[item], last='or')}.\nGive the choices as the key spells them. In score, --key gives "
+            "another key, with 1 for each item that is scored already."
+        )
 
 
 def _sources(calibration: Calibration, answers: Answered) -> list[int | None]:

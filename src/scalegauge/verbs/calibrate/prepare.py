@@ -1,7 +1,8 @@
 """The answers to calibrate: which rows and items count, and how they are coded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,9 @@ from scalegauge.irt.diagnostics.links import identifies_persons
 from scalegauge.numerics.groups import renumbered
 from scalegauge.options import as_list
 from scalegauge.verbs.calibrate.anchors import adopt_anchored_codes, anchored_items
+from scalegauge.verbs.calibrate.answered import Answered
 from scalegauge.verbs.calibrate.request import Request
-from scalegauge.verbs.calibrate.units import Answered, Persons, Units, leave_out, responses_of
+from scalegauge.verbs.calibrate.units import Persons, Units, leave_out, responses_of
 from scalegauge.words import command_line, count, listing
 
 
@@ -41,11 +43,13 @@ def prepare(table: Table, request: Request) -> Prepared:
         keys=request.keys,
         reverse=request.reverse,
         levels=request.levels,
+        key=request.key,
+        recode=request.recode,
         missing_codes=request.missing_codes or None,
     )
     if request.facets and not request.person:
         _refuse_unnamed_persons(table, request, answers.items)
-    persons, notes = Persons.of(table, request.person), list(answers.notes)
+    persons, notes = Persons.of(table, request.person), list(answers.scored.notes)
     kept = answers.has_answer(len(table), range(len(answers.items)))
     leave_out(kept, persons.of_row < 0, f"in which '{persons.column}' is blank", notes)
     if not len(persons.labels):
@@ -55,7 +59,7 @@ def prepare(table: Table, request: Request) -> Prepared:
     weights = None
     if request.weights:
         weights = persons.own_values(table.weights(request.weights), table.name(request.weights))
-        leave_out(kept, weights[persons.of_row] == 0, "with a weight of 0", notes)
+        leave_out(kept, weights[persons.of_row] == 0, "whose weight is 0 or blank", notes)
     predictors = covariate_matrix(table, request.covariates, categorical=request.categorical)
     covariates = persons.own_covariates(predictors.values, predictors.terms)
     leave_out(kept, np.isnan(covariates.sum(axis=1))[persons.of_row], "of persons with a blank covariate", notes)
@@ -75,7 +79,9 @@ def prepare(table: Table, request: Request) -> Prepared:
     coding = Coding(
         items=items,
         lowest=low,
-        reversed={item: answers.reversed[item] for item in items if item in answers.reversed},
+        reversed={item: total for item, total in answers.scored.reversed.items() if item in items},
+        key={item: right for item, right in answers.scored.key.items() if item in items},
+        recode=_without_patterns(request.recode, NameIndex(answers.items)),
         levels=request.levels,
         missing_codes=request.missing_codes,
         person=persons.column,
@@ -97,6 +103,16 @@ def prepare(table: Table, request: Request) -> Prepared:
     units = Units(table, persons, answered, responses, covariates, (*table.notes, *notes))
     units = replace(units, clusters=units.groups(request.cluster)) if request.cluster else units
     return Prepared(units, coding, tops, anchors, scales)
+
+
+def _without_patterns(recode: Mapping[Any, Any], items: NameIndex) -> dict[str, str]:
+    """Each item by its own name, since a pattern or a range could stand for other items in another file."""
+    found: dict[str, str] = {}
+    for old, new in recode.items():
+        pattern, _, code = written(old).rpartition(":")
+        named = [f"{item}:{code}" for item in items.matching(pattern)] if pattern else []
+        found |= dict.fromkeys(named or [written(old)], "NA" if new is None else written(new))
+    return found
 
 
 def _refuse_double_duty(table: Table, request: Request) -> None:

@@ -21,6 +21,8 @@ class Request:
     person: str | None
     long: Sequence[str]
     reverse: Sequence[str]
+    key: Names | Mapping[str, Any]
+    recode: Mapping[Any, Any]
     levels: Sequence[str]
     missing_codes: Sequence[str | float]
     model: Model

@@ -2,78 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scalegauge.arrays import Floats, Ints, Mask
-from scalegauge.data import Groups, Table, long_answers, wide_answers
-from scalegauge.data.answers import AnswerOptions
+from scalegauge.data import Groups, Table
 from scalegauge.data.cells import written
 from scalegauge.errors import InputError
 from scalegauge.irt.responses import Cells, Responses
 from scalegauge.words import count
-
-
-@dataclass(frozen=True)
-class Answered:
-    """The answers of a table, row by row. Wide input keeps its matrix, which is the faster."""
-
-    items: tuple[str, ...]
-    reversed: dict[str, float]
-    columns: Sequence[Floats]  # for each item; in wide input a value for each row, with NaN for blanks
-    rows: Sequence[Ints] | None  # in long input: for each item, the rows of its answers
-    notes: tuple[str, ...]
-
-    @classmethod
-    def of(cls, table: Table, **options: Unpack[AnswerOptions]) -> "Answered":
-        options["whole_numbers"] = True
-        if not options.get("long"):
-            wide = wide_answers(table, **options)
-            return cls(wide.items, dict(wide.reversed), list(wide.values.T), None, wide.notes)
-        long = long_answers(table, **options)
-        edges = np.searchsorted(long.item, range(1, len(long.items)))
-        return cls(long.items, dict(long.reversed), np.split(long.value, edges), np.split(long.row, edges), long.notes)
-
-    def has_answer(self, n_rows: int, items: Sequence[int]) -> Mask:
-        """(rows,)"""
-        found = np.zeros(n_rows, bool)
-        for item in items:
-            if self.rows is None:
-                found |= self.columns[item] == self.columns[item]
-            else:
-                found[self.rows[item]] = True
-        return found
-
-    def among(self, item: int, kept: Mask) -> Floats:
-        """An item's answers in the rows that are kept, with any blanks."""
-        if kept.all():
-            return self.columns[item]
-        return self.columns[item][kept if self.rows is None else kept[self.rows[item]]]
-
-    def listed(self, sources: Sequence[int | None], lowest: Floats, kept: Mask) -> tuple[Ints, Ints, Ints]:
-        """The number of answers in each row; then each answer's item and score, row by row.
-
-        `sources` gives, for each item of the model, its place in `items`.
-        """
-        present = [(item, source) for item, source in enumerate(sources) if source is not None]
-        if self.rows is None:
-            scores = np.empty((len(present), len(kept)), np.int8)
-            for own, (item, source) in zip(scores, present, strict=True):
-                own[:] = np.fmax(self.columns[source] - lowest[item], -1)
-            scores = np.ascontiguousarray(scores.T)
-            scores[~kept] = -1
-            given, items = scores >= 0, np.array([item for item, _ in present], np.int32)
-            if given.all():
-                return np.full(len(kept), len(items)), np.tile(items, len(kept)), scores.ravel()
-            return np.count_nonzero(given, axis=1), np.broadcast_to(items, given.shape)[given], scores[given]
-        row = np.concatenate([self.rows[source] for _, source in present])
-        items = np.concatenate([np.full(len(self.rows[source]), item, np.int32) for item, source in present])
-        scores = np.concatenate([(self.columns[source] - lowest[item]).astype(np.int8) for item, source in present])
-        order = np.argsort(row, kind="stable")
-        order = order[kept[row[order]]]
-        return np.bincount(row[order], minlength=len(kept)), items[order], scores[order]
 
 
 @dataclass(frozen=True)
