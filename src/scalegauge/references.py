@@ -9,10 +9,15 @@ WORKS = (
     "Andrich, D. (1978). A rating formulation for ordered response categories. Psychometrika, 43(4), 561–573.",
     "Binder, D. A. (1983). On the variances of asymptotically normal estimators from complex surveys. International "
     "Statistical Review, 51(3), 279–292.",
+    "Bliese, P. D. (2000). Within-group agreement, non-independence, and reliability: Implications for data "
+    "aggregation and analysis. In K. J. Klein & S. W. J. Kozlowski (Eds.), Multilevel theory, research, and methods in "
+    "organizations (pp. 349–381). Jossey-Bass.",
     "Bock, R. D., & Aitkin, M. (1981). Marginal maximum likelihood estimation of item parameters: Application of an "
     "EM algorithm. Psychometrika, 46(4), 443–459.",
     "Bock, R. D., & Mislevy, R. J. (1982). Adaptive EAP estimation of ability in a microcomputer environment. Applied "
     "Psychological Measurement, 6(4), 431–444.",
+    "Chen, F. F. (2007). Sensitivity of goodness of fit indexes to lack of measurement invariance. Structural Equation "
+    "Modeling, 14(3), 464–504.",
     "Christensen, K. B., Makransky, G., & Horton, M. (2017). Critical values for Yen's Q3: Identification of local "
     "dependence in the Rasch model using residual correlations. Applied Psychological Measurement, 41(3), 178–194.",
     "Cranford, J. A., Shrout, P. E., Iida, M., Rafaeli, E., Yip, T., & Bolger, N. (2006). A procedure for evaluating "
@@ -33,6 +38,8 @@ WORKS = (
     "6(2), 65–70.",
     "Horn, J. L. (1965). A rationale and test for the number of factors in factor analysis. Psychometrika, 30(2), "
     "179–185.",
+    "James, L. R., Demaree, R. G., & Wolf, G. (1984). Estimating within-group interrater reliability with and without "
+    "response bias. Journal of Applied Psychology, 69(1), 85–98.",
     "Lai, M. H. C. (2021). Composite reliability of multilevel data: It's about observed scores and construct "
     "meanings. Psychological Methods, 26(1), 90–102. https://doi.org/10.1037/met0000287",
     "Linacre, J. M. (1989). Many-facet Rasch measurement. MESA Press.",
@@ -50,6 +57,8 @@ WORKS = (
     "Rubin, D. B. (1987). Multiple imputation for nonresponse in surveys. Wiley.",
     "Samejima, F. (1969). Estimation of latent ability using a response pattern of graded scores (Psychometric "
     "Monograph No. 17). Psychometric Society.",
+    "Satorra, A., & Bentler, P. M. (2001). A scaled difference chi-square test statistic for moment structure "
+    "analysis. Psychometrika, 66(4), 507–514.",
     "Schwarz, G. (1978). Estimating the dimension of a model. The Annals of Statistics, 6(2), 461–464.",
     "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, P.-C. (2021). Rank-normalization, folding, and "
     "localization: An improved R-hat for assessing convergence of MCMC. Bayesian Analysis, 16(2), 667–718.",

@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from typing import Any
 
 
 def count(number: int, singular: str, plural: str | None = None) -> str:
@@ -68,6 +69,17 @@ def did_you_mean(name: str, known: Iterable[object]) -> str:
     if near := nearest(name, names):
         return f"Did you mean {listing(near, last='or')}?"
     return f"The choices are {listing(names, most=12)}."
+
+
+def scoring_sentences(key: Collection[str], recode: Mapping[Any, Any] | None) -> Iterator[str]:
+    """For a methods paragraph: how the items of `key` were scored, and what was recoded."""
+    if recode:
+        changes = (
+            f"{str(old).replace(':', ': ')} to {'missing' if new is None else new}" for old, new in recode.items()
+        )
+        yield f"Answers were recoded ({', '.join(changes)})."
+    if key:
+        yield f"Answers to {count(len(key), 'item')} were scored 1 if right and 0 if wrong."
 
 
 def reversal_sentence(items: Iterable[str]) -> str:

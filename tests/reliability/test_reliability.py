@@ -35,7 +35,7 @@ def test_intervals_cover_with_thirty_small_clusters():
     covered = []
     for seed in range(120):
         frame = sg.simulate.schools(30, (3, 7), icc=0.1, residual_between=0, seed=[1, seed])
-        found = coefficients(frame, **NESTED).drop(["icc1", "icc2", "omega_b_latent", "icc_latent"])
+        found = coefficients(frame, **NESTED).filter(regex="(omega|alpha)_(2l|b|w)$", axis=0)
         truth = pd.Series(frame.attrs["truth"])[found.index]
         covered.append((found["lower"] <= truth) & (truth <= found["upper"]))
         assert 0 <= found["lower"]["omega_b"] < found["upper"]["omega_b"] <= 1
@@ -70,9 +70,8 @@ def test_a_weight_of_two_is_a_doubled_row_or_cluster(schools, cluster):
     twice = schools["school"] % 3 == 0
     doubled = pd.concat([schools, schools[twice].assign(school=lambda rows: rows["school"] + 1000)])
     weighted = coefficients(schools.assign(w=50 + 50 * twice), items=ITEMS, cluster=cluster, weights="w")
-    np.testing.assert_allclose(
-        weighted["estimate"], coefficients(doubled, items=ITEMS, cluster=cluster)["estimate"], atol=1e-5
-    )
+    differences = weighted["estimate"] - coefficients(doubled, items=ITEMS, cluster=cluster)["estimate"]
+    np.testing.assert_allclose(differences.drop(["icc1_anova", "icc2_anova"], errors="ignore"), 0, atol=1e-5)
 
 
 def test_weights_that_carry_no_information_leave_the_estimates_unbiased():
@@ -151,8 +150,11 @@ def test_a_bound_is_noted_and_unbounded_passes_it():
     ("options", "names"),
     [
         ({"construct": "within"}, ["omega_w", "alpha_w"]),
-        ({"construct": "shared"}, ["omega_b", "alpha_b", "icc1", "icc2"]),
-        ({"construct": "shared-configural", "nuisance_icc": 0.04}, ["omega_b", "icc1", "icc2"]),
+        ({"construct": "shared"}, ["omega_b", "alpha_b", "icc1", "icc2", "icc1_anova", "icc2_anova"]),
+        (
+            {"construct": "shared-configural", "nuisance_icc": 0.04},
+            ["omega_b", "icc1", "icc2", "icc1_anova", "icc2_anova"],
+        ),
     ],
 )
 def test_each_construct_reports_only_its_own_coefficients(schools, options, names):
@@ -290,7 +292,6 @@ def test_what_is_left_out_or_odd_is_named(schools):
         ({"school": lambda rows: rows["school"] % 3}, {}, "only 3 clusters"),
         ({"school": lambda rows: np.arange(len(rows))}, {}, "single row"),
         ({"y1": lambda rows: rows["y1"][::2], "y2": lambda rows: rows["y2"][1::2]}, {}, "answered together in 0 rows"),
-        ({}, {"items": "y1"}, "at least 2 items"),
         ({}, {"construct": "shared-configural"}, "--nuisance-icc"),
         ({}, {"construct": "shard"}, "'shared'"),
         ({}, {"item_weights": [1, 2]}, "one weight for each"),

@@ -18,7 +18,7 @@ LAYOUTS = {
     "three levels": (PROMPTS, {"cluster": ["person", "day"]}),
 }
 # The columns in the items' unit, and in its square. All others have none.
-LINEAR = r"(.+_)?(mean|sd|score|centred)|(nuisance_)?loading.*|expected_between"
+LINEAR = r"(?!rwg)(.+_)?(mean|sd|score|centred|sem|change)|average_deviation.*|(nuisance_)?loading.*|expected_between"
 SQUARED = r"residual(?!_correlation).*|true|common|unique|total|reml|variance"
 
 

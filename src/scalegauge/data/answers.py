@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 import pandas as pd
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import limits
 from scalegauge.data.cells import Codes, written
 from scalegauge.data.direction import (
@@ -39,6 +39,7 @@ class AnswerOptions(TypedDict, total=False):
     items: Names
     long: Names  # the column that names the item, and the column that holds the answer
     keys: Names  # the columns that together say who answered, and when; never items
+    scales: Sequence[Sequence[str]]  # sets of the items, each of which may have an answer scale of its own
     reverse: Names
     levels: Names
     missing_codes: Codes
@@ -56,6 +57,7 @@ class Scored:
     items: tuple[str, ...]
     reversed: Mapping[str, float]  # item -> the lowest plus the highest answer, from which its answers were taken
     stated_ends: Mapping[str, tuple[float, float]]  # of the scales that the key, the levels or the labels give
+    ends: Mapping[str, tuple[float, float]]  # of every answered item: as stated, or as the answers show them
     key: Mapping[str, Sequence[str]]  # item -> its right answers
     choices: Mapping[str, Groups]  # keyed item -> what was chosen, for each row or in long input each of its answers
     notes: tuple[str, ...]
@@ -214,13 +216,13 @@ def _scored(
         if options.get("whole_numbers"):
             refuse_many_categories(answers)
     answered = {item: place for place, item in enumerate(items) if answers.low[place] == answers.low[place]}
+    peers = _peers(table, items, options)
+    ends = {item: scale_ends(answers, at, scorings[at], peers.get(item, True)) for item, at in answered.items()}
     if saved is None:
         reverse, what = as_list(options.get("reverse")), "item (among --items, for --reverse) named"
         chosen = item_index(table, items, options.get("long"), what).select(reverse) if reverse else []
-        ends = {
-            item: scale_ends(answers, answered[item], scorings[answered[item]]) for item in chosen if item in answered
-        }
-        saved, notes = {item: each.low + each.high for item, each in ends.items()}, notes + turning_note(ends)
+        turned = {item: ends[item] for item in chosen if item in ends}
+        saved, notes = {item: each.low + each.high for item, each in turned.items()}, notes + turning_note(turned)
     stated = {item: stated_ends(answers, place, scorings[place]) for item, place in answered.items()}
     choices = {}
     for item, column, own in zip(items, cells, values, strict=True):
@@ -232,10 +234,18 @@ def _scored(
         items=tuple(items),
         reversed={item: total for item, total in saved.items() if item in items},
         stated_ends={item: own[:2] for item, own in stated.items() if own},
+        ends={item: own[:2] for item, own in ends.items()},
         key=key,
         choices=choices,
         notes=notes,
     )
+
+
+def _peers(table: Table, items: Sequence[str], options: AnswerOptions) -> dict[str, Mask]:
+    """For each item, the items of the smallest of the `scales` that has it."""
+    scales = [item_index(table, items, options.get("long")).select(own) for own in options.get("scales", ())]
+    marks = [(own, np.isin(items, own)) for own in sorted(scales, key=len, reverse=True)]
+    return {item: is_peer for own, is_peer in marks for item in own}
 
 
 def _screen(answers: ItemAnswers, scoring: Scoring, odd: Collection[str]) -> tuple[str, ...]:

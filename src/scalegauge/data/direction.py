@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data.missing_codes import means_no_answer
 from scalegauge.data.scoring import Scoring
 from scalegauge.data.screening import ItemAnswers, spaced
@@ -49,14 +49,14 @@ def stated_ends(answers: ItemAnswers, place: int, scoring: Scoring) -> Ends | No
     return None
 
 
-def scale_ends(answers: ItemAnswers, place: int, scoring: Scoring) -> Ends:
-    """The ends of an item's scale, which its own answers may not reach: as stated, or from the other items."""
+def scale_ends(answers: ItemAnswers, place: int, scoring: Scoring, peers: Mask | bool = True) -> Ends:
+    """The ends of an item's scale, which its own answers may not reach: as stated, or from its `peers`."""
     if stated := stated_ends(answers, place, scoring):
         return stated
     low, high = answers.low[place], answers.high[place]
     width = answers.high - answers.low
     # An item far narrower than the others, or a right-or-wrong one among ratings, has a scale of its own.
-    alike = (answers.low <= low) & (answers.high >= high) & (width <= 2 * max(high - low, 1))
+    alike = peers & (answers.low <= low) & (answers.high >= high) & (width <= 2 * max(high - low, 1))
     if (low, high) == (0, 1):
         alike &= width <= 1
     low, high = float(answers.low[alike].min()), float(answers.high[alike].max())

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 from scalegauge.composite.models import Construct
 from scalegauge.composite.uncertainty import IntervalMethod, Intervals
 from scalegauge.data import Codes, load, stack_occasions
+from scalegauge.data.answers import AnswerOptions
 from scalegauge.errors import InputError
 from scalegauge.files import FilePath, checked_target
 from scalegauge.numerics.parallel import workers
 from scalegauge.options import Data, FileOptions, Names, Numbers, as_list
 from scalegauge.results import Result
-from scalegauge.verbs.reliability.request import Request, sampler_of
+from scalegauge.verbs.reliability.request import Request, clusters_of, sampler_of
 from scalegauge.verbs.reliability.several import analyse_scales
 from scalegauge.verbs.wrapper import verb
 
@@ -33,6 +34,8 @@ def reliability(
     scales: Mapping[str, Sequence[str]] | None = None,
     by: Names = None,
     item_weights: Numbers = None,
+    average: bool = False,
+    min_answered: int | None = None,
     weights: str | None = None,
     missing: Literal["fiml", "listwise"] = "fiml",
     unbounded: bool = False,
@@ -49,6 +52,8 @@ def reliability(
     person: Names = None,
     wide: str | None = None,
     levels: Names = None,
+    key: Names = None,
+    recode: Mapping[Any, Any] | None = None,
     missing_codes: Codes = None,
     seed: int = 1,
     jobs: int = 1,
@@ -73,6 +78,8 @@ def reliability(
         scales: Several scales in one table, as NAME=item,item,... in the place of --items.
         by: Columns whose groups are each analysed on their own, in one table.
         item_weights: The items' weights in the composite, in the order of the items.
+        average: Make each score the mean of the items, not their sum.
+        min_answered: The fewest answers for which a row gets a score; half of the items unless given.
         missing: Use every answer, by full-information maximum likelihood or with --ordinal by EM; or only the
             complete rows.
         unbounded: Let estimated variances be negative, as lavaan does.
@@ -85,10 +92,12 @@ def reliability(
         draws: With --bayes: the draws kept from each chain; 1,000 unless given.
         chains: With --bayes: the number of chains; 4 unless given.
         save_draws: With --bayes: a netCDF file (.nc) for the draws, which ArviZ opens.
-        person: With --long: the columns that, with --cluster and --time, tell one set of answers from another.
+        person: The columns that say who answered. With --long they tell one set of answers from another; in a diary
+            they may take the place of --cluster.
         wide: For a diary with a column for each item and occasion: the pattern of their names, such as
             '{item}_d{time}'.
     """
+    cluster = clusters_of(as_list(cluster), as_list(person), bool(as_list(time) or wide), bool(as_list(long)))
     if wide is not None:
         if as_list(long) or as_list(time):
             raise InputError("--wide reads the occasions from the column names. Leave out --long and --time.")
@@ -105,6 +114,8 @@ def reliability(
         correlated=as_list(correlated),
         by=as_list(by),
         item_weights=as_list(item_weights),
+        average=average,
+        min_answered=min_answered,
         weights=weights,
         listwise=missing == "listwise",
         bounded=not unbounded,
@@ -120,9 +131,8 @@ def reliability(
     if save_draws:
         checked_target(save_draws, table.paths)
     with workers(jobs, scheduler):
-        result = analyse_scales(
-            table, named, request, long=long, keys=keys, reverse=reverse, levels=levels, missing_codes=missing_codes
-        )
+        scoring = AnswerOptions(reverse=reverse, levels=levels, missing_codes=missing_codes, key=key, recode=recode)
+        result = analyse_scales(table, named, request, scoring | {"long": long, "keys": keys})
     provenance = {**result.provenance, "seed": seed}
     cautions = table.notes + result.cautions
     result = replace(result, cautions=cautions, labels=table.labels, inputs=table.paths, provenance=provenance)

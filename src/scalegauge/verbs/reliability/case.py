@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from scalegauge.arrays import Floats
 from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.checks import Fits
+from scalegauge.composite.classical import OneWay, agreement
 from scalegauge.inference.intervals import Estimate
 from scalegauge.verbs.reliability.request import Request
 from scalegauge.verbs.reliability.scale import Scale
@@ -71,6 +74,26 @@ class Case:
     @cached_property
     def sums(self) -> Floats:
         return self.scale.offset + self.analysis.sums(self.scale.values)
+
+    @cached_property
+    def fewest_answers(self) -> int:
+        return min(self.request.min_answered or (len(self.scale.items) + 1) // 2, len(self.scale.items))
+
+    @cached_property
+    def scores(self) -> Floats:
+        """As they are saved."""
+        is_blank = self.analysis.sample.n_missing > len(self.scale.items) - self.fewest_answers
+        return np.where(is_blank, np.nan, self.sums / self.scale.divisor)
+
+    @cached_property
+    def one_way(self) -> OneWay | None:
+        """For two levels."""
+        return OneWay.of(self.scores, self.scale.clusters[0].codes) if len(self.levels) == 2 else None
+
+    @cached_property
+    def agreement(self) -> dict[str, Floats]:
+        """Within each of the innermost clusters."""
+        return agreement(self.analysis.sample, self.scale.clusters[-1].codes, self.scale.ends)
 
     @cached_property
     def fits(self) -> Fits:

@@ -14,6 +14,7 @@ from scalegauge.composite.likelihoods.one_level import OneLevel
 from scalegauge.composite.likelihoods.two_level import TwoLevel
 from scalegauge.composite.models import Model, is_identified
 from scalegauge.composite.sample import Sample
+from scalegauge.composite.single_item import SingleItem
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import FitError, InputError
 from scalegauge.inference.intervals import Estimate
@@ -64,8 +65,10 @@ def normal_likelihood(scale: Scale) -> Likelihood:
 
 
 def _analysis(likelihood: Likelihood, scale: Scale, request: Request) -> Analysis:
-    model = None if isinstance(likelihood, Pairwise) else _model(scale, request, len(likelihood.layout.levels))
     try:
+        if len(scale.items) == 1:
+            return SingleItem(likelihood, None, scale.item_weights, request.intervals)
+        model = None if isinstance(likelihood, Pairwise) else _model(scale, request, len(likelihood.layout.levels))
         return Analysis(likelihood, model, scale.item_weights, request.intervals, request.bayes if model else None)
     except SingularWithin as singular:
         if isinstance(likelihood, OneLevel) and np.sum(likelihood.sample.n_missing == 0) < len(scale.items) + 2:

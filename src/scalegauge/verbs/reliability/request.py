@@ -34,6 +34,8 @@ class Request:
     correlated: Sequence[str | Sequence[str]]
     by: Sequence[str]
     item_weights: Sequence[float]
+    average: bool
+    min_answered: int | None
     weights: str | None
     listwise: bool
     bounded: bool
@@ -60,6 +62,9 @@ class Request:
             ),
             f"--nuisance-icc is at least 0 and below 1; it is {self.nuisance_icc}.": (
                 not 0 <= (self.nuisance_icc or 0) < 1
+            ),
+            f"--min-answered is a number of answers, from 1 up; it is {self.min_answered}.": (
+                self.min_answered is not None and self.min_answered < 1
             ),
             f"--target is a reliability between 0 and 1; it is {self.target}.": not 0 < self.target < 1,
             f"--replicates runs from {REPLICATES[0]} to {REPLICATES[1]:,}; it is {self.intervals.replicates:,}.": (
@@ -103,6 +108,18 @@ class Request:
         if self.item_weights and len(scales) > 1:
             raise InputError("--item-weights is for one scale. Analyse the weighted scale on its own.")
         return {str(name): as_list(own) for name, own in scales.items()}
+
+
+def clusters_of(cluster: list[str], person: list[str], is_diary: bool, is_long: bool) -> list[str]:
+    """In a diary the persons are the clusters."""
+    if is_diary and len(person) == 1 and not cluster:
+        return person
+    if not (is_long or set(person) <= set(cluster)):
+        raise InputError(
+            f"--person {' '.join(person)} has no use here: without --long, each row is one set of answers.\nIf persons "
+            "have several rows, name their column with --cluster, after any larger unit. Otherwise leave --person out."
+        )
+    return cluster
 
 
 def sampler_of(

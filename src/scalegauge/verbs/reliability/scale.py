@@ -1,6 +1,6 @@
 """One scale's answers, ready for any of the analyses: which rows and items count, and why others do not."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from scalegauge.verbs.reliability.request import Request
 from scalegauge.words import count, listing
 
 MOST_ITEMS = 600
+NEED_ITEMS = ("within", "shared-configural")
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,17 @@ class Scale(Keys):
     items: tuple[str, ...]
     values: Floats  # rows x items, NaN for no answer
     item_weights: Floats
+    ends: Floats  # 2 x items: the lowest and the highest answer that could be given
+    divisor: float  # of a sum, to give the score
     offset: float  # what the items with one answer throughout add to each score
     unanswered: tuple[str, ...]  # the items that nobody answered
     n_left_out: int
     notes: tuple[str, ...]
 
 
-def prepare(items: Sequence[str], values: Floats, keys: Keys, request: Request) -> Scale:
+def prepare(
+    items: Sequence[str], values: Floats, ends: Mapping[str, tuple[float, float]], keys: Keys, request: Request
+) -> Scale:
     """Leave out what cannot be used, with a note for each; refuse what leaves too little."""
     notes, kept = list[str](), np.ones(len(values), bool)
     limits.at_most(MOST_ITEMS, len(items), "items in one sum score", "Check what --items matches.")
@@ -36,6 +41,17 @@ def prepare(items: Sequence[str], values: Floats, keys: Keys, request: Request) 
         raise InputError(
             f"--item-weights has {count(len(request.item_weights), 'number')}, but there are "
             f"{count(len(items), 'item')}: {listing(items)}. Give one weight for each."
+        )
+
+    if len(items) == 1 and (request.ordinal or request.bayes or request.checks or request.construct in NEED_ITEMS):
+        raise InputError(
+            f"The single item '{items[0]}' has no factor model, which --ordinal, --bayes, --checks and --construct "
+            "within or shared-configural need.\nLeave those out, or name more items."
+        )
+    if len(items) == 1 and not keys.clusters:
+        raise InputError(
+            f"A sum score needs at least 2 items, and there is only '{items[0]}'.\nName the scale's items with "
+            "--items. For the ICC of a single item and the reliability of its means, add --cluster."
         )
 
     def leave_out(rows: Mask | np.bool_, why: str) -> None:
@@ -50,7 +66,7 @@ def prepare(items: Sequence[str], values: Floats, keys: Keys, request: Request) 
     if keys.time is not None:
         leave_out(keys.time.codes < 0, f"in which {listing(keys.time_names, last='or')} is blank")
     if keys.weights is not None:
-        leave_out(keys.weights == 0, "with a weight of 0")
+        leave_out(keys.weights == 0, "whose weight is 0 or blank")
 
     usable = np.ones(len(items), bool)
     while True:  # leaving out rows can make an item constant, and the reverse can make a row empty
@@ -72,6 +88,10 @@ def prepare(items: Sequence[str], values: Floats, keys: Keys, request: Request) 
         items=tuple(item for item, is_usable in zip(items, usable, strict=True) if is_usable),
         values=values if kept.all() else values[rows],
         item_weights=weights[usable],
+        ends=np.transpose([ends[items[item]] for item in np.flatnonzero(usable).tolist()]),
+        divisor=np.abs(weights[usable]).sum() + np.abs(weights[~usable]) @ ~np.isnan(constants)
+        if request.average
+        else 1,
         offset=float(np.nansum(constants * weights[~usable])),
         unanswered=tuple(items[item] for item in np.flatnonzero(~usable)[np.isnan(constants)].tolist()),
         n_left_out=len(kept) - len(rows),
@@ -92,7 +112,7 @@ def _varying_items(items: Sequence[str], values: Floats, kept: Mask, usable: Mas
         )
         notes.append(f"Left out item '{items[item]}': {why}.")
     usable = usable & (low < high)
-    if usable.sum() < 2:
+    if usable.sum() < min(2, len(items)):
         cause = f"A sum score needs at least 2 items that vary, and there {'is 1' if usable.any() else 'are none'}."
         raise InputError(" ".join([cause, *notes]) + "\nName the scale's items with --items.")
     return usable

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Unpack
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from scalegauge.verbs.reliability.request import Request
 from scalegauge.verbs.reliability.scale import prepare
 from scalegauge.verbs.reliability.stacking import Outcome, score_columns, stacked
 from scalegauge.verbs.reliability.topics import described
-from scalegauge.words import count, listing, reversal_sentence
+from scalegauge.words import count, listing, reversal_sentence, scoring_sentences
 
 MOST_GROUPS = 2_000
 MOST_FINDINGS = 5
@@ -34,16 +33,18 @@ class _Job:
     names: Mapping[str, str]
     items: Sequence[str]
     values: Floats
+    ends: Mapping[str, tuple[float, float]]
     keys: Keys
     answered: Sequence[str]  # the items that any group answered
     reversed: Sequence[str]
 
 
 def analyse_scales(
-    table: Table, scales: Mapping[str, Sequence[str]], request: Request, **reading: Unpack[AnswerOptions]
+    table: Table, scales: Mapping[str, Sequence[str]], request: Request, reading: AnswerOptions
 ) -> Result:
     reading["items"] = list(dict.fromkeys(item for own in scales.values() for item in own))
     reading["whole_numbers"], reading["check_direction"] = request.ordinal, len(scales) == 1
+    reading["scales"] = list(scales.values()) if len(scales) > 1 else []
     answers = wide_answers(table, **reading)
     notes, jobs = list(answers.notes), []
     every = Keys.of(answers.table, request, answers.items)
@@ -59,7 +60,9 @@ def analyse_scales(
         turned = [item for item in answers.reversed if item in items]
         for group, own in (groups or {"": every}).items():
             names = {column: key for column, key in (("scale", name), ("group", group)) if key}
-            jobs.append(_Job(names, items, values[own.rows] if group else values, own, answered, turned))
+            jobs.append(_Job(names, items, values[own.rows] if group else values, answers.ends, own, answered, turned))
+    if (request.min_answered or 0) > (longest := max(len(job.items) for job in jobs)):
+        raise InputError(f"--min-answered is {request.min_answered}, but a score has only {count(longest, 'item')}.")
     check_correlated(request.correlated, list({job.items for job in jobs}))
     if jobs[0].names:
         part, rows = stacked(parallel_map(partial(_attempt, request), jobs, "Scales and groups"), every), every.rows
@@ -75,7 +78,7 @@ def analyse_scales(
         sections=tuple(part.sections),
         findings=findings[:MOST_FINDINGS],
         cautions=(*findings[MOST_FINDINGS:], *notes, *part.cautions),
-        methods=" ".join([*part.methods, *part.results]),
+        methods=" ".join([*part.methods, *scoring_sentences(answers.key, reading.get("recode")), *part.results]),
         provenance=part.provenance,
         curves=part.curves,
         draws=tuple(part.draws),
@@ -110,7 +113,7 @@ def _attempt(request: Request, job: _Job) -> Outcome:
 
 
 def _analysed(request: Request, job: _Job) -> Outcome:
-    scale = prepare(job.items, job.values, job.keys, request)
+    scale = prepare(job.items, job.values, job.ends, job.keys, request)
     topics, lacking = (
         described(fitted_case(scale, request)),
         [item for item in scale.unanswered if item in job.answered],

@@ -2,7 +2,18 @@
 
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
-from scalegauge.verbs.reliability.topics import bayes, checks, coefficients, diary, estimation, items, ordinal, scores
+from scalegauge.verbs.reliability.topics import (
+    bayes,
+    checks,
+    coefficients,
+    descriptives,
+    diary,
+    estimation,
+    items,
+    ordinal,
+    scores,
+    single_item,
+)
 
 TOPICS = (
     coefficients.headline,
@@ -18,13 +29,28 @@ TOPICS = (
     checks.fit,
     checks.equal_loadings,
     items.items,
+    descriptives.distribution,
+    descriptives.sizes,
+    descriptives.aggregation,
+    descriptives.retest,
     scores.variances,
     diary.autocorrelation,
     diary.occasions,
     diary.generalizability,
     scores.scores,
 )
+OF_ONE_ITEM = (
+    single_item.headline,
+    coefficients.table,
+    estimation.data,
+    estimation.intervals,
+    descriptives.distribution,
+    descriptives.sizes,
+    descriptives.aggregation,
+    descriptives.retest,
+    scores.scores,
+)
 
 
 def described(case: Case) -> Part:
-    return Part.joined(topic(case) for topic in TOPICS)
+    return Part.joined(topic(case) for topic in (TOPICS if len(case.scale.items) > 1 else OF_ONE_ITEM))

@@ -30,7 +30,9 @@ MEANINGS = {
     "omega_latent": "contrast only: a sum that nobody observes",
     "icc_latent": "share of the trait between {0}s",
     "icc1": "share of the score between {0}s",
-    "icc2": "{0} mean, counting only sampling error",
+    "icc2": "{0} mean, only sampling error, at the harmonic size",
+    "icc1_anova": "ICC(1) by unweighted one-way ANOVA",
+    "icc2_anova": "ICC(2) by the same, at the arithmetic mean size",
     "omega_b_latent": "contrast only: a mean that nobody observes",
     "autocorrelation": "within factor, one occasion apart",
     "RkF": "person mean, same occasions for all",
@@ -97,7 +99,8 @@ def in_order(case: Case, found: Mapping[str, Estimate]) -> Section:
 
 def table(case: Case) -> Part:
     analysis, found = case.analysis, case.analysis.coefficients
-    section = in_order(case, found)
+    by_anova = case.one_way.iccs(case.request.intervals.confidence) if case.one_way and "icc1" in found else []
+    section = in_order(case, found | {each.name: each for each in by_anova})
     *numbers, describes = section.columns.items()
     caption = section.caption
     if case.ordinal:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Floats
+from scalegauge.composite.classical import item_rest, shape
 from scalegauge.composite.items import descriptives, parameters_by_level, shares_by_level
 from scalegauge.results import Section
 from scalegauge.verbs.part import Part
@@ -19,6 +20,8 @@ def items(case: Case) -> Part:
         analysis.saturated.point, analysis.model.bounded
     )
     columns |= {"categories": case.ordinal.crosstabs.categories.n_categories} if case.ordinal else {}
+    columns |= shape(analysis.sample, analysis.layout.row_weights, case.scale.ends)
+    columns["item_rest"] = item_rest(analysis.saturated.point.covariances.total.sum(axis=0), analysis.weights)
     units = analysis.likelihood.units(point.matrices)
     columns |= dict(parameters_by_level(point, analysis.weights, units, case.levels, standardised=is_linear))
     without = {f"{name}_without": values for name, values in analysis.without_each_item().items()}

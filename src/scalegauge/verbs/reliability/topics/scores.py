@@ -9,7 +9,7 @@ from scalegauge.verbs import designs
 from scalegauge.verbs.estimates import estimate_columns
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
-from scalegauge.words import listing
+from scalegauge.words import count, listing
 
 
 def variances(case: Case) -> Part:
@@ -55,18 +55,24 @@ def scores(case: Case) -> Part:
         {"cluster": scale.clusters[-1].labels[scale.clusters[-1].codes]} if scale.clusters else {}
     )
     answered = {"answered": len(scale.items) - analysis.sample.n_missing}
-    sections = [Section("scores", "Scores of each row", keys | layout.score_columns(case.sums) | answered, "rows")]
+    sections = [Section("scores", "Scores of each row", keys | layout.score_columns(case.scores) | answered, "rows")]
     for level, (name, groups) in enumerate(zip(("clusters", "middle_clusters"), scale.clusters, strict=False)):
-        columns = {"cluster": groups.labels, "n": layout.counts[level], "mean": layout.means(case.sums, level)}
+        columns = {"cluster": groups.labels, "n": layout.counts[level], "mean": layout.means(case.scores, level)}
         caption = f"Each {case.units[level]}'s mean score"
         if "cluster_mean" in analysis.headline:
             columns["reliability"], caption = (
                 analysis.own_means(level),
                 f"{caption}, and its reliability at its own size",
             )
+        if not scale.time and level == len(scale.clusters) - 1:
+            columns |= case.agreement
         if analysis.diary:
             names = {"estimate": "omega_w", "lower": "omega_w_lower", "upper": "omega_w_upper"}
             columns |= {names[key]: np.asarray(own) for key, own in asdict(analysis.diary.by_person).items()}
             caption += "; and the reliability of the person's own changes"
         sections.append(Section(name, caption, columns, "rows"))
-    return Part(sections=sections)
+    n_blank, fewest = int(np.isnan(case.scores).sum()), count(case.fewest_answers, "answer")
+    blank = f"No score is saved for {count(n_blank, 'row')} with fewer than {fewest}. --min-answered sets that limit."
+    methods = ["Scores were the means of the items."] * case.request.average
+    results = [f"A score required at least {fewest}."] * bool(n_blank)
+    return Part(sections=sections, cautions=[blank] * bool(n_blank), methods=methods, results=results)
