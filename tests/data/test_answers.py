@@ -114,7 +114,7 @@ def test_a_total_among_the_items_is_refused_and_a_mistyped_answer_is_named():
     frame = likert(items=8)
     with pytest.raises(InputError, match="'qsum' is among the items, but looks like a total"):
         answers(frame.assign(qsum=frame.filter(like="q").sum(axis=1)))
-    assert "'q2' (1 to 44)" in answers(with_code(frame, 44)).notes[0]
+    assert "'q2' (1 to 44)" in answers(with_code(frame + 0.5 * np.eye(*frame.shape), 44)).notes[0]
 
 
 def test_an_outcome_is_checked_for_missing_codes_too():
@@ -133,7 +133,7 @@ def test_an_identifier_among_the_items_is_refused(ids):
 )
 def test_categories_are_few_and_whole(value, message):
     with pytest.raises(InputError, match=message):
-        answers(with_code(CLEAN.astype(float), value), whole_numbers=True)
+        answers(with_code(CLEAN.astype(float), value), whole_numbers=True, missing_codes="none")
 
 
 def test_an_item_is_turned_on_its_scale_and_not_on_its_own_range():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
-from simulated_answers import WORDS, likert
+from simulated_answers import ITEMS, WORDS, likert
 
 import scalegauge as sg
 from scalegauge import InputError
@@ -236,3 +236,49 @@ def test_recodings_apply_at_once_and_move_the_ends_of_the_scale():
     np.testing.assert_array_equal(worded.values, CLEAN.clip(2, 4))
     with pytest.raises(InputError, match="no item 'q9'"):
         answers(CLEAN, recode={"q9:1": 2})
+
+
+@pytest.mark.parametrize("stray", [12, 44, 255, 32767, -(2**31)])
+@pytest.mark.parametrize("items", [["q2"], ITEMS])
+def test_any_value_far_from_the_items_scale_is_refused_and_the_fix_works(stray, items):
+    clean, frame = likert(400).astype(float), likert(400).astype(float)
+    for row, item in enumerate(items):
+        clean.loc[row, item], frame.loc[row, item] = np.nan, stray
+    with pytest.raises(sg.InputError, match=f"holds {stray} in 1 row.*\n.*--missing-codes {stray}"):
+        sg.reliability(frame, items=ITEMS)
+    found, expected = sg.reliability(frame, items=ITEMS, missing_codes=[stray]), sg.reliability(clean, items=ITEMS)
+    assert found.tables["coefficients"].equals(expected.tables["coefficients"])
+
+
+def test_counts_with_long_tails_and_an_item_on_another_scale_pass():
+    random = np.random.default_rng(1)
+    counts = random.poisson(random.gamma(0.5, 6, (300, 1)) * [1, 1, 1, 1])
+    for frame in (pd.DataFrame(counts, columns=ITEMS), likert(400).assign(q4=lambda each: 10 * each.q4 - 10)):
+        assert sg.reliability(frame, items=ITEMS).tables["items"]["mean"].tolist() == pytest.approx(
+            frame[ITEMS].mean().tolist()
+        )
+
+
+def test_a_table_and_whole_numbers_as_r_hands_them_over():
+    clean = likert(400).mask(np.eye(400, 5, dtype=bool))
+    from_r = clean.fillna(-(2**31)).astype(np.int32)
+    found, expected = (sg.reliability(each, items=ITEMS, seed=seed) for each, seed in [(from_r, 2.0), (clean, 2)])
+    assert found.to_json() == expected.to_json()
+    assert from_r.min().min() == -(2**31)
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_one_diarists_habit_is_no_missing_code_but_many_diarists_zeros_are(is_long):
+    random, person = np.random.default_rng(1), np.repeat(np.arange(60), 30)
+    level = np.r_[0, random.normal(size=59)][person, None] + 0.4 * random.normal(size=(1800, 1))
+    clean = pd.DataFrame(np.clip(np.round(3 + level + 0.5 * random.normal(size=(1800, 4))), 1, 5), columns=ITEMS)
+
+    def read(zeros):
+        frame = clean.assign(q1=clean.q1.mask(zeros, 0), person=person, day=np.arange(1800) % 30)
+        if is_long:
+            return long_answers(load(frame.melt(["person", "day"])), long=["variable", "value"], keys=["person", "day"])
+        return wide_answers(load(frame), items=ITEMS, keys=["person", "day"])
+
+    assert read(person == 0).items == tuple(ITEMS)
+    with pytest.raises(InputError, match="'q1' holds 0 in 30 rows"):
+        read(np.arange(1800) % 60 == 0)

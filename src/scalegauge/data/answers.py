@@ -25,7 +25,7 @@ from scalegauge.data.non_items import odd_names, refuse_non_items, wide_items_no
 from scalegauge.data.odd_coding import refuse_odd_coding
 from scalegauge.data.rescoring import item_scorings, keys_of
 from scalegauge.data.scoring import Scoring, Unscorable
-from scalegauge.data.screening import ItemAnswers, refuse_fractions, refuse_many_categories
+from scalegauge.data.screening import SAMPLE_ITEMS, ItemAnswers, refuse_fractions, refuse_many_categories
 from scalegauge.data.table import Table
 from scalegauge.errors import InputError
 from scalegauge.numerics.groups import first_rows
@@ -208,7 +208,9 @@ def _scored(
         except Unscorable as unknown:
             raise _not_answers(item, unknown, scoring) from None
     labels = [each[0].labels_of_scores(*each[1:]) for each in zip(scorings, cells, labels, strict=True)]
-    answers, notes = ItemAnswers.of(items, values, labels, units), tuple[str, ...]()
+    keys = as_list(options.get("keys"))
+    clusters = (lambda: [table.groups(keys[0]).codes[own.index] for own in cells[:SAMPLE_ITEMS]]) if keys else None
+    answers, notes = ItemAnswers.of(items, values, labels, units, clusters), tuple[str, ...]()
     if options.get("whole_numbers") and any(column.dtype.kind not in "biu" for column in cells):
         refuse_fractions(answers)
     if saved is None:

@@ -6,7 +6,7 @@ give a missing code lie near the middle.
 
 import numpy as np
 
-from scalegauge.arrays import Floats, Mask
+from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data.screening import ItemAnswers
 
 CLEAR = 3.0  # standard errors
@@ -27,7 +27,7 @@ def codes_off_the_trend(answers: ItemAnswers) -> dict[int, set[float]]:
         end = ends[is_rating].max()  # a code that other items pass is an answer
         is_suspect = side < 0 and end == 1 and high[is_rating].max() > 2  # hardly a scale runs from -1 to 3
         items = is_rating & (ends == end)
-        first = _first_code(side * sample, side * predicted, items, end, 0 if is_suspect else CLEAR)
+        first = _first_code(answers, side, side * predicted, items, end, 0 if is_suspect else CLEAR)
         if first is not None:
             for place in np.flatnonzero(items).tolist():
                 column = answers.columns[place]
@@ -35,11 +35,16 @@ def codes_off_the_trend(answers: ItemAnswers) -> dict[int, set[float]]:
     return found
 
 
-def _first_code(values: Floats, predicted: Floats, items: Mask, end: float, clear: float) -> float | None:
-    """The lowest of the missing codes at the upper end of these items."""
+def _first_code(
+    answers: ItemAnswers, side: int, predicted: Floats, items: Mask, end: float, clear: float
+) -> float | None:
+    """The lowest of the missing codes at the upper end of these items, once they are multiplied by `side`."""
+    values = side * answers.sample
     for first in end - np.arange(MOST_CODES):
         outer, inner = (values >= first) & items, (values == first - 1) & items
         z = _step_back(predicted, outer, inner)
+        if z > clear:
+            z = _step_back(predicted, outer, inner, answers.sample_clusters)
         # Those who give the code once often give it again, so where they lie is judged without it.
         if z > clear and _is_central(_predicted(values, ~np.isnan(values) & ~outer), outer, inner):
             return float(first)
@@ -60,19 +65,30 @@ def _predicted(values: Floats, kept: Mask) -> Floats:
     return scores @ weights / np.where(total > 0, total, np.nan)
 
 
-def _mean_and_error(predicted: Floats, cells: Mask) -> tuple[float, float]:
-    """A person's answers share their standing, so each person counts once."""
+def _mean_and_error(predicted: Floats, cells: Mask, clusters: Ints | None = None) -> tuple[float, float]:
+    """A row's answers share their standing, so each row counts once. A cluster's rows share a part of it."""
     rows, items = np.divmod(np.flatnonzero(cells & ~np.isnan(predicted)), cells.shape[1])
     if not (size := len(rows)):
         return 0.0, np.inf
-    own, by_person = predicted[rows, items], np.bincount(rows) / size
-    variance = own.var(ddof=1) if size > 30 else np.nanvar(predicted)
-    return float(own.mean()), float(np.sqrt(variance * (by_person @ by_person))) + 1e-12
+    own, overlap = predicted[rows, items], np.square(np.bincount(rows) / size).sum()
+    if clusters is not None:
+        shared = _intraclass_correlation(np.nan_to_num(predicted).mean(axis=1), clusters)
+        overlap += shared * (np.square(np.bincount(clusters[rows]) / size).sum() - overlap)
+    variance = own.var(ddof=1) if 1 / overlap > 30 else np.nanvar(predicted)
+    return float(own.mean()), float(np.sqrt(variance * overlap)) + 1e-12
 
 
-def _step_back(predicted: Floats, outer: Mask, inner: Mask) -> float:
+def _intraclass_correlation(values: Floats, clusters: Ints) -> float:
+    sizes = np.bincount(clusters)
+    if len(sizes) == len(values):
+        return 0.0
+    within = np.square(values - (np.bincount(clusters, values) / sizes)[clusters]).sum() / (len(values) - len(sizes))
+    return max(0.0, 1 - within / values.var(ddof=1))
+
+
+def _step_back(predicted: Floats, outer: Mask, inner: Mask, clusters: Ints | None = None) -> float:
     """By how many standard errors the outer code's givers fall behind the inner's."""
-    (far, far_error), (near, near_error) = (_mean_and_error(predicted, each) for each in (outer, inner))
+    (far, far_error), (near, near_error) = (_mean_and_error(predicted, each, clusters) for each in (outer, inner))
     return (near - far) / np.hypot(far_error, near_error)
 
 

@@ -1,6 +1,7 @@
 """Codes for "no answer" that the user has not declared, found by their labels, a gap before them, or who gives them."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from scalegauge.arrays import Floats
 from scalegauge.data.cells import written
 from scalegauge.data.end_codes import codes_off_the_trend
-from scalegauge.data.screening import SAMPLE, ItemAnswers
+from scalegauge.data.screening import SAMPLE, SAMPLE_ITEMS, ItemAnswers, spaced
 from scalegauge.errors import InputError
 from scalegauge.words import command_line, count, listing
 
@@ -17,6 +18,7 @@ _RUNS = [digit * size for digit in "56789" for size in range(2, 9)]
 _NEAR_RUNS = ["9" * size + digit for digit in "45678" for size in range(1, 8)]
 _HIGH_CODES = np.array([7, 8, 9, *map(int, _RUNS + _NEAR_RUNS)], float)
 _LOW_CODES = np.concatenate([-np.arange(1.0, 10), -_HIGH_CODES])
+_LONGEST_STEP = 4  # between two answers of one rating scale
 _CODES = frozenset([*_HIGH_CODES, *_LOW_CODES])
 _NO_ANSWER = re.compile(
     r"(don.?t|do not|doesn.?t) know|refus(ed|al)|no (answer|response)"
@@ -33,7 +35,7 @@ def means_no_answer(label: str) -> bool:
 
 def refuse_missing_codes(answers: ItemAnswers) -> None:
     """Refuse 99 or -9 among answers of 1 to 5, codes labelled "Don't know", and end codes that break the trend."""
-    if found := _usual_codes(answers):
+    if found := _usual_codes(answers) or _far_from_the_shared_scale(answers):
         raise _undeclared(answers, found, "Item")
     if found := codes_off_the_trend(answers):
         raise _undeclared(answers, found, "Item", "; those who gave it lie near the middle on the other items")
@@ -56,6 +58,35 @@ def _usual_codes(answers: ItemAnswers) -> dict[int, set[float]]:
         if codes:
             found[place] = codes
     return found
+
+
+def _far_from_the_shared_scale(answers: ItemAnswers) -> dict[int, set[float]]:
+    """Any value, such as a typed 44 or a program's 255, that lies far from a rating scale which most items share."""
+    wide = np.flatnonzero(answers.high - answers.low > 2 * _LONGEST_STEP).tolist()
+    if not wide or len(answers.items) < 3:
+        return {}
+    [(scale, n_items)] = Counter(map(_rating_scale, answers.columns[:SAMPLE_ITEMS])).most_common(1)
+    if scale is None or 3 * n_items < 2 * min(len(answers.items), SAMPLE_ITEMS):
+        return {}
+    (low, high), found = scale, {}
+    for place in wide:
+        column = answers.columns[place]
+        outside = column[(column < low) | (column > high)]
+        distance = np.maximum(low - outside, outside - high)
+        if 0 < len(outside) < np.isfinite(column).sum() / 3 and distance.min() > max(high - low, _LONGEST_STEP):
+            found[place] = set(outside.tolist())
+    return found
+
+
+def _rating_scale(column: Floats) -> tuple[float, float] | None:
+    """The ends of the run of whole numbers that holds the middle answer, if it has no more than eleven."""
+    given = np.sort(column[spaced(len(column), SAMPLE)])
+    given = given[~np.isnan(given)]
+    if not len(given) or (np.floor(given) < given).any():
+        return None
+    run = np.cumsum(np.diff(given, prepend=given[0]) > _LONGEST_STEP)
+    low, high = given[run == run[len(run) // 2]][[0, -1]].tolist()
+    return (low, high) if 0 < high - low <= 10 else None
 
 
 def _undeclared(answers: ItemAnswers, found: Mapping[int, set[float]], what: str, sign: str = "") -> InputError:

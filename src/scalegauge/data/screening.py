@@ -1,8 +1,9 @@
 """The answers in the form that is screened, and what categories cannot hold: half points, or too wide a range."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class ItemAnswers:
     """Each item's answers, NaN among them, with the lowest and the highest (NaN if there are none).
 
     In long input, `units` holds for each item whose answers they are; -1 where that is not known.
+    `clusters` gives for each item the diarist or school that each answer comes from, or None.
     """
 
     items: Sequence[str]
@@ -29,17 +31,35 @@ class ItemAnswers:
     high: Floats
     value_labels: Sequence[Mapping[float, str]]
     units: Sequence[Ints] | None = None
+    clusters: Callable[[], Sequence[Ints]] | None = None
 
-    @cached_property
+    @property
     def sample(self) -> Floats:
         """Some rows x the first items. An end of the scale that few give is still in it."""
-        columns = list(self.columns[:SAMPLE_ITEMS])
+        return self._sampled[1]
+
+    @cached_property
+    def sample_clusters(self) -> Ints:
+        """The cluster of each row of `sample`. A row without one is alone in its own."""
+        rows = self._sampled[0]
+        if self.clusters is None:
+            return np.arange(len(rows))
+        codes = np.fmax.reduce([column[rows] for column in self._by_unit(self.clusters())])
+        return np.unique(np.where(codes >= 0, codes, -1 - rows), return_inverse=True)[1]
+
+    def _by_unit(self, by_item: Sequence[Any]) -> list[Any]:
+        columns = list(by_item[:SAMPLE_ITEMS])
         if self.units is not None:
             n_units = max(own.max(initial=-1) for own in self.units) + 1
             step = n_units // (10 * SAMPLE) + 1
             for place, own in enumerate(self.units[:SAMPLE_ITEMS]):
                 taken, columns[place] = (own >= 0) & (own % step == 0), np.full(n_units // step + 1, np.nan)
-                columns[place][own[taken] // step] = self.columns[place][taken]
+                columns[place][own[taken] // step] = by_item[place][taken]
+        return columns
+
+    @cached_property
+    def _sampled(self) -> tuple[Ints, Floats]:
+        columns = self._by_unit(self.columns)
         rows = spaced(len(columns[0]), max(SAMPLE_CELLS // len(columns), 6 * len(columns) + 200))
         sample = np.array([column[rows] for column in columns]).T
         enough = max(200 // len(columns), 2)
@@ -50,9 +70,9 @@ class ItemAnswers:
             for place in np.flatnonzero((sample == ends[: len(columns)]).sum(axis=0) < enough / 4)
         ]
         if not rare:
-            return sample
+            return rows, sample
         rows = np.unique(np.concatenate([rows, *rare]))
-        return np.array([column[rows] for column in columns]).T
+        return rows, np.array([column[rows] for column in columns]).T
 
     @classmethod
     def of(
@@ -61,6 +81,7 @@ class ItemAnswers:
         columns: Sequence[Floats],
         labels: Sequence[Mapping[float, str]],
         units: Sequence[Ints] | None = None,
+        clusters: Callable[[], Sequence[Ints]] | None = None,
     ) -> "ItemAnswers":
         low = np.array([np.fmin.reduce(column, initial=np.nan) for column in columns])
         high = np.array([np.fmax.reduce(column, initial=np.nan) for column in columns])
@@ -69,7 +90,7 @@ class ItemAnswers:
                 f"'{items[place]}' runs from {low[place]:g} to {high[place]:g}, and the limit is "
                 f"{limits.MAGNITUDE:g} in size. Leave such cells blank, or use a larger unit."
             )
-        return cls(items, columns, low, high, labels, units)
+        return cls(items, columns, low, high, labels, units, clusters)
 
 
 def spaced(size: int, most: int) -> Ints:

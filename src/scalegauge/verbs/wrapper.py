@@ -92,6 +92,8 @@ def verb(function: Callable[P, R]) -> Callable[P, R]:
         for name, value in keywords.items():
             if name not in options:
                 raise InputError(f"{function.__name__} has no option '{name}'. {did_you_mean(name, options)}")
+            if options[name].kind is int and isinstance(value, float) and value.is_integer():  # as R writes them
+                keywords[name] = value = int(value)
             if value is not options[name].default:
                 _check(options[name], value)
         with one_thread:

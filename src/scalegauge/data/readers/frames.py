@@ -12,6 +12,7 @@ from scalegauge.data.header import TOP_ROWS, Header, find_header, unique_names
 from scalegauge.data.table import Table
 from scalegauge.errors import InputError
 
+R_INTEGER_NA = -(2**31)  # reticulate hands it over as a number
 Chooser = Callable[[list[str], int], list[str] | None]  # from the names and the rows to the columns to read, or all
 
 
@@ -32,6 +33,9 @@ def adopt(data: Any, wanted: Sequence[str] = ()) -> Table:
     names, repeated = unique_names(header.names)
     if names != given:
         frame.columns = pd.Index(names)
+    for name in frame.columns[frame.dtypes == np.int32]:
+        if (is_blank := frame[name] == R_INTEGER_NA).any():
+            frame[name] = frame[name].mask(is_blank)
     labels = {name: label for name, label in zip(names, header.labels, strict=False) if label}
     return Table(frame, header.notes, labels, repeated=tuple(repeated))
 
