@@ -191,6 +191,26 @@ def test_cells_predict_the_units_without_answers_as_a_covariate_does():
     np.testing.assert_allclose(found, rows(STUDY, fitted)["estimate"], atol=2e-3)
 
 
+@pytest.mark.parametrize("where", ["region=1", "urban!=0"])
+def test_a_subpopulation_is_that_subgroup_with_the_design_kept_whole(calibration, where):
+    frame = STUDY.assign(region=STUDY["centre"] // 7 % 3, school=STUDY["centre"] // 7, w=1 + STUDY["centre"] % 4)
+    options = {"weights": "w", "psu": "school", "cut_scores": 6, "rake": {"region": {0: 0.2, 1: 0.3, 2: 0.5}}}
+    column = where.rstrip("!=01")
+    result = sg.estimate(frame, calibration=calibration, where=where, **options)
+    grouped = sg.estimate(frame, calibration=calibration, by=column, **options)
+    for name in ("estimates", "subscales"):
+        expected = grouped.tables[name].query(f"group == '{column}=1'").assign(group="all").reset_index(drop=True)
+        pd.testing.assert_frame_equal(result.tables[name], expected, rtol=1e-4)
+    summary = result.tables["summary"].set_index("name")["value"]
+    assert summary["n_persons"] == frame.loc[frame[column] == 1, "centre"].nunique()
+    assert summary["n_psus"] == frame["school"].nunique()
+
+
+def test_a_condition_on_rows_keeps_those_answers_of_each_unit(calibration):
+    web = STUDY.query("mode == 'web'")
+    pd.testing.assert_frame_equal(rows(STUDY, calibration, where="mode=web"), rows(web, calibration))
+
+
 def test_uncorrected_nonresponse_is_pointed_out():
     cautions = sg.estimate(STUDY, calibration=calibrated(covariates=None)).cautions
     assert any("not corrected for non-response" in note for note in cautions)

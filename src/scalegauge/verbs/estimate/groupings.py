@@ -37,7 +37,7 @@ def grouping(table: Table, columns: Sequence[str], keep_blank: bool = False) -> 
     """The combinations of `columns` that occur. A blank is a level of its own, or puts its row outside them all."""
     parts = [table.groups(column) for column in columns]
     if keep_blank:
-        parts = [_with_blank(part) for part in parts]
+        parts = [with_blank(part) for part in parts]
     codes = crossed_codes(parts)
     first = first_rows(codes)
     if not len(first):
@@ -50,7 +50,7 @@ def grouping(table: Table, columns: Sequence[str], keep_blank: bool = False) -> 
     return Grouping(", ".join(columns), names, Domains(np.where(codes < 0, len(names), codes), len(names)))
 
 
-def _with_blank(groups: Groups) -> Groups:
+def with_blank(groups: Groups) -> Groups:
     if (groups.codes >= 0).all():
         return groups
     labels = np.array([*map(written, groups.labels), "(blank)"], object)

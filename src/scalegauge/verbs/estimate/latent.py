@@ -6,13 +6,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from scalegauge import progress
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import limits
 from scalegauge.errors import FitError, InputError
 from scalegauge.irt.calibration import Calibration
 from scalegauge.options import Data
 from scalegauge.survey.correction import correction_steps
-from scalegauge.survey.design import Domains
 from scalegauge.survey.evidence import Evidence
 from scalegauge.survey.latent import MEAN, SD, LatentEstimates, LatentEstimator
 from scalegauge.survey.population import PopulationModel
@@ -84,9 +83,13 @@ class LatentAnalysis:
         return evidence
 
     @property
+    def counted(self) -> Mask:
+        return (self.weighting.final > 0) & (self.groupings[0].domains.codes == 0)
+
+    @property
     def counts(self) -> tuple[int, int]:
         """The units that count, and those of them with answers."""
-        counted = self.weighting.final > 0
+        counted = self.counted
         return int(counted.sum()), int((counted & self.evidence.answered).sum())
 
     @cached_property
@@ -110,7 +113,7 @@ class LatentAnalysis:
         cuts, estimators, found = self.levels.cuts(evidence.items), [], list[LatentEstimates]()
         with progress.steps(description, len(self.groupings)) as advance:
             for grouping in self.groupings:
-                model = self._model(evidence, [grouping] if found else [])
+                model = self._model(evidence, [grouping])
                 estimators.append(LatentEstimator(model, self.read.design, self.weighting))
                 found.append(estimators[-1].estimate(grouping.domains, cuts, self.levels.names))
                 advance()
@@ -119,7 +122,7 @@ class LatentAnalysis:
         )
 
     def _model(self, evidence: Evidence, groupings: list[Grouping]) -> PopulationModel:
-        known = replace(self.predictors, subgroups=[each.domains for each in groupings])
+        known = replace(self.predictors, subgroups=[own for each in groupings for own in self.sampled.modelled(each)])
         return PopulationModel(evidence, known, self.weighting.final)
 
     def _block(self, evidence: Evidence, grouping: Grouping, found: LatentEstimates) -> Block:
@@ -136,7 +139,7 @@ class LatentAnalysis:
         """The correction's steps, each as the one subgroup of a block."""
         cuts, blocks = self.levels.cuts(self.evidence.items), []
         for step in self._steps:
-            domains, found = Domains.whole(len(step.units)).within(step.units), self.whole.found[0]
+            domains, found = self.groupings[0].domains.within(step.units), self.whole.found[0]
             if step is not self._steps[-1]:
                 found = self.whole.everyone.estimate(domains, cuts, self.levels.names, step.left_in)
             blocks.append(self._block(self.evidence, Grouping("", (step.name,), domains), found))
@@ -148,5 +151,5 @@ class LatentAnalysis:
         return level_chances(self.whole.everyone.population, self.levels.cuts(self.evidence.items).values)
 
     def plausible_values(self) -> Floats:
-        model = self._model(self.evidence, self.groupings[1:])
+        model = self._model(self.evidence, self.groupings[1:] or self.groupings)
         return plausible_values(model, self.options.plausible_values, self.options.seed)

@@ -27,7 +27,7 @@ MOST_DRAWN = 6  # subgroups whose distributions are plotted
 def latent_result(data: Data, source: Any, request: Request, options: LatentOptions) -> Result:
     calibration, paths = open_calibration(source)
     analysis = LatentAnalysis(data, calibration, request, options)
-    units, final = analysis.sampled.units, analysis.weighting.final
+    units, final = analysis.sampled.units, analysis.weighting.final * analysis.counted
     estimates = _frame(analysis.whole.blocks, request.confidence)
     placed = classify(analysis.chances, final * analysis.evidence.answered) if analysis.levels.labels else None
     caption = f"Estimates with {coverage(request.confidence)} intervals (mean and sd in logits)"
@@ -110,7 +110,7 @@ def _summary(analysis: LatentAnalysis, placed: Classification | None) -> Section
         "n_rows": len(analysis.sampled.units.table),
         "n_persons": counted,
         "n_respondents": answering,
-        "response_rate": np.average(analysis.evidence.answered, weights=design.weights),
+        "response_rate": np.average(analysis.evidence.answered, weights=design.weights * analysis.counted),
         "max_score": analysis.sampled.calibration.parameters.tops.sum(),
         **({"accuracy": placed.accuracy, "consistency": placed.consistency} if placed else {}),
         **tables.design_counts(design),

@@ -64,7 +64,7 @@ def cautions(analysis: LatentAnalysis) -> list[str]:
     if analysis.sampled.instrument.is_anchored:
         found.append("The calibration's anchored values count as exact: the intervals leave out their error.")
     found += [*analysis.predictor_cautions, *(analysis.cells.cautions if analysis.cells else ())]
-    sampled = analysis.weighting.final > 0
+    sampled = analysis.counted
     found += raking.trimming_cautions(analysis.weighting)
     grouped = tables.group_cautions(analysis.whole.blocks, sampled, WHY_BLANK)
     found += grouped + tables.group_cautions(analysis.steps[:1], sampled, WHY_BLANK)

@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Floats
-from scalegauge.data import Table, load
+from scalegauge.data import Groups, Table, load
+from scalegauge.data.groups import crossed_codes
 from scalegauge.data.names import NameIndex
+from scalegauge.data.where import conditions_of
 from scalegauge.errors import InputError
 from scalegauge.irt.calibration import Calibration
+from scalegauge.numerics.groups import first_rows
 from scalegauge.options import Data, as_list
 from scalegauge.survey.correction import evident_mode
 from scalegauge.survey.design import Domains
@@ -18,8 +21,12 @@ from scalegauge.survey.evidence import Evidence, Instrument
 from scalegauge.survey.population import Conditioning
 from scalegauge.verbs.calibrate.new_answers import units_under, wanted_under
 from scalegauge.verbs.calibrate.units import Units
+from scalegauge.verbs.estimate.design import without_unplaced_rows
+from scalegauge.verbs.estimate.groupings import Grouping, with_blank
 from scalegauge.verbs.estimate.request import LatentOptions, Request
 from scalegauge.words import count, listing
+
+MOST_KINDS = 100  # a column of --where with more values is an id or a measurement
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,13 @@ class Sampled:
     instrument: Instrument
     units: Units
     table: Table
+    kinds: list[Groups]
+
+    def modelled(self, grouping: Grouping) -> list[Domains]:
+        """The subgroups that get a distribution of their own, so that the estimates for `grouping` are not shrunk."""
+        own = grouping.domains
+        codes = crossed_codes([Groups(own.codes, np.arange(own.count + 1)), *self.kinds])
+        return [Domains(codes, int(codes.max()) + 1)] if codes.any() else []
 
     @property
     def calibration(self) -> Calibration:
@@ -43,11 +57,33 @@ class Sampled:
 def read_sampled(data: Data, calibration: Calibration, request: Request, options: LatentOptions) -> Sampled:
     coding = calibration.coding
     wanted = [*wanted_under(coding, options.long), options.person, *coding.covariates, *request.columns]
-    table = load(data, wanted, request.missing_codes, calibration.coding.missing_codes, **request.file)
-    units = units_under(
-        calibration, table, options.person, long=options.long, missing_codes=as_list(request.missing_codes)
-    )
-    return Sampled(Instrument(calibration), units, _one_row_each(units, table.select(request.columns)))
+    table = load(data, wanted, request.missing_codes, coding.missing_codes, subpopulation=True, **request.file)
+    table = without_unplaced_rows(table, request.design) if not (options.person or coding.person) else table
+    person = options.person or next(iter(table.columns.matching(coding.person) if coding.person else ()), None)
+    table = _whole_units(table, person)
+    units = units_under(calibration, table, person, long=options.long, missing_codes=as_list(request.missing_codes))
+    named = table.select(request.columns)
+    return Sampled(Instrument(calibration), units, _one_row_each(units, named), _kinds(units, request))
+
+
+def _whole_units(table: Table, person: str | None) -> Table:
+    """A unit is in the subpopulation if any of its rows is. Its other rows are then not wanted."""
+    if table.selected is None or person is None:
+        return table
+    unit = table.groups(person).codes
+    unwanted = np.isin(unit, unit[table.selected]) & ~table.selected
+    note = f"Left out {count(int(unwanted.sum()), 'other row')} of the units in that subpopulation."
+    return table.take(~unwanted).noting(note) if unwanted.any() else table
+
+
+def _kinds(units: Units, request: Request) -> list[Groups]:
+    """What the model tells apart under --where: the subpopulation, and the groups that it was chosen from."""
+    table, of_row = units.table, units.persons.of_row
+    if table.selected is None:
+        return []
+    columns = [each.column for each in conditions_of(request.file.get("where")) if each.sign in ("=", "!=")]
+    parts = [Groups(table.selected * 1, np.arange(2)), *(with_blank(table.groups(column)) for column in columns)]
+    return [Groups(each.codes[first_rows(of_row)], each.labels) for each in parts if len(each.labels) <= MOST_KINDS]
 
 
 def _one_row_each(units: Units, columns: list[str]) -> Table:
@@ -63,7 +99,8 @@ def _one_row_each(units: Units, columns: list[str]) -> Table:
         for rows in (np.flatnonzero(persons.of_row >= 0), np.flatnonzero((persons.of_row >= 0) & (groups.codes >= 0))):
             source[persons.of_row[rows]] = rows  # any row of the unit, then one with a value if there is one
         frame[column] = table.frame[column].iloc[source].reset_index(drop=True)
-    return Table(frame, labels=table.labels, value_labels=table.value_labels)
+    selected = None if table.selected is None else table.selected[first_rows(persons.of_row)]
+    return Table(frame, labels=table.labels, value_labels=table.value_labels, selected=selected)
 
 
 def read_predictors(sampled: Sampled, evidence: Evidence, weights: Floats) -> tuple[Conditioning, list[str]]:
