@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.irt import categories
 from scalegauge.irt.diagnostics.curves import mean_expected_score
 from scalegauge.irt.estimator import Fit
 from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.regrouping import Regrouping
 
 MOST_COVERED = 2_000  # parameters whose covariance a calibration holds
 
@@ -30,8 +32,10 @@ class Coding:
     """How a table's cells become scores, facet levels and covariates."""
 
     items: tuple[str, ...]
-    lowest: Floats  # (items,): the answer that scores 0, after any reversal
-    reversed: Mapping[str, float]  # item -> the number from which its answers are subtracted
+    lowest: Floats  # (items,): the answer that the model counts as 0, after any reversal
+    reversed: Mapping[str, float]  # the file's item -> the number from which its answers are subtracted
+    unchosen: Mapping[str, Sequence[int]] = field(default_factory=dict)  # item -> see `margins`
+    regrouping: Regrouping = field(default_factory=Regrouping)
     key: Mapping[str, Sequence[str]] = field(default_factory=dict)  # item -> its right answers
     recode: Mapping[str, str] = field(default_factory=dict)  # OLD or ITEM:OLD -> NEW
     levels: Sequence[str] = ()
@@ -42,6 +46,25 @@ class Coding:
     covariates: Mapping[str, Sequence[str] | None] = field(default_factory=dict)  # column -> its levels, if it has any
     terms: tuple[str, ...] = ()
     centres: Floats = field(default_factory=lambda: np.empty(0))  # (terms,)
+    term_covariance: Floats | None = None  # (terms, terms), from which blanks are predicted
+
+    @cached_property
+    def margins(self) -> Ints:
+        """(2, items): the categories at the bottom and at the top of each scale that nobody chose.
+
+        The model gives them a probability of zero and runs between them, but raw scores count them.
+        """
+        return np.array([self.unchosen.get(item, (0, 0)) for item in self.items], int).T
+
+    @cached_property
+    def counted(self) -> Mask:
+        """(items,): those that a total score counts."""
+        return self.regrouping.counted(self.items)
+
+    def turning(self, item: str) -> float | None:
+        """For one of the model's items. A testlet is a sum of answers that are turned already."""
+        whole = self.regrouping.unsplit(item)
+        return None if whole in self.regrouping.testlets else self.reversed.get(whole)
 
     @cached_property
     def effect_places(self) -> list[Ints]:
@@ -55,7 +78,7 @@ class Coding:
 
     def codes(self, item: Ints, score: Ints) -> Ints:
         """The answers, as the file has them, that earn these scores."""
-        turning = np.array([self.reversed.get(name, np.nan) for name in self.items])[item]
+        turning = np.array([self.turning(name) for name in self.items], float)[item]
         answers = self.lowest[item] + score
         return np.where(np.isnan(turning), answers, turning - answers).round().astype(int)
 
@@ -96,6 +119,21 @@ class Calibration:
     def mean_effects(self) -> Floats:
         """(facets,): the mean of each facet's levels."""
         return np.array([self.parameters.effects[places].mean() for places in self.coding.effect_places])
+
+    @cached_property
+    def max_scores(self) -> Ints:
+        """(items,): the highest raw score on each one's answer scale."""
+        return self.parameters.tops + self.coding.margins.sum(axis=0)
+
+    def max_total(self, items: Ints | slice = np.s_[:]) -> int:
+        """The highest raw score on these items."""
+        return int((self.max_scores * self.coding.counted)[items].sum())
+
+    def expected_total(self, items: Ints, thetas: Floats) -> tuple[Floats, Floats]:
+        """The expected raw score on these items, with the facets at zero, and its Jacobian (thetas, flat vector)."""
+        items = items[self.coding.counted[items]]
+        totals, jacobian = categories.expected_total(self.parameters, items, thetas)
+        return totals + self.coding.margins[0, items].sum(), jacobian
 
     def fair_averages(self, locations: Floats) -> Floats:
         """The mean answer that is expected over all items, on the file's scale after any reversal."""

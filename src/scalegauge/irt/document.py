@@ -1,5 +1,6 @@
 """A calibration as plain values, in which every parameter is named. docs/calibrate.md describes the format."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ from scalegauge.arrays import Floats
 from scalegauge.irt.calibration import Calibration, Coding, Facet
 from scalegauge.irt.families import FAMILIES
 from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.regrouping import Regrouping, Variant
 from scalegauge.version import __version__
 
 FORMAT, VERSION = "scalegauge calibration", 2  # what format 1 lacks is read with a default
+MOST_UNCHOSEN = 100
 
 
 def _names(coding: Coding, parameters: Parameters) -> list[list[Any]]:
@@ -39,8 +42,9 @@ def to_document(calibration: Calibration) -> dict[str, Any]:
         "items": [
             {
                 "name": name,
-                "reversed_from": coding.reversed.get(name),
+                "reversed_from": coding.turning(name),
                 "lowest": coding.lowest[item],
+                "unchosen": coding.margins[:, item].tolist(),
                 "possible": parameters.possible[item, : top + 1].tolist(),
                 "steps": parameters.steps[item, :top].tolist(),
                 "step_errors": errors[places.steps[item, :top]],
@@ -49,6 +53,11 @@ def to_document(calibration: Calibration) -> dict[str, Any]:
             }
             for item, (name, top) in enumerate(zip(coding.items, parameters.tops, strict=True))
         ],
+        "testlets": {
+            name: [{"name": item, "reversed_from": coding.reversed.get(item), "ends": own[item]} for item in own]
+            for name, own in coding.regrouping.testlets.items()
+        },
+        "split": [variant._asdict() for variant in coding.regrouping.variants],
         "facets": [
             {
                 "name": facet.name,
@@ -65,6 +74,7 @@ def to_document(calibration: Calibration) -> dict[str, Any]:
             "covariates": dict(coding.covariates),
             "terms": coding.terms,
             "centres": coding.centres.tolist(),
+            "term_covariance": None if coding.term_covariance is None else coding.term_covariance.tolist(),
             "regression": parameters.regression.tolist(),
             "errors": errors[places.mean :].tolist(),
         },
@@ -94,10 +104,24 @@ def _coding(document: dict[str, Any]) -> Coding:
     names = tuple(item["name"] for item in items)
     _require(names and len(set(names)) == len(names) and set(map(type, names)) == {str}, "the items' names are wrong")
     facets = ((str(each["name"]), tuple(map(str, each["levels"])), each["reference"]) for each in document["facets"])
+    testlets, spread = document.get("testlets", {}), population.get("term_covariance")
+    regrouping = Regrouping(
+        {
+            name: {str(each["name"]): _numbers(each["ends"], 2, f"the ends in '{name}'").tolist() for each in members}
+            for name, members in testlets.items()
+        },
+        [Variant(*(str(each[key]) for key in Variant._fields)) for each in document.get("split", [])],
+    )
+    turned = [each for each in chain(items, *testlets.values()) if each["reversed_from"] is not None]
+    unchosen = {item["name"]: _numbers(item.get("unchosen", (0, 0)), 2, "'unchosen'").astype(int) for item in items}
+    _require(all(0 <= min(own) <= max(own) <= MOST_UNCHOSEN for own in unchosen.values()), "'unchosen' is impossible")
+    n_terms = len(population["terms"])
     return Coding(
         items=names,
         lowest=_numbers([item["lowest"] for item in items], len(items), "the lowest answers"),
-        reversed={item["name"]: float(item["reversed_from"]) for item in items if item["reversed_from"] is not None},
+        reversed={regrouping.unsplit(each["name"]): float(each["reversed_from"]) for each in turned},
+        unchosen={item: own.tolist() for item, own in unchosen.items() if own.any()},
+        regrouping=regrouping,
         key={item: list(map(str, right)) for item, right in reading.get("key", {}).items()},
         recode={old: str(new) for old, new in reading.get("recode", {}).items()},
         levels=list(reading["levels"]),
@@ -107,7 +131,10 @@ def _coding(document: dict[str, Any]) -> Coding:
         facets=tuple(Facet(*each) for each in facets),
         covariates={name: levels and list(levels) for name, levels in population["covariates"].items()},
         terms=tuple(map(str, population["terms"])),
-        centres=_numbers(population["centres"], len(population["terms"]), "the centres"),
+        centres=_numbers(population["centres"], n_terms, "the centres"),
+        term_covariance=_numbers(np.ravel(spread), n_terms**2, "'term_covariance'").reshape(n_terms, -1)
+        if spread
+        else None,
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.parameters import Parameters
@@ -144,6 +145,19 @@ class Responses:
         lengths = self.sums(answers).astype(int)
         persons = np.flatnonzero(lengths)
         return self._part(persons, answers, np.concatenate([[0], np.cumsum(lengths[persons])])), persons
+
+    def within(self, tops: Ints, pools: Ints) -> "Responses":
+        """With each score between 0 and its item's top. Items of one pool take each other's excess, as far as they can.
+
+        In the Rasch family that keeps the raw score, and with it the likelihood's shape.
+        """
+        top, pool = tops[self.item], renumbered(self.person.astype(np.int64) * (pools.max() + 1) + pools[self.item])[0]
+        score = np.clip(self.score, 0, top)
+        excess = np.bincount(pool, self.score - score).astype(int)[pool]
+        room = np.where(excess > 0, top - score, score)
+        taken = pd.Series(room).groupby(pool).cumsum().to_numpy() - room
+        score += np.sign(excess) * np.clip(np.abs(excess) - taken, 0, room)
+        return replace(self, score=score.astype(self.score.dtype))
 
     def _part(self, persons: slice | Ints, answers: slice | Ints | Mask, starts: Ints) -> "Responses":
         weights = None if self.weights is None else self.weights[persons]

@@ -47,14 +47,16 @@ def likelihood_measures(
     return found
 
 
-def score_table(parameters: Parameters, warm: bool) -> Measures:
-    """In the Rasch family, the measure of each raw score from 0, for one answer to each item."""
-    tops, n_items = parameters.tops, len(parameters.slopes)
+def score_table(parameters: Parameters, items: Ints, warm: bool) -> Measures:
+    """In the Rasch family, the measure of each raw score from 0, for one answer to each of the `items`."""
+    tops, n_items = parameters.tops[items], len(items)
     raw = np.arange(tops.sum() + 1)
     scores = np.clip(raw[:, None] - (np.cumsum(tops) - tops), 0, tops).ravel()
-    starts, cell = np.arange(len(raw) + 1) * n_items, np.tile(np.arange(n_items), len(raw))
-    everyone = Responses(starts, cell, scores, Cells.plain(n_items), Predictors.of(np.empty((len(raw), 0))))
-    location = (parameters.steps * parameters.location_weights).sum() / n_items
+    starts, cell = np.arange(len(raw) + 1) * n_items, np.tile(items, len(raw))
+    everyone = Responses(
+        starts, cell, scores, Cells.plain(len(parameters.tops)), Predictors.of(np.empty((len(raw), 0)))
+    )
+    location = (parameters.steps * parameters.location_weights)[items].sum() / n_items
     return likelihood_measures(parameters, everyone, location + np.log((raw + 0.3) / (raw[::-1] + 0.3)), warm)
 
 

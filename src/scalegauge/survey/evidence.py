@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
-from scalegauge.irt import categories
 from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Responses
@@ -86,7 +85,7 @@ class Instrument:
 
     def expected(self, items: Ints, traits: Floats) -> tuple[Linearised, Floats]:
         """The expected total of `items` at each value of the trait, and its slope there."""
-        totals, gradients = categories.expected_total(self.parameters, items, traits)
+        totals, gradients = self.calibration.expected_total(items, traits)
         return Linearised(totals, gradients), -gradients @ self._shift
 
     def measures_of(self, items: Ints, scores: Floats) -> Linearised | None:

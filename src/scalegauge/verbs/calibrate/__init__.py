@@ -26,6 +26,8 @@ def calibrate(
     reverse: Names = None,
     key: Names = None,
     recode: Mapping[Any, Any] | None = None,
+    testlets: Mapping[str, Sequence[str]] | None = None,
+    split: Mapping[str, str] | None = None,
     model: Model = "pcm",
     rating_scales: Mapping[str, Sequence[str]] | None = None,
     facets: Names = None,
@@ -62,6 +64,8 @@ def calibrate(
 
     Args:
         person: The column that says whose answers a row holds. Without it, each row is a person.
+        testlets: Items that depend on each other, as NAME=item,item,... Each group is summed into one item.
+        split: ITEM=COLUMN gives the item its own steps in each group of that column, as a remedy for DIF.
         model: Partial credit, rating scale, generalized partial credit or graded response.
         rating_scales: For --model rsm: groups of items that each share a scale, as NAME=item,item,...
         facets: Columns that make answers harsher or more lenient, such as the rater or the mode of collection.

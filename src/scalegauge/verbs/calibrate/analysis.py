@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
@@ -33,6 +34,7 @@ from scalegauge.options import as_list
 from scalegauge.verbs.calibrate.anchors import with_anchors
 from scalegauge.verbs.calibrate.persons import Measured
 from scalegauge.verbs.calibrate.prepare import Prepared, prepare
+from scalegauge.verbs.calibrate.regrouped import standing_for
 from scalegauge.verbs.calibrate.request import Request
 from scalegauge.verbs.calibrate.units import Units
 from scalegauge.words import count, listing
@@ -208,11 +210,13 @@ def _refuse_confounding(prepared: Prepared, wanted: Specification) -> None:
 
 
 def _subscales(coding: Coding, table: Table, request: Request) -> dict[str, tuple[str, ...]]:
-    named = coding.items if request.long else table.select(request.items)
+    named = coding.regrouping.sources(coding.items) if request.long else table.select(request.items)
     found = {}
     for name, patterns in request.subscales.items():
-        chosen = item_index(table, named, request.long).select(as_list(patterns))
-        found[str(name)] = tuple(item for item in chosen if item in coding.items)
+        chosen = standing_for(
+            as_list(patterns), coding.items, item_index(table, named, request.long), coding.regrouping
+        )
+        found[str(name)] = tuple(compress(coding.items, chosen))
         if not found[str(name)]:
             raise InputError(f"No item of the subscale '{name}' could be calibrated. Leave it out of --subscales.")
     return found

@@ -1,48 +1,107 @@
 """--anchor: which items and facet levels keep the values of a saved calibration."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.data import Table
 from scalegauge.data.cells import folded
+from scalegauge.data.long_form import item_of_rows
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
 from scalegauge.irt.calibration import Calibration, Coding
 from scalegauge.irt.parameters import Parameters
-from scalegauge.verbs.calibrate.new_answers import refuse_unknown_codes
+from scalegauge.irt.regrouping import Regrouping
+from scalegauge.options import as_list
+from scalegauge.verbs.calibrate.new_answers import refuse_unknown_codes, scale_of
 from scalegauge.verbs.calibrate.request import Request
-from scalegauge.words import listing
+from scalegauge.words import flag, listing
 
 
-def anchored_items(items: Sequence[str], request: Request) -> Ints:
+def with_remembered(table: Table, request: Request, notes: list[str]) -> Request:
+    """The anchors' own key, recoding, testlets and splits, as far as they fit these data and no others are given."""
+    if request.anchor is None:
+        return request
+    saved, regrouping = request.anchor.coding, request.anchor.coding.regrouping
+    names = item_of_rows(table, request.long[0], request.items)[0] if request.long else table.select(request.items)
+    absent = {item for item in regrouping.sources(saved.items) if not NameIndex(names).matching(item)}
+    testlets = request.testlets or {name: [*own] for name, own in regrouping.testlets.items() if absent.isdisjoint(own)}
+    whole = NameIndex([*testlets, *(name for name in names if not any(name in own for own in testlets.values()))])
+    remembered = {
+        "key": {item: right for item, right in saved.key.items() if item not in absent},
+        "recode": {old: new for old, new in saved.recode.items() if old.rpartition(":")[0] not in absent},
+        "testlets": testlets,
+        "split": {
+            item: column
+            for item, column in regrouping.splits.items()
+            if whole.matching(item) and table.columns.matching(column)
+        },
+    }
+    taken: dict[str, Any] = {
+        name: own for name, own in remembered.items() if own and not as_list(getattr(request, name))
+    }
+    if taken:
+        notes.append(f"The anchoring calibration's {listing(map(flag, taken), quote=False)} applied to these data too.")
+    return replace(request, **taken)
+
+
+def anchored_items(items: Sequence[str], regrouping: Regrouping, request: Request) -> Ints:
     """Each item's place in the anchoring calibration, or -1."""
     anchors = np.full(len(items), -1)
     if request.anchor is not None:
-        saved, own = request.anchor.coding.items, NameIndex(items, "item")
-        wanted = {item for pattern in request.anchored for item in own.matching(pattern)} if request.anchored else items
-        for place, item in enumerate(saved):
-            for name in set(own.matching(item)).intersection(wanted):
-                anchors[items.index(name)] = place
+        own = NameIndex(items, "item")
+        named = NameIndex(dict.fromkeys([*items, *map(regrouping.unsplit, items)])).matching_any(request.anchored)
+        for place, item in enumerate(request.anchor.coding.items):
+            for name in own.matching(item):
+                if not request.anchored or name in named or regrouping.unsplit(name) in named:
+                    anchors[items.index(name)] = place
     return anchors
 
 
-def adopt_anchored_codes(
+def with_anchored_codes(
     coding: Coding, tops: Ints, anchors: Ints, answers: Sequence[Floats], anchor: Calibration
-) -> None:
-    """An anchored item is scored as it was in its calibration. Changes `coding.lowest` and `tops` in place."""
-    for item in np.flatnonzero(anchors >= 0).tolist():
-        saved, name, source = anchor.coding, coding.items[item], anchors[item]
-        turned, was_turned = coding.reversed.get(name), saved.reversed.get(saved.items[source])
-        if (turned is None) != (was_turned is None):
-            fix = "Add it to --reverse" if turned is None else "Take it out of --reverse"
+) -> tuple[Coding, Ints]:
+    """An anchored item is scored as it was in its calibration. Also the items' highest scores."""
+    saved, held = anchor.coding, np.flatnonzero(anchors >= 0).tolist()
+    lowest, tops, unchosen = coding.lowest.copy(), tops.copy(), dict(coding.unchosen)
+    for item, source in zip(held, anchors[held], strict=True):
+        name = coding.items[item]
+        lowest[item] = saved.lowest[source] + _turned(coding, name, saved, saved.items[source])
+        tops[item], unchosen[name] = anchor.parameters.tops[source], saved.margins[:, source].tolist()
+    coding = replace(coding, lowest=lowest, unchosen=unchosen)
+    for item in held:
+        refuse_unknown_codes(coding.items[item], answers[item], *scale_of(coding, item, int(tops[item])))
+        if ((answers[item] < lowest[item]) | (answers[item] > lowest[item] + tops[item])).any():
+            raise _never_seen([coding.items[item]])
+    return coding, tops
+
+
+def _turned(coding: Coding, name: str, saved: Coding, saved_name: str) -> float:
+    """How much higher than in the calibration the item's answers lie, for having been turned on another scale."""
+    parts, were = (
+        {folded(part): (part, each.reversed.get(part)) for part in each.regrouping.sources([own])}
+        for each, own in ((coding, name), (saved, saved_name))
+    )
+    if parts.keys() != were.keys():
+        members = listing(part for part, _ in were.values())
+        raise InputError(f"In the anchoring calibration '{name}' is made of {members}. Give it the same in --testlets.")
+    for key, (part, turning) in parts.items():
+        if (turning is None) != (were[key][1] is None):
+            fix = "Add it to --reverse" if turning is None else "Take it out of --reverse"
             raise InputError(
-                f"Item '{name}' was {'' if turned is None else 'not '}reversed in the anchoring calibration. {fix}."
+                f"Item '{part}' was {'' if turning is None else 'not '}reversed in the anchoring calibration. {fix}."
             )
-        coding.lowest[item] = saved.lowest[source] + (turned or 0) - (was_turned or 0)
-        tops[item] = anchor.parameters.tops[source]
-        refuse_unknown_codes(coding, item, int(tops[item]), answers[item])
+    return sum((turning or 0) - (were[key][1] or 0) for key, (_, turning) in parts.items())
+
+
+def _never_seen(items: Iterable[str]) -> InputError:
+    return InputError(
+        f"{listing(items)} now has answers in a category that the anchoring calibration never saw.\n"
+        "Anchor only the other items, with --anchored."
+    )
 
 
 def with_anchors(
@@ -52,10 +111,7 @@ def with_anchors(
     assert request.anchor is not None
     given = plain.with_items_of(request.anchor.parameters, anchors)
     if (unknown := ((counts > 0) & ~given.possible).any(axis=1)).any():
-        raise InputError(
-            f"{listing(np.array(coding.items)[unknown])} now has answers in a category that the anchoring "
-            "calibration never saw.\nAnchor only the other items, with --anchored."
-        )
+        raise _never_seen(np.array(coding.items)[unknown])
     effects, anchored = _anchored_effects(coding, request.anchor, request)
     _refuse_idle(coding, anchors, anchored, request)
     _refuse_second_origin(coding, effects, anchored)
@@ -74,7 +130,11 @@ def _anchored_effects(coding: Coding, anchor: Calibration, request: Request) -> 
 def _refuse_idle(coding: Coding, anchors: Ints, anchored: Mask, request: Request) -> None:
     levels = [pair for pair, is_anchored in zip(coding.effect_names, anchored, strict=True) if is_anchored]
     items = [item for item, source in zip(coding.items, anchors, strict=True) if source >= 0]
-    held = NameIndex(dict.fromkeys([*items, *(facet for facet, _ in levels), *map("=".join, levels)]))
+    held = NameIndex(
+        dict.fromkeys(
+            [*items, *map(coding.regrouping.unsplit, items), *(facet for facet, _ in levels), *map("=".join, levels)]
+        )
+    )
     idle = [name for name in request.anchored if not held.matching(name)]
     if idle or not (items or levels):
         raise InputError(

@@ -46,6 +46,11 @@ class Answered:
             return self.columns[item]
         return self.columns[item][kept if self.rows is None else kept[self.rows[item]]]
 
+    def ends(self, kept: Mask) -> Floats:
+        """(items, 2): the lowest and the highest answer in the rows that are kept; NaN if there is none."""
+        columns = (self.among(item, kept) for item in range(len(self.items)))
+        return np.array([[end.reduce(own, initial=np.nan) for end in (np.fmin, np.fmax)] for own in columns])
+
     def listed(self, sources: Sequence[int | None], lowest: Floats, kept: Mask) -> tuple[Ints, Ints, Ints]:
         """The number of answers in each row; then each answer's item and score, row by row.
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.diagnostics.curves import disordered, step_sums
 from scalegauge.irt.diagnostics.links import subsets
 from scalegauge.irt.fit_statistics import ACCEPTABLE
-from scalegauge.irt.scoring import score_table
 from scalegauge.results import Section
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.calibrate.facets import unlinked
@@ -18,8 +17,6 @@ from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing
 
 OFF_TARGET = 1.0  # logits between the mean person and the mean item
-THIN = 10  # answers in a category, below which its steps are imprecise
-MOST_SCORE_CELLS = 1_000_000  # raw scores x items; past this the items are a bank that nobody answers whole
 
 
 def items(analysis: Analysis) -> Part:
@@ -27,8 +24,8 @@ def items(analysis: Analysis) -> Part:
     columns: dict[str, Any] = {
         "item": np.array(analysis.coding.items),
         "n": counts.sum(axis=1).astype(int),
-        "max_score": parameters.tops,
-        "mean_score": counts @ np.arange(counts.shape[1]) / counts.sum(axis=1),
+        "max_score": analysis.calibration.max_scores,
+        "mean_score": counts @ np.arange(counts.shape[1]) / counts.sum(axis=1) + analysis.coding.margins[0],
         **analysis.calibration.scaled(*step_sums(analysis.fit, np.arange(len(counts)), parameters.location_weights)),
         "slope": parameters.slopes,
         "slope_se": analysis.calibration.errors[parameters.places.slopes],
@@ -115,7 +112,8 @@ def rating_scales(analysis: Analysis) -> Part:
     """In the RSM, the thresholds that the items of a scale share: their steps less their location."""
     if analysis.parameters.model != "rsm":
         return Part()
-    names, weights = list(map(str, analysis.request.rating_scales)), analysis.parameters.location_weights
+    names = [*map(str, analysis.request.rating_scales), *analysis.coding.regrouping.testlets]
+    weights = analysis.parameters.location_weights
     scales, first = np.unique(analysis.wanted.scale_of_item, return_index=True)
     scale, boundary = np.nonzero(weights[first])
     estimates, errors = _steps(analysis, first[scale], boundary, weights[first[scale]])
@@ -125,46 +123,3 @@ def rating_scales(analysis: Analysis) -> Part:
     }
     caption = "Shared thresholds: add an item's location for its step up to a category"
     return Part(sections=[Section("rating_scales", caption, columns | {"estimate": estimates, "se": errors})])
-
-
-def categories(analysis: Analysis) -> Part:
-    counts, parameters = analysis.counts, analysis.parameters
-    item, score = np.nonzero(np.arange(counts.shape[1]) <= parameters.tops[:, None])
-    measures = analysis.units.responses.cells.item_sums(analysis.residuals.category_measures, len(counts))
-    table: dict[str, Any] = {
-        "item": np.array(analysis.coding.items)[item],
-        "category": analysis.coding.codes(item, score),
-        "score": score,
-        "n": counts[item, score].astype(int),
-        "share": counts[item, score] / counts.sum(axis=1)[item],
-        "mean_measure": (measures / np.where(counts > 0, counts, np.nan))[item, score],
-        "thin": counts[item, score] < THIN,
-    }
-
-    def named(rows: Mask) -> str:
-        return listing(map("{} of '{}'".format, table["category"][rows], table["item"][rows]), quote=False)
-
-    cautions = []
-    if (never := ~parameters.possible[item, score]).any():
-        cautions.append(
-            f"Nobody chose category {named(never)}. An unused middle category keeps its place in the scoring, with "
-            "probability zero, so the step up to it has no estimate."
-        )
-    if parameters.model != "rsm" and (thin := table["thin"] & ~never & ~analysis.wanted.fixed_items[item]).any():
-        cautions.append(
-            f"Fewer than {THIN} answers fall in category {named(thin)}, so the steps beside them are imprecise."
-        )
-    caption = "Categories, and the mean measure of those who chose them"
-    return Part(sections=[Section("categories", caption, table, "detail")], cautions=cautions)
-
-
-def conversion(analysis: Analysis) -> Part:
-    """Only in the Rasch family does the raw score decide the measure."""
-    parameters = analysis.parameters
-    if parameters.has_slopes or (parameters.tops.sum() + 1) * len(parameters.tops) > MOST_SCORE_CELLS:
-        return Part()
-    found = score_table(parameters, analysis.request.measure == "wle")
-    columns = {"raw_score": np.arange(len(found.se))} | analysis.calibration.scaled(found.estimate, found.se)
-    caption = "From raw score to measure, for one answer to each item, scored from 0"
-    caption += ", with the facets at 0" * bool(analysis.coding.facets)
-    return Part(sections=[Section("score_table", caption, columns, "detail")])

@@ -77,8 +77,8 @@ class Measured:
             columns |= {"unadjusted": measurement.unadjusted()[pattern], "fair_average": fair[pattern]}
         columns |= {
             "n": responses.lengths,
-            "raw_score": responses.raw_scores.astype(int),
-            "max_score": patterns.sums(calibration.parameters.tops.take(patterns.item) * 1.0)[pattern].astype(int),
+            "raw_score": self.units.raw_scores(calibration.coding).astype(int),
+            "max_score": patterns.sums(calibration.max_scores.take(patterns.item) * 1.0)[pattern].astype(int),
             "extreme": pd.Categorical.from_codes(chosen.extreme + 1, EXTREMES),
             **fit_columns(measurement.residuals.persons),
         }

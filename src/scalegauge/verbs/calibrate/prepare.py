@@ -12,12 +12,17 @@ from scalegauge.data.answers import item_index
 from scalegauge.data.cells import written
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
+from scalegauge.irt import blanks
 from scalegauge.irt.calibration import Coding, Facet
 from scalegauge.irt.diagnostics.links import identifies_persons
+from scalegauge.irt.regrouping import Regrouping
 from scalegauge.numerics.groups import renumbered
 from scalegauge.options import as_list
-from scalegauge.verbs.calibrate.anchors import adopt_anchored_codes, anchored_items
+from scalegauge.verbs.calibrate.anchors import anchored_items, with_anchored_codes, with_remembered
 from scalegauge.verbs.calibrate.answered import Answered
+from scalegauge.verbs.calibrate.new_answers import blanks_note, refuse_other_choices
+from scalegauge.verbs.calibrate.ranges import answer_scales, rating_scales, scales_of, usable_items
+from scalegauge.verbs.calibrate.regrouped import asked_for, regrouped, standing_for
 from scalegauge.verbs.calibrate.request import Request
 from scalegauge.verbs.calibrate.units import Persons, Units, leave_out, responses_of
 from scalegauge.words import command_line, count, listing
@@ -36,7 +41,8 @@ class Prepared:
 
 def prepare(table: Table, request: Request) -> Prepared:
     _refuse_double_duty(table, request)
-    answers = Answered.of(
+    request = with_remembered(table, request, notes := list[str]())
+    read = Answered.of(
         table,
         items=request.items,
         long=request.long,
@@ -48,61 +54,109 @@ def prepare(table: Table, request: Request) -> Prepared:
         missing_codes=request.missing_codes or None,
     )
     if request.facets and not request.person:
-        _refuse_unnamed_persons(table, request, answers.items)
-    persons, notes = Persons.of(table, request.person), list(answers.scored.notes)
-    kept = answers.has_answer(len(table), range(len(answers.items)))
-    leave_out(kept, persons.of_row < 0, f"in which '{persons.column}' is blank", notes)
-    if not len(persons.labels):
-        raise InputError(f"'{persons.column}' is blank in every row. Name another column in --person.")
-    for name in [*request.facets, *as_list(request.cluster)]:
-        leave_out(kept, table.groups(name).codes < 0, f"in which '{table.name(name)}' is blank", notes)
-    weights = None
-    if request.weights:
-        weights = persons.own_values(table.weights(request.weights), table.name(request.weights))
-        leave_out(kept, weights[persons.of_row] == 0, "whose weight is 0 or blank", notes)
-    predictors = covariate_matrix(table, request.covariates, categorical=request.categorical)
-    covariates = persons.own_covariates(predictors.values, predictors.terms)
-    leave_out(kept, np.isnan(covariates.sum(axis=1))[persons.of_row], "of persons with a blank covariate", notes)
-
-    if not kept.any():
-        raise InputError(" ".join(["No row is left to analyse.", *notes, "Check the columns that the options name."]))
-    anchors = anchored_items(answers.items, request)
-    sources, low, high = _usable_items(answers, kept, anchors, notes)
-    items, anchors = tuple(answers.items[source] for source in sources), anchors[sources]
+        _refuse_unnamed_persons(table, request, read.items)
+    if request.anchor:
+        refuse_other_choices(read)
+    notes += read.scored.notes
+    persons, every_row = Persons.of(table, request.person), np.ones(len(table), bool)
+    known, chosen = item_index(table, read.items, request.long), read.ends(every_row)
+    scales = answer_scales(read, chosen)
+    regrouping = asked_for(table, known, scales, request.testlets, request.split)
+    answers = regrouped(read, regrouping, table, persons, [table.name(name) for name in request.facets], notes)
+    kept, weights = _kept_rows(table, request, answers, persons, notes)
+    chosen = chosen if answers is read and kept.all() else answers.ends(kept)
+    anchors = anchored_items(answers.items, regrouping, request)
+    sources = usable_items(answers.items, chosen, anchors, notes)
+    items, anchors, chosen = tuple(answers.items[source] for source in sources), anchors[sources], chosen[sources]
     if len(sources) < len(answers.items):
         kept &= answers.has_answer(len(table), sources)
-    scales = _rating_scales(items, item_index(table, answers.items, request.long), low, high, request, notes)
+    ends = scales_of(items, scales, regrouping)
+    shared: Ints = np.arange(len(items))
+    if request.model == "rsm":
+        named = [standing_for(as_list(each), items, known, regrouping) for each in request.rating_scales.values()]
+        testlets = [np.array([regrouping.unsplit(item) == name for item in items]) for name in regrouping.testlets]
+        shared = rating_scales(items, named, testlets, chosen, ends, notes)
     facets, levels = _facets(table, request, kept)
-    is_answered = np.bincount(persons.of_row[kept], minlength=len(persons.labels)) > 0
-    shares = np.ones(is_answered.sum()) if weights is None else weights[is_answered]
-    centres = shares @ covariates[is_answered] / shares.sum()
+    covariates, described = _covariates(table, request, regrouping, persons, kept, weights, notes)
+    used = set(regrouping.sources(items))
     coding = Coding(
         items=items,
-        lowest=low,
-        reversed={item: total for item, total in answers.scored.reversed.items() if item in items},
-        key={item: right for item, right in answers.scored.key.items() if item in items},
-        recode=_without_patterns(request.recode, NameIndex(answers.items)),
+        lowest=chosen[:, 0].copy(),
+        reversed={item: total for item, total in read.scored.reversed.items() if item in used},
+        unchosen={
+            item: own for item, own in zip(items, np.abs(ends - chosen).astype(int).tolist(), strict=True) if any(own)
+        },
+        regrouping=regrouping,
+        key={item: right for item, right in read.scored.key.items() if item in used},
+        recode=_without_patterns(request.recode, NameIndex(read.items)),
         levels=request.levels,
         missing_codes=request.missing_codes,
         person=persons.column,
         long=[table.name(column) for column in request.long],
         facets=facets,
-        covariates=predictors.coding,
-        terms=tuple(predictors.terms),
-        centres=centres,
+        **described,
     )
-    tops = (high - low).astype(int)
+    tops = np.ptp(chosen, axis=1).astype(int)
     if request.anchor:
-        adopt_anchored_codes(coding, tops, anchors, [answers.among(source, kept) for source in sources], request.anchor)
-    covariates -= centres
-    responses, answered = responses_of(
-        answers.listed(sources, coding.lowest, kept), persons, levels, len(items), covariates, weights
-    )
+        columns = [answers.among(source, kept) for source in sources]
+        coding, tops = with_anchored_codes(coding, tops, anchors, columns, request.anchor)
+    listed, predictors = answers.listed(sources, coding.lowest, kept), blanks.filled(covariates, coding.term_covariance)
+    responses, answered = responses_of(listed, persons, levels, len(items), predictors, weights)
     if silent := len(persons.labels) - len(answered):
         notes.append(f"Left out {count(silent, 'person')} with no answer that counts.")
     units = Units(table, persons, answered, responses, covariates, (*table.notes, *notes))
     units = replace(units, clusters=units.groups(request.cluster)) if request.cluster else units
-    return Prepared(units, coding, tops, anchors, scales)
+    return Prepared(units, coding, tops, anchors, shared)
+
+
+def _kept_rows(
+    table: Table, request: Request, answers: Answered, persons: Persons, notes: list[str]
+) -> tuple[Mask, Floats | None]:
+    """The rows that count, and the persons' weights."""
+    kept, weights = answers.has_answer(len(table), range(len(answers.items))), None
+    leave_out(kept, persons.of_row < 0, f"in which '{persons.column}' is blank", notes)
+    if not len(persons.labels):
+        raise InputError(f"'{persons.column}' is blank in every row. Name another column in --person.")
+    for name in [*request.facets, *as_list(request.cluster)]:
+        leave_out(kept, table.groups(name).codes < 0, f"in which '{table.name(name)}' is blank", notes)
+    if request.weights:
+        weights = persons.own_values(table.weights(request.weights), table.name(request.weights))
+        leave_out(kept, weights[persons.of_row] == 0, "whose weight is 0 or blank", notes)
+    if not kept.any():
+        raise InputError(" ".join(["No row is left to analyse.", *notes, "Check the columns that the options name."]))
+    return kept, weights
+
+
+def _covariates(
+    table: Table,
+    request: Request,
+    regrouping: Regrouping,
+    persons: Persons,
+    kept: Mask,
+    weights: Floats | None,
+    notes: list[str],
+) -> tuple[Floats, dict[str, Any]]:
+    """(persons, terms), centred and with blanks; and their fields of the coding.
+
+    The groups of a split get their own means. Otherwise a real difference between them would leak into the item.
+    """
+    taken = {*table.select(request.covariates), *map(table.name, request.facets)}
+    groups = [column for column in regrouping.splits.values() if column not in taken]
+    found = covariate_matrix(table, [*request.covariates, *groups], categorical=[*request.categorical, *groups])
+    values = persons.own_covariates(found.values, found.terms)
+    if not found.terms:
+        return values, {"covariates": found.coding}
+    answered = np.flatnonzero(np.bincount(persons.of_row[kept]))
+    centres, covariance = blanks.moments(
+        values[answered], np.ones(len(answered)) if weights is None else weights[answered]
+    )
+    notes += blanks_note(values[answered])
+    return values - centres, {
+        "covariates": found.coding,
+        "terms": found.terms,
+        "centres": centres,
+        "term_covariance": covariance,
+    }
 
 
 def _without_patterns(recode: Mapping[Any, Any], items: NameIndex) -> dict[str, str]:
@@ -124,7 +178,7 @@ def _refuse_double_duty(table: Table, request: Request) -> None:
                 f"Column '{name}' is named twice among --person, --cluster, --facets, --covariates and --long. Name "
                 "it once."
             )
-    roles = (*covariates, *request.dif, request.weights, request.strata, request.psu)
+    roles = (*covariates, *request.dif, *request.split.values(), request.weights, request.strata, request.psu)
     others = [table.name(each) for each in roles if each]
     if not request.long and (both := [name for name in table.select(request.items) if name in others]):
         raise InputError(f"Column {listing(both)} has another role, and is among the items too. Narrow --items.")
@@ -140,51 +194,6 @@ def _refuse_unnamed_persons(table: Table, request: Request, items: Sequence[str]
             f"do, but without --person each row counts as a person.\nAdd {command_line(['--person', name])}. If the "
             "rows are different persons, give --person a column with another value in each row."
         )
-
-
-def _usable_items(answers: Answered, kept: Mask, anchors: Ints, notes: list[str]) -> tuple[list[int], Floats, Floats]:
-    """The items that vary, or are anchored and answered, with their lowest and highest answers."""
-    columns = (answers.among(item, kept) for item in range(len(answers.items)))
-    low, high = np.array([[end.reduce(own, initial=np.nan) for end in (np.fmin, np.fmax)] for own in columns]).T
-    usable = (low < high) | ((anchors >= 0) & (low == high))
-    for unusable, why in ((np.isnan(low), "nobody answered"), (~usable & (low == high), "everybody answered alike")):
-        if unusable.any():
-            notes.append(f"Left out {listing(np.array(answers.items)[unusable], most=20)}, which {why}.")
-    if not usable.any():
-        raise InputError(
-            " ".join(["No item has answers that differ.", *notes, "Check the columns that the options name."])
-        )
-    return np.flatnonzero(usable).tolist(), low[usable], high[usable]
-
-
-def _rating_scales(
-    items: Sequence[str], known: NameIndex, low: Floats, high: Floats, request: Request, notes: list[str]
-) -> Ints:
-    """Each item's rating scale. The items of one scale take its ends, in place."""
-    if request.model != "rsm":
-        return np.arange(len(items))
-    scales = np.zeros(len(items), int)
-    for number, patterns in enumerate(request.rating_scales.values(), 1):
-        own = np.isin(items, known.select(as_list(patterns)))
-        if twice := [item for item, is_twice in zip(items, own & (scales > 0), strict=True) if is_twice]:
-            raise InputError(f"{listing(twice)} is in two of --rating-scales. Put each item in one.")
-        scales[own] = number
-    for scale in np.unique(scales):
-        own = scales == scale
-        ends = low[own].min(), high[own].max()
-        short = own & ((low > ends[0]) | (high < ends[1]))
-        if (binary := own & (high - low == 1)).any() and ends[1] - ends[0] > 2:
-            raise InputError(
-                f"{listing(np.array(items)[binary])} take two values, but share a rating scale from {ends[0]:g} to "
-                f"{ends[1]:g}.\nGive the items that share a scale with --rating-scales, or use --model pcm."
-            )
-        if short.any():
-            notes.append(
-                f"The answers to {listing(np.array(items)[short])} do not span their rating scale, {ends[0]:g} to "
-                f"{ends[1]:g}. If they have another scale, say so with --rating-scales."
-            )
-        low[own], high[own] = ends
-    return scales
 
 
 def _facets(table: Table, request: Request, kept: Mask) -> tuple[tuple[Facet, ...], Ints]:

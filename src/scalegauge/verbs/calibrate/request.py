@@ -23,6 +23,8 @@ class Request:
     reverse: Sequence[str]
     key: Names | Mapping[str, Any]
     recode: Mapping[Any, Any]
+    testlets: Mapping[str, Sequence[str]]
+    split: Mapping[str, str]
     levels: Sequence[str]
     missing_codes: Sequence[str | float]
     model: Model
@@ -82,6 +84,8 @@ class Request:
                 self.simulate_limits and not FEWEST_SAMPLES <= self.simulate_limits <= MOST_SAMPLES
             ),
             "--reference takes FACET=LEVEL, such as mode=visit.": not isinstance(self.reference, Mapping),
+            "--testlets takes NAME=item,item,...": not isinstance(self.testlets, Mapping),
+            "--split takes ITEM=COLUMN, such as q3=country.": not isinstance(self.split, Mapping),
         }
         refuse_any(faults)
 
@@ -106,5 +110,6 @@ class Request:
             self.facets,
             self.covariates,
             self.dif,
+            [*self.split.values(), *(self.anchor.coding.regrouping.splits.values() if self.anchor else ())],
             *self.design.values(),
         ]

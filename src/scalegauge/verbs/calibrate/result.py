@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from scalegauge.verbs.calibrate import checks, clusters, facets, interactions, items, model, persons
+from scalegauge.verbs.calibrate import checks, clusters, facets, interactions, items, model, persons, scoring
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.calibrate.curves import Drawn
 from scalegauge.verbs.calibrate.saved import CalibrationResult
@@ -11,14 +11,15 @@ from scalegauge.verbs.part import joined
 
 TOPICS = (
     model.described,
+    scoring.rescoring,
     lambda analysis: persons.measures(analysis.persons),
     facets.facets,
     model.regression,
     items.items,
     items.rating_scales,
     items.steps,
-    items.categories,
-    items.conversion,
+    scoring.categories,
+    scoring.conversion,
     interactions.displacement,
     interactions.dif,
     interactions.bias,

@@ -11,6 +11,7 @@ from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import Groups, Table
 from scalegauge.data.cells import written
 from scalegauge.errors import InputError
+from scalegauge.irt.calibration import Coding
 from scalegauge.irt.responses import Cells, Responses
 from scalegauge.words import count
 
@@ -72,6 +73,12 @@ class Units:
     covariates: Floats
     notes: tuple[str, ...]
     clusters: Groups | None = None  # of those who answered
+    given: Responses | None = None  # if some answers lie beyond the model's categories: the answers as they were
+
+    def raw_scores(self, coding: Coding) -> Ints:
+        """Each answer counts from the bottom of its scale."""
+        responses, below = self.given or self.responses, coding.margins[0]
+        return responses.raw_scores + (responses.sums(below.take(responses.item)).astype(int) if below.any() else 0)
 
     def groups(self, column: str, fix: str = "") -> Groups:
         """Of those who answered, without the groups that have none of them; -1 for a blank."""

@@ -111,7 +111,7 @@ def _summary(analysis: LatentAnalysis, placed: Classification | None) -> Section
         "n_persons": counted,
         "n_respondents": answering,
         "response_rate": np.average(analysis.evidence.answered, weights=design.weights * analysis.counted),
-        "max_score": analysis.sampled.calibration.parameters.tops.sum(),
+        "max_score": analysis.sampled.calibration.max_total(),
         **({"accuracy": placed.accuracy, "consistency": placed.consistency} if placed else {}),
         **tables.design_counts(design),
     }

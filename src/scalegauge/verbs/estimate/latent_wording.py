@@ -13,7 +13,7 @@ WHY_BLANK = "one unit or PSU holds all the answers, or they all lie at one extre
 
 def findings(analysis: LatentAnalysis, placed: Classification | None) -> list[str]:
     blocks, confidence = analysis.whole.blocks, analysis.request.confidence
-    overall, most = blocks[0].estimates, analysis.sampled.calibration.parameters.tops.sum()
+    overall, most = blocks[0].estimates, analysis.sampled.calibration.max_total()
     findings = [
         f"The population's expected score is {tables.with_interval(overall[EXPECTED], confidence, f' out of {most}')}.",
         *tables.shares_finding(overall, confidence),
@@ -40,11 +40,9 @@ def findings(analysis: LatentAnalysis, placed: Classification | None) -> list[st
 
 
 def _subscale_findings(analysis: LatentAnalysis) -> list[str]:
-    tops, confidence = analysis.sampled.calibration.parameters.tops, analysis.request.confidence
+    most, confidence = analysis.sampled.calibration.max_total, analysis.request.confidence
     scores = [
-        tables.with_interval(
-            scale.blocks[0].estimates[EXPECTED], confidence, f" of {tops[scale.items].sum()} on '{name}'"
-        )
+        tables.with_interval(scale.blocks[0].estimates[EXPECTED], confidence, f" of {most(scale.items)} on '{name}'")
         for name, scale in analysis.subscales.items()
         if scale
     ]

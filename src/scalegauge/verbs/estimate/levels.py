@@ -37,7 +37,8 @@ class Levels:
         parameters = self.instrument.parameters
         if not len(self.scores):
             return Linearised(self.measures, np.zeros((len(self.measures), parameters.places.size)))
-        found = self.instrument.measures_of(items, self.scores * parameters.tops[items].sum() / parameters.tops.sum())
+        most = self.instrument.calibration.max_total
+        found = self.instrument.measures_of(items, self.scores * most(items) / most())
         if found is None:
             raise InputError(
                 "The expected total does not rise through each of --cut-scores exactly once, so they mark no levels "
@@ -52,14 +53,14 @@ class Levels:
         if rescale := self.instrument.calibration.rescale:
             columns["from_scaled"] = rescale[0] + rescale[1] * measures
         scores = self.instrument.expected(items, measures)[0].values
-        return pd.DataFrame(columns | {"from_score": scores, "max_score": self.instrument.parameters.tops[items].sum()})
+        return pd.DataFrame(columns | {"from_score": scores, "max_score": self.instrument.calibration.max_total(items)})
 
 
 def read_levels(instrument: Instrument, request: Request, cut_scores: list[float]) -> Levels:
     if request.cuts and cut_scores:
         raise InputError("Give the cut points once: --cuts in logits, or --cut-scores as expected totals.")
     labels = request.level_labels(cut_scores or request.cuts, "cut_scores" if cut_scores else "cuts")
-    most = int(instrument.parameters.tops.sum())
+    most = instrument.calibration.max_total()
     if outside := [written(score) for score in cut_scores if not 0 < score < most]:
         raise InputError(
             f"--cut-scores holds {listing(outside, quote=False)}, but totals run from 0 to {most}, with each item "

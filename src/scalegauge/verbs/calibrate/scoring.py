@@ -1,0 +1,104 @@
+"""How answers became scores: the categories, the conversion of raw scores, and the sentences on any rescoring."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.arrays import Mask
+from scalegauge.contents import Section
+from scalegauge.irt.answer_scales import THIN
+from scalegauge.irt.scoring import score_table
+from scalegauge.verbs.calibrate.analysis import Analysis
+from scalegauge.verbs.part import Part
+from scalegauge.words import listing
+
+MOST_SCORE_CELLS = 1_000_000  # raw scores x items; past this the items are a bank that nobody answers whole
+MOST_FORMS = 1_000  # combinations of the groups of splits
+
+
+def categories(analysis: Analysis) -> Part:
+    coding, parameters, width = analysis.coding, analysis.parameters, analysis.counts.shape[1]
+    tops = analysis.calibration.max_scores
+    item, score = np.nonzero(np.arange(tops.max() + 1) <= tops[:, None])
+    place = score - coding.margins[0, item]
+    is_end = (place < 0) | (place > parameters.tops[item])
+
+    def listed(by_category: Any, otherwise: float = np.nan) -> Any:
+        return np.where(is_end, otherwise, by_category[item, np.clip(place, 0, width - 1)])
+
+    n = listed(analysis.counts, 0).astype(int)
+    measures = analysis.units.responses.cells.item_sums(analysis.residuals.category_measures, len(tops))
+    table: dict[str, Any] = {
+        "item": np.array(coding.items)[item],
+        "category": coding.codes(item, place),
+        "score": score,
+        "n": n,
+        "share": n / analysis.counts.sum(axis=1)[item],
+        "mean_measure": listed(measures) / np.where(n > 0, n, np.nan),
+        "thin": n < THIN,
+    }
+
+    def named(rows: Mask) -> str:
+        return listing(map("{} of '{}'".format, table["category"][rows], table["item"][rows]), quote=False)
+
+    cautions = []
+    if (never := listed(parameters.possible, 0) == 0).any():
+        cautions.append(
+            f"Nobody chose category {named(never)}. An unused category keeps its place in the scoring, with "
+            "probability zero, and has no step of its own."
+        )
+    if parameters.model != "rsm" and (thin := table["thin"] & ~never & ~analysis.wanted.fixed_items[item]).any():
+        cautions.append(
+            f"Fewer than {THIN} answers fall in category {named(thin)}, so the steps beside them are imprecise."
+        )
+    caption = "Categories, and the mean measure of those who chose them"
+    return Part(sections=[Section("categories", caption, table, "detail")], cautions=cautions)
+
+
+def conversion(analysis: Analysis) -> Part:
+    """Only in the Rasch family does the raw score decide the measure."""
+    calibration, coding, frames = analysis.calibration, analysis.coding, []
+    forms = list(islice(coding.regrouping.forms(coding.items), MOST_FORMS + 1))
+    size = len(forms) * (calibration.max_total() + 1) * len(coding.items)
+    if calibration.parameters.has_slopes or size > MOST_SCORE_CELLS or len(forms) > MOST_FORMS:
+        return Part()
+    for group, items in (form for form in forms if len(form[1])):
+        found = score_table(calibration.parameters, items, analysis.request.measure == "wle")
+        raw = np.arange(calibration.max_scores[items].sum() + 1)
+        # Totals that only unused end categories reach share the measure of the extreme score beside them.
+        found = found.take(np.clip(raw - coding.margins[0, items].sum(), 0, len(found.se) - 1))
+        columns = {"raw_score": raw} | calibration.scaled(found.estimate, found.se)
+        frames.append(pd.DataFrame(({"group": group} if group else {}) | columns))
+    caption = "From raw score to measure, for one answer to each item, scored from 0"
+    caption += ", with the facets at 0" * bool(coding.facets)
+    return Part(sections=[Section("score_table", caption, pd.concat(frames, ignore_index=True), "detail")])
+
+
+def rescoring(analysis: Analysis) -> Part:
+    return Part(methods=list(_methods(analysis)))
+
+
+def _methods(analysis: Analysis) -> Iterator[str]:
+    coding, regrouping = analysis.coding, analysis.coding.regrouping
+    if coding.key:
+        yield "Choices were scored 1 if they matched the answer key, and 0 if not."
+    if coding.recode:
+        changes = (_change(old, new, regrouping.sources(coding.items)) for old, new in coding.recode.items())
+        yield f"Answers were recoded: {listing(changes, most=30, quote=False)}."
+    if regrouping.testlets:
+        sums = (f"{name} ({' + '.join(members)})" for name, members in regrouping.testlets.items())
+        yield f"Dependent items were summed into testlets: {listing(sums, most=30, quote=False)}."
+    if regrouping.splits:
+        split = (f"{item} by {column}" for item, column in regrouping.splits.items())
+        yield f"Items with differential functioning were calibrated by group: {listing(split, most=30, quote=False)}."
+    if np.isnan(analysis.units.covariates[analysis.units.answered]).any():
+        yield "Missing covariate values were replaced by their expectations given the person's other covariates."
+
+
+def _change(old: str, new: str, items: list[str]) -> str:
+    item, _, code = old.rpartition(":")
+    new = "missing" if new == "NA" else new
+    return f"{code} as {new} in {item}" if item in items else f"{old} as {new}"
