@@ -24,6 +24,12 @@ def nested(n_clusters, size, n_items, missing=0.0, huge=0, **options):
     return partial(sg.reliability, frame, items="y*", **{"cluster": "school"} | options)
 
 
+def diary(n_persons, n_occasions, n_items, missing=0.02):
+    loadings = np.linspace(0.3, 0.5, n_items)
+    frame = sg.simulate.diary(n_persons, n_occasions, loadings=loadings, missed=0.2, missing=missing, seed=5)
+    return partial(sg.reliability, frame, items="y*", cluster="person", time="day")
+
+
 def answers(n_persons, n_items, missing=0.0, categories=4, **options):
     frame = sg.simulate.questionnaire(n_persons, n_items, categories=categories, missing=missing, seed=5)
     frame["x"] = frame["true_measure"] + np.random.default_rng(1).normal(0, 2, n_persons)
@@ -52,6 +58,14 @@ SHAPES = {
     "reliability: 300 clusters of 20 × 100": partial(nested, 300, (10, 30), 100),
     "reliability: 300 clusters of 20 × 100, 2% missing": partial(nested, 300, (10, 30), 100, 0.02),
     "reliability: 300 clusters of 20 × 30, --checks": partial(nested, 300, (10, 30), 30, checks=True),
+    "reliability: 5,000 clusters of 20 × 60, 10% missing": partial(nested, 5_000, (10, 30), 60, 0.1),
+    "bootstrap: 300 clusters of 16 × 8, 5% missing": partial(nested, 300, (8, 24), 8, 0.05, interval="bootstrap"),
+    "bayes: 300 clusters of 16 × 8": partial(nested, 300, (8, 24), 8, bayes=True),
+    "bayes: 300 clusters of 16 × 8, 5% missing": partial(nested, 300, (8, 24), 8, 0.05, bayes=True),
+    "diary: 200 persons × 100 prompts × 10, 2% missing": partial(diary, 200, 100, 10),
+    "diary: 200 persons × 100 prompts × 20, 2% missing": partial(diary, 200, 100, 20),
+    "diary: 500 persons × 365 days × 4, 2% missing": partial(diary, 500, 365, 4),
+    "diary: 500 persons × 365 days × 10, 2% missing": partial(diary, 500, 365, 10),
     "calibrate: 100,000 × 20": partial(answers, 100_000, 20),
     "calibrate: 1,000,000 × 20": partial(answers, 1_000_000, 20),
     "calibrate: 1,000,000 × 20, 10% missing": partial(answers, 1_000_000, 20, 0.1),

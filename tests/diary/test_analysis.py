@@ -182,8 +182,8 @@ def test_refusals(options, message):
 
 
 def test_too_many_persons_and_occasions_are_refused():
-    frame = sg.simulate.diary(900, 6)
-    with pytest.raises(InputError, match="the limit is 750"):
+    frame = sg.simulate.diary(2100, 6)
+    with pytest.raises(InputError, match="the limit is 2,000"):
         analysed(frame.assign(day=frame["day"] + frame["person"]))
 
 

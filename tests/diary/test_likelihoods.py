@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scalegauge.composite.likelihoods import whole_units
+from scalegauge.composite.likelihoods import partial_units, whole_units
 from scalegauge.composite.likelihoods.crossed import Crossed
 from scalegauge.composite.likelihoods.nested import Nested
 from scalegauge.composite.sample import Sample
@@ -88,8 +88,9 @@ def test_a_person_with_a_weight_of_two_is_there_twice(likelihood, missing):
 def test_blocks_and_sparse_counts_change_nothing(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 1000)
     monkeypatch.setattr(whole_units, "MOST_DENSE", 0)
+    monkeypatch.setattr(partial_units, "BLOCK", 5)
     study = small_study(1, (70, 45), 3, 0.15, n_rows=150)
-    assert len(built(Crossed, *study[:3]).blocks) > 2
+    assert len(built(Crossed, *study[:3]).partial.blocks) > 2
     assert not isinstance(built(Crossed, *study[:3]).whole.pairs, np.ndarray)
     assert_equals_dense(Crossed, study)
 

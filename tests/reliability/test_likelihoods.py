@@ -93,7 +93,7 @@ def test_many_patterns_of_gaps_equal_the_dense_likelihood():
 def test_rows_in_many_blocks_give_what_one_block_gives(monkeypatch):
     rng, sample, _, cluster = small_data(5, 0.3)
     whole = random_point(rng, likelihood_of(sample, cluster), STRUCTURES["individual"])
-    monkeypatch.setattr(blocks, "BLOCK_CELLS", 40)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 8)
     likelihood = likelihood_of(sample, cluster)
     split = Point(Problem(likelihood, whole.structure), whole.parameters)
     directions = rng.normal(size=(2, len(whole.parameters)))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.numerics.blocks import even_blocks
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
@@ -50,3 +51,14 @@ def first_rows(codes: Ints) -> Ints:
     first = np.empty(codes.max(initial=-1) + 2, np.intp)
     first[codes[::-1]] = np.arange(len(codes))[::-1]
     return first[:-1]  # the last place took the blanks
+
+
+def alike_in_size(codes: Ints, cost: Ints) -> list[tuple[Ints, Ints]]:
+    """Blocks of groups that are equally large: their codes (groups,) and rows (groups, size). `cost` is by code."""
+    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    starts, found = np.cumsum(sizes) - sizes, list[tuple[Ints, Ints]]()
+    for size in np.unique(sizes[sizes > 0]):
+        alike = np.flatnonzero(sizes == size)
+        for block in even_blocks(len(alike), cost[alike[0]]):
+            found.append((alike[block], order[starts[alike[block], None] + np.arange(size)]))
+    return found

@@ -1,18 +1,17 @@
 """The exact normal likelihood of persons crossed with occasions. The matrices are person, occasion, within.
 
 The larger factor's members ("units") are integrated out one by one, which leaves a two-level covariance V0. The
-smaller factor's members ("slots"), with indicators Z and matrix B, then have estimated means with covariance
+smaller factor's members ("slots") have indicators Z and the matrix B = L D L', where D holds signs. Then
 
-    inv(Z' inv(V0) Z) + I (x) B,
+    D + L' Z' inv(V0) Z L
 
-the only large matrix that is inverted. B itself is never inverted, so it may be singular.
+is the only large matrix that is inverted. Its rounding does not depend on the scale of L, so B may be singular.
 """
 
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
 
 from scalegauge.arrays import Floats
 from scalegauge.composite.coefficients import WITHIN
@@ -20,19 +19,20 @@ from scalegauge.composite.estimation import ROUGH, fit_saturated
 from scalegauge.composite.layouts import Clusters
 from scalegauge.composite.likelihoods import LOG_TWO_PI
 from scalegauge.composite.likelihoods.contrasts import ContrastInformation
-from scalegauge.composite.likelihoods.information import joint_basis, project_outer_levels
-from scalegauge.composite.likelihoods.partial_units import PartialTerms, partial_blocks
-from scalegauge.composite.likelihoods.three_level import ThreeLevelLikelihood
+from scalegauge.composite.likelihoods.information import joint_basis, project_outer_levels, signed_root
+from scalegauge.composite.likelihoods.partial_units import PartialTerms, PartialUnits
+from scalegauge.composite.likelihoods.three_level import MOST_MATRIX_CELLS, ThreeLevelLikelihood
 from scalegauge.composite.likelihoods.two_level import TwoLevel
 from scalegauge.composite.likelihoods.whole_units import WholeTerms, WholeUnits
 from scalegauge.composite.sample import Sample
 from scalegauge.composite.three_levels import OCCASION, PERSON, Crossing
 from scalegauge.data import limits
 from scalegauge.errors import InputError
-from scalegauge.numerics.groups import group_sums, renumbered
+from scalegauge.numerics.groups import renumbered
+from scalegauge.numerics.inverses import signed_inverses
 
-MOST_SLOT_MEANS = 3_000  # the slots times the items: the order of the matrix that is inverted
-MOST_GAP_WORK = 10_000_000_000  # multiplications in one pass over the units with missing answers
+MOST_SLOT_MEANS = 8_000  # the slots times the items: the order of the matrix that is inverted
+MOST_GAP_WORK = 1_000_000_000_000  # multiplications in one pass over the units with missing answers
 
 
 class Crossed(ThreeLevelLikelihood):
@@ -53,12 +53,16 @@ class Crossed(ThreeLevelLikelihood):
         limits.at_most(MOST_SLOT_MEANS // sample.n_items, n_slots, what, "Give --time coarser occasions, or omit it.")
         self.largest, weights = layout.counts[self.unit_level].max(), layout.row_weights
         self.n_answers = weights @ (sample.n_items - sample.n_missing)
-        whole = (np.bincount(unit, sample.n_missing) == 0)[unit]
-        self.whole = WholeUnits(sample.values[whole], unit[whole], slot[whole], weights[whole], n_slots)
-        self.blocks = [] if whole.all() else list(partial_blocks(sample, np.flatnonzero(~whole), unit, slot, weights))
-        self.unanswered = np.flatnonzero(group_sums(slot, ~sample.missing, n_slots) == 0)
-        work = sum(len(block.units) * sample.n_items * len(block.places) ** 2 for block in self.blocks) / MOST_GAP_WORK
-        if work > 1:
+        self.slot_sizes, whole = np.bincount(slot, weights), (np.bincount(unit, sample.n_missing) == 0)[unit]
+        what = f"{layout.levels[self.unit_level]}s with missing answers, at this number of items and occasions"
+        most = MOST_MATRIX_CELLS // max(sample.n_items**2, n_slots // 4)
+        limits.at_most(most, len(np.unique(unit[sample.n_missing > 0])), what, "Add --missing listwise.")
+        rows = slice(None) if whole.all() else np.flatnonzero(sample.n_missing == 0)
+        self.whole = WholeUnits(sample.values[rows], unit[rows], slot[rows], weights[rows], whole[rows], n_slots)
+        self.partial = (
+            None if whole.all() else PartialUnits(sample, np.flatnonzero(~whole), unit, slot, weights, n_slots)
+        )
+        if self.partial and (work := self.partial.work / MOST_GAP_WORK) > 1:
             raise InputError(
                 f"With this many persons, occasions and items, missing answers take {work:.1f} times the work that "
                 "is the limit. Add --missing listwise, or give --time coarser occasions."
@@ -101,51 +105,55 @@ class Crossed(ThreeLevelLikelihood):
             return None
 
 
-def _inverse(blocks: Floats) -> tuple[Floats, float]:
-    """The inverse and the log-determinant of a matrix (slots, items, slots, items), which is overwritten."""
-    root, failed = dpotrf(blocks.reshape(len(blocks) * blocks.shape[1], -1).T, overwrite_a=True)
-    if failed:
-        raise np.linalg.LinAlgError
-    log_determinant = 2 * np.log(root.diagonal()).sum()
-    upper = dpotri(root, overwrite_c=True)[0]
-    inverse = np.add(upper, upper.T, order="C")
-    inverse.flat[:: len(inverse) + 1] = upper.diagonal()
-    return inverse.reshape(blocks.shape), log_determinant
+def _turned(blocks: Floats, basis: Floats) -> Floats:
+    """basis' M basis for each pair of slots, in a matrix (items, slots, items, slots)."""
+    return basis.T @ (basis.T @ blocks.reshape(len(blocks), -1)).reshape(blocks.shape)
 
 
 class _Covariance:
-    """All that does not depend on the mean."""
+    """All that does not depend on the mean. `posterior` is the inverse of the large matrix."""
 
     def __init__(self, data: Crossed, matrices: Floats, eigenvalues: Floats, basis: Floats) -> None:
-        self.data, self.matrices, self.basis, self.slot_matrix = data, matrices, basis, matrices[data.slot_level]
-        self.whole = WholeTerms(data.whole, eigenvalues, basis, matrices[WITHIN])
-        self.partial: list[PartialTerms] = []
-        pulls = self.whole.slot_pulls
-        if data.blocks:
-            precision, pulls = self.whole.slot_precision(), pulls.copy()
-            own = matrices[data.unit_level], matrices[WITHIN]
-            self.partial = [PartialTerms(block, *own, precision, pulls) for block in data.blocks]
-            # An item that nobody answered in a slot has a mean there of all but infinite variance.
-            precision.reshape(pulls.size, -1)[data.unanswered, data.unanswered] = 1e-14
-            covariance, of_precision = _inverse(precision)
-        else:
-            covariance, of_precision = self.whole.slot_covariance()
-        self.slot_means = (covariance.reshape(pulls.size, -1) @ pulls.ravel()).reshape(pulls.shape)
-        np.einsum("tatb->tab", covariance)[...] += self.slot_matrix
-        self.marginal, of_covariance = _inverse(covariance)  # Z' inv(V) Z
-        self.terms: list[WholeTerms | PartialTerms] = [self.whole, *self.partial]
-        self.log_determinant = of_precision + of_covariance + sum(terms.log_determinant for terms in self.terms)
+        self.data, self.matrices, self.basis, self.precision = data, matrices, basis, basis @ basis.T
+        whole = WholeTerms(data.whole, eigenvalues, basis, matrices[WITHIN])
+        self.terms: list[WholeTerms | PartialTerms] = [whole]
+        half, self.unknown = whole.half_precision(), np.zeros_like(basis)
+        if data.partial:
+            partial = PartialTerms(data.partial, matrices[data.unit_level], matrices[WITHIN], self.precision)
+            partial.add_half_precision(half)
+            self.terms, self.unknown = [whole, partial], partial.unknown
+        self.root, self.dual, signs = signed_root(matrices[data.slot_level], matrices[WITHIN])
+        (n_items, n_slots), half = half.shape[:2], _turned(half, self.root)
+        evidence = half + half.transpose(2, 3, 0, 1)
+        del half
+        (posterior,), (self.log_determinant,) = signed_inverses(
+            evidence.reshape(1, n_items * n_slots, -1), signs.repeat(n_slots)
+        )
+        self.posterior, self.signed_dual = posterior.reshape(evidence.shape), self.dual * signs
+        self.log_determinant += sum(terms.log_determinant for terms in self.terms)
+        self.log_determinant -= 2 * data.slot_sizes.sum() * np.linalg.slogdet(basis)[1]
+        traced = posterior.reshape(n_items, -1) @ evidence.reshape(n_items, -1).T
+        self.by_slot = self.signed_dual @ traced @ self.dual.T  # the diagonal blocks of Z' inv(V) Z, summed
+        # (items, slots, 1 + items): the slots' effects in units of L at a mean of zero, and their fall with the mean.
+        totals = (sum(terms.slot_totals for terms in self.terms) @ self.root).T[:, :, None]
+        self.solved = np.tensordot(self.posterior, np.concatenate([totals, evidence.sum(axis=3) @ self.dual.T], 2), 2)
+        self.of_means = self.signed_dual @ self.solved[:, :, 1:].sum(axis=1)
 
     @cached_property
     def determinant_gradient(self) -> Floats:
-        by_unit_and_row = self.whole.precisions(self.slot_matrix, self.marginal)
-        if self.partial:
-            matrix, shape = self.slot_matrix, self.marginal.shape
-            posterior = -matrix @ (self.marginal.reshape(-1, len(matrix)) @ matrix).reshape(*shape[:2], -1)
-            np.einsum("tatb->tab", posterior.reshape(shape))[...] += matrix
-            for terms in self.partial:
-                by_unit_and_row += terms.precisions(posterior.reshape(self.slot_means.size, -1))
-        return self.in_order(by_unit_and_row, np.einsum("tatb->ab", self.marginal)) / -2
+        """That by W draws on the other two. With J as in the units' `uncertainty`, they give the sum of (W - E)J."""
+        data, precision, posterior = self.data, self.precision, _turned(self.posterior, self.root.T)
+        del self.posterior  # which is large, and a fit keeps its evaluation
+        by_unit, joint, at_gaps = np.sum([terms.uncertainty(posterior) for terms in self.terms], axis=0)
+        by_unit, joint = precision @ by_unit @ precision, joint + np.einsum("atbt,t->ab", posterior, data.slot_sizes)
+        explained = by_unit @ self.matrices[data.unit_level] + self.by_slot @ self.matrices[data.slot_level]
+        by_row = (
+            data.slot_sizes.sum() * precision
+            + joint
+            - (precision @ (self.unknown + at_gaps) + 2 * explained) @ precision
+        )
+        gradient = self.in_order(np.array([by_unit, by_row]), self.by_slot)
+        return (gradient + gradient.swapaxes(1, 2)) / -4
 
     def in_order(self, by_unit_and_row: Floats, by_slot: Floats) -> Floats:
         ordered = np.empty_like(self.matrices)
@@ -157,9 +165,11 @@ class _Covariance:
 class CrossedEvaluation:
     def __init__(self, covariance: _Covariance, mean: Floats) -> None:
         self.covariance, self.mean, self.data = covariance, mean, covariance.data
-        deviations = covariance.slot_means - mean
-        self.pulls = (covariance.marginal.reshape(deviations.size, -1) @ deviations.ravel()).reshape(deviations.shape)
-        self.slot_effects = self.pulls @ covariance.slot_matrix
+        solved = (covariance.solved @ np.append(1, -mean)).T
+        self.pulls, self.slot_effects = (
+            solved @ covariance.signed_dual.T,
+            solved @ (covariance.matrices[WITHIN] @ covariance.root).T,
+        )
         forms, fitted = zip(*(terms.fitted(mean + self.slot_effects) for terms in covariance.terms), strict=True)
         self._fitted = covariance.in_order(sum(fitted[1:], fitted[0]), self.pulls.T @ self.pulls)
         form = sum(forms) + np.vdot(self.pulls, self.slot_effects)
@@ -181,7 +191,7 @@ class CrossedEvaluation:
     @cached_property
     def information(self) -> ContrastInformation:
         covariance = self.covariance
-        return self.data.information(covariance.matrices, covariance.basis, covariance.marginal.sum(axis=0).sum(axis=1))
+        return self.data.information(covariance.matrices, covariance.basis, covariance.of_means)
 
     @cached_property
     def effects(self) -> list[Floats]:

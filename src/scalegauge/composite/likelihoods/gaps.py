@@ -4,6 +4,7 @@ With precision P, the missing part m of a row has conditional covariance inv(P[m
 inverted, once for each pattern, so the cost grows with the number of gaps and not with the number of items.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,16 +13,18 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.groups import distinct_rows
+from scalegauge.numerics.inverses import MOST_SMALL, small_inverses
 
 
 @dataclass(frozen=True)
 class _Group:
-    """The rows that miss k answers."""
+    """The rows that miss k answers. They are on the last axis, which makes arithmetic on tiny matrices fast."""
 
-    patterns: Ints  # (patterns, k, k): places in a flattened items x items matrix
-    pattern: Ints  # (rows,)
     rows: Ints
-    cells: Ints  # (rows, k): places in the flattened rows x items data
+    items: Ints  # (k, rows)
+    cells: Ints  # (k, rows): places in the flattened rows x items data
+    distinct: Ints | slice  # one row of each pattern
+    pattern: Ints | slice
 
 
 class Gaps:
@@ -33,72 +36,80 @@ class Gaps:
         self.groups = []
         for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
             rows = np.flatnonzero(counts == count)
-            columns = np.nonzero(missing[rows])[1].reshape(len(rows), count)
+            items = np.nonzero(missing[rows])[1].reshape(len(rows), count).T.copy()
             first, pattern = distinct_rows(missing[rows])
-            places = columns[first, :, None] * self.n_items + columns[first, None, :]
-            self.groups.append(_Group(places.astype(np.int32), pattern, rows, rows[:, None] * self.n_items + columns))
+            shared = (first, pattern) if 2 * len(first) < len(rows) else (slice(None), slice(None))
+            self.groups.append(_Group(rows, items, rows * self.n_items + items, *shared))
 
+    @cached_property
+    def cells(self) -> Ints:
+        """The places of all missing answers in the flattened data."""
+        return np.concatenate([group.cells for group in self.groups], axis=None)
 
-def _invert(matrices: Floats) -> tuple[Floats, Floats]:
-    """The inverses and log-determinants of positive definite matrices (n, k, k)."""
-    n_matrices, size = matrices.shape[:2]
-    if size > 10 or n_matrices < 10 * size:
-        return np.linalg.inv(matrices), np.linalg.slogdet(matrices)[1]
-    # For many tiny matrices, one Gauss-Jordan sweep over them all is several times as fast as LAPACK on each.
-    swept, pivots = matrices.transpose(1, 2, 0).copy(), np.empty((size, n_matrices))
-    for place in range(size):
-        pivots[place] = np.maximum(swept[place, place], 1e-30)
-        column = swept[:, place].copy()
-        swept[:, place], swept[place, place], column[place] = 0, 1, 0
-        swept[place] /= pivots[place]
-        swept -= column[:, None] * swept[place]
-    return np.ascontiguousarray(swept.transpose(2, 0, 1)), np.log(pivots).sum(axis=0)
+    @cached_property
+    def pairs(self) -> Ints:
+        """(2, pairs): the pairs of `cells` that share a row, in the order of `Conditional.covariances`."""
+        found, start = [], 0
+        for group in self.groups:
+            own = start + np.arange(group.cells.size).reshape(group.cells.shape)
+            found.append(np.reshape(np.broadcast_arrays(own[:, None], own), (2, -1)))
+            start += own.size
+        return np.hstack(found)
 
 
 class Conditional:
-    """The distribution of the missing answers, given each row's other answers."""
+    """The distribution of the missing answers, given each row's other answers.
+
+    Attributes:
+        covariances: (k, k, rows) for each group. The methods take any such `matrices`.
+        log_determinants: (rows,): of a row's observed covariance, less that of the whole.
+    """
 
     def __init__(self, gaps: Gaps, precision: Floats) -> None:
-        self.gaps, self.precision = gaps, precision
-        self.log_determinants = np.zeros(gaps.n_rows)  # of a row's observed covariance, less that of the whole
-        self.covariances = []  # (rows, k, k) for each group
-        for group in gaps.groups:
-            inverses, log_determinants = _invert(precision.take(group.patterns))
+        self.gaps, self.precision, self.log_determinants = gaps, precision, np.zeros(gaps.n_rows)
+        self._places = [group.items[:, None] * gaps.n_items + group.items for group in gaps.groups]
+        self.covariances = []
+        for group, places in zip(gaps.groups, self._places, strict=True):
+            inverses, log_determinants = small_inverses(precision.take(places[:, :, group.distinct]))
             self.log_determinants[group.rows] = log_determinants[group.pattern]
-            self.covariances.append(inverses.take(group.pattern, axis=0))
-
-    @cached_property
-    def _places(self) -> list[Ints]:
-        return [group.patterns.take(group.pattern, axis=0) for group in self.gaps.groups]
+            self.covariances.append(inverses if isinstance(group.pattern, slice) else inverses.take(group.pattern, 2))
 
     def fill(self, residuals: Floats) -> Floats:
         """Overwrite whatever finite numbers stand in the gaps with their expectations, and return the array."""
         pulls = residuals @ self.precision
         flat = residuals.reshape(-1)
         for group, covariance in zip(self.gaps.groups, self.covariances, strict=True):
-            flat[group.cells] -= np.einsum("rij,rj->ri", covariance, pulls.take(group.cells))
+            flat[group.cells] -= np.einsum("ijr,jr->ir", covariance, pulls.take(group.cells))
         return residuals
 
-    def totals(self, weights: Floats, unit: Ints, n_units: int, around: Floats | None = None) -> Floats:
-        """(units, items, items): each unit's weighted sum of its rows' covariances E, or of E around[unit] E."""
-        cells = self.gaps.n_items**2
-        places, terms = [], []
-        for group, covariance, place in zip(self.gaps.groups, self.covariances, self._places, strict=True):
-            place = place + (unit[group.rows] * cells)[:, None, None]
-            if around is not None:
-                middle = around.take(place)
-                covariance = covariance**2 * middle if place.shape[1] == 1 else covariance @ middle @ covariance
-            places.append(place.ravel())
-            terms.append((covariance * weights[group.rows, None, None]).ravel())
-        totals = np.bincount(np.concatenate(places), np.concatenate(terms), n_units * cells)
-        return np.asarray(totals, float).reshape(n_units, *self.precision.shape)
+    def totals(
+        self, matrices: Sequence[Floats], weights: Floats | None, unit: Ints | None = None, n_units: int = 1
+    ) -> Floats:
+        """(units, items, items): each unit's weighted sum of its rows' `matrices`."""
+        totals = np.zeros(n_units * self.precision.size)
+        for group, own, places in zip(self.gaps.groups, matrices, self._places, strict=True):
+            places = places if unit is None else places + unit[group.rows] * self.precision.size
+            np.add.at(totals, places.ravel(), (own if weights is None else own * weights[group.rows]).ravel())
+        return totals.reshape(n_units, *self.precision.shape)
 
-    def traces(self, matrices: Floats) -> Floats:
-        """(rows, k): the trace of each row's covariance times each of k matrices."""
-        traces = np.zeros((self.gaps.n_rows, len(matrices)))
-        for group, covariance, place in zip(self.gaps.groups, self.covariances, self._places, strict=True):
-            for index, matrix in enumerate(matrices):
-                traces[group.rows, index] = np.einsum("rij,rij->r", covariance, matrix.take(place))
+    def around(self, middle: Floats, unit: Ints) -> list[Floats]:
+        """E middle[unit] E for each row's covariance E."""
+        found = []
+        for group, covariance, places in zip(self.gaps.groups, self.covariances, self._places, strict=True):
+            own = middle.take(places + unit[group.rows] * self.precision.size)
+            if len(own) > MOST_SMALL:
+                outer = np.ascontiguousarray(covariance.transpose(2, 0, 1))
+                found.append((outer @ np.ascontiguousarray(own.transpose(2, 0, 1)) @ outer).transpose(1, 2, 0))
+            else:
+                found.append(np.einsum("ijr,kjr->ikr", np.einsum("ijr,jkr->ikr", covariance, own), covariance))
+        return found
+
+    def traces(self, matrices: Sequence[Floats], others: Floats) -> Floats:
+        """(rows, k): the trace of each row's matrix times each of k `others`."""
+        traces = np.zeros((self.gaps.n_rows, len(others)))
+        for group, own, places in zip(self.gaps.groups, matrices, self._places, strict=True):
+            for index, other in enumerate(others):
+                traces[group.rows, index] = np.einsum("ijr,ijr->r", own, other.take(places))
         return traces
 
 

@@ -25,6 +25,17 @@ def joint_basis(between: Floats, within: Floats) -> tuple[Floats, Floats] | None
     return None if failed or not np.abs(basis).max() < 1e7 else (eigenvalues, basis)
 
 
+def signed_root(between: Floats, within: Floats) -> tuple[Floats, Floats, Floats]:
+    """For between = L diag(signs) L': inv(within) L, inv(L)', and the signs, with the negative ones first.
+
+    A variance of zero is raised by far less than rounding, so that L has an inverse.
+    """
+    eigenvalues, basis, _ = dsygv(between, within)
+    signs = np.where(eigenvalues < -1e-14, -1.0, 1.0)
+    scales = np.sqrt(np.maximum(eigenvalues * signs, 1e-30))
+    return basis * scales, basis / scales, signs
+
+
 def semidefinite_part(matrix: Floats) -> Floats:
     values, vectors, _ = dsyev(matrix)
     return (vectors * np.maximum(values, 0)) @ vectors.T

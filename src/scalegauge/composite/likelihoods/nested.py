@@ -41,6 +41,7 @@ class Nested(ThreeLevelLikelihood):
         what = f"kinds of inner cluster (by outer cluster, size and missing answers) with {sample.n_items} items"
         limits.at_most(limit, len(kinds), what, "Analyse a sample of the clusters.")
         partial = np.flatnonzero(sample.n_missing)
+        limits.at_most(limit, len(partial), f"rows that miss some of {sample.n_items} items", "Add --missing listwise.")
         self.values, self.middle = (
             np.concatenate([two_level.means, sample.values[partial]]),
             np.append(np.arange(n_middle), middle[partial]),

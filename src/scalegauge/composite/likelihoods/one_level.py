@@ -68,7 +68,7 @@ class _Evaluation:
             total += weights @ residuals
             scatter += weighted_scatter(residuals, weights)
             log_determinant += weights @ conditional.log_determinants
-            unknown += conditional.totals(weights, np.zeros(len(rows), int), 1)[0]
+            unknown += conditional.totals(conditional.covariances, weights)[0]
         self.value = -(data.n_answers * LOG_TWO_PI + log_determinant + np.vdot(scatter, self.precision)) / 2
         self.mean_gradient = self.precision @ total
         self.determinant_gradient = (self.precision @ unknown @ self.precision - data.n_rows * self.precision)[None] / 2
@@ -82,9 +82,12 @@ class _Evaluation:
     @cached_property
     def information(self) -> DiagonalInformation:
         data, n_items = self.data, len(self.mean)
-        weights = np.full((1, 1, n_items, n_items), data.n_rows * data.sample.coverage.mean() / 2)
-        of_means = -2 * self.determinant_gradient[0]
-        return DiagonalInformation(self.basis, self.covariance, np.zeros(n_items), weights, of_means, not data.blocks)
+        of_means, weights = -2 * self.determinant_gradient[0], np.full((1, 1, n_items, n_items), data.n_rows / 2)
+        # Rows with gaps are taken for complete ones that have the rows' mean precision.
+        covariance = np.linalg.inv(of_means / data.n_rows) if data.blocks else self.covariance
+        found = joint_basis(0 * covariance, covariance) if data.blocks else None
+        basis, covariance = (found[1], covariance) if found else (self.basis, self.covariance)
+        return DiagonalInformation(basis, covariance, np.zeros(n_items), weights, of_means, not data.blocks)
 
     def scores(self, means: Floats, matrices: Floats) -> Floats:
         data = self.data
@@ -95,7 +98,10 @@ class _Evaluation:
         scores += ((shifts.T - pulled) @ values.T).T
         scores += pulled @ self.mean / 2 - self.mean @ shifts
         for rows, conditional, residuals in self._partial_rows():
-            scores[rows] = residuals @ shifts + (quadratic_forms(residuals, changes) + conditional.traces(changes)) / 2
+            scores[rows] = (
+                residuals @ shifts
+                + (quadratic_forms(residuals, changes) + conditional.traces(conditional.covariances, changes)) / 2
+            )
         scores -= np.einsum("ab,kab->k", self.precision, matrices[:, 0]) / 2
         scores *= data.row_weights[:, None]
         return scores

@@ -1,16 +1,19 @@
 """The clusters that have missing answers: their share of the two-level likelihood.
 
-Let P be the inverse of W, and U the sum of a cluster's conditional covariances of its gaps. Its n rows then give its
-effect the precision PNP, with N = nW - U. With K = inv(I + PBP N) PBP, the effect has posterior covariance WKW, and
-the cluster's mean has precision P(N - NKN)P. B is never inverted, so it may be singular.
+Let P be the inverse of W, and E a row's conditional covariance of its gaps. A cluster's rows give P times its effect
+the precision N, the sum of W - E, and the posterior covariance K = inv(N + inv(PBP)). The cluster's mean has the
+precision Q = P(N - NKN)P.
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.composite.likelihoods import quadratic_forms
 from scalegauge.composite.likelihoods.gaps import Conditional, Gaps
-from scalegauge.numerics.groups import group_sums
+from scalegauge.composite.likelihoods.information import signed_root
+from scalegauge.numerics.blocks import even_blocks
+from scalegauge.numerics.inverses import MOST_SMALL, signed_inverses, small_inverses
 
 
 class PartialClusters:
@@ -24,66 +27,83 @@ class PartialClusters:
     def __init__(self, clusters: Ints, values: Floats, missing: Mask, weights: Floats, unit: Ints) -> None:
         self.clusters, self.values, self.weights, self.unit = clusters, values, weights, unit
         self.gaps = Gaps(missing)
-        self.sizes = np.bincount(unit, weights, len(clusters))
+        self.by_cluster = csr_array((weights, (unit, np.arange(len(unit)))))
+        self.sizes = self.by_cluster.sum(axis=1)
+
+
+class Gains:
+    """K, as `gains`, from the sums of E (clusters, items, items), which are overwritten.
+
+    With B = L D L' and S = L'PNPL, only D + S is inverted. Its rounding does not depend on the scale of L, so B may be
+    singular.
+
+    Attributes:
+        shares: inv(D + S) S, from which Q follows.
+    """
+
+    def __init__(self, unknown: Floats, sizes: Floats, between: Floats, within: Floats) -> None:
+        root, self.dual, signs = signed_root(between, within)
+        self.gains, self.shares, self.log_determinants = unknown, np.empty_like(unknown), np.empty(len(sizes))
+        self.signed_dual, variances, n_items = self.dual * signs, np.einsum("ak,ak->k", root, within @ root), len(root)
+        for block in even_blocks(len(sizes), 6 * root.size):  # which then stays in the cache
+            evidence = -root.T @ (unknown[block].reshape(-1, n_items) @ root).reshape(-1, *root.shape)
+            np.einsum("jaa->ja", evidence)[...] += sizes[block, None] * variances
+            if n_items > MOST_SMALL:
+                inverses, self.log_determinants[block] = signed_inverses(evidence, signs)
+            else:
+                stack = np.add(evidence.transpose(1, 2, 0), np.diag(signs)[:, :, None], order="C")
+                inverses, self.log_determinants[block] = small_inverses(stack)
+                inverses = np.ascontiguousarray(inverses.transpose(2, 0, 1))
+            np.matmul(inverses, evidence, out=self.shares[block])
+            np.matmul(root, (inverses.reshape(-1, n_items) @ root.T).reshape(inverses.shape), out=self.gains[block])
+        self._root, self._within = root, within
+
+    def solve(self, totals: Floats) -> tuple[Floats, Floats]:
+        """From the clusters' totals of filled residuals: their pulls (inv(V) times them) and their effects."""
+        turned = totals @ self._root
+        solved = turned - np.einsum("jba,jb->ja", self.shares, turned)
+        return solved @ self.dual.T, np.einsum("jab,jb->ja", self.gains, totals) @ self._within
 
 
 class PartialTerms:
     """For each cluster of a block, what it adds to the terms that every row of the data has."""
 
     def __init__(self, block: PartialClusters, mean: Floats, matrices: Floats, precision: Floats) -> None:
-        self.block, self.precision, self.within = block, precision, matrices[1]
-        n_clusters, turned = len(block.clusters), precision @ matrices[0] @ precision
-        conditional = Conditional(block.gaps, precision)
-        self._unknown = conditional.totals(block.weights, block.unit, n_clusters)
-        self._known = known = block.sizes[:, None, None] * self.within - self._unknown
-        inflation = (known.reshape(-1, len(mean)) @ turned).reshape(known.shape).swapaxes(1, 2)
-        np.einsum("jaa->ja", inflation)[...] += 1
-        self._gains = np.linalg.solve(inflation, turned[None])
-        self._explained = self._gains @ known
-        self._unknown += conditional.totals(block.weights, block.unit, n_clusters, self._gains)
-
+        self.block, self.precision, (self.between, self.within) = block, precision, matrices
+        self.conditional = conditional = Conditional(block.gaps, precision)
+        n_clusters = len(block.clusters)
+        unknown = conditional.totals(conditional.covariances, block.weights, block.unit, n_clusters)
+        self._gains = Gains(unknown, block.sizes, *matrices)
+        self._around = conditional.around(self._gains.gains, block.unit)
         residuals = conditional.fill(block.values - mean)
-        totals = group_sums(block.unit, residuals * block.weights[:, None], n_clusters)
-        effects = np.einsum("jab,jb->ja", self._gains, totals) @ self.within
-        self.pulls = (totals - np.einsum("jab,ja->jb", self._explained, totals)) @ precision
+        self.pulls, effects = self._gains.solve(block.by_cluster @ residuals)
         residuals -= effects.take(block.unit, axis=0)
         self.residuals = conditional.fill(residuals)
-        self.deviances = (
-            np.linalg.slogdet(inflation)[1]
-            + np.bincount(block.unit, block.weights * conditional.log_determinants, n_clusters)
-            + np.einsum("ja,ja->j", self.pulls, effects)
-        )
+        self.deviances = self._gains.log_determinants + block.by_cluster @ conditional.log_determinants
+        self.deviances += np.einsum("ja,ja->j", self.pulls, effects)
 
-    def determinant_gradient(self, weights: Floats) -> Floats:
-        """(2, items, items): what the clusters, counted `weights` times, add to it."""
-        precision, shape = self.precision, self.precision.shape
-
-        def total(matrices: Floats, counts: Floats = weights) -> Floats:
-            return (counts @ matrices.reshape(len(counts), -1)).reshape(shape)
-
-        weighted = (self._known * weights[:, None, None]).reshape(-1, shape[0])
-        of_means = total(self._known) - weighted.T @ self._explained.reshape(weighted.shape)
-        # The posterior covariance of the rows' residuals, summed, and with the precision on either side.
-        crossed = total(self._explained) @ precision
-        of_rows = precision @ total(self._unknown) @ precision + crossed + crossed.T
-        return (
-            np.array([-precision @ of_means @ precision, of_rows - total(self._gains, weights * self.block.sizes)]) / 2
-        )
+    def sums(self, weights: Floats) -> Floats:
+        """(4, items, items): over the clusters, counted `weights` times, the sums of Q and nK, and of E and EKE."""
+        gains, conditional, by_row = self._gains, self.conditional, self.block.weights * weights[self.block.unit]
+        shares = (weights @ gains.shares.reshape(len(weights), -1)).reshape(self.within.shape)
+        posterior = (weights * self.block.sizes @ gains.gains.reshape(len(weights), -1)).reshape(self.within.shape)
+        at_gaps = (conditional.totals(own, by_row)[0] for own in (conditional.covariances, self._around))
+        return np.array([gains.signed_dual @ shares @ gains.dual.T, posterior, *at_gaps])
 
     def scores(self, means: Floats, between: Floats, within: Floats) -> Floats:
         """(clusters, k), for changes of the mean, of B, and of W (given as precision @ change @ precision)."""
-        block = self.block
+        block, gains, conditional = self.block, self._gains, self.conditional
 
         def traces(matrices: Floats, changes: Floats) -> Floats:
             return matrices.reshape(len(matrices), -1) @ changes.reshape(len(changes), -1).T
 
-        by_row = quadratic_forms(self.residuals, within) * block.weights[:, None]
+        at_gaps = list(map(np.add, conditional.covariances, self._around))
         doubled = (
             quadratic_forms(self.pulls, between)
-            - traces(self._known - self._known @ self._explained, self.precision @ between @ self.precision)
-            + group_sums(block.unit, by_row, len(block.clusters))
-            + traces(self._unknown, within)
-            + traces(self._explained, 2 * self.within @ within)
-            - traces(self._gains, self.within @ within @ self.within) * block.sizes[:, None]
+            + block.by_cluster @ (quadratic_forms(self.residuals, within) + conditional.traces(at_gaps, within))
+            + traces(
+                gains.shares, gains.signed_dual.T @ (2 * self.within @ within @ self.between - between) @ gains.dual
+            )
+            - traces(gains.gains, self.within @ within @ self.within) * block.sizes[:, None]
         )
         return self.pulls @ means.T + doubled / 2

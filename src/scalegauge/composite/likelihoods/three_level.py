@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from scalegauge.arrays import Floats
 from scalegauge.composite.likelihoods import Likelihood
 from scalegauge.composite.likelihoods.contrasts import ContrastInformation
@@ -22,8 +20,6 @@ class ThreeLevelLikelihood(Likelihood):
     def __init__(self, sample: Sample, layout: ThreeLevels) -> None:
         self.sample, self.layout, n_items = sample, layout, sample.n_items
         limits.at_most(MOST_ITEMS, n_items, "items in an analysis at three levels", "Analyse subscales with --scales.")
-        n_partial, what = int(np.count_nonzero(sample.n_missing)), f"rows that miss some of {n_items} items"
-        limits.at_most(MOST_MATRIX_CELLS // n_items**2, n_partial, what, "Add --missing listwise.")
         answered = float(sample.coverage.diagonal().mean())
         # With enough units and few gaps, these give standard errors within a few per cent of the exact ones.
         self.contrasts, self.is_close = layout.contrasts(answered), layout.shape[0] >= 60 and answered >= 0.96

@@ -47,10 +47,8 @@ class TwoLevel(Likelihood):
         self.complete = np.flatnonzero(~is_partial)
         self.complete_means, self.complete_sizes = self.means[self.complete], self.sizes[self.complete]
         self.blocks = self._partial_blocks(np.flatnonzero(is_partial))
-        # The information treats a cluster with gaps as a smaller complete one.
         self.size_values, self.size_class = np.unique(self.sizes, return_inverse=True)
         self.complete_class = self.size_class[self.complete]
-        self.mean_coverage = float(sample.coverage.mean())
         self._scatters: Floats | None = None
         self._weigh(layout.unit_weights)
 
@@ -59,8 +57,8 @@ class TwoLevel(Likelihood):
         rows = np.flatnonzero(sample.n_missing)
         rows = rows[np.argsort(self.cluster[rows], kind="stable")]
         unit = np.searchsorted(clusters, self.cluster[rows])
-        cost = np.bincount(unit, sample.n_items + sample.n_missing[rows] ** 2) + 4 * sample.n_items**2
-        for block in blocks(cost / 4):  # a block takes many small steps, which a larger one shares
+        cost = np.bincount(unit, sample.n_items + sample.n_missing[rows] ** 2) + sample.n_items**2
+        for block in blocks(cost / 8):  # a block takes many small steps, which a larger one shares
             own = clusters[block]
             span = slice(*np.searchsorted(unit, [block.start, block.stop]))
             missing = np.concatenate([sample.missing[rows[span]], np.zeros((len(own), sample.n_items), bool)])
@@ -116,7 +114,10 @@ class TwoLevel(Likelihood):
         found = joint_basis(matrices[0], matrices[1])
         if found is None or not 1 + self.largest * found[0][0] > 1e-6:
             return None
-        return _Evaluation(self, mean, matrices, *found)
+        try:
+            return _Evaluation(self, mean, matrices, *found)
+        except np.linalg.LinAlgError:
+            return None
 
 
 class _Evaluation:
@@ -145,40 +146,44 @@ class _Evaluation:
         self.determinant_gradient = (basis * expected[:, None, :]) @ basis.T / -2
         fitted = basis @ fitted @ basis.T
         self._kept: list[PartialTerms] = []
-        for block in data.blocks:
-            deviance += self._add_partial(block, fitted)
+        if data.blocks:
+            deviance += self._add_partial(fitted)
         self.value = float(-deviance / 2)
         self.gradient = self.determinant_gradient + fitted / 2
 
-    def _add_partial(self, block: PartialClusters, fitted: Floats) -> float:
-        """Add a block's share to the gradients, and return its share of the deviance."""
-        terms = PartialTerms(block, self.mean, self.matrices, self.precision)
-        if len(self.data.blocks) == 1:
-            self._kept = [terms]
-        weights = self.data.unit_weights[block.clusters]
-        scatter = weighted_scatter(terms.residuals, block.weights * weights[block.unit])
-        self.mean_gradient += weights @ terms.pulls
-        fitted[0] += weighted_scatter(terms.pulls, weights)
-        fitted[1] += self.precision @ scatter @ self.precision
-        self.determinant_gradient += terms.determinant_gradient(weights)
-        return float(weights @ terms.deviances + np.vdot(scatter, self.precision))
+    def _add_partial(self, fitted: Floats) -> float:
+        """Add the share of the clusters with gaps to the gradients, and return their share of the deviance."""
+        data, precision, deviance = self.data, self.precision, 0.0
+        scatter, sums = np.zeros_like(precision), np.zeros((4, *precision.shape))
+        for block in data.blocks:
+            terms, weights = PartialTerms(block, self.mean, self.matrices, precision), data.unit_weights[block.clusters]
+            self._kept = [terms] * (len(data.blocks) == 1)
+            scatter += weighted_scatter(terms.residuals, block.weights * weights[block.unit])
+            self.mean_gradient += weights @ terms.pulls
+            fitted[0] += weighted_scatter(terms.pulls, weights)
+            sums += terms.sums(weights)
+            deviance += weights @ terms.deviances
+        of_means, posterior, self._unknown, around = sums
+        fitted[1] += precision @ scatter @ precision
+        of_rows = (precision @ (self._unknown + around) + 2 * of_means @ self.matrices[0]) @ precision - posterior
+        self.determinant_gradient += np.array([-of_means - of_means.T, of_rows + of_rows.T]) / 4
+        return deviance + np.vdot(scatter, precision)
 
     @cached_property
     def information(self) -> DiagonalInformation:
-        data, n_items = self.data, len(self.mean)
+        """Rows with gaps are taken for complete ones that have the rows' mean precision."""
+        data, n_items, within, found = self.data, len(self.mean), self.matrices[1], None
+        if data.blocks:
+            wider = within @ np.linalg.solve(within - self._unknown / data.n_rows, within)
+            within = wider if (found := joint_basis(self.matrices[0], wider)) else within
+        eigenvalues, basis = found or (self.eigenvalues, self.basis)
         # (sizes, levels * items): how far a change at each level moves the covariance of a cluster's mean.
-        reach = np.concatenate([self.mean_precisions, self.mean_precisions / data.size_values[:, None]], axis=1)
+        kept = 1 / np.maximum(1 + data.size_values[:, None] * eigenvalues, 1e-6)
+        reach = np.concatenate([kept * data.size_values[:, None], kept], axis=1)
         weights = ((reach.T * (data.size_counts / 2)) @ reach).reshape(2, n_items, 2, n_items).swapaxes(1, 2)
-        weights[1, 1] += (data.n_rows - data.size_counts.sum()) * data.mean_coverage / 2 + 1e-9
-        return DiagonalInformation(
-            self.basis,
-            self.matrices[1],
-            self.eigenvalues,
-            weights,
-            of_means=-2 * self.determinant_gradient[0],
-            is_exact=not data.blocks,
-            margin=1 + data.largest * self.eigenvalues[0],
-        )
+        weights[1, 1] += (data.n_rows - data.size_counts.sum()) / 2 + 1e-9
+        of_means, margin = -2 * self.determinant_gradient[0], 1 + data.largest * self.eigenvalues[0]
+        return DiagonalInformation(basis, within, eigenvalues, weights, of_means, not data.blocks, margin)
 
     def scores(self, means: Floats, matrices: Floats) -> Floats:
         data = self.data
