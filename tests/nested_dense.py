@@ -21,11 +21,14 @@ def three_level_loglik(values, codes, matrices):
     n_rows, n_items = values.shape
     links, seen = [own[:, None] == own for own in (*codes, np.arange(n_rows))], ~np.isnan(values.ravel())
     covariance = sum(np.kron(link, matrix) for link, matrix in zip(links, matrices, strict=True))[np.ix_(seen, seen)]
-    sign, log_determinant = np.linalg.slogdet(covariance)
+    try:
+        log_determinant = 2 * np.log(np.linalg.cholesky(covariance).diagonal()).sum()
+    except np.linalg.LinAlgError:
+        return -1e4, np.zeros_like(matrices)
     precision, design, answers = np.zeros((seen.size, seen.size)), np.tile(np.eye(n_items), (n_rows, 1)), values.ravel()
     precision[np.ix_(seen, seen)], answers = np.linalg.inv(covariance), np.nan_to_num(answers)
     residuals = answers - design @ np.linalg.solve(design.T @ precision @ design, design.T @ precision @ answers)
     pulls = precision @ residuals
-    value = -(seen.sum() * np.log(2 * np.pi) + log_determinant + residuals @ pulls) / 2 if sign > 0 else -1e10
+    value = -(seen.sum() * np.log(2 * np.pi) + log_determinant + residuals @ pulls) / 2
     blocks = (np.outer(pulls, pulls) - precision).reshape(n_rows, n_items, n_rows, n_items)
     return value, np.tensordot(np.array(links, float), blocks, [(1, 2), (0, 2)]) / 2

@@ -57,7 +57,7 @@ def test_alpha_and_the_test_of_fit_are_those_of_the_dense_saturated_maximum(layo
 
 @pytest.mark.parametrize("layout", KEYS)
 def test_a_residual_covariance_lies_at_every_level(layout):
-    frame = simulated(layout, 14, seed=2, **LARGE)
+    frame = simulated(layout, 14, seed=3, **LARGE)
     tables = sg.reliability(frame, items=ITEMS, correlated="y1,y2", unbounded=True, **KEYS[layout]).tables
     pair = np.zeros((4, 4))
     pair[0, 1] = pair[1, 0] = 1

@@ -43,16 +43,17 @@ def test_one_level_agrees_with_lavaan_and_semtools(name, options):
 
 
 @pytest.mark.parametrize("prefix", ["y", "m"])
-def test_the_test_of_fit_is_lavaans_wlsmv_but_for_the_weights(prefix):
+def test_the_test_of_fit_is_lavaans_wlsmv_with_the_same_weights(prefix):
     tables, expected = (
         sg.reliability(FOLDER / "answers.csv", items=f"{prefix}*", ordinal=True, checks=True).tables,
         LAVAAN[prefix]["fit"],
     )
     found = tables["fit"].iloc[0]
-    assert (found["robust_chi_square"], found["df"]) == (
-        pytest.approx(expected["chisq.scaled"], rel=0.02),
-        expected["df"],
-    )
+    n_rows = tables["items"]["n"][0]
+    assert found["chi_square"] * (n_rows - 1) / n_rows == pytest.approx(expected["chisq"], rel=1e-4)
+    assert found["df"] == expected["df"]
+    # The scaling rests on the polychorics' covariance, for which lavaan has another consistent estimator.
+    assert found["robust_chi_square"] == pytest.approx(expected["chisq.scaled"], rel=0.05)
     assert found["robust_cfi"] == pytest.approx(expected["cfi.robust"], abs=1e-3)
     assert found["robust_rmsea"] == pytest.approx(expected["rmsea.robust"], abs=5e-3)
 

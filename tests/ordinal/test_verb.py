@@ -110,7 +110,7 @@ def test_empty_cells_and_rare_answers_are_named(frame):
 
 def test_a_second_factor_is_pointed_out():
     first, second = (sg.simulate.ordered(400, 1, seed=seed) for seed in (1, 2))
-    assert says(analyse(first.assign(y5=second["y1"], y6=second["y2"]), items="y*"), "finds 2 components")
+    assert says(analyse(first.assign(y5=second["y1"], y6=second["y2"]), items="y*"), "allows for 2 factors")
     assert not says(analyse(first), "poorly")
 
 

@@ -75,9 +75,11 @@ def test_the_sandwich_before_its_small_sample_corrections(prefix, group):
     sample = Sample.of(DATA.filter(regex=f"^{prefix}").to_numpy())
     likelihood = TwoLevel(sample, Clusters(DATA["school"].to_numpy() - 1))
     analysis = Analysis(likelihood, Model(2, 5, bounded=False), np.ones(5), Intervals("delta"))
-    target = analysis.targets[0]
+    target = analysis.one_factor[0]
     by_unit = influence(target.point, target.composite(target.point).gradients()).by_unit
-    plain = SamplingDistribution(analysis.variances, by_unit.T @ by_unit, Variances.unstack(np.empty((4, 0))))
+    plain = SamplingDistribution(
+        target.point.covariances.variances(analysis.weights), by_unit.T @ by_unit, Variances.unstack(np.empty((4, 0)))
+    )
     errors = {each.name: each.se for each in estimates(target.formulas, plain, analysis.intervals)}
     reference = LAVAAN[group]["individual"]["se"]
     assert {name: errors[name] for name in reference} == pytest.approx(reference, rel=0.01)

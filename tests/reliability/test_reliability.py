@@ -71,7 +71,10 @@ def test_a_weight_of_two_is_a_doubled_row_or_cluster(schools, cluster):
     doubled = pd.concat([schools, schools[twice].assign(school=lambda rows: rows["school"] + 1000)])
     weighted = coefficients(schools.assign(w=50 + 50 * twice), items=ITEMS, cluster=cluster, weights="w")
     differences = weighted["estimate"] - coefficients(doubled, items=ITEMS, cluster=cluster)["estimate"]
-    np.testing.assert_allclose(differences.drop(["icc1_anova", "icc2_anova"], errors="ignore"), 0, atol=1e-5)
+    totals = differences.filter(like="omega_total")  # whose weak penalty counts as one row, of more when doubled
+    np.testing.assert_allclose(totals, 0, atol=5e-4)
+    others = differences.drop(["icc1_anova", "icc2_anova", *totals.index], errors="ignore")
+    np.testing.assert_allclose(others, 0, atol=1e-5)
 
 
 def test_weights_that_carry_no_information_leave_the_estimates_unbiased():

@@ -1,6 +1,6 @@
 """The whole analysis of a sum score, in any layout and under any likelihood: the fits, and their coefficients."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -11,9 +11,10 @@ from scalegauge.arrays import Floats
 from scalegauge.composite import coefficients as formula
 from scalegauge.composite.bayes.settings import Sampler
 from scalegauge.composite.coefficients import BETWEEN, SUM, WITHIN, Formula, Variances, reliabilities
-from scalegauge.composite.covariances import alpha, alpha_variances, best_sum, omega
+from scalegauge.composite.covariances import Covariances, alpha, alpha_variances, best_sum, omega
 from scalegauge.composite.dimensions import MeanSquares, Scree
 from scalegauge.composite.estimation import ROUGH, fit_factors, fit_nearby, fit_saturated
+from scalegauge.composite.factor_count import FactorTests
 from scalegauge.composite.fitting import TOLERANCE, Fit, Point
 from scalegauge.composite.likelihoods import Likelihood
 from scalegauge.composite.likelihoods.gaps import expected_totals
@@ -21,7 +22,9 @@ from scalegauge.composite.models import Model, Pair, structure_of
 from scalegauge.composite.parameters import Structure
 from scalegauge.composite.planning import Components
 from scalegauge.composite.sample import well_conditioned
+from scalegauge.composite.subscales import Subscales, fit_correlated
 from scalegauge.composite.targets import Composite, Target, distributions
+from scalegauge.composite.totals import Exploration, score_reliabilities
 from scalegauge.composite.uncertainty import Intervals, SamplingDistribution, estimates
 from scalegauge.errors import FitError
 from scalegauge.inference.intervals import Estimate
@@ -31,6 +34,8 @@ if TYPE_CHECKING:
     from scalegauge.composite.diary.analysis import Diary
 
 NUISANCE_ICCS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3)
+# By how much a simpler model's reliability must be off before it gives way: for further factors, and for other misfit.
+FOR_FACTORS, FOR_MISFIT = 0.005, 0.01
 
 
 class SingularWithin(FitError):
@@ -63,6 +68,7 @@ class Analysis:
     Args:
         model: None where the data allow no factor model, and only their own covariances are used.
         item_weights: (items,): the composite's weights, in the items' own units.
+        groups: The items of each subscale, if the total has named parts.
 
     Attributes:
         weights: The same for the standardised answers, whose sum is in steps of `unit`.
@@ -79,6 +85,7 @@ class Analysis:
         intervals: Intervals,
         sampler: Sampler | None = None,
         tolerance: float = TOLERANCE,
+        groups: Mapping[str, tuple[int, ...]] | None = None,
     ) -> None:
         self.likelihood, self.sample, self.layout = likelihood, likelihood.sample, likelihood.layout
         self.item_weights, self.intervals, self.sampler, self.tolerance = item_weights, intervals, sampler, tolerance
@@ -100,6 +107,16 @@ class Analysis:
         self.anova = likelihood.anova(self.weights @ matrices @ self.weights)
         self.dropped: list[Pair] = []
         self.fit = model and self._fit_admissible()
+        self.subscales = self._fit_subscales(groups) if groups and model else None
+
+    def _fit_subscales(self, groups: Mapping[str, tuple[int, ...]]) -> Subscales:
+        fit = fit_correlated(self.saturated.point, self.model, tuple(groups.values()))
+        if not fit.converged:
+            raise FitError(
+                "The model with a factor for each subscale has no best fit that could be found. This happens when a "
+                "subscale's items share nothing. Leave out --subscales to see which items go together."
+            )
+        return Subscales(groups, fit.point, self.model, self.weights)
 
     def _fit_admissible(self) -> Fit:
         if self.model.n_items == 2:
@@ -138,24 +155,105 @@ class Analysis:
 
     @property
     def point(self) -> Point:
-        """The factor model's, if there is one."""
+        """The one-factor model's, if there is one."""
         return (self.fit or self.saturated).point
 
     @property
     def loglik(self) -> float:
         return self.point.value + self.sample.log_jacobian(self.layout.row_weights)
 
+    @property
+    def covariances(self) -> Covariances:
+        """Those behind the quoted coefficients."""
+        return self.targets[0].composite.source(self.targets[0].point)
+
     @cached_property
     def variances(self) -> Variances:
-        return self.point.covariances.variances(self.weights)
+        return self.covariances.variances(self.weights)
 
     @cached_property
     def components(self) -> Components:
-        return Components.of(self.point.covariances, self.weights)
+        return Components.of(self.covariances, self.weights)
+
+    def reliabilities(self, covariances: Covariances) -> Floats:
+        return score_reliabilities(covariances, self.weights, self.scores)
+
+    @property
+    def assumed(self) -> Point:
+        """The fit of the factors that the user named, or else of one."""
+        return self.subscales.point if self.subscales else self.point
+
+    @cached_property
+    def exploration(self) -> Exploration | None:
+        """The search for factors, where the assumed ones fail at some level."""
+        if not self.fit or self.model.n_items < 3 or self.model.construct == "shared-configural":
+            return None
+        tests = FactorTests(self.saturated.point, self.anova, self._mean_squares, self.weights)
+        found = Exploration(self.saturated.point, self.model, tests, self.screes)
+        return found if found.misfitting(self.assumed) else None
+
+    @cached_property
+    def unrestricted(self) -> Exploration | None:
+        """The factors that were found, if they take the place of the assumed ones."""
+        if not (found := self.exploration):
+            return None
+        is_several = max(found.counts.values()) > 1
+        if not is_several and (self.subscales or len(found.counts) == 1):
+            return None
+        moves = self.reliabilities(found.source(found.saturated)) - self.reliabilities(self.assumed.covariances)
+        if self.subscales:
+            return found if (np.abs(moves) >= 2 * FOR_MISFIT).any() else None
+        return (
+            found
+            if found.has_major_factors or (np.abs(moves) >= (FOR_FACTORS if is_several else FOR_MISFIT)).any()
+            else None
+        )
+
+    @cached_property
+    def inflating_pair(self) -> tuple[tuple[int, int], Floats] | None:
+        """Two items that share more than the factors explain, and the scores' reliabilities if that is error."""
+        if (
+            self.subscales
+            or not (found := self.exploration)
+            or not (pair := found.closest_pair(bool(self.unrestricted)))
+        ):
+            return None
+        if self.unrestricted:
+            covariances = found.source.with_pair(pair)(found.saturated)
+        else:
+            added = [(level, *pair) for level in self.model.factor_levels]
+            fit = self.attempt(structure_of(replace(self.model, correlated=tuple({*self.model.correlated, *added}))))
+            covariances = (fit.point if fit.converged else self.point).covariances
+        lower = self.reliabilities(covariances)
+        return (pair, lower) if (self.reliabilities(self.covariances) - lower >= FOR_MISFIT).any() else None
 
     @cached_property
     def targets(self) -> list[Target]:
         """The first has the coefficients to quote."""
+        several: dict[str, tuple[Point, Composite]] = {}
+        if found := self.unrestricted:
+            several["omega_unrestricted" if self.subscales else "omega_total"] = found.saturated, found.total
+        if self.subscales:
+            several["omega_total"] = self.subscales.point, Composite(omega, self.weights)
+            several["omega_hierarchical"] = self.subscales.hierarchical(self.weights)
+        elif found and max(found.counts.values()) > 1:
+            several["omega_hierarchical"] = found.saturated, found.hierarchical
+        return [*(Target(*own, reliabilities(name, self.scores)) for name, own in several.items()), *self.one_factor]
+
+    @cached_property
+    def parts(self) -> dict[str, dict[str, Estimate]]:
+        """For each subscale and score, the reliability of the subscale's own sum."""
+        if not (named := self.subscales):
+            return {}
+        formulas = {score.name: score.reliability for score in self.scores}
+        found = iter(
+            self.estimates([Target(named.point, Composite(omega, own), formulas) for own in named.weights.values()])
+        )
+        return {name: {score: next(found) for score in formulas} for name in named.groups}
+
+    @cached_property
+    def one_factor(self) -> list[Target]:
+        """Omega and its kin first, then the coefficients that need no model."""
         point, saturated, model, scores = self.point, self.saturated.point, self.model, self.scores
         from_saturated = {} if model.construct == "shared-configural" else reliabilities("alpha", scores)
         if model.n_levels > 1 and BETWEEN in model.true_levels:
@@ -210,7 +308,7 @@ class Analysis:
         cranford = (
             [Target(self.saturated.point, Composite(alpha, self.weights), self.diary.cranford)] if self.diary else []
         )
-        return Posteriors([*self.targets, *cranford], self.sampler, self.intervals)
+        return Posteriors([*self.one_factor, *cranford], self.sampler, self.intervals)
 
     @cached_property
     def coefficients(self) -> dict[str, Estimate]:
@@ -241,7 +339,7 @@ class Analysis:
         weights, found = self.weights * (1 - np.eye(len(self.weights))), dict[str, Floats]()
         for prefix in ("omega", "alpha"):
             if prefix + self.scores[0].suffix in self.frequentist:
-                covariances = self.point.covariances if prefix == "omega" else self.saturated.point.covariances
+                covariances = self.covariances if prefix == "omega" else self.saturated.point.covariances
                 variances = (
                     covariances.variances(weights) if prefix == "omega" else alpha_variances(covariances.total, weights)
                 )
@@ -257,9 +355,13 @@ class Analysis:
         return dict.fromkeys(iccs) | dict(zip(targets, self.estimates(list(targets.values())), strict=True))
 
     @cached_property
+    def _mean_squares(self) -> MeanSquares:
+        return MeanSquares.of(self.saturated.point, self.anova)
+
+    @cached_property
     def screes(self) -> list[Scree]:
         """Parallel analysis, for each level."""
-        return MeanSquares.of(self.saturated.point, self.anova).screes(self.intervals.seed)
+        return self._mean_squares.screes(self.intervals.seed)
 
     def sums(self, answers: Floats) -> Floats:
         """Each row's composite. A missing answer counts as what the row's other answers predict."""

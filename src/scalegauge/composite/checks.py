@@ -1,7 +1,7 @@
 """Does the factor model fit? Tests and indices against the saturated model, and the test of equal loadings."""
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -65,10 +65,15 @@ class RatioTest:
     shift: float = 0.0
 
     @classmethod
+    def uncorrected(cls, restricted: Point, general: Point) -> "RatioTest":
+        df = general.structure.n_free - restricted.structure.n_free
+        return cls(max(2 * (general.value - restricted.value), 0.0), df, np.nan)
+
+    @classmethod
     def of(cls, restricted: Scored, general: Scored) -> "RatioTest":
-        df = general.point.structure.n_free - restricted.point.structure.n_free
-        scaling = (general.effective - restricted.effective) / df if df else np.nan
-        test = cls(max(2 * (general.point.value - restricted.point.value), 0.0), df, scaling if scaling > 0 else np.nan)
+        test = cls.uncorrected(restricted.point, general.point)
+        scaling = (general.effective - restricted.effective) / df if (df := test.df) else np.nan
+        test = replace(test, scaling=scaling if scaling > 0 else np.nan)
         if not (test.is_robust and general.point.problem.likelihood.is_least_squares):
             return test
         products = np.hstack([general.scores, -restricted.scores]).T @ np.hstack([general.by_unit, restricted.by_unit])
@@ -134,16 +139,22 @@ class Fits:
         self.analysis, self.saturated, model = analysis, analysis.saturated.point, analysis.model
         self.baseline = analysis.fitted(independent(model.n_levels, model.n_items, model.bounded)).point
         self._hides_misfit = model.n_levels == 1 and (analysis.likelihood.coverage < 1).any()
-        self._saturated = Scored.of(self.saturated)
-        self._scored = cache(partial(Scored.of, saturated=self._saturated))
+        self._scored = cache(lambda point: Scored.of(point, self._saturated))
 
-    def test(self, restricted: Point, general: Point | None = None) -> RatioTest:
+    @cached_property
+    def _saturated(self) -> Scored:
+        return Scored.of(self.saturated)
+
+    def test(self, restricted: Point, general: Point | None = None, robust: bool = True) -> RatioTest:
+        if not robust:
+            return RatioTest.uncorrected(restricted, general or self.saturated)
         return RatioTest.of(self._scored(restricted), self._scored(general) if general else self._saturated)
 
-    def measures(self, point: Point) -> dict[str, float]:
-        test, baseline = self.test(point), self.test(self.baseline)
+    def measures(self, point: Point, is_robust: bool = True) -> dict[str, float]:
+        """The robust ones take many passes over the rows, and are blank unless asked for."""
+        test, baseline = (self.test(own, robust=is_robust) for own in (point, self.baseline))
         robust = [test, baseline]
-        if self._hides_misfit:
+        if self._hides_misfit and is_robust:
             robust = [RatioTest.as_if_complete(self._scored(own), self._saturated) for own in (point, self.baseline)]
         return test.columns() | {
             "cfi": test.cfi(baseline, False),

@@ -15,12 +15,14 @@ class Covariances:
 
     Attributes:
         is_saturated: (levels,): where the model does not say what is true score, and `true` is zero.
+        is_clipped: The matrices may give a sum a negative variance, which then counts as zero.
     """
 
     total: Floats
     true: Floats
     common: Floats
     is_saturated: Mask
+    is_clipped = False
 
     def gradients(self, by_true: Floats, by_total: Floats) -> Floats:
         """(k, parameters), from k gradients by the two stacks of matrices. Further columns are by the thresholds."""
@@ -28,7 +30,10 @@ class Covariances:
 
     def variances(self, weights: Floats) -> Variances:
         """Of the composites with `weights` (items,) or (composites, items)."""
-        return Variances(sum_variances(self.true, weights), sum_variances(self.total, weights))
+        return Variances(*(self.clipped(sum_variances(own, weights)) for own in (self.true, self.total)))
+
+    def clipped(self, variances: Floats) -> Floats:
+        return np.maximum(variances, 0) if self.is_clipped else variances
 
 
 class Implied(Covariances):
@@ -74,8 +79,12 @@ class Linear:
         of_true = (own, nothing) if true is None else (nothing, levels * true)
         return cls(covariances, np.concatenate([of_true[0], nothing]), np.concatenate([of_true[1], own]))
 
-    @cached_property
+    @property
     def values(self) -> Floats:
+        return self.covariances.clipped(self.unclipped)
+
+    @cached_property
+    def unclipped(self) -> Floats:
         return np.einsum("klab,lab->k", self.by_true, self.covariances.true) + np.einsum(
             "klab,lab->k", self.by_total, self.covariances.total
         )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dposv
@@ -45,6 +46,7 @@ class Point:
         self.mean, self.own = parameters[: -structure.size], parameters[-structure.size :]
         self.at = structure.unpack(self.own)
         self.matrices = structure.implied(self.at)
+        self.derived: dict[object, Any] = {}  # what others have computed from this point
         self._evaluation = problem.likelihood(self.mean, self.matrices)
         self.value = -np.inf if self._evaluation is None else self._evaluation.value
 

@@ -8,10 +8,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scalegauge.composite.parameters import FIXED, LOADING, RESIDUAL, VARIANCE, Structure, Table, cells
+from scalegauge.composite.parameters import FIXED, LOADING, PATH, RESIDUAL, VARIANCE, Structure, Table, cells
 
 Construct = Literal["individual", "within", "shared", "shared-configural"]
 Pair = tuple[int, int, int]  # the level and the two items of a residual covariance
+Groups = tuple[tuple[int, ...], ...]  # the items of each subscale
 
 
 def free_covariances(levels: Sequence[int], n_items: int) -> Table:
@@ -92,15 +93,36 @@ def is_identified(n_items: int, pairs: Sequence[tuple[int, ...]]) -> bool:
     return bool(np.linalg.matrix_rank(is_other + np.diag(is_other.sum(axis=1))) == n_items)
 
 
-@lru_cache(maxsize=16)
-def structure_of(model: Model) -> Structure:
-    """The model of methods/sum-scores.md."""
-    items, levels = np.arange(model.n_items), model.true_levels
-    parts = [
+def _residuals(model: Model) -> list[Table]:
+    return [
         free_covariances([level for level in range(model.n_levels) if level not in model.factor_levels], model.n_items),
         residual_variances(model.factor_levels, model.n_items),
         cells(RESIDUAL, *np.array(model.correlated, int).reshape(-1, 3).T),
     ]
+
+
+def correlated_factors(model: Model, groups: Groups, markers: Sequence[int]) -> Structure:
+    """Each factor takes the scale of its marker item, which still holds where two factors coincide."""
+    levels, parts = np.array(model.true_levels)[:, None], _residuals(model)
+    for number, (items, marker) in enumerate(zip(groups, markers, strict=True)):
+        parts += factor(number, model.true_levels, [item for item in items if item != marker])
+        parts.append(cells(LOADING, levels, marker, number, label=FIXED))
+    parts.append(cells(PATH, levels, *np.tril_indices(len(groups), -1)))
+    return Structure(model.n_levels, model.n_items, parts, model.bounded)
+
+
+def bifactor(model: Model, groups: Groups) -> Structure:
+    """A general factor, and an uncorrelated one for each group. Two items load equally on theirs."""
+    parts = _residuals(model)
+    for number, items in enumerate((range(model.n_items), *groups)):
+        parts += factor(number, model.true_levels, items, fixed=1.0 if len(items) == 2 else None)
+    return Structure(model.n_levels, model.n_items, parts, model.bounded)
+
+
+@lru_cache(maxsize=16)
+def structure_of(model: Model) -> Structure:
+    """The model of methods/sum-scores.md."""
+    items, levels, parts = np.arange(model.n_items), model.true_levels, _residuals(model)
     for number, own in enumerate([levels[:1], levels[1:]] if model.free_loadings else [levels]):
         parts += factor(number, own, items, model.equal_loadings)
     if model.construct != "shared-configural":

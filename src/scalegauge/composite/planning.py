@@ -29,9 +29,12 @@ class Components:
     @classmethod
     def of(cls, covariances: Covariances, weights: Floats) -> "Components":
         """At a saturated level the common part is the one that alpha counts."""
-        by_alpha, common = alpha_variances(covariances.total, weights), sum_variances(covariances.common, weights)
-        common = np.where(covariances.is_saturated, by_alpha.true, common)
-        return cls(sum_variances(covariances.true, weights), common, by_alpha.total - common, len(weights))
+        variances, common = (
+            covariances.variances(weights),
+            covariances.clipped(sum_variances(covariances.common, weights)),
+        )
+        common = np.where(covariances.is_saturated, alpha_variances(covariances.total, weights).true, common)
+        return cls(variances.true, common, variances.total - common, len(weights))
 
     @classmethod
     def assumed(cls, common: float, unique: float, n_items: int, iccs: tuple[float, float] | None) -> "Components":

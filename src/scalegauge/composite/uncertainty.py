@@ -66,6 +66,7 @@ def influences(
         stacked[start : start + len(own), : own.shape[1]] = own
     found = influence(base, stacked, design_effect, may_misfit)
     found.release[:] += stacked[:, : len(point.own)] @ (base.own - point.own)
+    found.release[:] += np.concatenate([each.unclipped - each.values for each in statistics])
     return [found[own] for own in map(slice, edges, edges[1:])]
 
 

@@ -76,16 +76,17 @@ def turning_note(ends: Mapping[str, Ends]) -> tuple[str, ...]:
     return (f"Reversed {'; '.join(parts)}." + unknown * (not all(scale.known for scale in scales)),) if parts else ()
 
 
-def against_the_rest(items: Sequence[str], values: Floats, reversed_items: Sequence[str] = ()) -> tuple[str, ...]:
-    """A note that names the items which fall as the others rise. `values` is rows x items, with NaN for blanks.
-
-    Evenly spaced rows stand in for large data.
-    """
-    if len(items) < 2 or len(values) < 10:
-        return ()
+def opposed_items(values: Floats) -> Ints:
+    """The places of the items that fall as the others rise. Evenly spaced rows stand in for large data."""
+    if values.shape[1] < 2 or len(values) < 10:
+        return np.arange(0)
     answered = max(float(np.mean(~np.isnan(values[spaced(len(values), 50)]))), 0.01)
-    sample = values[spaced(len(values), int(min(_ROWS / answered, _CELLS / len(items))))]
-    against = [items[place] for place in _against(sample)]
+    return _against(values[spaced(len(values), int(min(_ROWS / answered, _CELLS / values.shape[1])))])
+
+
+def against_the_rest(items: Sequence[str], values: Floats, reversed_items: Sequence[str] = ()) -> tuple[str, ...]:
+    """A note that names the items which fall as the others rise. `values` is rows x items, with NaN for blanks."""
+    against = [items[place] for place in opposed_items(values)]
     if not against:
         return ()
     mended = command_line([item for item in items if (item in against) != (item in reversed_items)])

@@ -123,11 +123,12 @@ def _assumed(
 def _fitted(fit: Result | FilePath) -> tuple[Components, list[str], float | None]:
     try:
         tables = fit.tables if isinstance(fit, Result) else json.loads(Path(fit).read_bytes())["tables"]
-        variances, summary, headline = (pd.DataFrame(tables[name]) for name in ("variances", "summary", "coefficients"))
+        tables = {"headline": tables["coefficients"], **tables}  # results of the first release have no headline
+        variances, summary, headline = (pd.DataFrame(tables[name]) for name in ("variances", "summary", "headline"))
         values = dict(zip(summary["name"], summary["value"], strict=True))
         true, common, unique = (variances[part].to_numpy(float) for part in ("true", "common", "unique"))
         components = Components(true, common, unique, int(values["n_items"]))
-        names = [name for name in headline["name"] if re.fullmatch("omega(_2l|_b|_w)?", name)]
+        names = [name for name in headline["name"] if re.fullmatch("omega(_total|_unrestricted)?(_2l|_b|_w)?", name)]
     except OSError as error:
         raise InputError(f"Cannot read '{fit}': {error.strerror}. Check its name.") from None
     except (KeyError, TypeError, ValueError):

@@ -34,7 +34,7 @@ one_level <- function(prefix, extra = "") {
   sample <- lavInspect(default, "sampstat")
   weights <- combn(own, 2, function(pair) information(data[[pair[1]]], data[[pair[2]]], sample$cov[pair[1], pair[2]]))
   same <- cfa(
-    model, data, ordered = own, std.lv = TRUE, missing = "pairwise", se = "none", test = "none",
+    model, data, ordered = own, std.lv = TRUE, missing = "pairwise",
     WLS.V = diag(c(rep(1, length(sample$th)), weights / n)), NACOV = lavInspect(default, "gamma")
   )
   found <- function(fit) list(
@@ -46,7 +46,7 @@ one_level <- function(prefix, extra = "") {
   list(
     thresholds = as.numeric(sample$th), polychorics = sample$cov[lower.tri(sample$cov)],
     H_se = subset(parameterEstimates(default), label == "H")$se, default = found(default), same_weights = found(same),
-    fit = as.list(fitMeasures(default, c("chisq.scaled", "df", "cfi.robust", "rmsea.robust")))
+    fit = as.list(fitMeasures(same, c("chisq", "chisq.scaled", "df", "cfi.robust", "rmsea.robust")))
   )
 }
 

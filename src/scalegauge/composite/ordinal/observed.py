@@ -25,6 +25,7 @@ class Observed(Covariances):
 
     def __init__(self, latent: Covariances, thresholds: Floats, steps: Floats) -> None:
         self.latent, self.thresholds, self.steps, self.is_saturated = latent, thresholds, steps, latent.is_saturated
+        self.is_clipped = latent.is_clipped
         self.first, self.second = np.triu_indices(len(steps))
         deviations = np.sqrt(latent.total.sum(axis=0).diagonal())
         self.scales, self._is_modelled = np.outer(deviations, deviations), ~self.is_saturated[:, None, None]

@@ -32,6 +32,7 @@ def reliability(
     checks: bool = False,
     correlated: Names = None,
     scales: Mapping[str, Sequence[str]] | None = None,
+    subscales: Mapping[str, Sequence[str]] | None = None,
     by: Names = None,
     item_weights: Numbers = None,
     average: bool = False,
@@ -63,7 +64,7 @@ def reliability(
     """How reliable is a sum score, at each level at which it is used?
 
     Without a cluster: alpha, omega and coefficient H. With one: alpha and omega of the raw score, of the cluster
-    mean and of the centred score (Lai, 2021).
+    mean and of the centred score (Lai, 2021). Where one factor does not do, omega is that of as many as the data need.
 
     Args:
         cluster: The column that says which school, team or person a row belongs to. Two columns, the outer first,
@@ -76,8 +77,10 @@ def reliability(
         checks: Also test the model: its fit, the largest residual correlations, and equal loadings across levels.
         correlated: Pairs of items whose residuals may correlate, written q1,q2. Their covariance counts as error.
         scales: Several scales in one table, as NAME=item,item,... in the place of --items.
+        subscales: The parts of the total, as NAME=item,item,... Each gets a factor and its own reliability.
         by: Columns whose groups are each analysed on their own, in one table.
-        item_weights: The items' weights in the composite, in the order of the items.
+        item_weights: The items' weights in the composite, in the order of the items. Negative ones give a
+            difference score.
         average: Make each score the mean of the items, not their sum.
         min_answered: The fewest answers for which a row gets a score; half of the items unless given.
         missing: Use every answer, by full-information maximum likelihood or with --ordinal by EM; or only the
@@ -112,6 +115,7 @@ def reliability(
         ordinal=ordinal,
         checks=checks,
         correlated=as_list(correlated),
+        subscales={str(name): as_list(own) for name, own in (subscales or {}).items()},
         by=as_list(by),
         item_weights=as_list(item_weights),
         average=average,

@@ -1,6 +1,6 @@
 """What every topic is given: one scale's analysis in one group, and the words for its levels and scores."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from scalegauge.composite.classical import OneWay, agreement
 from scalegauge.inference.intervals import Estimate
 from scalegauge.verbs.reliability.request import Request
 from scalegauge.verbs.reliability.scale import Scale
-from scalegauge.words import coverage, decimal
+from scalegauge.words import coverage, decimal, listing
 
 if TYPE_CHECKING:
     from scalegauge.composite.ordinal.dwls import DWLS
@@ -30,6 +30,14 @@ PLACES = {
 
 
 @dataclass(frozen=True)
+class Opposed:
+    """Two sets of items that run against each other, and the quoted coefficients once the first is reversed."""
+
+    sets: tuple[list[str], list[str]]
+    headline: Mapping[str, Estimate]
+
+
+@dataclass(frozen=True)
 class Case:
     """Under an `ordinal` likelihood, `linear` holds the linear model's coefficients, if it has any."""
 
@@ -38,6 +46,8 @@ class Case:
     request: Request
     ordinal: "DWLS | None" = None
     linear: Mapping[str, Estimate] = field(default_factory=dict)
+    reversed: Sequence[str] = ()
+    opposed: Opposed | None = None
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -102,6 +112,15 @@ class Case:
     @property
     def coverage(self) -> str:
         return coverage(self.request.intervals.confidence)
+
+    def each_score(self, values: Iterable[float | str]) -> str:
+        """'.82 for the raw score, .40 for the cluster mean and ...', or the one value of a single level."""
+        texts = [own if isinstance(own, str) else decimal(own) for own in values]
+        nouns = [f" for the {self.nouns[score.name]}" * bool(self.units) for score in self.analysis.scores]
+        return listing((text + noun for text, noun in zip(texts, nouns, strict=True)), quote=False)
+
+    def quoted(self, headline: Mapping[str, Estimate]) -> str:
+        return self.each_score(f"{decimal(own.estimate)} ({self.interval(own)})" for own in headline.values())
 
     def interval(self, estimate: Estimate) -> str:
         """'95% interval .05 to .31'."""

@@ -15,17 +15,44 @@ from scalegauge.composite.likelihoods.two_level import TwoLevel
 from scalegauge.composite.models import Model, is_identified
 from scalegauge.composite.sample import Sample
 from scalegauge.composite.single_item import SingleItem
+from scalegauge.data.direction import opposed_items
 from scalegauge.data.names import NameIndex
-from scalegauge.errors import FitError, InputError
+from scalegauge.errors import FitError, InputError, refuse_any
 from scalegauge.inference.intervals import Estimate
 from scalegauge.verbs.reliability import sufficiency
-from scalegauge.verbs.reliability.case import Case
+from scalegauge.verbs.reliability.case import Case, Opposed
 from scalegauge.verbs.reliability.request import Request
 from scalegauge.verbs.reliability.scale import Scale
 from scalegauge.words import count, listing
 
 
-def fitted_case(scale: Scale, request: Request) -> Case:
+def fitted_case(scale: Scale, request: Request, reversed_items: Sequence[str] = ()) -> Case:
+    return replace(_case(scale, request), reversed=reversed_items, opposed=_opposed(scale, request))
+
+
+def _opposed(scale: Scale, request: Request) -> Opposed | None:
+    """Items of opposite weights are meant to differ, so each sign's items are looked at on their own."""
+    for is_own in (scale.item_weights > 0, scale.item_weights < 0):
+        own = np.flatnonzero(is_own)
+        against = own[opposed_items(scale.values if is_own.all() else scale.values[:, own])]
+        if len(against):
+            is_turned, items = np.isin(np.arange(len(is_own)), against), np.array(scale.items)
+            turned = replace(scale, values=np.where(is_turned, -scale.values, scale.values))
+            try:
+                headline = _case(turned, _quick(request)).analysis.headline
+            except FitError:
+                headline = {}
+            return Opposed((items[against].tolist(), items[is_own & ~is_turned].tolist()), headline)
+    return None
+
+
+def _quick(request: Request) -> Request:
+    """For an analysis that is only set beside the one that was asked for."""
+    intervals = replace(request.intervals, method="delta" if request.intervals.method == "delta" else "monte-carlo")
+    return replace(request, intervals=intervals, bayes=None)
+
+
+def _case(scale: Scale, request: Request) -> Case:
     sufficiency.check_rows(scale, request)
     likelihood = normal_likelihood(scale)
     if not request.ordinal or isinstance(likelihood, Pairwise):
@@ -35,9 +62,8 @@ def fitted_case(scale: Scale, request: Request) -> Case:
 
     categories, layout = Categories.of(scale.values), likelihood.layout
     sufficiency.check_categories(categories.n_categories, scale)
-    quick = replace(request.intervals, method="delta" if request.intervals.method == "delta" else "monte-carlo")
     try:  # answers that no sum score can be made of are refused here
-        linear: dict[str, Estimate] = _analysis(likelihood, scale, replace(request, intervals=quick)).coefficients
+        linear: dict[str, Estimate] = _analysis(likelihood, scale, _quick(request)).coefficients
     except FitError:
         linear = {}
     crosstabs = Crosstabs(categories, layout.codes[0] if layout.codes else None, scale.weights)
@@ -66,14 +92,34 @@ def normal_likelihood(scale: Scale) -> Likelihood:
 
 def _analysis(likelihood: Likelihood, scale: Scale, request: Request) -> Analysis:
     try:
-        if len(scale.items) == 1:
+        if len(scale.items) == 1 and not request.subscales:
             return SingleItem(likelihood, None, scale.item_weights, request.intervals)
         model = None if isinstance(likelihood, Pairwise) else _model(scale, request, len(likelihood.layout.levels))
-        return Analysis(likelihood, model, scale.item_weights, request.intervals, request.bayes if model else None)
+        sampler, groups = request.bayes if model else None, _groups(scale, request)
+        return Analysis(likelihood, model, scale.item_weights, request.intervals, sampler, groups=groups)
     except SingularWithin as singular:
         if isinstance(likelihood, OneLevel) and np.sum(likelihood.sample.n_missing == 0) < len(scale.items) + 2:
             return _analysis(Pairwise(likelihood.sample, likelihood.layout), scale, request)
         raise sufficiency.explained(singular, scale) from None
+
+
+def _groups(scale: Scale, request: Request) -> dict[str, tuple[int, ...]]:
+    """The places of each subscale's items."""
+    groups = {
+        name: tuple(at for at, item in enumerate(scale.items) if item in own) for name, own in request.subscales.items()
+    }
+    counts = np.bincount(np.array([at for own in groups.values() for at in own], int), minlength=len(scale.items))
+    items, short = np.array(scale.items), [name for name, own in groups.items() if len(own) < 2]
+    faults = {
+        f"Each item belongs to one of --subscales, but none has {listing(items[counts == 0])}. Add to a subscale, or "
+        "leave out of --items.": groups and (counts == 0).any(),
+        f"Each item belongs to one of --subscales, but several have {listing(items[counts > 1])}. Choose one.": (
+            counts > 1
+        ).any(),
+        f"A subscale needs at least 2 items that vary, and {listing(short)} has fewer. Merge it with another.": short,
+    }
+    refuse_any(faults)
+    return groups
 
 
 def _model(scale: Scale, request: Request, n_levels: int) -> Model:

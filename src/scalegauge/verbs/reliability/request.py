@@ -20,6 +20,7 @@ FOUR_LEVELS = (
     "that would be four levels, and the models have three. If the inner column is part of the occasion, as a day is, "
     "move it to --time"
 )
+ONE_NUISANCE = "one nuisance ICC cannot say how several factors and their correlations divide between the levels"
 ONE_GROUPING = "that construct is defined by one grouping of the rows, and says nothing of a third level"
 
 
@@ -32,6 +33,7 @@ class Request:
     ordinal: bool
     checks: bool
     correlated: Sequence[str | Sequence[str]]
+    subscales: Mapping[str, Sequence[str]]
     by: Sequence[str]
     item_weights: Sequence[float]
     average: bool
@@ -70,15 +72,17 @@ class Request:
             f"--replicates runs from {REPLICATES[0]} to {REPLICATES[1]:,}; it is {self.intervals.replicates:,}.": (
                 not REPLICATES[0] <= self.intervals.replicates <= REPLICATES[1]
             ),
-            "--item-weights are positive numbers. Leave an item out, or turn it round with --reverse.": (
-                not all(0 < weight < np.inf for weight in self.item_weights)
+            "--item-weights are numbers other than 0. To give an item no weight, leave it out of --items.": (
+                not all(0 < abs(weight) < np.inf for weight in self.item_weights)
             ),
+            "--subscales needs at least two parts of the total. For one scale, use --items.": len(self.subscales) == 1,
         }
         refuse_any(faults)
         three_levels = "--time" if self.time else "two --cluster columns" * (len(self.cluster) == 2)
         clashes = [
             ("--time" * bool(self.time), "two --cluster columns" * (len(self.cluster) == 2), FOUR_LEVELS),
             (f"--construct {self.construct}" * (self.construct != "individual"), three_levels, ONE_GROUPING),
+            ("--subscales" * bool(self.subscales), "--construct shared-configural" * configural, ONE_NUISANCE),
             ("--ordinal" * self.ordinal, three_levels, "polychoric correlations tell only two levels apart"),
             (
                 "--ordinal" * self.ordinal,
@@ -102,7 +106,9 @@ class Request:
     def scales(self, items: Names, scales: Mapping[str, Sequence[str]] | None) -> dict[str, list[str]]:
         """Each scale's items, as the user named them. The one scale of --items has an empty name."""
         if not scales:
-            return {"": as_list(items)}
+            return {"": as_list(items) or [item for own in self.subscales.values() for item in own]}
+        if self.subscales:
+            raise InputError("--subscales are the parts of one total, and --scales have no total. Use one of the two.")
         if as_list(items):
             raise InputError("--scales names each scale's items itself. Leave out --items.")
         if self.item_weights and len(scales) > 1:

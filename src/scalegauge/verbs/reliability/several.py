@@ -1,13 +1,13 @@
 """Analyse each scale in each group. One that cannot be analysed gets a note, and the others go on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.data import Table, against_the_rest, limits, wide_answers
+from scalegauge.data import Table, limits, wide_answers
 from scalegauge.data.answers import AnswerOptions, item_index
 from scalegauge.data.cells import written
 from scalegauge.errors import InputError, ScalegaugeError
@@ -43,19 +43,21 @@ def analyse_scales(
     table: Table, scales: Mapping[str, Sequence[str]], request: Request, reading: AnswerOptions
 ) -> Result:
     reading["items"] = list(dict.fromkeys(item for own in scales.values() for item in own))
-    reading["whole_numbers"], reading["check_direction"] = request.ordinal, len(scales) == 1
+    reading["whole_numbers"], reading["check_direction"] = request.ordinal, False
     reading["scales"] = list(scales.values()) if len(scales) > 1 else []
     answers = wide_answers(table, **reading)
     notes, jobs = list(answers.notes), []
     every = Keys.of(answers.table, request, answers.items)
     notes += every.time_notes
+    if request.subscales:
+        index = item_index(table, answers.items, reading.get("long"))
+        request = replace(request, subscales={name: index.select(own) for name, own in request.subscales.items()})
     groups = {name: every.take(rows) for name, rows in _groups(answers.table, request.by, every.cluster_names, notes)}
     for name, patterns in scales.items():
         items, values = answers.items, answers.values
         if len(scales) > 1:
             items = tuple(item_index(table, answers.items, reading.get("long")).select(patterns))
             values = values[:, [answers.items.index(item) for item in items]]
-            notes += against_the_rest(items, values, list(answers.reversed))
         answered = np.array(items)[~np.isnan(values).all(axis=0)].tolist() if groups else []
         turned = [item for item in answers.reversed if item in items]
         for group, own in (groups or {"": every}).items():
@@ -115,7 +117,7 @@ def _attempt(request: Request, job: _Job) -> Outcome:
 def _analysed(request: Request, job: _Job) -> Outcome:
     scale = prepare(job.items, job.values, job.ends, job.keys, request)
     topics, lacking = (
-        described(fitted_case(scale, request)),
+        described(fitted_case(scale, request, job.reversed)),
         [item for item in scale.unanswered if item in job.answered],
     )
     shorter = (

@@ -1,6 +1,6 @@
 """Does the model fit? Parallel analysis and the SRMR always, and the tests with --checks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -14,8 +14,6 @@ from scalegauge.verbs.estimates import estimate_columns
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
 from scalegauge.words import decimal, listing, p_value
-
-POOR_SRMR = 0.08
 
 
 def dimensions(case: Case) -> Part:
@@ -39,7 +37,6 @@ def dimensions(case: Case) -> Part:
             )
         ],
         summary=summary,
-        findings=list(_misfit(case, summary)),
         methods=[f"Parallel analysis (Horn, 1965) used the 95th percentile{null}."],
         results=[f"The number of components was {listing(counts[::-1], quote=False)}."],
         curves={"parallel_analysis": partial(pd.DataFrame, columns)},
@@ -51,25 +48,19 @@ def _srmr(case: Case, implied: np.ndarray) -> dict[str, float]:
     return {f"srmr{suffix}": value for suffix, value in zip(case.suffixes[::-1], values[::-1], strict=True)}
 
 
-def _misfit(case: Case, summary: Mapping[str, float]) -> Iterator[str]:
-    for level in case.analysis.model.factor_levels if case.analysis.fit else ():
-        n_components = case.analysis.screes[level].n_components
-        if n_components > 1 + (case.request.construct == "shared-configural" and not level):
-            yield (
-                f"Parallel analysis finds {n_components} components{case.places[level]}, and omega assumes one. The "
-                "items may form subscales: analyse those with --scales."
-            )
-    if (misfit := summary.get(f"srmr{case.suffixes[-1]}", 0)) > POOR_SRMR:
-        yield f"One factor reproduces the items' correlations poorly (SRMR {decimal(misfit)}), so omega may be off."
-
-
 def fit(case: Case) -> Part:
-    if not (case.request.checks and case.analysis.fit):
+    analysis, named, robust = case.analysis, case.analysis.subscales, case.request.checks
+    if not (analysis.fit and (robust or (named and not case.ordinal))):
         return Part()
-    fits, items, point = case.fits, case.scale.items, case.analysis.point
-    models = {"factor model": point} | ({"free loadings": fits.free_loadings} if fits.free_loadings else {})
-    lines = [{"model": name} | fits.measures(own) | _srmr(case, own.matrices) for name, own in models.items()]
-    brief = ("model", "robust_chi_square", "df", "robust_p", "robust_cfi", "robust_rmsea", *_srmr(case, point.matrices))
+    fits, items, point = case.fits, case.scale.items, analysis.assumed
+    models = {"factor model": point, "free loadings": fits.free_loadings if robust else None}
+    if named:
+        models = {"one factor": analysis.point, "correlated factors": point, "bifactor": named.bifactor}
+    lines = [
+        {"model": name} | fits.measures(own, robust) | _srmr(case, own.matrices) for name, own in models.items() if own
+    ]
+    shown = ("robust_" * (robust and name != "df") + name for name in ("chi_square", "df", "p", "cfi", "rmsea"))
+    brief = ("model", *shown, *_srmr(case, point.matrices))
     pairs = largest_residuals(case.analysis.saturated.point.matrices, point.matrices, case.analysis.model.factor_levels)
     residuals = pd.DataFrame(
         [(case.levels[level], items[first], items[second], value) for level, first, second, value in pairs],
@@ -79,7 +70,23 @@ def fit(case: Case) -> Part:
         Section("fit", "Fit against the saturated model", pd.DataFrame(lines), brief=brief),
         Section("residuals", "The largest differences between observed and implied correlations", residuals),
     ]
-    return Part(sections=sections, findings=[_verdict(fits.test(point), fits.measures(point))])
+    subject, test = (
+        "the model of correlated factors" if named else "the one-factor model",
+        fits.test(point, robust=robust),
+    )
+    if not test.df:
+        return Part(
+            sections=sections,
+            findings=[f"The fit of {subject} cannot be tested: it has as many parameters as there are covariances."],
+        )
+    verdict, figures = _verdict(test, fits.measures(point, robust))
+    why = (
+        " The robust correction is undefined for these data, which happens with few clusters."
+        if robust
+        else " Add --checks for robust tests."
+    )
+    finding = f"By the usual rules of thumb {subject} fits {verdict}: {figures}.{why * (not test.is_robust)}"
+    return Part(sections=sections, findings=[finding], results=[f"The fit of {subject} was {figures}."])
 
 
 def reported(test: RatioTest) -> str:
@@ -87,17 +94,11 @@ def reported(test: RatioTest) -> str:
     return f"{kind}({test.df}) = {test.statistic(test.is_robust):.1f}, {p_value(test.p(test.is_robust))}"
 
 
-def _verdict(test: RatioTest, measures: Mapping[str, float]) -> str:
-    if not test.df:
-        return "The factor model has as many parameters as there are covariances, so its fit cannot be tested."
+def _verdict(test: RatioTest, measures: Mapping[str, float]) -> tuple[str, str]:
     is_robust = bool(np.isfinite(measures["robust_cfi"] + measures["robust_rmsea"]))
     cfi, rmsea = (measures["robust_" * is_robust + name] for name in ("cfi", "rmsea"))
     verdict = "well" if cfi >= 0.95 and rmsea <= 0.06 else "roughly" if cfi >= 0.9 and rmsea <= 0.1 else "poorly"
-    why = " The robust correction is undefined for these data, which happens with few clusters." * (not is_robust)
-    return (
-        f"By the usual rules of thumb the factor model fits {verdict}: {reported(test)}, CFI {decimal(cfi, 3)}, "
-        f"RMSEA {decimal(rmsea, 3)}.{why}"
-    )
+    return verdict, f"{reported(test)}, CFI {decimal(cfi, 3)}, RMSEA {decimal(rmsea, 3)}"
 
 
 def equal_loadings(case: Case) -> Part:
@@ -106,7 +107,7 @@ def equal_loadings(case: Case) -> Part:
         return Part()
     if not (free := case.fits.free_loadings):
         return Part(findings=["Equal loadings across levels cannot be tested: these data do not determine free ones."])
-    test, quoted = case.fits.test(analysis.point, free), analysis.targets[0]
+    test, quoted = case.fits.test(analysis.point, free), analysis.one_factor[0]
     loadings = pd.DataFrame({"item": case.scale.items} | loading_contrasts(free, analysis.weights))
     formulas = {name: each for name, each in quoted.formulas.items() if name != "icc_latent"}
     found = estimate_columns(analysis.estimates([replace(quoted, point=free, formulas=formulas)]))

@@ -24,6 +24,14 @@ USES = {
     "middle_centred": ("Means by '{1}', centred within '{0}',", "compare these means within each '{0}'"),
     "centred": ("Scores centred within '{1}'", "study differences within each '{1}'"),
 }
+# For each kind of coefficient: what the methods call it, and what the table adds to the score's name.
+KINDS = {
+    "omega_unrestricted": ("omega total", ", with the factors that the data need"),
+    "omega_total": ("omega total", ", with several factors"),
+    "omega_hierarchical": ("omega hierarchical", ", counting only the general factor"),
+    "omega": ("omega", ""),
+    "alpha": ("alpha", ", if all items are equally good"),
+}
 MEANINGS = {
     "omega_tau": "sum score, fitted with equal loadings",
     "H": "best weighted sum",
@@ -48,15 +56,14 @@ def headline(case: Case) -> Part:
     columns = {"score": list(quoted)} | estimate_columns(list(quoted.values()))
     caption = f"Reliability of each score, with {case.coverage} intervals"
     sentences = {score.name: _quote(case, score, quoted[score.name]) for score in analysis.scores}
-    values = [
-        f"{decimal(own.estimate)} ({case.interval(own)}) for the {case.nouns[name]}" for name, own in quoted.items()
-    ]
+    sentences = {} if case.opposed else sentences
+    kind = next(words[0] for prefix, words in KINDS.items() if next(iter(quoted.values())).name.startswith(prefix))
     sum_of = f"the {'weighted ' * bool(case.request.item_weights)}sum of {count(len(scale.items), 'item')}"
     return Part(
         sections=[Section("headline", caption, columns)],
         quotes=[text for name, text in sentences.items() if name != "middle_centred"],
         remarks=[text for name, text in sentences.items() if name == "middle_centred"],
-        results=[f"The reliability of {sum_of} was {listing(values, quote=False)}."],
+        results=[f"For {sum_of}, {kind} was {case.quoted(quoted)}."],
     )
 
 
@@ -65,8 +72,6 @@ def _quote(case: Case, score: Score, estimate: Estimate) -> str:
     if not case.scale.clusters:
         return f"The sum score has {value}.{_advice(case, score, estimate)}"
     subject, use = (text.format(case.scale.cluster_names[0], case.scale.cluster_names[-1]) for text in USES[score.name])
-    if score.name.endswith("_mean"):
-        subject += f", over about {count(round(1 / float(score.total[-1])), 'occasion' if case.scale.time else 'row')},"
     return f"{subject} have {value}. Report it if you {use}.{_advice(case, score, estimate)}"
 
 
@@ -88,7 +93,8 @@ def _advice(case: Case, score: Score, estimate: Estimate) -> str:
 def in_order(case: Case, found: Mapping[str, Estimate]) -> Section:
     """The table of coefficients, with what each describes."""
     meanings: dict[str, str] = {}
-    for prefix, how in (("omega", ""), ("alpha", ", if all items are equally good")):
+    for prefix, (_, how) in KINDS.items():
+        how = ", if there is one factor" if prefix == "omega" and any("omega_total" in name for name in found) else how
         meanings |= {prefix + score.suffix: case.nouns[score.name] + how for score in case.analysis.scores}
         meanings[f"{prefix}_b_ar"] = f"person mean{how}, allowing for autocorrelation"
     meanings |= {name: meaning.format(*case.units, "") for name, meaning in MEANINGS.items()}
@@ -116,6 +122,8 @@ def table(case: Case) -> Part:
         sections=[Section(section.name, caption, dict([*numbers, describes]))],
         remarks=list(
             _contrasts({name: decimal(own.estimate) for name, own in found.items() if np.isfinite(own.estimate)})
+            if analysis.targets[0] is analysis.one_factor[0] and not case.opposed
+            else ()
         ),
         cautions=list(_impossible(found)),
     )

@@ -112,8 +112,8 @@ def bounds(case: Case) -> Part:
 
 
 def _bound_cautions(case: Case) -> Iterator[str]:
-    analysis, items, point = case.analysis, np.array(case.scale.items), case.analysis.point
-    for level in analysis.model.factor_levels:
+    analysis, items, point = case.analysis, np.array(case.scale.items), case.analysis.assumed
+    for level in () if analysis.unrestricted else analysis.model.factor_levels:
         place, true = case.places[level], point.implied().true[level].trace()
         if len(heywood := items[point.at.residuals[level].diagonal() <= 0]):
             subject = f"The residual variance{place} of {listing(heywood, most=20)}"

@@ -1,0 +1,143 @@
+"""Is the quoted coefficient right when nobody names the factors? Bias and coverage, beside the one-factor omega.
+
+python benchmarks/study_factors.py [SAMPLES [JOBS [SCENARIO ...]]]
+"""
+
+import sys
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from harness import print_header, print_row
+from scipy.special import ndtri
+
+import scalegauge as sg
+from scalegauge.numerics.parallel import parallel_map, workers
+
+CUTS = ndtri(np.cumsum([0.4, 0.27, 0.17, 0.1]))  # five skewed categories
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """`between` is the factors' number and correlation between clusters; `tilt` makes the loadings differ there."""
+
+    factors: int
+    per_factor: int
+    correlation: float
+    n: int
+    size: int = 0
+    between: tuple[int, float] | None = None
+    tilt: float = 0.0
+    cross: float = 0.0
+    likert: bool = False
+    missing: float = 0.0
+    ordinal: bool = False
+    layout: str = ""
+
+    def roots(self, is_between):
+        """Of a level's true and residual covariances."""
+        n_items = self.factors * self.per_factor
+        factors, correlation = self.between if is_between and self.between else (self.factors, self.correlation)
+        pattern = np.kron(np.eye(factors), np.ones((n_items // factors, 1)))
+        pattern = pattern * np.resize(np.linspace(0.55, 0.8, self.per_factor), n_items)[:, None]
+        pattern[:: self.per_factor] += self.cross * np.roll(pattern[:: self.per_factor] > 0, 1, axis=1)
+        true = pattern @ np.linalg.cholesky(correlation + (1 - correlation) * np.eye(factors))
+        if is_between:
+            return 0.6 * true * (1 + self.tilt * np.resize([1, -1], n_items))[:, None], np.full(n_items, 0.2)
+        return true, np.sqrt(1 - (true**2).sum(axis=1))
+
+    def parts(self, rng, n, is_between):
+        true, residual = self.roots(is_between)
+        return rng.standard_normal((n, true.shape[1])) @ true.T, rng.standard_normal((n, len(true))) * residual
+
+    def answers(self, latent):
+        return 1.0 + np.searchsorted(CUTS, latent / latent.std(axis=0).mean()) if self.likert else latent
+
+    def truth(self):
+        """Each variance is the covariance of two sums that share just that part."""
+        rng, n = np.random.default_rng(0), 400_000
+        levels = [True, False] if self.size else [False]
+        own, other = ([part for level in levels for part in self.parts(rng, n, level)] for _ in range(2))
+        if not self.likert:
+            shares = [
+                (np.atleast_2d(root).sum(axis=0) ** 2).sum() if root.ndim > 1 else root @ root
+                for level in levels
+                for root in self.roots(level)
+            ]
+
+        def given(*shared):
+            if not self.likert:
+                return sum(shares[at] for at in shared)
+            twin = sum(own[at] if at in shared else other[at] for at in range(len(own)))
+            return np.cov(self.answers(sum(own)).sum(axis=1), self.answers(twin).sum(axis=1))[0, 1]
+
+        if not self.size:
+            return {"sum": given(0) / given(0, 1)}
+        true, between, both, total = given(0), given(0, 1), given(0, 2), given(0, 1, 2, 3)
+        found = {"sum": both / total, "cluster_mean": true / (between + (total - between) / self.size)}
+        return found | {"centred": (both - true) / (total - between)}
+
+    def analysed(self, seed):
+        rng, size = np.random.default_rng([15, seed]), self.size or 1
+        cluster, member = np.divmod(np.arange(self.n * size), size)
+        latent = sum(self.parts(rng, len(cluster), False))
+        if self.size:
+            latent += sum(self.parts(rng, self.n, True))[cluster]
+        values = self.answers(latent)
+        values[rng.random(values.shape) < self.missing] = np.nan
+        frame = pd.DataFrame(values).add_prefix("y").assign(cluster=cluster, day=member, part=member // 3)
+        keys = {
+            "": {"cluster": "cluster"},
+            "diary": {"cluster": "cluster", "time": "day"},
+            "three": {"cluster": ["cluster", "part"]},
+        }
+        tables = sg.reliability(
+            frame, items="y*", ordinal=self.ordinal, **keys[self.layout] if self.size else {}
+        ).tables
+        one_factor = tables["coefficients"].set_index("name")["estimate"]
+        quoted = tables["headline"]
+        return quoted.assign(
+            omega=one_factor[quoted["name"].str.replace("_total", "").str.removesuffix("_ar")].to_numpy()
+        )
+
+
+SCENARIOS = {
+    "1 factor, 120 rows": Scenario(1, 10, 0, 120),
+    "1 factor, skewed, gaps": Scenario(1, 8, 0, 300, likert=True, missing=0.05),
+    "1 factor, ordinal": Scenario(1, 8, 0, 300, likert=True, ordinal=True),
+    "2 factors at .7, 200 rows": Scenario(2, 4, 0.7, 200),
+    "2 factors of 3 items": Scenario(2, 3, 0.3, 300),
+    "3 factors at .15": Scenario(3, 4, 0.15, 400),
+    "4 factors, cross-loadings, gaps": Scenario(4, 4, 0.3, 400, cross=0.3, missing=0.1),
+    "5 factors at .6": Scenario(5, 4, 0.6, 500),
+    "5 factors, skewed, gaps": Scenario(5, 5, 0.2, 500, likert=True, missing=0.05),
+    "3 factors, ordinal, gaps": Scenario(3, 4, 0.3, 400, likert=True, ordinal=True, missing=0.03),
+    "two levels, 1 factor": Scenario(1, 6, 0, 50, 10),
+    "two levels, 1 factor, skewed": Scenario(1, 6, 0, 100, 8, likert=True),
+    "two levels, other loadings": Scenario(1, 6, 0, 100, 10, tilt=0.6),
+    "two levels, 3 within and 1 between": Scenario(3, 4, 0.3, 100, 10, between=(1, 0), missing=0.02),
+    "two levels, 1 within and 2 between": Scenario(1, 8, 0, 100, 10, between=(2, 0.1)),
+    "two levels, 2 factors, skewed, 50 clusters": Scenario(2, 4, 0.3, 50, 12, likert=True, tilt=0.3),
+    "two levels, 2 factors, ordinal": Scenario(2, 4, 0.3, 100, 10, likert=True, ordinal=True),
+    "diary, 2 factors": Scenario(2, 4, 0.5, 100, 12, between=(2, 0.0), layout="diary"),
+    "three levels, 2 factors": Scenario(2, 4, 0.3, 80, 12, layout="three"),
+}
+
+
+def main(samples=400, jobs=1, *chosen):
+    print_header("Scenario", "Score", "Truth", "Bias", "Coverage", "Several factors", "Bias of omega")
+    for name, scenario in SCENARIOS.items():
+        if chosen and not any(word in name for word in chosen):
+            continue
+        with workers(int(jobs), None):
+            found = pd.concat(parallel_map(partial(Scenario.analysed, scenario), range(int(samples)), name))
+        for score, truth in scenario.truth().items():
+            own = found[found["score"] == score]
+            covers, several = (own["lower"] <= truth) & (truth <= own["upper"]), own["name"].str.contains("total")
+            bias, plain = (f"{own[column].mean() - truth:+.3f}" for column in ("estimate", "omega"))
+            print_row(name, score, f"{truth:.3f}", bias, f"{covers.mean():.1%}", f"{several.mean():.0%}", plain)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

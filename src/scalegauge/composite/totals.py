@@ -1,0 +1,152 @@
+"""The true score of a total over several factors, named or not, and the pair of items that may inflate it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from scalegauge.arrays import Floats
+from scalegauge.composite.coefficients import Score, ratio
+from scalegauge.composite.covariances import Covariances, omega
+from scalegauge.composite.dimensions import Scree
+from scalegauge.composite.exploratory import Factored, FactorProblem
+from scalegauge.composite.factor_count import LEVEL, FactorTests
+from scalegauge.composite.fitting import Point
+from scalegauge.composite.models import Model
+from scalegauge.composite.rotation import hierarchical, observed_patterns, rotated
+from scalegauge.composite.targets import Composite
+
+SCREENING = 0.05  # the level at which a model's misfit starts the search for factors
+
+
+@dataclass(frozen=True, eq=False)
+class Unrestricted:
+    """A source of covariances: those of a saturated fit, with factors of its own at each level of `problems`."""
+
+    problems: Mapping[int, FactorProblem]
+    bounded: bool
+
+    def __call__(self, saturated: Point) -> Covariances:
+        return self.factored(saturated)[1]
+
+    def factored(self, saturated: Point) -> tuple[Factored, Covariances]:
+        """The covariances that are fitted, and those of the answers."""
+        if self not in saturated.derived:
+            solutions = {level: own.solved(saturated.matrices[level]) for level, own in self.problems.items()}
+            latent = Factored(saturated.implied(), solutions, self.bounded)
+            saturated.derived[self] = latent, saturated.problem.likelihood.observed(latent)
+        return saturated.derived[self]
+
+    def with_pair(self, pair: tuple[int, int]) -> "Unrestricted":
+        problems = {level: replace(own, pairs=(*own.pairs, pair)) for level, own in self.problems.items()}
+        return Unrestricted(problems, self.bounded)
+
+
+def score_reliabilities(covariances: Covariances, weights: Floats, scores: Sequence[Score]) -> Floats:
+    return np.array([score.reliability(covariances.variances(weights)) for score in scores])
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """As many factors at each level as the data need. `screes` are the levels' parallel analyses."""
+
+    saturated: Point
+    model: Model
+    tests: FactorTests
+    screes: Sequence[Scree]
+
+    def _pairs(self, level: int) -> tuple[tuple[int, int], ...]:
+        return tuple((first, second) for own, first, second in self.model.correlated if own == level)
+
+    def misfitting(self, fitted: Point, significance: float = SCREENING) -> list[int]:
+        """The levels at which a model fails. Loadings that the levels share count at the innermost."""
+        levels, table = self.model.true_levels, fitted.structure.table
+        outer = [
+            fitted.structure.among(table.level == level) & ~fitted.structure.among(table.level > level)
+            for level in levels
+        ]
+        return [
+            level
+            for level, own in zip(levels, outer, strict=True)
+            if self.tests.rejects(
+                level,
+                fitted.matrices[level],
+                own.sum() - (level == levels[-1]) * len(fitted.structure.unscaled),
+                significance,
+            )
+        ]
+
+    @cached_property
+    def source(self) -> Unrestricted:
+        problems = {
+            level: self.tests.needed(level, self._pairs(level), self.screes[level]) for level in self.model.true_levels
+        }
+        return Unrestricted(problems, self.model.bounded)
+
+    @property
+    def counts(self) -> dict[int, int]:
+        return {level: own.n_factors for level, own in self.source.problems.items()}
+
+    @property
+    def has_major_factors(self) -> bool:
+        return any(min(own, self.screes[level].n_components) > 1 for level, own in self.counts.items())
+
+    @property
+    def latent(self) -> Factored:
+        return self.source.factored(self.saturated)[0]
+
+    @cached_property
+    def _rotations(self) -> dict[int, tuple[Floats, Floats]]:
+        """For each level, the principal axes and their rotation, without minor factors that lack items of their own."""
+        found = {}
+        for level, solution in self.latent.solutions.items():
+            for n_factors in range(solution.problem.n_factors, 0, -1):
+                if n_factors < solution.problem.n_factors:
+                    solution = replace(solution.problem, n_factors=n_factors).solved(self.saturated.matrices[level])
+                pattern = rotated(solution.loadings, solution.scale)
+                found[level] = solution.loadings, pattern * np.copysign(1, self.tests.weights @ pattern)
+                if n_factors <= max(self.screes[level].n_components, 2) or not pattern.size:
+                    break
+                if np.bincount(np.abs(pattern).argmax(axis=1), minlength=n_factors).min() >= 3:
+                    break
+        return found
+
+    @property
+    def patterns(self) -> dict[int, Floats]:
+        """For each level, (items, factors), each factor with the sign that the sum gives it."""
+        return {level: pattern for level, (_, pattern) in self._rotations.items()}
+
+    def correlations(self, level: int) -> Floats:
+        """(factors, factors)"""
+        axes = np.linalg.lstsq(*self._rotations[level][::-1])[0]
+        return axes @ axes.T
+
+    @property
+    def implied(self) -> Floats:
+        solutions = self.latent.solutions
+        return np.array([solutions[at].implied if at in solutions else own for at, own in enumerate(self.latent.total)])
+
+    @property
+    def total(self) -> Composite:
+        return Composite(omega, self.tests.weights, self.source)
+
+    @property
+    def hierarchical(self) -> Composite:
+        patterns = observed_patterns(*self.source.factored(self.saturated), self.patterns)
+        return replace(self.total, kind=partial(hierarchical, patterns=patterns))
+
+    def closest_pair(self, has_several: bool) -> tuple[int, int] | None:
+        """The two items whose covariance, were it error, would take most from a level's reliability."""
+        losses = {}
+        for level, problem in self.source.problems.items():
+            trial = self.tests.trial(level, problem if has_several else replace(problem, n_factors=1))
+            if trial.p < LEVEL and (paired := trial.with_pair()):
+                losses[trial.reliability - paired.reliability] = paired.problem.pairs[-1]
+        return losses[max(losses)] if max(losses, default=0) > 0.002 else None
+
+
+def standardised(patterns: Mapping[int, Floats], implied: Floats) -> dict[int, Floats]:
+    """Loadings on items of variance 1 at their level."""
+    deviations = np.sqrt(np.maximum(implied.diagonal(0, 1, 2), 0))
+    return {level: ratio(own, deviations[level][:, None]) for level, own in patterns.items()}
