@@ -75,7 +75,8 @@ def test_a_subscale_measure_solves_the_score_equation_of_its_items():
     result = sg.calibrate(ANSWERS, items="q*", subscales={"first": ["q1:q3"], "all": ["q*"]})
     persons, total = result.tables["persons"], ANSWERS[ITEMS[:3]].sum(axis=1, skipna=False) - 3
     inner = total.between(1, 8)
-    expected, variance = np.sum([expectation(result, item, persons["first_estimate"][inner]) for item in ITEMS[:3]], 0)
+    alone = sg.calibrate(ANSWERS, items="q1:q3")
+    expected, variance = np.sum([expectation(alone, item, persons["first_estimate"][inner]) for item in ITEMS[:3]], 0)
     assert_allclose(expected, total[inner], atol=1e-5)
     assert_allclose(persons["first_se"][inner], variance**-0.5, atol=1e-5)
     whole = result.tables["subscales"].query("subscale == 'all'")["estimate"]
@@ -137,7 +138,6 @@ def test_weighted_likelihood_measures_get_their_own_reliability():
     result = sg.calibrate(ANSWERS, items="q*", measure="wle")
     persons, found = result.tables["persons"], result.tables["coefficients"].set_index("name")["estimate"]
     assert found["marginal_wle"] == pytest.approx(1 - (persons["se"] ** 2).mean() / persons["estimate"].var())
-    assert says(result, "(marginal_wle, 95%")
 
 
 def test_too_many_steps_in_one_persons_items_are_refused():
@@ -207,17 +207,18 @@ NOISE = np.random.default_rng(0).integers(1, 5, 400)
             {},
             ["Fewer", "2 of 'q2'"],
         ),
-        (ANSWERS.assign(q4=NOISE), {}, ["'q4' are noisier"]),
+        (ANSWERS.assign(q4=NOISE), {}, ["'q4' say little about the trait"]),
         (ANSWERS.assign(q4=5 - ANSWERS["q4"]), {"model": "gpcm"}, ["slope of 'q4' is negative"]),
+        (ANSWERS.assign(q4=5 - ANSWERS["q4"]), {}, ["1 misfits: answers to 'q4' run against the other items"]),
         (RANDOM, {}, ["held at its floor"]),
         (RANDOM, {}, ["is undefined"]),
         (RANDOM, {"checks": True, "simulate_limits": 40}, ["do not tell the persons apart"]),
         (sg.simulate.questionnaire(2000, 4, dif={"q1": 1, "q2": 1}), {"dif": "group"}, ["Most items differ"]),
-        (RANDOM.assign(group=np.arange(80) % 2), {"dif": "group"}, ["none of 4 tests"]),
+        (RANDOM.assign(group=np.arange(80) % 2), {"dif": "group"}, ["none of 4 comparisons"]),
         (FORMS, {}, ["2 subsets", "(1) 'q1', 'q2' and 'q3'; (2) 'q4'"]),
         (PANELS, RATED, ["2 subsets", "'r1-late'", "common distribution"]),
         (pd.concat([RATINGS, RATINGS.head(2)]), RATED, ["Repeated ratings: 6 answers"]),
-        (sg.simulate.questionnaire(400, steps=[[2.5, 3]] * 5), {}, ["reliabilities differ"]),
+        (sg.simulate.questionnaire(400, steps=[[2.5, 3]] * 5), {}, ["The usual formula, marginal, gives only"]),
     ],
 )
 def test_trouble_gets_a_note(frame, options, words):
@@ -271,4 +272,4 @@ def test_a_result_pickles_with_its_curves_and_cites_what_it_names(plain):
     expected, variance = expectation(plain, "q3", observed["measure"])
     assert (np.abs(observed["observed"] - 1 - expected) < 3.5 * np.sqrt(variance / observed["n"])).all()
     assert again.curves["person_distribution"]()["count"].sum() == 400
-    assert [each.split(",")[0] for each in plain.references] == ["Bock", "Louis", "Masters", "Wright"]
+    assert [each.split(",")[0] for each in plain.references] == ["Bock", "Holm", "Louis", "Masters", "Wright"]

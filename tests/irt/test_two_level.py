@@ -10,7 +10,6 @@ from scipy.stats import norm
 
 import scalegauge as sg
 from scalegauge.irt.latent.clusters import Clusters
-from scalegauge.irt.likelihood import Sample
 
 NODES, UNIT_NODES = np.linspace(-8, 8, 65), np.linspace(-6, 6, 37)
 
@@ -37,7 +36,7 @@ def brute_force(parameters, responses, cluster, between, within):
 def test_value_scores_and_information_against_brute_force(model, layout):
     rng, parameters, responses = small_problem(model, layout)
     parameters, cluster = replace(parameters, nesting=np.array([0.6])), np.repeat(np.arange(6), [1, 2, 4, 5, 6, 7])
-    latent, places = Clusters(Sample(responses, parameters), parameters, cluster), parameters.places
+    latent, places = Clusters(responses, parameters, cluster), parameters.places
     direction, weights = rng.normal(size=places.size), np.bincount(cluster, responses.weights) / np.bincount(cluster)
     direction[places.slopes] *= parameters.has_slopes
     direction[places.steps[0, 0]] = direction[places.steps[0, 1]] * (model == "grm")

@@ -12,6 +12,7 @@ from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt import categories
 from scalegauge.irt.diagnostics.curves import mean_expected_score
 from scalegauge.irt.estimator import Fit
+from scalegauge.irt.halo import Halo
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.regrouping import Regrouping
 
@@ -76,6 +77,9 @@ class Coding:
     def effect_names(self) -> list[tuple[str, str]]:
         return [(facet.name, level) for facet in self.facets for level in facet.levels]
 
+    def of_items(self, items: Ints) -> "Coding":
+        return replace(self, items=tuple(self.items[item] for item in items), lowest=self.lowest[items])
+
     def codes(self, item: Ints, score: Ints) -> Ints:
         """The answers, as the file has them, that earn these scores."""
         turning = np.array([self.turning(name) for name in self.items], float)[item]
@@ -91,6 +95,7 @@ class Calibration:
         errors: (flat vector,): standard errors; 0 for what was not estimated.
         covered: The places in the flat vector that `covariance` is of: all that were estimated, unless too many.
         rescale: The reported value of 0 logits, and the points for each logit.
+        traits: The subscales' own calibrations, each of its items alone. `correlations` are of pairs of them.
     """
 
     coding: Coding
@@ -100,6 +105,9 @@ class Calibration:
     covariance: Floats
     subscales: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     rescale: tuple[float, float] | None = None
+    halo: Halo | None = None
+    traits: Mapping[str, "Calibration"] = field(default_factory=dict)
+    correlations: Mapping[tuple[str, str], float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, fit: Fit, coding: Coding, **rest: Any) -> "Calibration":
@@ -114,6 +122,12 @@ class Calibration:
         covered = np.flatnonzero(kept)
         covariance = fit.covariance.of(sparse.eye_array(fit.parameters.places.size, format="csr")[covered])
         return cls(coding=coding, parameters=parameters, errors=errors, covered=covered, covariance=covariance, **rest)
+
+    @property
+    def spread(self) -> tuple[float, float]:
+        """The trait's SD, without any halo, and its standard error."""
+        sd = self.parameters.sd
+        return sd * (self.halo.share if self.halo else 1), sd * self.errors[self.parameters.places.log_sd]
 
     @property
     def mean_effects(self) -> Floats:

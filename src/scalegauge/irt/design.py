@@ -98,6 +98,10 @@ class Design:
         entries = np.full(len(places), unit), (places, np.arange(len(places)))
         return self.along(sparse.csr_array(entries, (len(self.offset), len(places))), (unit / prior_sd) ** 2)
 
+    def holding(self, place: int) -> "Design":
+        kept = np.setdiff1d(np.arange(len(self.ridge)), self.moving(np.array([place])))
+        return replace(self, matrix=self.matrix[:, kept], constraints=self.constraints[:, kept], ridge=self.ridge[kept])
+
     def carried(self, places: Ints, wider: Parameters) -> "Design":
         """The same design in a wider model, which has this one's parameters at `places`."""
         moved = sparse.eye_array(wider.places.size, format="csr")[:, places]

@@ -1,5 +1,6 @@
 """A calibration as plain values, in which every parameter is named. docs/calibrate.md describes the format."""
 
+from dataclasses import asdict
 from itertools import chain
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from scalegauge.arrays import Floats
 from scalegauge.irt.calibration import Calibration, Coding, Facet
 from scalegauge.irt.families import FAMILIES
+from scalegauge.irt.halo import Halo
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.regrouping import Regrouping, Variant
 from scalegauge.version import __version__
@@ -79,6 +81,9 @@ def to_document(calibration: Calibration) -> dict[str, Any]:
             "errors": errors[places.mean :].tolist(),
         },
         "subscales": dict(calibration.subscales),
+        "traits": {name: to_document(own) for name, own in calibration.traits.items()},
+        "correlations": [[*pair, estimate] for pair, estimate in calibration.correlations.items()],
+        "halo": calibration.halo and asdict(calibration.halo),
         "rescale": calibration.rescale,
         "covariance": {
             "parameters": [names[place] for place in calibration.covered],
@@ -138,6 +143,15 @@ def _coding(document: dict[str, Any]) -> Coding:
     )
 
 
+def _halo(given: dict[str, Any] | None, n_facets: int) -> Halo | None:
+    if given is None:
+        return None
+    halo = Halo(tuple(map(int, given["facets"])), float(given["sd"]), float(given["share"]))
+    is_placed = halo.facets and set(halo.facets) <= set(range(n_facets))
+    _require(is_placed and 0 < halo.sd < 100 and 0 <= halo.share < 10, "the halo is impossible")
+    return halo
+
+
 def from_document(document: dict[str, Any]) -> Calibration:
     """Raises a KeyError, TypeError, ValueError, IndexError or AttributeError if it is damaged."""
     _require(document["format_version"] in range(1, VERSION + 1), "its format version is not one that scalegauge wrote")
@@ -176,7 +190,18 @@ def from_document(document: dict[str, Any]) -> Calibration:
         covariance[place, : place + 1] = covariance[: place + 1, place] = _numbers(row, place + 1, "a covariance row")
     subscales = {name: tuple(own) for name, own in document["subscales"].items()}
     _require(all(own and set(own) <= set(coding.items) for own in subscales.values()), "a subscale has unknown items")
+    traits = {name: from_document(own | {"traits": {}}) for name, own in document.get("traits", {}).items()}
+    for name, own in traits.items():
+        is_alike = own.coding.facets == coding.facets and own.coding.terms == coding.terms
+        is_alike &= own.coding.items == tuple(item for item in coding.items if item in subscales[name])
+        tops = parameters.tops[np.isin(coding.items, subscales[name])]
+        _require(is_alike and (own.parameters.tops == tops).all(), f"the trait '{name}' is not of its subscale")
+    correlations = {(first, second): float(own) for first, second, own in document.get("correlations", [])}
+    _require(all(abs(own) <= 1 for own in correlations.values()), "a correlation is impossible")
     return Calibration(
+        halo=_halo(document.get("halo"), len(facets)),
+        traits=traits,
+        correlations=correlations,
         coding=coding,
         parameters=parameters,
         errors=np.concatenate([step_errors.ravel(), of_items("slope_error"), of_facets("errors"), population_errors]),

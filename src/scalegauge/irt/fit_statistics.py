@@ -14,6 +14,8 @@ from scalegauge.irt.responses import Patterns, Responses
 from scalegauge.irt.scoring import Measures
 
 ACCEPTABLE = (0.6, 1.4)
+CLEAR = 1.96
+LEAST_SE = 0.1  # some totals can be reached in one way only
 
 
 @dataclass(frozen=True)
@@ -21,28 +23,37 @@ class MeanSquares:
     """NaN for a unit that only extreme persons met."""
 
     infit: Floats
-    infit_z: Floats
+    infit_se: Floats
     outfit: Floats
-    outfit_z: Floats
+    outfit_se: Floats
 
     @classmethod
     def of(cls, sums: Floats) -> "MeanSquares":
         """From the sums (6, units) of 1, W, C - W^2, C / W^2 - 1, (x - E)^2 and (x - E)^2 / W."""
         count, variance, infit_noise, outfit_noise, squares, standardised = np.where(sums[0] > 0, sums, np.nan)
-        infit, outfit = squares / variance, standardised / count
-        return cls(infit, _z(infit, infit_noise, variance), outfit, _z(outfit, outfit_noise, count))
+        return cls(squares / variance, _se(infit_noise, variance), standardised / count, _se(outfit_noise, count))
 
     @property
-    def misfits(self) -> Mask:
-        return (np.minimum(self.infit, self.outfit) < ACCEPTABLE[0]) | (
-            np.maximum(self.infit, self.outfit) > ACCEPTABLE[1]
-        )
+    def columns(self) -> dict[str, Floats]:
+        return {
+            "infit": self.infit,
+            "infit_z": cube_root_z(self.infit, self.infit_se),
+            "outfit": self.outfit,
+            "outfit_z": cube_root_z(self.outfit, self.outfit_se),
+        }
 
 
-def _z(mean_square: Floats, noise: Floats, size: Floats) -> Floats:
-    """Wilson and Hilferty's cube root."""
-    error = np.sqrt(np.maximum(noise, 1e-12 * size**2)) / size
-    return (np.cbrt(mean_square) - 1) * 3 / error + error / 3
+def _se(noise: Floats, size: Floats) -> Floats:
+    return np.sqrt(np.maximum(noise, 1e-12 * size**2)) / size
+
+
+def cube_root_z(mean_square: Floats, se: Floats) -> Floats:
+    """Wilson and Hilferty's."""
+    return (np.cbrt(mean_square) - 1) * 3 / se + se / 3
+
+
+def is_outside(ratios: Floats) -> Mask:
+    return (ratios < ACCEPTABLE[0]) | (ratios > ACCEPTABLE[1])
 
 
 class Residuals:
@@ -60,6 +71,7 @@ class Residuals:
         n_categories, shifts = parameters.possible.shape[1], own.cells.shifts(parameters.effects)
         self.expected, self.variance = np.empty(len(own.cell)), np.empty(len(own.cell))
         self.by_cell, by_pattern = np.zeros((6, n_cells)), np.zeros((4, own.n_persons))
+        self._fitted = np.empty((3, own.n_persons))
         counted = np.bincount(patterns.of_person) * (measures.extreme == 0) * 1.0
         for span, part in own.in_blocks():
             found = categories.answer_moments(parameters, part, measures.estimate[span], shifts)
@@ -67,6 +79,11 @@ class Residuals:
             self.expected[answers], self.variance[answers] = found.expected, found.variance
             terms = np.ones(len(squared)), found.variance, fourth - squared, fourth / squared - 1
             self._add(part, terms, counted[span], by_pattern[:, span], self.by_cell[:4])
+            fitted = [found.variance, squared, found.third]
+            if parameters.has_slopes:
+                slopes = parameters.slopes.take(part.item)
+                fitted = [slopes**2 * found.variance, slopes**2 * squared, slopes * found.third]
+            self._fitted[:, span] = [part.sums(each) for each in fitted]
         self._by_person = np.empty((6, responses.n_persons))
         self._by_person[:4] = by_pattern.take(patterns.of_person, axis=1)
         self.category_measures = np.zeros((n_cells, n_categories))
@@ -99,12 +116,18 @@ class Residuals:
     def persons(self) -> MeanSquares:
         return MeanSquares.of(self._by_person)
 
-    @cached_property
-    def relative_error(self) -> float:
-        """The standard error of the log of the squared residuals' total, over what the model expects of it."""
-        weights = self.responses.weights
-        expected, squares = self._by_person[[1, 4]] * (1 if weights is None else weights)
-        return float(np.linalg.norm(squares / squares.sum() - expected / expected.sum())) if squares.any() else 0.0
+    @property
+    def person_misfit(self) -> dict[str, Floats | Mask]:
+        """Infit, less what fitting the person's own measure takes from its mean and variance (Snijders, 2001)."""
+        (information, squares, skew), (_, variance, noise, _, observed, _) = (
+            self._fitted.take(self.patterns.of_person, axis=1),
+            self._by_person,
+        )
+        expected = variance - squares / information
+        expected[expected < 1e-6 * variance + 1e-12] = np.nan
+        ratio = observed / expected
+        z = cube_root_z(ratio, np.maximum(_se(noise - skew**2 / information, expected), LEAST_SE))
+        return {"noise": ratio, "noise_z": z, "misfit": is_outside(ratio) & (np.abs(z) > CLEAR)}
 
     def of_units(self, unit_of_cell: Ints, n_units: int) -> MeanSquares:
         """For items, facet levels or any other sets of cells."""

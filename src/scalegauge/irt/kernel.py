@@ -132,6 +132,19 @@ class Chunk:
         places = cell_places(self.places, self.responses.cells).astype(np.int32)
         return (places if self._raw is None else places[:, :-1]).take(self.responses.cell, axis=0).ravel()
 
+    def picked(self, functions: Floats, mix: Floats, answer: Ints, score: Ints) -> Floats:
+        """(answers, k): `functions` (cells, categories, k, nodes), weighted by the pattern's `mix`, at these scores."""
+        (n_cells, n_categories, width, n_nodes), responses = functions.shape, self.responses
+        table: Floats
+        if self.is_dense:
+            table, answer = (
+                mix @ functions.reshape(-1, n_nodes).T,
+                (responses.person * n_cells + responses.cell)[answer],
+            )
+        else:
+            table = self._mixed(functions.reshape(n_cells, -1, n_nodes), mix)
+        return table.reshape(-1, width).take(answer * n_categories + score, axis=0)
+
     def _mixed(self, functions: Floats, mix: Floats) -> Floats:
         """(answers, k): `functions` (cells, k, nodes) of each answer's cell, weighted by its pattern's row of `mix`."""
         (tiles, places), width = self._tiles, functions.shape[1]
@@ -171,7 +184,7 @@ def cell_places(places: Places, cells: Cells) -> Ints:
 
 def chunks_of(patterns: Responses, parameters: Parameters) -> list[Chunk]:
     cells, n_items = patterns.cells, len(parameters.slopes)
-    is_plain = cells.levels.shape[1] == 0 and len(cells.item) == n_items
+    is_plain = cells.levels.shape[1] == 0 and np.array_equal(cells.item, np.arange(n_items))
     is_dense = is_plain and patterns.lengths.mean() > DENSE_SHARE * n_items
     length = DENSE_PATTERNS if is_dense else SPARSE_PATTERNS
     spans = [slice(start, min(start + length, patterns.n_persons)) for start in range(0, patterns.n_persons, length)]

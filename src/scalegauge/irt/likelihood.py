@@ -1,7 +1,7 @@
 """The marginal log-likelihood and its gradient, by the flat vector of parameters."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,6 +32,27 @@ class Sample:
             responses.category_counts(parameters.possible.shape[1]) if category_counts is None else category_counts
         )
         self.cell_places = cell_places(parameters.places, self.cells)
+
+    @cached_property
+    def distinct(self) -> "Distinct":
+        """Persons of one pattern may have given different answers, with the same total."""
+        responses, own, n_categories = self.responses, self.patterns.responses, self.category_counts.shape[1]
+        if own.n_persons == responses.n_persons:
+            return Distinct(np.arange(len(own.cell)), own.score, self.patterns.weights.repeat(own.lengths))
+        offsets = (own.starts[self.patterns.of_person] - responses.starts[:-1]).repeat(responses.lengths)
+        keys = (offsets + np.arange(len(offsets))) * n_categories + responses.score
+        weights = np.bincount(keys, None if responses.weights is None else responses.weights.repeat(responses.lengths))
+        used = np.flatnonzero(weights)
+        return Distinct(*np.divmod(used, n_categories), weights[used].astype(float))
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """The answers that occur: their `place` among the patterns' answers, their score, and their total weight."""
+
+    place: Ints
+    score: Ints
+    weights: Floats
 
 
 def by_parameters(by_boundary: Floats, curves: Curves) -> Floats:
@@ -92,14 +113,18 @@ class Evaluation(ABC):
 
     @cached_property
     def _totals(self) -> tuple[Floats, Floats, Floats]:
-        first, second = np.empty((2, len(self.sample.patterns.weights)))
-        exposure = np.zeros(self.curves.penalties.shape)
-        for part in self.posteriors():
-            patterns, nodes = part.chunk.patterns, part.curves.nodes
-            first[patterns], second[patterns] = np.array([nodes, nodes**2]) @ part.weights.T
-            weighted = part.weights * self.sample.patterns.weights[patterns, None]
-            exposure[..., part.window] += (part.chunk.counts.T @ weighted).reshape(part.curves.penalties.shape)
+        (first, second), exposure = self._summed(self.posteriors(), self.sample.patterns.weights)
         return first, np.maximum(second - first**2, 0), exposure
+
+    def _summed(self, parts: Iterable[Posteriors], weights: Floats | None = None) -> tuple[Floats, Floats]:
+        """Over the nodes: theta and its square (2, patterns). Over the patterns, with any `weights`: the exposure."""
+        powers, exposure = np.empty((2, len(self.sample.patterns.weights))), np.zeros(self.curves.penalties.shape)
+        for part in parts:
+            patterns, nodes = part.chunk.patterns, part.curves.nodes
+            powers[:, patterns] = np.array([nodes, nodes**2]) @ part.weights.T
+            weighted = part.weights if weights is None else part.weights * weights[patterns, None]
+            exposure[..., part.window] += (part.chunk.counts.T @ weighted).reshape(part.curves.penalties.shape)
+        return powers, exposure
 
     @property
     def means(self) -> Floats:
@@ -115,28 +140,40 @@ class Evaluation(ABC):
         """(cells, terms of a cell, nodes): the expected number of times that each term is met at each node."""
         return self._totals[2]
 
+    @property
+    def dense_posteriors(self) -> Floats:
+        """(patterns, nodes)"""
+        found = np.zeros((len(self.sample.patterns.weights), len(self.nodes)))
+        for part in self.posteriors():
+            found[part.chunk.patterns, part.window] = part.weights
+        return found
+
     @cached_property
     def residuals(self) -> Floats:
         """(cells, boundaries): the derivative of the log-likelihood by each z_h."""
-        observed = np.einsum("ck,ckh->ch", self.sample.category_counts, self.rates)
-        exposure = np.broadcast_to(self.exposure, self.curves.reached.shape)
-        return observed - np.einsum("chq,chq->ch", exposure, self.curves.reached)
+        return np.einsum("ck,ckh->ch", self.sample.category_counts, self.rates) - self._expected(self.exposure)
+
+    def _expected(self, exposure: Floats) -> Floats:
+        return np.einsum("chq,chq->ch", np.broadcast_to(exposure, self.curves.reached.shape), self.curves.reached)
 
     @cached_property
     def gradient(self) -> Floats:
+        weights = self.sample.patterns.weights
+        gradient = self._by_items(self.residuals, self.exposure, weights * self.means)
+        gradient[self.parameters.places.mean :] = weights @ self.population_scores
+        return gradient
+
+    def _by_items(self, residuals: Floats, exposure: Floats, thetas: Floats) -> Floats:
+        """The gradient by the items and the effects. `thetas` (patterns,) are the weighted sums of the nodes."""
         sample, curves, places = self.sample, self.curves, self.parameters.places
-        by_cell = by_parameters(self.residuals, curves)
+        by_cell = by_parameters(residuals, curves)
         gradient = np.bincount(sample.cell_places.ravel(), by_cell.ravel(), places.size).astype(float)
-        weights = sample.patterns.weights
         if self.parameters.has_slopes:
-            expected = (self.exposure * curves.reached).sum(axis=1) @ self.nodes
+            expected = (exposure * curves.reached).sum(axis=1) @ self.nodes
             gradient[places.slopes] -= np.bincount(sample.cells.item, expected, len(places.slopes))
-            gradient[places.slopes] += sum(
-                chunk.totals.T @ (weights * self.means)[chunk.patterns] for chunk in sample.chunks
-            )
+            gradient[places.slopes] += sum(chunk.totals.T @ thetas[chunk.patterns] for chunk in sample.chunks)
         else:
             gradient[places.slopes] = 0
-        gradient[places.mean :] = weights @ self.population_scores
         return gradient
 
     def scores(self, directions: Matrix) -> Floats:

@@ -6,24 +6,36 @@ from typing import Literal
 
 import numpy as np
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats
 from scalegauge.inference.intervals import Estimate
+from scalegauge.irt.estimator import Fit
 from scalegauge.irt.fit_statistics import Residuals
-from scalegauge.irt.latent.independent import evaluate
+from scalegauge.irt.halo import Halo, fit_halo, person_draws, person_posteriors
+from scalegauge.irt.influence import MeasureRates, standard_errors, through_estimates, through_posteriors
+from scalegauge.irt.latent.clusters import ClusterEvaluation, through_variances
+from scalegauge.irt.latent.independent import Independent, IndependentEvaluation, evaluate
 from scalegauge.irt.latent.normal import Normal
 from scalegauge.irt.likelihood import Evaluation
-from scalegauge.irt.reliability import reliabilities
+from scalegauge.irt.reliability import ErrorShare, eap, marginal, squared_correlation
 from scalegauge.irt.scoring import Measures, likelihood_measures
 
 Measure = Literal["ml", "wle", "eap"]
+QUOTED = "squared_correlation"
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Measures are by pattern, except for `of_persons`."""
+    """Measures are by pattern, except for `of_persons`.
+
+    Attributes:
+        fit: If the parameters were fitted to these very persons, the fit that takes them as independent.
+        known_halo: That of the calibration. With a `fit` it is estimated anew.
+    """
 
     evaluation: Evaluation
     kind: Measure
+    fit: Fit | None = None
+    known_halo: Halo | None = None
 
     @cached_property
     def ml(self) -> Measures:
@@ -42,26 +54,128 @@ class Measurement:
 
     @cached_property
     def of_persons(self) -> Measures:
-        return self.chosen.take(self.evaluation.sample.patterns.of_person)
+        """With any halo in their errors."""
+        sample = self.evaluation.sample
+        found = self.chosen.take(sample.patterns.of_person)
+        if not self.halo:
+            return found
+        if self.kind == "eap":
+            means, variances = person_posteriors(self._nested, self._prior)
+            return Measures(means, np.sqrt(variances), found.extreme)
+        added = self.halo.added_variances(self.evaluation.parameters, sample.responses, found.estimate)
+        return replace(found, se=np.sqrt(found.se**2 + added))
 
     @cached_property
     def residuals(self) -> Residuals:
         sample = self.evaluation.sample
         return Residuals(self.evaluation.parameters, sample.responses, sample.patterns, self.ml)
 
+    @cached_property
+    def fitted_halo(self) -> tuple[Halo, Fit] | None:
+        return fit_halo(self.residuals, self.known_halo) if self.fit and len(self.fit.parameters.effects) else None
+
+    @property
+    def halo(self) -> Halo | None:
+        if not self.fit:
+            return self.known_halo
+        return self.fitted_halo[0] if self.fitted_halo else None
+
+    def allowing_for_halo(self, fit: Fit) -> Fit:
+        """A sandwich over sampled units allows for it already."""
+        return replace(fit, covariance=self.halo.covariance(fit)) if self.halo and not fit.covariance.sampling else fit
+
+    @cached_property
+    def _nested(self) -> ClusterEvaluation:
+        if self.fitted_halo:
+            return self.fitted_halo[1].evaluation
+        assert self.halo
+        return self.halo.evaluate(self.evaluation.parameters, self.evaluation.sample.responses)
+
+    @cached_property
+    def _prior(self) -> Normal:
+        return Normal.of(self.evaluation.parameters, self.evaluation.sample.responses.predictors)
+
+    def draws(self, number: int, rng: np.random.Generator) -> Floats:
+        """(persons, number): plausible values."""
+        if self.halo and not isinstance(self.evaluation, ClusterEvaluation):
+            return person_draws(self._nested, self._prior, number, rng)
+        return self.evaluation.draws(number, rng)
+
     def unadjusted(self) -> Floats:
-        """The measures with every facet effect at 0."""
-        parameters, patterns = self.evaluation.parameters, self.evaluation.sample.patterns.responses
+        """(persons,): the measures with every facet effect at 0."""
+        parameters, sample = self.evaluation.parameters, self.evaluation.sample
         at_face_value = replace(parameters, effects=0 * parameters.effects)
         if self.kind == "eap":
-            return Measurement(evaluate(at_face_value, patterns), "eap").of_persons.estimate
-        return likelihood_measures(at_face_value, patterns, self.ml.estimate, self.kind == "wle").estimate
+            return Measurement(evaluate(at_face_value, sample.responses), "eap", None, self.halo).of_persons.estimate
+        found = likelihood_measures(at_face_value, sample.patterns.responses, self.ml.estimate, self.kind == "wle")
+        return found.estimate[sample.patterns.of_person]
 
-    def reliabilities(self, confidence: float, fitted: float) -> list[Estimate]:
-        return reliabilities(self.ml, self.evaluation, confidence, fitted, self.chosen if self.kind == "wle" else None)
+    @cached_property
+    def margin(self) -> "Measurement":
+        """Under the model with independent persons, which is any other's margin."""
+        is_nested = self.fit and self.fit.evaluation is not self.evaluation
+        return replace(self, evaluation=self.fit.evaluation) if self.fit and is_nested else self
 
-    def of_items(self, items: Ints) -> tuple["Measurement | None", Ints]:
-        """On these items only, and the persons who answered any of them."""
-        responses = self.evaluation.sample.responses
-        own, persons = responses.where(np.isin(responses.cells.item, items)[responses.cell])
-        return Measurement(evaluate(self.evaluation.parameters, own), self.kind) if len(persons) else None, persons
+    def reliabilities(self, confidence: float) -> list[Estimate]:
+        """The quoted one comes first. The others keep their usual formulas, which know no halo."""
+        shares, fit, influences = dict(self._shares), self.fit, self.margin._influences()
+        if self.halo:
+            shares[QUOTED] = self._share_under_halo(self._nested)
+            influences[:, 0] = shares[QUOTED].influences
+        if self.fitted_halo:
+            influences[:, :1] += through_variances(self.fitted_halo[1], lambda own: [self._share_under_halo(own).value])
+        sampling = fit.covariance.sampling if fit else None
+        errors = standard_errors(influences, self.evaluation.sample.responses.weights, sampling)
+        df = sampling.degrees_of_freedom if sampling else np.inf
+        return [own.estimate(name, se, confidence, df) for (name, own), se in zip(shares.items(), errors, strict=True)]
+
+    @cached_property
+    def _shares(self) -> dict[str, ErrorShare]:
+        found, patterns, ml, chosen = self.evaluation, self.evaluation.sample.patterns, self.ml, self.chosen
+        n, inner = len(patterns.of_person), ml.extreme == 0
+        of_ml = ErrorShare(marginal, patterns.weights, n, ml.estimate, ml.se**2, found.means, found.variances)
+        of_chosen = replace(of_ml, measures=chosen.estimate, errors=chosen.se**2)
+        return {
+            QUOTED: replace(of_chosen, formula=eap if self.kind == "eap" else squared_correlation),
+            "marginal": of_ml,
+            "marginal_nonextreme": replace(of_ml, weights=patterns.weights * inner, n=inner[patterns.of_person].sum()),
+            "eap": replace(of_ml, formula=eap),
+        } | ({"marginal_wle": of_chosen} if self.kind == "wle" else {})
+
+    def _influences(self) -> Floats:
+        """(persons, coefficients)"""
+        shares, fit = self._shares.values(), self.fit
+        direct = np.column_stack([own.influences for own in shares])[self.evaluation.sample.patterns.of_person]
+        if not fit:
+            return direct
+        rates, gradients = MeasureRates(fit.evaluation, self.ml), np.zeros((len(shares), fit.parameters.places.size))
+        for own, gradient in zip(shares, gradients, strict=True):
+            if own.formula is not eap:
+                gradient += rates.through(*own.by_measures)
+            if own.formula is not marginal:
+                gradient += through_posteriors(fit.evaluation, *own.by_posteriors)
+        return direct + through_estimates(fit, gradients.T)
+
+    def _share_under_halo(self, nested: ClusterEvaluation) -> ErrorShare:
+        own, posteriors = self.of_persons, person_posteriors(nested, self._prior)
+        formula = self._shares[QUOTED].formula
+        return ErrorShare(formula, nested.members.weights, len(own.se), own.estimate, own.se**2, *posteriors)
+
+    @property
+    def is_determined(self) -> bool:
+        """Were the parameters fitted to these persons, and do the persons differ?"""
+        return self.fit is not None and not self.fit.is_flat
+
+    @cached_property
+    def fine_evaluation(self) -> IndependentEvaluation:
+        """On nodes close enough to interpolate between."""
+        latent, parameters = Independent(self.evaluation.sample), self.evaluation.parameters
+        return latent.at(parameters, latent.grids(parameters, 8.0, 0.5)[0].nodes)
+
+    def standard_posteriors(self) -> tuple[Floats, float, Floats]:
+        """The nodes (persons, nodes) as standard scores, the SD that is their unit, and their weights."""
+        if self.halo:
+            nested = self._nested
+            return np.sign(nested.between) * nested.unit_nodes + 0 * nested.shared, abs(nested.between), nested.shared
+        fine, sd = self.fine_evaluation, self.evaluation.parameters.sd
+        return (fine.nodes - self._prior.means[:, None]) / sd, sd, fine.dense_posteriors[fine.sample.patterns.of_person]

@@ -139,6 +139,11 @@ class Parameters:
         steps[items, :width], slopes[items] = other.steps[sources[items], :width], other.slopes[sources[items]]
         return replace(self, possible=possible, steps=steps, slopes=slopes)
 
+    def of_items(self, items: Ints) -> "Parameters":
+        width = self.tops[items].max()
+        possible, steps = self.possible[items, : width + 1], self.steps[items, :width]
+        return replace(self, possible=possible, steps=steps, slopes=self.slopes[items])
+
     def with_groups(self, n_groups: int) -> "Parameters":
         return replace(self, group_means=np.zeros(n_groups), group_spreads=np.zeros(n_groups))
 

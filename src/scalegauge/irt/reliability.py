@@ -1,94 +1,114 @@
-"""Reliability of person measures. The intervals allow for the sampling of persons, and for the calibration's error."""
+"""Reliability of person measures.
+
+Each coefficient is 1 less a share of error, which is a function of some means over the persons. Its interval is normal
+for the log of that share, with the variance of the persons' influences: on those means, and on the parameters.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
-from scalegauge.arrays import Floats, Mask
+from scalegauge.arrays import Floats
 from scalegauge.inference.intervals import Estimate, share_estimate
-from scalegauge.irt.latent.clusters import ClusterEvaluation
-from scalegauge.irt.likelihood import Evaluation
-from scalegauge.irt.scoring import Measures
+
+LEAST_VARIANCE = 1e-13
+NUDGE = 1e-30j  # a complex step gives exact derivatives
 
 
-def reliabilities(
-    ml: Measures, evaluation: Evaluation, confidence: float, fitted: float = 0, wle: Measures | None = None
-) -> list[Estimate]:
-    """From the patterns' measures and posteriors. NaN where the measures do not vary.
+class Means(NamedTuple):
+    """Over the persons. `eap` is the posterior mean of theta, and `theta_square` that of its square."""
 
-    If the parameters were fitted to these persons, `fitted` is the relative error that this leaves in the error
-    variance: the steps follow the squared residuals, as alpha's error variance does.
-    """
-    tallies = _tallies(evaluation)
-
-    def marginal(name: str, measures: Measures, kept: Mask | slice = np.s_[:]) -> Estimate:
-        error_share, log_se = error_ratio(measures.estimate[kept], measures.se[kept] ** 2, tallies[:, kept])
-        return _with_interval(name, error_share, np.hypot(log_se, fitted), confidence)
-
-    return [
-        marginal("marginal", ml),
-        marginal("marginal_nonextreme", ml, ml.extreme == 0),
-        posterior_reliability("eap", evaluation.means, evaluation.variances, tallies, confidence, fitted),
-        *([marginal("marginal_wle", wle)] if wle else []),
-    ]
+    measure: float
+    measure_square: float
+    error: float
+    eap: float
+    eap_square: float
+    theta_square: float
+    product: float
 
 
-def level_reliabilities(evaluation: ClusterEvaluation, confidence: float) -> tuple[Estimate, Estimate]:
-    """Of the clusters' posterior means, and of the persons' own parts."""
-    (means, variances), powers = evaluation.units, np.arange(3)[:, None]
-    effects = evaluation.between * means, evaluation.between**2 * variances, evaluation.members.weights**powers
-    return (
-        posterior_reliability("marginal_cluster", *effects, confidence),
-        posterior_reliability("marginal_within", *evaluation.own_parts[:2], _tallies(evaluation), confidence),
-    )
+def marginal(means: Means, n: int) -> float:
+    """The mean error variance over the measures' variance, with n - 1."""
+    return means.error / (means.measure_square - means.measure**2) * (n - 1) / n
 
 
-def _tallies(evaluation: Evaluation) -> Floats:
-    pattern, weights = evaluation.sample.patterns.of_person, evaluation.sample.responses.weights
-    return np.array([np.bincount(pattern, None if weights is None else weights**power) for power in range(3)])
+def eap(means: Means, n: int) -> float:
+    """The mean posterior variance over the total."""
+    error = means.theta_square - means.eap_square
+    return error / (error + (means.eap_square - means.eap**2) * n / (n - 1))
 
 
-def posterior_reliability(
-    name: str, means: Floats, variances: Floats, tallies: Floats, confidence: float, fitted: float = 0
-) -> Estimate:
-    """var(means) / (var(means) + mean posterior variance); 0 where the means do not vary."""
-    odds, log_se = error_ratio(means, variances, tallies)
-    if np.isnan(odds) and tallies[0].sum() > 1:
-        odds, log_se = 1e300, np.sqrt(2 / tallies[0].sum())
-    elif fitted and np.isfinite(odds):
-        log_se = np.hypot(_error_with_fitted_prior(means, variances, tallies), fitted)
-    # Wider measures also widen the fitted prior, and with it the posterior means. In the normal model that leaves
-    # 1 - reliability with the relative error of their variance.
-    return _with_interval(name, odds / (1 + odds), log_se, confidence)
+def squared_correlation(means: Means, n: int) -> float:
+    """A measure bears on the trait only through the answers, so it covaries with it as with the posterior mean."""
+    variances = (means.measure_square - means.measure**2) * (means.eap_square - means.eap**2 + LEAST_VARIANCE**2)
+    return 1 - (1 - eap(means, n)) * (means.product - means.measure * means.eap) ** 2 / variances
 
 
-def _error_with_fitted_prior(means: Floats, variances: Floats, tallies: Floats) -> float:
-    """Of log(1 - reliability), the mean posterior variance over the total. A person acts on both through the SD."""
-    shares = tallies[1] / tallies[1].sum()
-    seconds, error = (means - shares @ means) ** 2 + variances, shares @ variances
-    by_sd = seconds / (shares @ seconds) - 1
-    rate = 2 - 2 * (shares @ variances**2) / error / (shares @ seconds)
-    influences = variances / error - 1 - rate * by_sd / max(shares @ by_sd**2, 1e-100)
-    return float(np.sqrt(tallies[2] @ influences**2) / tallies[1].sum())
+@dataclass(frozen=True)
+class ErrorShare:
+    """Arrays have a value for each group of like persons, of whom there are `n` in all."""
 
+    formula: Callable[[Means, int], float]
+    weights: Floats
+    n: int
+    measures: Floats
+    errors: Floats
+    eaps: Floats
+    variances: Floats
 
-def error_ratio(estimates: Floats, variances: Floats, tallies: Floats) -> tuple[float, float]:
-    """The mean error variance over the estimates' variance (with n - 1), and the standard error of its logarithm.
+    @cached_property
+    def _centred(self) -> tuple[Floats, Floats]:
+        return self.measures - np.median(self.measures), self.eaps - self.eaps[0]
 
-    `tallies` (3, patterns) holds the number of persons, the sum of their weights, and that of their squared weights.
-    """
-    n_persons, total = tallies[:2].sum(axis=1)
-    if n_persons < 2:
-        return np.nan, np.nan
-    squares = (estimates - tallies[1] @ estimates / total) ** 2
-    spread, error = tallies[1] @ squares / total, tallies[1] @ variances / total
-    if not spread > 1e-16:
-        return np.nan, np.nan
-    influences = variances / error - squares / spread
-    return float(error / spread * (n_persons - 1) / n_persons), float(np.sqrt(tallies[2] @ influences**2) / total)
+    @cached_property
+    def _features(self) -> Floats:
+        measures, eaps = self._centred
+        return np.array([measures, measures**2, self.errors, eaps, eaps**2, eaps**2 + self.variances, measures * eaps])
 
+    @cached_property
+    def _means(self) -> Floats:
+        return self._features @ self.weights / max(self.weights.sum(), 1e-300)
 
-def _with_interval(name: str, error_share: float, log_se: float, confidence: float) -> Estimate:
-    factor = np.exp(min(ndtri((1 + confidence) / 2) * log_se, 50))
-    return share_estimate(
-        name, 1 - error_share, error_share * log_se, 1 - error_share * factor, 1 - error_share / factor
-    )
+    @cached_property
+    def value(self) -> float:
+        """NaN where the measures do not vary."""
+        means = Means(*self._means)
+        varies = self.formula is eap or means.measure_square - means.measure**2 > LEAST_VARIANCE
+        return float(self.formula(means, self.n)) if self.n > 1 and varies else np.nan
+
+    @cached_property
+    def _rates(self) -> Means:
+        """Of the log of the share, for a unit of weight."""
+        if not self.value > 0:
+            return Means(*np.zeros(len(self._means)))
+        nudged = self._means[:, None] + NUDGE * np.eye(len(self._means))
+        return Means(*np.imag(self.formula(Means(*nudged), self.n)) / abs(NUDGE) / self.value / self.weights.sum())
+
+    @property
+    def influences(self) -> Floats:
+        """Of one person in each group, on the log of the share, with the parameters held."""
+        return (self.weights > 0) * (self._rates @ (self._features - self._means[:, None]))
+
+    @property
+    def by_measures(self) -> tuple[Floats, Floats]:
+        """The derivatives of that log by each group's measure, and by its error variance."""
+        (measures, eaps), rates = self._centred, self._rates
+        by_measure = rates.measure + 2 * rates.measure_square * measures + rates.product * eaps
+        return self.weights * by_measure, self.weights * rates.error
+
+    @property
+    def by_posteriors(self) -> tuple[Floats, Floats]:
+        """And by its posterior means of theta and of its square."""
+        (measures, eaps), rates = self._centred, self._rates
+        by_mean = rates.eap + 2 * rates.eap_square * eaps + rates.product * measures
+        return self.weights * (by_mean - 2 * self.eaps[0] * rates.theta_square), self.weights * rates.theta_square
+
+    def estimate(self, name: str, log_se: float, confidence: float, df: float = np.inf) -> Estimate:
+        if self.formula is not marginal and self.value > 0.99:  # no variance to speak of, and so no influence on it
+            log_se = max(log_se, np.sqrt(2 / self.n))
+        factor, share = np.exp(min(stdtrit(min(df, self.n - 1), (1 + confidence) / 2) * log_se, 50)), self.value
+        return share_estimate(name, 1 - share, share * log_se, 1 - share * factor, 1 - share / factor)

@@ -159,6 +159,13 @@ class Responses:
         score += np.sign(excess) * np.clip(np.abs(excess) - taken, 0, room)
         return replace(self, score=score.astype(self.score.dtype))
 
+    def of_items(self, items: Ints) -> tuple["Responses", Ints]:
+        """The answers to these `items`, which are in order and count from 0 anew; and the persons who gave any."""
+        cells, is_kept = self.cells, np.isin(self.cells.item, items)
+        own, persons = self.where(is_kept[self.cell])
+        kept = Cells(np.searchsorted(items, cells.item[is_kept]), cells.context[is_kept], cells.levels)
+        return replace(own, cell=(np.cumsum(is_kept, dtype=np.int32) - 1)[own.cell], cells=kept), persons
+
     def _part(self, persons: slice | Ints, answers: slice | Ints | Mask, starts: Ints) -> "Responses":
         weights = None if self.weights is None else self.weights[persons]
         return Responses(starts, self.cell[answers], self.score[answers], self.cells, self.predictors[persons], weights)

@@ -8,6 +8,8 @@ import pandas as pd
 
 from scalegauge.results import Draws, Section
 
+MOST_FINDINGS = 5
+
 
 @dataclass(frozen=True, kw_only=True)
 class Part:
@@ -43,13 +45,15 @@ class Part:
 def joined(parts: Sequence[Part]) -> dict[str, Any]:
     """As fields of a `Result`. Sections of one name become one table, in the place of the first."""
     sections: dict[str, Section] = {}
-    for section in (section for part in parts for section in part.sections):
+    whole = Part.joined(parts)
+    for section in sorted(whole.sections, key=lambda own: (own.name != "headline") + (own.name == "summary")):
         if earlier := sections.get(section.name):
             section = replace(section, columns=pd.concat([earlier.frame, section.frame], ignore_index=True))
         sections[section.name] = section
+    findings = (*whole.quotes, *whole.findings, *whole.remarks)
     return {
         "sections": tuple(sections.values()),
-        "findings": tuple(each for part in parts for each in part.findings),
-        "cautions": tuple(each for part in parts for each in part.cautions),
-        "methods": " ".join(each for part in parts for each in part.methods),
+        "findings": findings[:MOST_FINDINGS],
+        "cautions": (*findings[MOST_FINDINGS:], *whole.cautions),
+        "methods": " ".join([*whole.methods, *whole.results]),
     }

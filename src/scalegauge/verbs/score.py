@@ -11,8 +11,9 @@ from scalegauge.errors import InputError
 from scalegauge.files import FilePath
 from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.latent.independent import evaluate
-from scalegauge.irt.measurement import Measure, Measurement
+from scalegauge.irt.measurement import QUOTED, Measure, Measurement
 from scalegauge.irt.predictors import Predictors
+from scalegauge.irt.subscales import Subscales
 from scalegauge.options import Data, FileOptions, Names, as_list
 from scalegauge.results import Result, summary_section
 from scalegauge.verbs.calibrate.model import model_named
@@ -84,9 +85,9 @@ def score(
                 "Fill that in, or use --measure ml or wle without --plausible-values."
             )
         responses = replace(responses, predictors=Predictors.of(np.zeros((responses.n_persons, n_terms))))
-        reported = [name for name in reported if name != "eap"]
-    measurement = Measurement(evaluate(saved.parameters, responses), measure)
-    measured = Measured(saved, units, measurement, plausible_values, confidence, seed, False, reported)
+        reported = [name for name in reported if name not in ("eap", QUOTED)]
+    measurement = Measurement(evaluate(saved.parameters, responses), measure, None, saved.halo)
+    measured = Measured(Subscales.under(saved, measurement), units, plausible_values, confidence, seed, reported)
     parts = [_applied(measured), measures(measured, "main" if responses.n_persons <= MOST_PRINTED else "rows")]
     inputs = (*table.paths, *saved_paths)
     return Result(title="Measures on a saved calibration", **joined(parts), **measured.sources(), inputs=inputs)

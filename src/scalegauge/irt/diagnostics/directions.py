@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.inference.sandwich import Sampling
 from scalegauge.irt.covariance import sandwich
 from scalegauge.irt.estimator import Fit
@@ -27,15 +27,15 @@ class Steps:
     se: Floats
 
 
-def newton_steps(fit: Fit, directions: sparse.csr_array, sampling: Sampling | None) -> Steps:
-    """`directions` (k, flat vector) are freed one at a time. One that the fit has estimated already does not move."""
+def newton_steps(fit: Fit, directions: sparse.csr_array, sampling: Sampling | None, freed: Mask | None = None) -> Steps:
+    """`directions` (k, flat vector) are freed one at a time. A `freed` row is a contrast that the fit has estimated."""
     matrix, inverse, gradient = fit.design.matrix, fit.covariance.inverse, fit.evaluation.gradient + fit.design.tilt
     n_scores = max(fit.sample.responses.n_persons, fit.sample.category_counts.size) if sampling else 0
     change, variance = np.empty((2, directions.shape[0]))
     for block in even_blocks(len(change), max(len(gradient), n_scores) // 16):
         own = directions[block]
         rows, estimated = sparse.csr_array(own @ fit.information), (own @ matrix).toarray()
-        is_free = estimated.any(axis=1)
+        is_free = np.zeros(len(estimated), bool) if freed is None else freed[block]
         crossed = np.where(is_free[:, None], -estimated, (rows @ matrix).toarray())
         projected = crossed @ inverse
         whole, explained = rows.multiply(own).sum(axis=1), (projected * crossed).sum(axis=1)
@@ -47,6 +47,19 @@ def newton_steps(fit: Fit, directions: sparse.csr_array, sampling: Sampling | No
             model, weights = np.diag(variance[block]), fit.sample.responses.weights
             variance[block] = sandwich(fit.evaluation.scores(efficient.T), weights, sampling, model).diagonal()
     return Steps(change, np.sqrt(np.where(variance > 0, variance, np.nan)))
+
+
+def apart_from(fit: Fit, directions: sparse.csr_array, *nuisances: sparse.csr_array) -> sparse.csr_array:
+    """Each direction less what its own row of each nuisance explains, so that its test allows for them."""
+    matrix, every = fit.design.matrix, [*nuisances, directions]
+    products = np.empty((directions.shape[0], len(every), len(every)))
+    for block in even_blocks(len(products), matrix.shape[1] // 4):
+        rows = [sparse.csr_array(own[block] @ fit.information) for own in every]
+        whole = np.array([[row.multiply(own[block]).sum(axis=1) for own in every] for row in rows]).T
+        crossed = np.stack([(row @ matrix).toarray() for row in rows], axis=1)
+        products[block] = whole - crossed @ fit.covariance.inverse @ crossed.swapaxes(1, 2)
+    shares = np.linalg.pinv(products[:, :-1, :-1], 1e-4, hermitian=True) @ products[:, :-1, -1:]
+    return sparse.csr_array(directions - sum(own.multiply(shares[:, place]) for place, own in enumerate(nuisances)))
 
 
 def displacements(fit: Fit, items: Ints, effects: Ints, sampling: Sampling | None) -> Steps:

@@ -35,7 +35,7 @@ def equality_test(fit: Fit, levels: Ints) -> tuple[float, float]:
     places, df, known = fit.parameters.places.effects[levels], len(levels) - 1, fit.covariance.df
     if known < df:
         return np.nan, np.nan
-    if np.isinf(known) and len(levels) > MOST_INVERTED:
+    if fit.covariance.sandwich is None and len(levels) > MOST_INVERTED:
         chi_square = _distance_from_zero(fit, places)
     else:
         picks = sparse.eye_array(fit.parameters.places.size, format="csr")[places]

@@ -6,7 +6,7 @@ normal, and a person's own part has SD sd cos(angle). No variance between cluste
 With weights it is a pseudo-likelihood. A cluster counts by its members' mean weight, and they by their weights over it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,14 +16,17 @@ from scipy.special import stdtrit
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.inference.intervals import Estimate, share_estimate
-from scalegauge.irt.estimator import Fit, NoMaximum, maximum_likelihood
+from scalegauge.irt.estimator import NUDGE, Fit, NoMaximum, maximum_likelihood
+from scalegauge.irt.influence import through_estimates
 from scalegauge.irt.information import complete_information, missing_information
 from scalegauge.irt.latent.independent import grid_for
 from scalegauge.irt.latent.nested import Membership, NestedEvaluation
 from scalegauge.irt.latent.normal import Normal
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
-from scalegauge.numerics.groups import first_rows
+from scalegauge.irt.reliability import ErrorShare, eap
+from scalegauge.irt.responses import Responses
+from scalegauge.numerics.groups import first_rows, group_sums
 from scalegauge.numerics.matrices import Matrix, dense
 from scalegauge.numerics.quadrature import SPACING_PER_SD, Grid, draws_from
 
@@ -42,14 +45,14 @@ def fit_clusters(one_level: Fit, cluster: Ints) -> Fit:
     icc = products.sum() / (sizes - 1).sum() * before.sd**2 / np.mean(offsets**2) ** 2
     like = replace(before, nesting=np.arcsin(np.sqrt(np.clip([icc], 0.02, 0.8))))
     design = one_level.restart.carried(before.places_in(like), like).freeing(like.places.nesting, unit=0.3)
-    return maximum_likelihood(Clusters(one_level.sample, like, cluster), like, design)
+    return maximum_likelihood(Clusters(one_level.sample.responses, like, cluster), like, design)
 
 
 class Clusters:
     """No pattern spans two clusters. `cluster` is that of each pattern."""
 
-    def __init__(self, sample: Sample, like: Parameters, cluster: Ints) -> None:
-        self.sample = Sample(sample.responses, like, sample.category_counts, apart=cluster)
+    def __init__(self, responses: Responses, like: Parameters, cluster: Ints) -> None:
+        self.sample = Sample(responses, like, apart=cluster)
         patterns, self.sizes = self.sample.patterns, np.bincount(cluster)
         self.cluster = cluster[first_rows(patterns.of_person)]
         weights = np.bincount(self.cluster, patterns.weights) / self.sizes
@@ -95,6 +98,45 @@ def variance_components(fit: Fit, confidence: float) -> tuple[Floats, Floats, Es
     return np.array([between, within]) ** 2, errors[:2], icc
 
 
+def level_reliabilities(fit: Fit, confidence: float) -> list[Estimate]:
+    """Of the clusters' posterior means, and of the persons' own parts."""
+    evaluation, patterns = fit.evaluation, fit.sample.patterns
+    weights, n_persons = evaluation.members.weights, len(patterns.of_person)
+
+    def shares(own: ClusterEvaluation) -> list[ErrorShare]:
+        return [
+            ErrorShare(eap, weights, len(weights), *own.units, *own.units),
+            ErrorShare(eap, patterns.weights, n_persons, *own.own_parts[:2], *own.own_parts[:2]),
+        ]
+
+    between, within = shares(evaluation)
+    direct = np.column_stack([between.influences, evaluation.members.counts @ within.influences])
+    influences = direct + through_variances(fit, lambda own: [each.value for each in shares(own)])
+    errors = np.linalg.norm(influences * weights[:, None], axis=0) * len(weights) / (len(weights) - 1)
+    names = {"marginal_cluster": between, "marginal_within": within}
+    return [
+        own.estimate(name, se, confidence, fit.covariance.df)
+        for (name, own), se in zip(names.items(), errors, strict=True)
+    ]
+
+
+def through_variances(fit: Fit, shares: Callable[["ClusterEvaluation"], Sequence[float]]) -> Floats:
+    """(clusters, k): each one's unweighted influence on the logs of k shares of error, by way of the two variances."""
+    evaluation, parameters = fit.evaluation, fit.parameters
+    gradients, at_fit = np.zeros((parameters.places.size, len(logs := np.log(shares(evaluation))))), parameters.vector()
+    for place in (parameters.places.log_sd, *parameters.places.nesting):
+        moved = parameters.with_vector(at_fit + NUDGE * (np.arange(len(at_fit)) == place))
+        own = ClusterEvaluation(fit.latent, moved, evaluation.nodes, evaluation.unit_nodes)  # type: ignore[arg-type]
+        gradients[place] = (np.log(shares(own)) - logs) / NUDGE
+    weights = fit.sample.responses.weights
+    scores = through_estimates(fit, np.nan_to_num(gradients))
+    cluster = evaluation.cluster[fit.sample.patterns.of_person]
+    return (
+        group_sums(cluster, scores if weights is None else scores * weights[:, None])
+        / evaluation.members.weights[:, None]
+    )
+
+
 class ClusterEvaluation(NestedEvaluation):
     def __init__(self, latent: Clusters, parameters: Parameters, nodes: Floats, unit_nodes: Floats) -> None:
         super().__init__(latent.sample, parameters, nodes)
@@ -138,6 +180,9 @@ class ClusterEvaluation(NestedEvaluation):
         return np.column_stack([self.sample.patterns.responses.predictors.by_parameters(rates), by_angle])
 
     def information(self, accuracy: float, with_items: bool) -> Iterator[Matrix]:
+        if not with_items:
+            yield sparse.csr_array((self.parameters.places.size,) * 2)
+            return
         yield complete_information(self) - missing_information(self, 1e-6) - self._shared_uncertainty()
 
     def _shared_uncertainty(self) -> Floats:

@@ -1,6 +1,6 @@
 """Persons who are independent of each other, each with one theta."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -84,6 +84,14 @@ class IndependentEvaluation(Evaluation):
     @cached_property
     def population_scores(self) -> Matrix:
         return stacked([self.by_population(part, part.weights) for part in self.posteriors()])
+
+    def gradient_of(self, mixes: Sequence[Posteriors], with_prior: bool) -> Floats:
+        """Of the sum of the log-likelihoods over patterns and nodes, with weights whose rows sum to zero."""
+        (thetas, _), exposure = self._summed(mixes)
+        gradient = self._by_items(-self._expected(exposure), exposure, thetas)
+        for part in mixes if with_prior else ():
+            gradient[self.parameters.places.mean :] += self.by_population(part, part.weights).sum(axis=0)
+        return gradient
 
     def information(self, accuracy: float, with_items: bool) -> Iterator[Matrix]:
         known, lost = np.zeros((2, *(self.parameters.places.size - self.parameters.places.mean,) * 2))

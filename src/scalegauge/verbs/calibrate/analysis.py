@@ -17,6 +17,7 @@ from scalegauge.inference.sandwich import Sampling, sampling
 from scalegauge.irt.calibration import Calibration, Coding
 from scalegauge.irt.comparison import ModelRecord, record_of
 from scalegauge.irt.design import Specification, extreme_levels
+from scalegauge.irt.diagnostics.prediction import Misfit, Predictions
 from scalegauge.irt.diagnostics.residuals import can_correlate
 from scalegauge.irt.diagnostics.simulated import Replicates, replicates
 from scalegauge.irt.estimator import Fit, NoMaximum
@@ -29,6 +30,7 @@ from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.measurement import Measurement
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.starts import fit_afresh
+from scalegauge.irt.subscales import Subscales
 from scalegauge.numerics.groups import group_sums
 from scalegauge.options import as_list
 from scalegauge.verbs.calibrate.anchors import with_anchors
@@ -41,6 +43,7 @@ from scalegauge.words import count, listing
 
 FEWEST_PERSONS = 5
 MOST_PARAMETERS = 20_000
+MOST_SUBSCALES = 100
 MOST_STEPS_MET = 4_000  # by one person: the information is dense among them
 MOST_CELL_CATEGORIES = 3_000_000
 MOST_DESIGN_SCORES = 200_000_000  # persons x parameters, for design-based errors
@@ -57,13 +60,17 @@ class Analysis:
 
     request: Request
     units: Units
-    calibration: Calibration
+    persons: Measured
     wanted: Specification
     anchored_effects: Mask
     fit: Fit
     one_level: Fit
     by_cell: Floats
     counts: Floats
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.persons.calibration
 
     @property
     def coding(self) -> Coding:
@@ -78,11 +85,23 @@ class Analysis:
         return self.persons.measurement.residuals
 
     @cached_property
-    def persons(self) -> Measured:
-        request, measurement = self.request, Measurement(self.fit.evaluation, self.request.measure)
-        return Measured(
-            self.calibration, self.units, measurement, request.plausible_values, request.confidence, request.seed
-        )
+    def _predictions(self) -> Predictions:
+        margin = self.persons.measurement.margin
+        return Predictions(margin.evaluation, margin.residuals)
+
+    @cached_property
+    def item_fit(self) -> Misfit:
+        return self._predictions.of_items()
+
+    @cached_property
+    def level_fit(self) -> list[Misfit]:
+        return list(map(self._predictions.of_levels, range(len(self.coding.facets))))
+
+    @property
+    def sampling(self) -> Sampling | None:
+        """For score tests. Under a halo, only whole persons are independent."""
+        layout = self.fit.covariance.sampling
+        return layout or (sampling(self.units.responses.n_persons) if self.calibration.halo else None)
 
     @cached_property
     def record(self) -> ModelRecord:
@@ -120,12 +139,17 @@ def analyse(table: Table, request: Request) -> Analysis:
         )
         if units.clusters:
             fit = _two_levels(one_level, units.clusters, table.name(str(request.cluster)))
+        fit = replace(fit, covariance=fit.covariance.over(layout, fit.evaluation))
+        one_level = replace(one_level, covariance=replace(one_level.covariance, sampling=layout))
+        measurement = Measurement(fit.evaluation, request.measure, one_level)
+        fit, rescale = measurement.allowing_for_halo(fit), tuple(map(float, request.rescale))
+        rest = {"subscales": subscales, "rescale": rescale or (request.anchor and request.anchor.rescale)}
+        whole = Calibration.of(fit, coding, halo=measurement.halo, **rest)
+        parts = Subscales.fitted(whole, measurement, wanted, request.confidence)
     except NoMaximum as failure:
         raise _explain(failure.parameters, coding, request) from None
-    fit = replace(fit, covariance=fit.covariance.over(layout, fit.evaluation))
-    rescale = tuple(map(float, request.rescale)) or (request.anchor and request.anchor.rescale)
-    calibration = Calibration.of(fit, coding, subscales=subscales, rescale=rescale)
-    return Analysis(request, units, calibration, wanted, anchored, fit, one_level, by_cell, counts)
+    persons = Measured(parts, units, request.plausible_values, request.confidence, request.seed)
+    return Analysis(request, units, persons, wanted, anchored, fit, one_level, by_cell, counts)
 
 
 def _two_levels(one_level: Fit, clusters: Groups, name: str) -> Fit:
@@ -211,6 +235,7 @@ def _refuse_confounding(prepared: Prepared, wanted: Specification) -> None:
 
 def _subscales(coding: Coding, table: Table, request: Request) -> dict[str, tuple[str, ...]]:
     named = coding.regrouping.sources(coding.items) if request.long else table.select(request.items)
+    limits.at_most(MOST_SUBSCALES, len(request.subscales), "subscales", "Name fewer in --subscales.")
     found = {}
     for name, patterns in request.subscales.items():
         chosen = standing_for(

@@ -40,7 +40,7 @@ def dependence(analysis: Analysis) -> Part:
     finding = (
         f"Beyond the trait, {count(int(flagged.sum()), 'pair')} of items share something, which overstates the "
         f"reliability: {listing(pairs[: flagged.sum()], quote=False)}{', among others' * int(flagged.sum() > 4)}. "
-        f"The mean Q3 is {decimal(q3.mean())}."
+        f"The mean Q3 is {decimal(q3.mean())}. To sum such items into one, use --testlets."
         if flagged.any()
         else f"No two items clearly depend on each other. The highest residual correlation is {pairs[0]}."
     )
@@ -101,7 +101,7 @@ def information(analysis: Analysis) -> Part:
             Section("test_information", caption, drawn.information(grid), "detail"),
             Section("item_information", "Each item's information", drawn.item_information(grid), "rows"),
         ],
-        findings=[
+        remarks=[
             f"The items measure best near {best['measure']:z.1f} logits, with a standard error of {best['se']:.2f}."
         ],
     )
@@ -127,7 +127,7 @@ def agreements(analysis: Analysis) -> Part:
         )
     caption = "Exact agreement with other levels on the same person and item"
     sections = [Section("agreement", caption, pd.concat(frames, ignore_index=True), "detail")] if frames else []
-    return Part(sections=sections, findings=findings)
+    return Part(sections=sections, remarks=findings)
 
 
 def fit_limits(analysis: Analysis) -> Part:

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from scalegauge.irt.latent.clusters import variance_components
-from scalegauge.irt.reliability import level_reliabilities
+from scalegauge.irt.latent.clusters import level_reliabilities, variance_components
 from scalegauge.results import Section, summary_section
 from scalegauge.verbs.calibrate.analysis import Analysis
-from scalegauge.verbs.estimates import coefficients_section
+from scalegauge.verbs.estimates import coefficients_section, estimate_columns
 from scalegauge.verbs.part import Part
-from scalegauge.words import decimal
+from scalegauge.words import coverage, decimal
 
 MEANINGS = {
     "marginal_cluster": "cluster measures",
@@ -22,7 +21,7 @@ def levels(analysis: Analysis) -> Part:
         return Part()
     evaluation, confidence, name = analysis.fit.evaluation, analysis.request.confidence, analysis.record.cluster
     (between, within), errors, icc = variance_components(analysis.fit, confidence)
-    of_clusters, of_members = level_reliabilities(evaluation, confidence)
+    of_clusters, of_members = level_reliabilities(analysis.fit, confidence)
     (means, variances), sd = evaluation.units, evaluation.between
     table = {
         "cluster": clusters.labels,
@@ -31,24 +30,30 @@ def levels(analysis: Analysis) -> Part:
         "reliability": np.maximum(1 - variances, 0),
     }
     summary = {"n_clusters": len(means), "variance_between": between, "variance_between_se": errors[0]}
+    headline, level = (
+        {"score": ["cluster_mean", "centred"]} | estimate_columns([of_clusters, of_members]),
+        coverage(confidence),
+    )
     weighted = " Clusters were weighted by their members' mean weight, and members by their own weight over it."
     return Part(
         sections=[
+            Section("headline", f"Reliability of each score, with {level} intervals", headline),
             coefficients_section([of_clusters, of_members, icc], confidence, MEANINGS),
             summary_section(summary | {"variance_within": within, "variance_within_se": errors[1]}),
             Section("clusters", "Each cluster's measure: its posterior mean, net of any covariates", table, "rows"),
         ],
-        findings=[
+        quotes=[
             f"Of the trait's variance, {icc.estimate:.0%} lies between the clusters of '{name}' (icc_latent = "
-            f"{decimal(icc.estimate)}; variance {between:.2f} between and {within:.2f} within).",
+            f"{decimal(icc.estimate)}; variance {between:.2f} between and {within:.2f} within). "
             f"The measures of each {name} have reliability {decimal(of_clusters.estimate)}. Persons' measures "
             f"relative to their own {name} have {decimal(of_members.estimate)}.",
         ],
         cautions=[f"The variance between the clusters of '{name}' is estimated at zero."] * (icc.estimate < 1e-4),
         methods=[
             f"Each person's trait was the sum of a normal effect of their cluster ({len(means):,} clusters, variance "
-            f"{between:.3f}) and a normal part of their own (variance {within:.3f})."
-            + weighted
-            * bool(analysis.request.weights)
+            f"{between:.3f}) and a normal part of their own (variance {within:.3f}), an "
+            f"intraclass correlation of {decimal(icc.estimate)}.{weighted * bool(analysis.request.weights)}",
+            f"Reliability was {decimal(of_clusters.estimate)} for the clusters' measures and "
+            f"{decimal(of_members.estimate)} for the persons' measures within their cluster.",
         ],
     )

@@ -11,12 +11,11 @@ from scalegauge.irt.calibration import Facet
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
 from scalegauge.irt.diagnostics.levels import equality_test, separation, separation_indices
 from scalegauge.irt.diagnostics.links import subsets
-from scalegauge.irt.fit_statistics import ACCEPTABLE
 from scalegauge.results import Role, Section
 from scalegauge.verbs.calibrate.analysis import Analysis
-from scalegauge.verbs.calibrate.persons import EXTREMES, fit_columns
+from scalegauge.verbs.calibrate.persons import EXTREMES
 from scalegauge.verbs.part import Part
-from scalegauge.words import count, listing, p_value
+from scalegauge.words import listing, p_value
 
 MOST_PRINTED = 40  # levels
 MOST_NAMED_SUBSETS = 6
@@ -29,7 +28,18 @@ def facets(analysis: Analysis) -> Part:
     frames = [_levels(analysis, number) for number in range(len(coding.facets))]
     rows, levels = [_whole(analysis, places) for places in coding.effect_places], pd.concat(frames, ignore_index=True)
     summary = pd.DataFrame([{"facet": facet.name} | row for facet, row in zip(coding.facets, rows, strict=True)])
-    brief = ("facet", "level", "estimate", "se", "n", "observed_average", "fair_average", "infit", "outfit", "misfit")
+    brief = (
+        "facet",
+        "level",
+        "estimate",
+        "se",
+        "n",
+        "observed_average",
+        "fair_average",
+        "noise",
+        "discrimination",
+        "misfit",
+    )
     role: Role = "main" if len(levels) <= MOST_PRINTED else "detail"
     return Part(
         sections=[
@@ -41,7 +51,7 @@ def facets(analysis: Analysis) -> Part:
                 "main" if len(levels) > 2 * len(coding.facets) else "detail",
             ),
         ],
-        findings=list(map(_finding, coding.facets, frames, rows)),
+        remarks=list(map(_finding, coding.facets, frames, rows)),
         cautions=[each for number, frame in enumerate(frames) for each in _cautions(analysis, number, frame)],
     )
 
@@ -62,7 +72,8 @@ def _levels(analysis: Analysis, number: int) -> pd.DataFrame:
             "n": np.bincount(level, n_answers).astype(int),
             "observed_average": np.bincount(level, totals) / np.bincount(level, n_answers),
             "fair_average": analysis.calibration.fair_averages(parameters.mean - others - effects),
-            **fit_columns(analysis.residuals.of_units(level, len(places))),
+            **analysis.residuals.of_units(level, len(places)).columns,
+            **analysis.level_fit[number].columns,
             "extreme": EXTREMES[1 - analysis.wanted.extremes[places]],
             "subset": subset + 1,
         }
@@ -114,13 +125,8 @@ def _cautions(analysis: Analysis, number: int, frame: pd.DataFrame) -> Iterator[
                 f"Only the {end} answers were given under {name} {listing(own)}. Such a level has no finite measure: "
                 f"its total was moved {EXTREME_ADJUSTMENT} inward, and it does not count in the facet's mean or test."
             )
-    if len(own := level[frame["misfit"].to_numpy()]):
-        yield (
-            f"Infit or outfit lies outside {ACCEPTABLE[0]} to {ACCEPTABLE[1]} for {count(len(own), 'level')} of "
-            f"'{name}': {listing(own)}. High values mean erratic ratings; low ones, ratings that vary too little."
-        )
     if (unknown := frame["infit"].isna().to_numpy()).any():
-        yield f"There is no fit for {name} {listing(level[unknown])}, under which all persons have extreme scores."
+        yield f"There is no infit for {name} {listing(level[unknown])}, under which all persons have extreme scores."
 
 
 def _constant_within_persons(name: str) -> str:

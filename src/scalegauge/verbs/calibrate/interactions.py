@@ -21,9 +21,10 @@ from scalegauge.irt.estimator import NoMaximum
 from scalegauge.results import Section
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part
-from scalegauge.words import count, listing
+from scalegauge.words import command_line, count, listing
 
 MOST_GROUPS, MOST_PAIRS = 100, 10_000
+KINDS = np.array(["", "uniform", "slope", "both"])
 SIZES = np.array(["negligible", "moderate", "large"])
 DRIFTED = 0.5  # logits
 MOST_NAMED = 5
@@ -45,12 +46,19 @@ def dif(analysis: Analysis) -> Part:
         subject = (
             f"DIF by '{column}', against {labels[0] if len(labels) == 2 else 'the other groups'} at the same measure"
         )
-        findings.append(_finding(frame, subject, [f"for {labels[level]}" for level in found.level]))
+        remedy = f" To keep such an item, use {command_line(['--split', f'ITEM={column}'])}." * int(
+            found.flagged[0].any()
+        )
+        findings.append(_finding(frame, subject, [f"for {labels[level]}" for level in found.level]) + remedy)
         cautions += _cautions(found, column)
         if blank := int((groups.codes < 0).sum()):
             cautions.append(f"The DIF tests leave out {count(blank, 'person')} for whom '{column}' is blank.")
-    caption = "Differential item functioning: how much harder the item is for the group, in logits"
-    method = METHOD.format("Differential item functioning", ", allowing the groups' means and SDs to differ")
+    caption = (
+        "Differential item functioning: how much harder the item is for the group, in logits, and how much steeper"
+    )
+    method = METHOD.format(
+        "Differential item functioning in location and in slope", ", allowing the groups' means and SDs to differ"
+    )
     return _part("dif", caption, frames, findings=findings, cautions=cautions, methods=[method])
 
 
@@ -75,7 +83,7 @@ def _tested(
     pairs = n_levels * len(analysis.coding.items)
     limits.at_most(MOST_PAIRS, pairs, f"pairs of an item and a level of '{column}'", "Test a part of the data.")
     try:
-        return test(analysis.one_level, analysis.wanted, *which, analysis.fit.covariance.sampling)
+        return test(analysis.one_level, analysis.wanted, *which, analysis.sampling)
     except NoMaximum:
         raise FitError(
             f"The model cannot be fitted with the groups of '{column}' apart.\nMerge its smallest groups, or fill in "
@@ -84,36 +92,47 @@ def _tested(
 
 
 def _frame(analysis: Analysis, found: engine.Interactions, **where: Any) -> pd.DataFrame:
-    margin = stdtrit(analysis.fit.covariance.df, (1 + analysis.request.confidence) / 2) * found.se
-    columns = {"item": np.array(analysis.coding.items)[found.item], **where, "n": found.n, "estimate": found.estimate}
-    columns |= {"se": found.se, "lower": found.estimate - margin, "upper": found.estimate + margin}
-    columns |= {"z": found.z, "p": found.p, "p_holm": holm(found.p), "size": SIZES[found.size]}
-    return pd.DataFrame(columns | {"flagged": columns["p_holm"] < SIGNIFICANCE, "refitted": found.freed})
+    (shifts, *slopes), adjusted, flagged = found.kinds, found.adjusted, found.flagged
+    margin = stdtrit(found.df, (1 + analysis.request.confidence) / 2) * shifts.se
+    columns = {"item": np.array(analysis.coding.items)[found.item], **where, "n": found.n, "estimate": shifts.estimate}
+    columns |= {"se": shifts.se, "lower": shifts.estimate - margin, "upper": shifts.estimate + margin}
+    columns |= {"z": shifts.z, "p": shifts.p, "p_holm": adjusted[0], "log_odds": shifts.log_odds}
+    for own in slopes:
+        columns |= {"slope": own.estimate, "slope_se": own.se, "slope_z": own.z, "slope_p": own.p}
+        columns |= {"slope_p_holm": adjusted[1], "slope_log_odds": own.log_odds, "kind": KINDS[[1, 2] @ flagged]}
+    columns |= {"size": SIZES[found.sizes.max(axis=0)], "flagged": flagged.any(axis=0), "refitted": shifts.freed}
+    return pd.DataFrame(columns)
 
 
-def _part(name: str, caption: str, frames: Sequence[pd.DataFrame], **words: list[str]) -> Part:
+def _part(name: str, caption: str, frames: Sequence[pd.DataFrame], **words: Any) -> Part:
     if not frames:
         return Part()
     frame = pd.concat(frames, ignore_index=True)
-    brief = (*frame.columns[: list(frame).index("lower")], "p_holm", "size", "flagged")
+    brief = (*frame.columns[: list(frame).index("lower")], "p_holm")
+    brief += ("slope", "slope_p_holm") * ("slope" in frame) + ("size", "flagged")
     return Part(sections=[Section(name, caption, frame, "main" if len(frame) <= 40 else "detail", brief)], **words)
 
 
 def _finding(frame: pd.DataFrame, subject: str, where: Sequence[str]) -> str:
     if frame.empty:
         return f"{subject}: nothing could be tested."
-    flagged = frame[frame["flagged"]].sort_values("estimate", key=abs, ascending=False)
+    flagged = frame[frame["flagged"]].sort_values("log_odds", key=abs, ascending=False)
+    flagged, kinds = flagged.sort_values("size", kind="stable"), " in location and in slope" * ("slope" in frame)
     if flagged.empty:
-        return f"{subject}: none of {count(len(frame), 'test')} is significant after Holm's correction."
-    named = [
-        f"'{row.item}' is {abs(row.estimate):.2f} logits {'harder' if row.estimate > 0 else 'easier'} "
-        f"{where[row.Index]} ({row.size})"
-        for row in flagged.itertuples()
-    ]
+        return f"{subject}: none of {count(len(frame), 'comparison')}{kinds} is significant after Holm's correction."
+    named = [f"'{row.item}' {_difference(row)} {where[row.Index]} ({row.size})" for row in flagged.itertuples()]
     return (
-        f"{subject}: {len(flagged):,} of {count(len(frame), 'test')} {'is' if len(flagged) == 1 else 'are'} "
+        f"{subject}: {len(flagged):,} of {count(len(frame), 'comparison')} {'is' if len(flagged) == 1 else 'are'} "
         f"significant after Holm's correction. {listing(named, MOST_NAMED, quote=False)}."
     )
+
+
+def _difference(row: Any) -> str:
+    kind = getattr(row, "kind", "uniform")
+    ways = [f"is {abs(row.estimate):.2f} logits {'harder' if row.estimate > 0 else 'easier'}"] * (kind != "slope")
+    if kind != "uniform":
+        ways.append(f"has a slope {abs(row.slope):.2f} {'higher' if row.slope > 0 else 'lower'}")
+    return " and ".join(ways)
 
 
 def _cautions(found: engine.Interactions, column: str) -> Iterator[str]:
@@ -122,7 +141,9 @@ def _cautions(found: engine.Interactions, column: str) -> Iterator[str]:
             f"No test was made for {count(found.n_untested, 'pair')} of an item and a level of '{column}': each needs "
             f"{engine.FEWEST_ANSWERS} answers there and elsewhere, and other items to be compared with."
         )
-    if (2 * np.bincount(found.level, holm(found.p) < SIGNIFICANCE) > np.bincount(found.level)).any():
+    if unknown := int(np.isnan(found.kinds[-1].z).sum()):
+        yield f"The answers do not determine the slopes in {count(unknown, 'comparison')} by '{column}'."
+    if (2 * np.bincount(found.level, found.flagged[0]) > np.bincount(found.level)).any():
         yield (
             f"Most items differ for some level of '{column}'. Each is measured against the others, so the data show "
             "which items part ways, but not which of them are at fault."
@@ -134,7 +155,7 @@ def displacement(analysis: Analysis) -> Part:
     items, effects = np.flatnonzero(analysis.wanted.fixed_items), np.flatnonzero(analysis.anchored_effects)
     if not len(items) + len(effects):
         return Part()
-    found = displacements(analysis.one_level, items, effects, analysis.fit.covariance.sampling)
+    found = displacements(analysis.one_level, items, effects, analysis.sampling)
     names = [*(("item", coding.items[item]) for item in items), *(coding.effect_names[place] for place in effects)]
     frame, z = pd.DataFrame(names, columns=["facet", "level"]), found.change / found.se
     frame = frame.assign(displacement=found.change, se=found.se, z=z, p_holm=holm(analysis.fit.covariance.p_values(z)))

@@ -8,13 +8,11 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.diagnostics.curves import disordered, step_sums
 from scalegauge.irt.diagnostics.links import subsets
-from scalegauge.irt.fit_statistics import ACCEPTABLE
 from scalegauge.results import Section
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.calibrate.facets import unlinked
-from scalegauge.verbs.calibrate.persons import fit_columns
 from scalegauge.verbs.part import Part
-from scalegauge.words import count, listing
+from scalegauge.words import listing
 
 OFF_TARGET = 1.0  # logits between the mean person and the mean item
 
@@ -29,38 +27,21 @@ def items(analysis: Analysis) -> Part:
         **analysis.calibration.scaled(*step_sums(analysis.fit, np.arange(len(counts)), parameters.location_weights)),
         "slope": parameters.slopes,
         "slope_se": analysis.calibration.errors[parameters.places.slopes],
-        **fit_columns(analysis.residuals.of_units(sample.cells.item, len(counts))),
+        **analysis.residuals.of_units(sample.cells.item, len(counts)).columns,
+        **analysis.item_fit.columns,
         "subset": 1 + subsets(sample.patterns.responses, sample.cells.item, len(counts)),
     }
-    brief = (
-        "item",
-        "n",
-        "max_score",
-        "estimate",
-        "se",
-        *["slope"] * parameters.has_slopes,
-        "infit",
-        "outfit",
-        "misfit",
-    )
+    brief = ("item", "n", "estimate", "se", *["slope"] * parameters.has_slopes, "infit", "outfit")
+    brief += ("noise", "discrimination", "misfit")
     return Part(
         sections=[Section("items", "Items: location in logits, and fit", columns, brief=brief)],
-        findings=list(_findings(analysis, columns)),
+        remarks=list(_remarks(analysis, columns)),
         cautions=list(_cautions(analysis, columns)),
     )
 
 
-def _findings(analysis: Analysis, items: dict[str, Any]) -> Iterator[str]:
-    name, location, band = items["item"], items["estimate"], "{} to {}".format(*ACCEPTABLE)
-    noisy = np.fmax(items["infit"], items["outfit"]) > ACCEPTABLE[1]
-    kinds = ((noisy, "noisier"), (items["misfit"] & ~noisy, "more predictable"))
-    if found := [f"answers to {listing(name[own])} are {how}" for own, how in kinds if own.any()]:
-        yield (
-            f"Infit or outfit lies outside {band} for {items['misfit'].sum():,} of {count(len(name), 'item')}: "
-            f"{', and '.join(found)} than the model expects."
-        )
-    elif not np.isnan(items["infit"]).all():
-        yield f"Every item's infit and outfit lie within {band}."
+def _remarks(analysis: Analysis, items: dict[str, Any]) -> Iterator[str]:
+    name, location = items["item"], items["estimate"]
     if len(name) > 1:
         gap = np.median(location) + analysis.calibration.mean_effects.sum() - analysis.parameters.mean
         aim = f" They are {'hard' if gap > 0 else 'easy'} for these persons: the middle one lies {abs(gap):.1f} logits "
@@ -75,10 +56,8 @@ def _cautions(analysis: Analysis, items: dict[str, Any]) -> Iterator[str]:
     name, subset = items["item"], items["subset"]
     if subset.max() > 1 and len(np.unique(subset[analysis.wanted.fixed_items])) < subset.max():
         yield unlinked("items", name, subset)
-    if len(backward := name[items["slope"] < 0]):
-        yield f"The slope of {listing(backward)} is negative: higher answers go with lower measures. See --reverse."
     if (unknown := np.isnan(items["infit"])).any():
-        yield f"There is no fit for {listing(name[unknown])}, which only persons with extreme scores answered."
+        yield f"There is no infit for {listing(name[unknown])}, which only persons with extreme scores answered."
 
 
 def _steps(analysis: Analysis, item: Ints, boundary: Ints, less: Floats | float = 0) -> Floats:
@@ -102,9 +81,12 @@ def steps(analysis: Analysis) -> Part:
         caption = "Thresholds: where a category or a higher one becomes the likelier"
     caution = (
         f"The steps of {listing(dict.fromkeys(names[is_disordered]))} are disordered: some category is never the "
-        "likeliest answer. That shows a rarely used category, and is no misfit. The Thurstonian thresholds are always "
-        "in order."
+        "likeliest answer. A rarely used category does that, and so do codes that are not in the trait's order. "
     )
+    if len(misfits := np.unique(names[is_disordered & (analysis.item_fit.kinds != "")[item]])):
+        caution += f"Check the coding of {listing(misfits)} first, where there is misfit too."
+    else:
+        caution += "The mean measures in the table of categories tell which. To merge categories, use --recode."
     return Part(sections=[Section("steps", caption, columns, "detail")], cautions=[caution] * int(is_disordered.any()))
 
 

@@ -79,7 +79,7 @@ def regression(analysis: Analysis) -> Part:
     others = f" The regression has {count(len(terms) - len(named), 'more term')}." * (len(terms) > len(named))
     return Part(
         sections=[Section("regression", "Regression of the persons' measures, in logits", columns)],
-        findings=[f"The persons' measures differ by {listing(named, quote=False)}.{others}"],
+        remarks=[f"The persons' measures differ by {listing(named, quote=False)}.{others}"],
     )
 
 

@@ -1,22 +1,22 @@
 """The persons' measures, fit and reliability: what `calibrate` and `score` both report."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats
 from scalegauge.errors import InputError
 from scalegauge.inference.intervals import Estimate
 from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
 from scalegauge.irt.diagnostics.links import n_repeats
-from scalegauge.irt.fit_statistics import MeanSquares
 from scalegauge.irt.latent.clusters import ClusterEvaluation
-from scalegauge.irt.measurement import Measurement
+from scalegauge.irt.measurement import QUOTED, Measurement
+from scalegauge.irt.subscales import Subscales
 from scalegauge.results import Role, RowScores, Section
 from scalegauge.verbs.calibrate.units import Units
 from scalegauge.verbs.estimates import coefficients_section, estimate_columns
@@ -26,12 +26,12 @@ from scalegauge.words import count, coverage, decimal, listing
 MOST_PLAUSIBLE_VALUES = 100
 EXTREMES = np.array(["lowest", "", "highest"])
 MEANINGS = {
+    QUOTED: "the saved measures' squared correlation with the trait",
     "marginal": "ML measures of all persons",
     "marginal_nonextreme": "the same, without extreme scores",
     "eap": "posterior means",
     "marginal_wle": "weighted likelihood measures",
 }
-DESCRIBING = {"ml": "marginal", "wle": "marginal_wle", "eap": "eap"}  # the reliability of each kind of measure
 MEASURES = {
     "ml": f"maximum likelihood estimates, with extreme scores moved {EXTREME_ADJUSTMENT} points inward",
     "wle": "weighted likelihood estimates (Warm, 1989)",
@@ -41,30 +41,41 @@ MEASURES = {
 
 @dataclass(frozen=True)
 class Measured:
-    """`is_fitted`: the calibration is of these very persons. `reported` names the reliabilities to give."""
+    """`reported` names the reliabilities to give."""
 
-    calibration: Calibration
+    subscales: Subscales
     units: Units
-    measurement: Measurement
     n_plausible: int
     confidence: float
     seed: int
-    is_fitted: bool = True
     reported: Sequence[str] = tuple(MEANINGS)
 
     def __post_init__(self) -> None:
         if not 0 <= self.n_plausible <= MOST_PLAUSIBLE_VALUES:
             raise InputError(f"--plausible-values runs from 0 to {MOST_PLAUSIBLE_VALUES}; it is {self.n_plausible:,}.")
 
-    def coefficients(self, measurement: Measurement) -> list[Estimate]:
-        share = len(measurement.evaluation.sample.responses.cell) / len(self.units.responses.cell)
-        fitted = self.measurement.residuals.relative_error * self.is_fitted / np.sqrt(share)
-        return [each for each in measurement.reliabilities(self.confidence, fitted) if each.name in self.reported]
+    @property
+    def calibration(self) -> Calibration:
+        return self.subscales.calibration
+
+    @property
+    def measurement(self) -> Measurement:
+        return self.subscales.whole
+
+    def _reliabilities(self, measurement: Measurement) -> list[Estimate]:
+        return [each for each in measurement.reliabilities(self.confidence) if each.name in self.reported]
 
     @cached_property
-    def subscales(self) -> dict[str, tuple[Measurement | None, Ints]]:
-        calibration = self.calibration
-        return {name: self.measurement.of_items(calibration.subscale_items(name)) for name in calibration.subscales}
+    def coefficients(self) -> list[Estimate]:
+        return self._reliabilities(self.measurement) if self.reported else []
+
+    @property
+    def headline(self) -> Estimate:
+        return self.coefficients[0]
+
+    @cached_property
+    def of_subscales(self) -> dict[str, list[Estimate]]:
+        return {name: self._reliabilities(own.measurement) for name, own in self.subscales.traits.items()}
 
     @cached_property
     def columns(self) -> dict[str, Any]:
@@ -73,22 +84,27 @@ class Measured:
         patterns, pattern = evaluation.sample.patterns.responses, evaluation.sample.patterns.of_person
         columns: dict[str, Any] = calibration.scaled(chosen.estimate, chosen.se)
         if calibration.coding.facets:
-            fair = calibration.fair_averages(measurement.chosen.estimate - calibration.mean_effects.sum())
-            columns |= {"unadjusted": measurement.unadjusted()[pattern], "fair_average": fair[pattern]}
+            distinct, place = np.unique(chosen.estimate, return_inverse=True)
+            fair = calibration.fair_averages(distinct - calibration.mean_effects.sum())[place]
+            columns |= {"unadjusted": measurement.unadjusted(), "fair_average": fair}
         columns |= {
             "n": responses.lengths,
             "raw_score": self.units.raw_scores(calibration.coding).astype(int),
             "max_score": patterns.sums(calibration.max_scores.take(patterns.item) * 1.0)[pattern].astype(int),
             "extreme": pd.Categorical.from_codes(chosen.extreme + 1, EXTREMES),
-            **fit_columns(measurement.residuals.persons),
+            **measurement.residuals.persons.columns,
+            **measurement.residuals.person_misfit,
         }
-        for name, (own, persons) in self.subscales.items():
+        for name in calibration.subscales:
             found: Floats = np.full((2, responses.n_persons), np.nan)
-            found[:, persons] = (own.of_persons.estimate, own.of_persons.se) if own else 0
+            if trait := self.subscales.traits.get(name):
+                found[:, trait.persons] = trait.measurement.of_persons.estimate, trait.measurement.of_persons.se
             columns |= {f"{name}_{column}": values for column, values in calibration.scaled(*found).items()}
-        if self.n_plausible:
-            draws = evaluation.draws(self.n_plausible, np.random.default_rng(self.seed))
-            columns |= {f"pv{number}": own for number, own in enumerate(draws.T, 1)}
+        if number := self.n_plausible:
+            rng = np.random.default_rng(self.seed)
+            draws = {"": measurement.draws(number, rng)}
+            draws |= {f"{name}_": own for name, own in self.subscales.draws(number, rng).items()}
+            columns |= {f"{name}pv{k}": each for name, own in draws.items() for k, each in enumerate(own.T, 1)}
         if isinstance(evaluation, ClusterEvaluation):
             means, variances, _ = evaluation.own_parts
             columns |= {"within_estimate": means[pattern], "within_se": np.sqrt(variances[pattern])}
@@ -105,62 +121,66 @@ class Measured:
         }
 
 
-def fit_columns(fit: MeanSquares) -> dict[str, Any]:
-    return vars(fit) | {"misfit": fit.misfits}
-
-
 def measures(persons: Measured, role: Role = "rows") -> Part:
-    units, coefficients = persons.units, persons.coefficients(persons.measurement)
+    units = persons.units
     table = {"person": units.persons.labels[units.answered]} | persons.columns
     table |= {"cluster": units.clusters.labels[units.clusters.codes]} if units.clusters else {}
     brief = ("person", "estimate", "se", "raw_score", "max_score", "infit", "outfit")
-    sections = [Section("persons", "Each person's measure", table, role, brief)]
-    if coefficients:
-        sections.append(coefficients_section(coefficients, persons.confidence, MEANINGS))
-        for name, (own, who) in persons.subscales.items():
-            if own:
-                sizes = {"subscale": name, "n_items": len(persons.calibration.subscales[name]), "n_persons": len(who)}
-                rows = sizes | estimate_columns(persons.coefficients(own))
-                sections.append(Section("subscales", "Reliability of the subscale measures", rows))
-    found = {each.name: each for each in coefficients}
     return Part(
-        sections=sections,
-        findings=[_finding(persons, found[DESCRIBING[persons.measurement.kind]])] if found else [],
-        cautions=list(_cautions(persons, {name: each.estimate for name, each in found.items()})),
-        methods=list(_methods(persons, coefficients)),
+        sections=[*_reliabilities(persons), Section("persons", "Each person's measure", table, role, brief)],
+        quotes=[_quote(persons, persons.headline)] if persons.coefficients else [],
+        cautions=list(_cautions(persons)),
+        methods=list(_methods(persons)),
     )
 
 
-def _finding(persons: Measured, own: Estimate) -> str:
+def _reliabilities(persons: Measured) -> Iterator[Section]:
+    if not persons.coefficients:
+        return
+    columns = {"score": ["measure"]} | estimate_columns([persons.headline])
+    yield Section("headline", f"Reliability of the measures, with {coverage(persons.confidence)} intervals", columns)
+    plain = ", without the halo" * bool(persons.measurement.halo)
+    meanings = {name: text + plain * (name != QUOTED) for name, text in MEANINGS.items()}
+    yield replace(coefficients_section(persons.coefficients, persons.confidence, meanings), role="detail")
+    rows = [
+        {"subscale": name, "n_items": len(persons.calibration.subscales[name]), "n_persons": len(trait.persons)}
+        | asdict(each)
+        for name, trait in persons.subscales.traits.items()
+        for each in persons.of_subscales[name]
+    ]
+    if rows:
+        yield Section("subscales", "Reliability of the subscale measures", pd.DataFrame(rows))
+
+
+def _with_interval(persons: Measured, own: Estimate) -> str:
+    limits = f"{coverage(persons.confidence)} interval {decimal(own.lower)} to {decimal(own.upper)}"
+    return f"{decimal(own.estimate)} ({limits})"
+
+
+def _quote(persons: Measured, own: Estimate) -> str:
     typical = f"A typical measure has a standard error of {np.median(persons.measurement.of_persons.se):.2f} logits."
-    if not own.estimate > 0:
+    if not own.estimate > 0.005:
         return f"The measures do not tell the persons apart: they vary no more than their errors do. {typical}"
-    return (
-        f"The persons' measures have reliability {decimal(own.estimate)} ({own.name}, {coverage(persons.confidence)} "
-        f"interval {decimal(own.lower)} to {decimal(own.upper)}). {typical}"
-    )
+    meaning = ": that is their squared correlation with the trait" * (own.name == QUOTED)
+    return f"The persons' measures have reliability {_with_interval(persons, own)}{meaning}. {typical}"
 
 
-def _cautions(persons: Measured, found: dict[str, float]) -> Iterator[str]:
+def _cautions(persons: Measured) -> Iterator[str]:
     extreme, units = persons.measurement.of_persons.extreme, persons.units
     ends = [(int((extreme == sign).sum()), end) for sign, end in ((-1, "lowest"), (1, "highest"))]
     if who := [f"{count(number, 'person')} gave the {end}" for number, end in ends if number]:
         moved = f"their totals were moved {EXTREME_ADJUSTMENT} inward, and " * (persons.measurement.kind == "ml")
         yield (
             f"{' and '.join(who)} possible answers throughout. Such scores have no finite ML measure: {moved}"
-            "they are left out of the fit statistics."
+            "they have no infit or outfit."
         )
-    usual = [value for name, value in found.items() if name != "marginal_wle"]
+    found = {each.name: each.estimate for each in persons.coefficients}
     if undefined := [name for name, value in found.items() if np.isnan(value)]:
         yield f"The reliability {listing(undefined)} is undefined, since the measures that it describes do not vary."
-    elif len(usual) == 3 and np.ptp(usual) > 0.05:
-        with_all, without, eap = map(decimal, usual)
-        negative = " A value below 0 means that the errors exceed the spread." * int(min(usual) < 0)
+    elif QUOTED in found and found[QUOTED] - found["marginal"] > 0.05:
         yield (
-            f"The reliabilities differ. marginal ({with_all}) describes the ML measures, whose errors are large near "
-            f"the ends of the scale. marginal_nonextreme ({without}) leaves out the extreme scores, and their spread "
-            f"with them. eap ({eap}) describes the posterior means, which also draw on the persons' distribution."
-            + negative
+            f"The usual formula, marginal, gives only {decimal(found['marginal'])}. It takes the errors of ML measures "
+            "at face value, and near the ends of the scale they are too large."
         )
     if units.persons.column and (repeats := n_repeats(units.responses)):
         same = [units.persons.column, "item", *(facet.name for facet in persons.calibration.coding.facets)]
@@ -171,13 +191,16 @@ def _cautions(persons: Measured, found: dict[str, float]) -> Iterator[str]:
         )
 
 
-def _methods(persons: Measured, coefficients: list[Estimate]) -> Iterator[str]:
+def _methods(persons: Measured) -> Iterator[str]:
     rescale = persons.calibration.rescale
     scale = f", and are reported as {rescale[0]:g} + {rescale[1]:g} × logits" if rescale else ""
     yield f"Person measures are {MEASURES[persons.measurement.kind]}{scale}."
-    quoted = [each for each in coefficients if each.name in DESCRIBING.values() and each.estimate > 0]
-    if known := [f"{decimal(each.estimate)} for the {MEANINGS[each.name]}" for each in quoted]:
-        yield f"Reliability was {listing(known, quote=False)}."
+    if persons.coefficients and persons.headline.estimate > 0:
+        meaning = ", their squared correlation with the latent trait," * (persons.headline.name == QUOTED)
+        yield f"Their reliability{meaning} was {_with_interval(persons, persons.headline)}."
+        known = {name: own[0] for name, own in persons.of_subscales.items() if own[0].estimate > 0}
+        if parts := [f"{_with_interval(persons, own)} for {name}" for name, own in known.items()]:
+            yield f"That of the subscale measures was {listing(parts, most=30, quote=False)}."
     if persons.n_plausible:
         yield f"Each person has {count(persons.n_plausible, 'plausible value')} (Mislevy, 1991) from their posterior."
     yield "Infit and outfit (Wright & Masters, 1982) were computed at the ML measures, without extreme scores."

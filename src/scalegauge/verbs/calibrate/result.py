@@ -3,7 +3,18 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from scalegauge.verbs.calibrate import checks, clusters, facets, interactions, items, model, persons, scoring
+from scalegauge.verbs.calibrate import (
+    checks,
+    clusters,
+    facets,
+    fit,
+    interactions,
+    items,
+    model,
+    persons,
+    scoring,
+    traits,
+)
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.calibrate.curves import Drawn
 from scalegauge.verbs.calibrate.saved import CalibrationResult
@@ -15,17 +26,20 @@ TOPICS = (
     lambda analysis: persons.measures(analysis.persons),
     facets.facets,
     model.regression,
+    model.summary,
+    fit.misfit,
+    fit.halo,
     items.items,
     items.rating_scales,
     items.steps,
     scoring.categories,
     scoring.conversion,
+    traits.traits,
+    clusters.levels,
     interactions.displacement,
     interactions.dif,
     interactions.bias,
     checks.fit_limits,
-    model.summary,
-    clusters.levels,
 )
 CHECKS = (checks.dependence, checks.agreements, checks.unexpected, checks.information)
 

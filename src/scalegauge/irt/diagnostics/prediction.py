@@ -1,0 +1,186 @@
+"""Fit that does not accuse sound items or raters: each answer is predicted from the person's other answers.
+
+Infit and outfit predict an answer from a measure that it helped to make, which pulls them below 1 on short tests.
+Under the model, both statistics here are 1 at any length.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtr
+
+from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.inference.significance import SIGNIFICANCE, holm
+from scalegauge.irt import categories
+from scalegauge.irt.fit_statistics import Residuals, cube_root_z, is_outside
+from scalegauge.irt.kernel import Chunk, Curves
+from scalegauge.irt.latent.normal import Normal
+from scalegauge.irt.likelihood import Evaluation
+from scalegauge.irt.ratings import Ratings
+from scalegauge.numerics.blocks import even_blocks
+from scalegauge.numerics.groups import group_sums
+from scalegauge.numerics.quadrature import normalised
+
+LEAST_CHANCE = 1e-10  # the posteriors are not known well enough to be divided by less
+N_SUMS = 9
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """Of the items, or of one facet's levels. NaN where there are no other answers to predict from.
+
+    Attributes:
+        noise: The squared errors of prediction, over what the model expects.
+        discrimination: The slope of the answers on their predictions: 0 if unrelated, and below 0 if reversed.
+    """
+
+    noise: Floats
+    noise_se: Floats
+    discrimination: Floats
+    discrimination_se: Floats
+
+    @property
+    def columns(self) -> dict[str, Floats | Mask]:
+        return {
+            "noise": self.noise,
+            "noise_z": cube_root_z(self.noise, self.noise_se),
+            "discrimination": self.discrimination,
+            "discrimination_z": (self.discrimination - 1) / self.discrimination_se,
+            "misfit": self.kinds != "",
+        }
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """A misfit is both significant and outside the band. The gravest kind is named, or none."""
+        usual_noise, usual_slope = _usual(self.noise), _usual(self.discrimination)
+        noise, slope = self.noise / usual_noise, self.discrimination / usual_slope
+        z = cube_root_z(noise, self.noise_se), (self.discrimination - usual_slope) / self.discrimination_se
+        is_clear = holm(2 * ndtr(-np.abs(np.concatenate(z)))).reshape(2, -1) < SIGNIFICANCE
+        by_noise, by_slope = is_clear & is_outside(np.array([noise, slope]))
+        found = {
+            "reversed": by_slope & (self.discrimination < -3 * self.discrimination_se),
+            "weak": by_slope & (slope < 1),
+            "noisy": by_noise & (noise > 1),
+            "predictable": by_noise | by_slope,
+        }
+        return np.select(list(found.values()), list(found), "")
+
+
+def _usual(values: Floats) -> Floats:
+    """The nearest value from 1 to the median. One misfit shifts all the others, and so does a halo."""
+    known = values[~np.isnan(values)]
+    median = max(float(np.median(known)), 0.05) if len(known) else 1
+    return np.clip(values, min(median, 1), max(median, 1))
+
+
+def _terms(errors: Floats, predictions: Floats, variances: Floats) -> Floats:
+    """(N_SUMS, answers)"""
+    terms = np.empty((N_SUMS, len(errors)))
+    terms[0], terms[3], terms[6] = 1, variances, errors
+    for row in (1, 2, 4, 5, 7):
+        np.multiply(terms[row - 1], predictions, out=terms[row])
+    np.square(errors, out=terms[8])
+    return terms
+
+
+def _slopes(sums: Floats) -> tuple[Floats, Floats]:
+    """From the units' sums of `_terms`: the slopes and their standard errors."""
+    n, first, second, variance, variance_first, variance_second, error, product, _ = sums
+    centre = first / np.where(n > 0, n, np.nan)
+    spread = np.where(second - centre * first > 1e-6 * n, second - centre * first, np.nan)
+    scatter = np.maximum(variance_second - 2 * centre * variance_first + centre**2 * variance, 1e-100)
+    return 1 + (product - centre * error) / spread, np.sqrt(scatter) / spread
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`evaluation` takes the persons as independent."""
+
+    evaluation: Evaluation
+    residuals: Residuals
+
+    def of_items(self) -> Misfit:
+        item, n_items = self.evaluation.sample.cells.item, len(self.evaluation.parameters.slopes)
+        sums = group_sums(item, self._by_cell, n_items).T
+        return self._misfit(item, sums, *_slopes(sums))
+
+    def of_levels(self, facet: int) -> Misfit:
+        """A level's discrimination is that of its ratings' totals, each predicted from the person's other ratings."""
+        places = self.evaluation.sample.cells.effects[:, facet]
+        level, n_effects = places - places.min(), len(self.evaluation.parameters.effects)
+        by_rating = sum(group_sums(own, terms.T, n_effects) for own, terms in self._ratings(facet))
+        by_rating = by_rating[places.min() : places.max() + 1].T  # type: ignore[index]
+        slopes, errors = _slopes(by_rating)
+        scatter = max(by_rating[8].sum() / max(by_rating[3].sum(), 1e-100), 1)  # a halo adds to it
+        return self._misfit(
+            level, group_sums(level, self._by_cell, level.max() + 1).T, slopes, errors * np.sqrt(scatter)
+        )
+
+    def _misfit(self, unit_of_cell: Ints, sums: Floats, slopes: Floats, errors: Floats) -> Misfit:
+        weights = self.evaluation.sample.responses.weights
+        unevenness = 1 if weights is None else np.sqrt(np.mean(weights**2))  # Kish's
+        noise = sums[8] / np.where(sums[0] > 0, sums[3], np.nan)
+        noise_se = self.residuals.of_units(unit_of_cell, len(noise)).infit_se
+        return Misfit(noise, unevenness * noise_se, slopes, unevenness * errors)
+
+    @cached_property
+    def _curves(self) -> tuple[Floats, Floats]:
+        """At the nodes: the chances (cells, categories, nodes), and the moments 0 to 2 (cells, 3, nodes)."""
+        curves, parameters = self.evaluation.curves, self.evaluation.parameters
+        (n_cells, n_boundaries, n_nodes), item, locations = curves.reached.shape, curves.cells.item, curves.locations
+        chances = np.empty((n_cells, n_boundaries + 1, n_nodes), np.float32)
+        for block in even_blocks(n_cells, chances[0].size):
+            chances[block] = categories.probabilities(parameters, item[block, None], locations[block]).swapaxes(0, 1)
+        return chances, np.vander(np.arange(n_boundaries + 1), 3, increasing=True).T.astype(np.float32) @ chances
+
+    @cached_property
+    def _by_cell(self) -> Floats:
+        """(cells, N_SUMS). Dividing a posterior by an answer's chance takes that answer out of it."""
+        sample, (chances, powers) = self.evaluation.sample, self._curves
+        functions = powers[:, None] / np.maximum(chances, LEAST_CHANCE)[:, :, None]
+        patterns, answers, found = sample.patterns.responses, sample.distinct, np.zeros((len(chances), N_SUMS))
+        weights = answers.weights * (patterns.lengths > 1).repeat(patterns.lengths)[answers.place]
+        for part in self.evaluation.posteriors():
+            first, last = patterns.starts[[part.chunk.patterns.start, part.chunk.patterns.stop]]
+            own = slice(*np.searchsorted(answers.place, [first, last]))
+            place, score = answers.place[own], answers.score[own]
+            mix = part.weights.astype(np.float32)
+            total, mean, square = part.chunk.picked(functions[..., part.window], mix, place - first, score).T
+            mean = mean / total
+            terms = _terms(score - mean, mean, np.maximum(square / total - mean**2, 1e-7))
+            table = weights[own], patterns.cell[place], np.arange(len(place) + 1)
+            found += sparse.csc_array(table, (len(found), len(place))) @ terms.T
+        return found
+
+    def _ratings(self, facet: int) -> Iterator[tuple[Ints, Floats]]:
+        """Blocks of ratings: their levels, and their weighted terms."""
+        evaluation, (_, powers) = self.evaluation, self._curves
+        parameters, nodes = evaluation.parameters, evaluation.nodes
+        typical = normalised(Normal(np.array([parameters.mean]), np.array([parameters.sd])).joint(nodes)[0])
+        means, variances = powers[:, 1], np.maximum(powers[:, 2] - powers[:, 1] ** 2, 1e-7)
+        # Predictions count from what is typical of each cell, so that the items' order earns a rater nothing.
+        baselines = means[:, typical[0]] @ typical[1][0]
+        moments = np.hstack([means - baselines[:, None].astype(np.float32), variances])
+        for _, part in evaluation.sample.responses.in_blocks():
+            ratings = Ratings.of(part, [facet])
+            own, weights = ratings.responses, _without_each(ratings, evaluation.curves)
+            met = np.ones(len(own.cell), np.float32), own.cell, own.starts
+            expected, variance = np.hsplit(sparse.csr_array(met, (own.n_persons, len(means))) @ moments, 2)
+            mean = np.einsum("rq,rq->r", weights, expected)
+            variance = np.einsum("rq,rq->r", weights, variance + expected**2) - mean**2
+            terms = _terms(own.raw_scores - own.sums(baselines[own.cell]) - mean, mean, variance)
+            has_others = np.bincount(ratings.person)[ratings.person] > 1
+            yield ratings.levels(facet), terms * has_others * (1 if own.weights is None else own.weights)
+
+
+def _without_each(ratings: Ratings, curves: Curves) -> Floats:
+    """(ratings, nodes): the posterior of each rating's person, given their other ratings."""
+    own, parameters = ratings.responses, curves.parameters
+    logs = Chunk(slice(None), own, parameters, False).log_likelihoods(curves)
+    prior = Normal.of(parameters, own.predictors).joint(curves.nodes)[0]
+    others = group_sums(ratings.person, logs, ratings.person[-1] + 1)[ratings.person] - logs + prior
+    weights = np.exp(np.maximum(others - others.max(axis=1, keepdims=True), -40), dtype=np.float32)
+    return weights / weights.sum(axis=1, keepdims=True)

@@ -1,0 +1,128 @@
+"""Halo: a rater's impression of a person colours all the answers of that rating.
+
+It is the two-level model, with the person as the cluster and the rating as its member. The items and the facets keep
+their values, so that all stays on one scale. The two variances then follow from how well ratings agree.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from scalegauge.arrays import Floats
+from scalegauge.irt import categories
+from scalegauge.irt.covariance import Covariance
+from scalegauge.irt.design import LOG_SD_UNIT, Design
+from scalegauge.irt.estimator import Fit, NoMaximum, maximum_likelihood
+from scalegauge.irt.fit_statistics import Residuals
+from scalegauge.irt.latent.clusters import ClusterEvaluation, Clusters, split_sd
+from scalegauge.irt.latent.normal import Normal
+from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.ratings import Ratings
+from scalegauge.irt.responses import Responses
+from scalegauge.numerics.quadrature import draws_from
+
+LEAST_Z, LEAST_SD = 1.645, 0.05
+LEAST_SHARE = 0.02  # of a rating's error variance; less would change nothing that is reported
+
+
+@dataclass(frozen=True)
+class Halo:
+    """`facets` define a rating, and `sd` is that of its impression. The persons keep a `share` of the plain SD."""
+
+    facets: tuple[int, ...]
+    sd: float
+    share: float
+
+    def nested(self, parameters: Parameters) -> Parameters:
+        between = self.share * parameters.sd
+        return replace(parameters, sd=np.hypot(between, self.sd), nesting=np.arctan2([between], self.sd))
+
+    def evaluate(self, parameters: Parameters, responses: Responses) -> ClusterEvaluation:
+        ratings, nested = Ratings.of(responses, self.facets), self.nested(parameters)
+        latent = Clusters(ratings.responses, nested, ratings.person)
+        return latent.at(nested, *(grid.nodes for grid in latent.grids(nested, 7.0, 0.9)))
+
+    def added_variances(self, parameters: Parameters, responses: Responses, thetas: Floats) -> Floats:
+        """(persons,): a measure averages the impressions by their ratings' information."""
+        ratings = Ratings.of(responses, self.facets)
+        known = ratings.sums(_information(parameters, responses, thetas))
+        return self.sd**2 * np.bincount(ratings.person, (known / ratings.totals(known)) ** 2)
+
+    def covariance(self, fit: Fit) -> Covariance:
+        """Of the plain fit. The part of the impressions that a person's ratings do not share acts on the effects."""
+        responses, places, inverse = fit.sample.responses, fit.parameters.places, fit.covariance.inverse
+        ratings, thetas = Ratings.of(responses, self.facets), fit.evaluation.means[fit.sample.patterns.of_person]
+        known, own = _information(fit.parameters, responses, thetas), ratings.responses
+        effects = places.effects[own.cells.effects[own.cell]]
+        entries = known[ratings.order].repeat(effects.shape[1]), effects.ravel(), own.starts * effects.shape[1]
+        loads = sparse.csr_array(entries, (own.n_persons, places.size)) @ fit.design.matrix
+        members = sparse.eye_array(responses.n_persons, format="csr")[ratings.person]
+        shares = ratings.sums(known) / ratings.totals(ratings.sums(known))
+        loads = loads - (members @ (members.T @ loads)).multiply(shares[:, None])
+        return replace(fit.covariance, sandwich=inverse + self.sd**2 * inverse @ (loads.T @ loads @ inverse))
+
+
+def _information(parameters: Parameters, responses: Responses, thetas: Floats) -> Floats:
+    locations = responses.locations(thetas, responses.cells.shifts(parameters.effects))
+    return categories.information(parameters, responses.item, locations) + 1e-12
+
+
+def fit_halo(residuals: Residuals, start: Halo | None = None) -> tuple[Halo, Fit] | None:
+    """From a `start`, or else for the kind of rating in which the residuals show it most clearly, if in any."""
+    parameters = residuals.parameters
+    if parameters.sd < LEAST_SD or not (start := start or _clearest(residuals)):
+        return None
+    ratings, like = Ratings.of(residuals.responses, start.facets), start.nested(parameters)
+    if np.bincount(ratings.person).max() < 2 or ratings.responses.lengths.max() < 2:
+        return None
+    design = Design.held(like).freeing(np.array([like.places.log_sd]), LOG_SD_UNIT).freeing(like.places.nesting, 0.3)
+    try:
+        fit = maximum_likelihood(Clusters(ratings.responses, like, ratings.person), like, design, with_items=False)
+    except NoMaximum as failure:
+        if abs(failure.parameters.nesting[0]) > 1.3:  # the impressions' variance runs to zero
+            return None
+        raise
+    between, within = split_sd(fit.parameters)
+    return Halo(start.facets, float(within), float(abs(between) / parameters.sd)), fit
+
+
+def _clearest(residuals: Residuals) -> Halo | None:
+    responses, sd = residuals.responses, residuals.parameters.sd
+    every = tuple(range(responses.cells.levels.shape[1]))
+    screened = {own: _screen(residuals, Ratings.of(responses, own)) for own in dict.fromkeys([*zip(every), every])}
+    z, variance = screened[facets := max(screened, key=screened.__getitem__)]
+    return Halo(facets, np.clip(np.sqrt(variance), 0.15 * sd, 2), 0.85) if z > LEAST_Z else None
+
+
+def _screen(residuals: Residuals, ratings: Ratings) -> tuple[float, float]:
+    """A z value and a rough variance, from the products of the residuals within each rating."""
+    responses, patterns = residuals.responses, residuals.patterns
+    shared, slopes = residuals.shared(slice(None), responses), residuals.parameters.slopes[responses.item]
+    errors, variances = slopes * (responses.score - residuals.expected[shared]), slopes**2 * residuals.variance[shared]
+    known = ratings.sums(variances)
+    shares, pairs = known / ratings.totals(known), known**2 - ratings.sums(variances**2)
+    counts = (shares < 1) & (ratings.responses.lengths > 1)
+    counts &= residuals.measures.extreme[patterns.of_person[ratings.person]] == 0
+    # The person's measure is fitted, which leaves each product a little below zero.
+    excess = counts * (ratings.sums(errors) ** 2 - ratings.sums(errors**2) + pairs * shares / known)
+    rate = np.sum(counts * pairs * (1 - 2 * shares + ratings.totals(shares**2)))
+    if not rate > 0 or excess.sum() / rate * known[counts].mean() < LEAST_SHARE:
+        return 0.0, 0.0
+    by_person = np.bincount(ratings.person, excess)
+    # The sum's own scatter is too large a yardstick where the halo is strong and the persons are few.
+    noise = min(by_person @ by_person, 2 * rate)
+    return float(excess.sum() / np.sqrt(noise)), float(excess.sum() / rate)
+
+
+def person_posteriors(evaluation: ClusterEvaluation, prior: Normal) -> tuple[Floats, Floats]:
+    """(persons,): the mean and the variance of the trait, without the impressions."""
+    means, variances = evaluation.units
+    return prior.means + evaluation.between * means, evaluation.between**2 * variances
+
+
+def person_draws(evaluation: ClusterEvaluation, prior: Normal, number: int, rng: np.random.Generator) -> Floats:
+    nodes, persons = evaluation.unit_nodes, np.arange(len(prior.means))
+    parts = [(slice(0, len(persons)), nodes[0], evaluation.shared)]
+    draws = draws_from(parts, nodes[1] - nodes[0], persons, rng.random((len(persons), number)))
+    return prior.means[:, None] + evaluation.between * draws

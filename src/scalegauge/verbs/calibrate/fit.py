@@ -1,0 +1,70 @@
+"""What the model does not explain: items and facet levels that misfit, and halo."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from scalegauge.contents import summary_section
+from scalegauge.irt.diagnostics.prediction import Misfit
+from scalegauge.irt.fit_statistics import ACCEPTABLE
+from scalegauge.verbs.calibrate.analysis import Analysis
+from scalegauge.verbs.part import Part
+from scalegauge.words import count, listing
+
+OF_ITEMS = {
+    "reversed": "run against the other items (see --reverse)",
+    "weak": "say little about the trait",
+    "noisy": "are erratic",
+    "predictable": "follow the other answers more closely than the model allows",
+}
+OF_LEVELS = {
+    "reversed": "run against the others",
+    "weak": "hardly follow the differences between persons",
+    "noisy": "are erratic",
+    "predictable": "follow the others more closely than the model allows",
+}
+METHOD = (
+    "Misfit was judged by predicting each answer from the person's other answers: the mean square of the errors, or "
+    "the slope of the answers on their predictions, had to lie outside {} to {} and differ significantly from 1 after "
+    "correction for multiple tests (Holm, 1979)."
+).format(*ACCEPTABLE)
+
+
+def misfit(analysis: Analysis) -> Part:
+    names, items = analysis.coding.items, analysis.item_fit
+    findings = _finding(items, names, count(len(names), "item"), "answers to", OF_ITEMS)
+    if len(backward := np.array(names)[analysis.parameters.slopes < 0]):
+        findings += [
+            f"The slope of {listing(backward)} is negative: higher answers go with lower measures. See --reverse."
+        ]
+    for facet, own in zip(analysis.coding.facets, analysis.level_fit, strict=True):
+        among = f"{count(len(facet.levels), 'level')} of '{facet.name}'"
+        findings += _finding(own, facet.levels, among, "ratings under", OF_LEVELS)
+    what = listing(["item", *(f"level of '{facet.name}'" for facet in analysis.coding.facets)], quote=False, last="or")
+    is_sound = not findings and not np.isnan(items.noise).all()
+    return Part(findings=findings, remarks=[f"No {what} clearly misfits."] * is_sound, methods=[METHOD])
+
+
+def _finding(fit: Misfit, names: Sequence[str], among: str, whose: str, how: Mapping[str, str]) -> list[str]:
+    kinds = {text: np.array(names)[fit.kinds == kind] for kind, text in how.items()}
+    found = [f"{whose} {listing(own)} {text}" for text, own in kinds.items() if len(own)]
+    number = sum(map(len, kinds.values()))
+    return [f"Of {among}, {number:,} misfit{'s' * (number == 1)}: {'; '.join(found)}."] * bool(found)
+
+
+def halo(analysis: Analysis) -> Part:
+    if not (own := analysis.calibration.halo):
+        return Part()
+    facets, persons = [analysis.coding.facets[place].name for place in own.facets], own.share * analysis.parameters.sd
+    finding = (
+        f"There is a halo: each {' and '.join(facets)} sees a person in a way that colours all the items. These "
+        f"impressions have an SD of {own.sd:.2f} logits, beside {persons:.2f} between persons. The reliability, the "
+        "standard errors and the tests allow for it."
+    )
+    method = (
+        f"A random effect of each person by {' by '.join(facets)} combination (halo; SD {own.sd:.2f} logits) was "
+        "estimated with the item and facet parameters held, and entered the reliability, the standard errors of "
+        "persons and facet levels, and the tests."
+    )
+    summary = summary_section({"variance_persons": persons**2, "variance_halo": own.sd**2})
+    return Part(sections=[summary], findings=[finding] * (own.sd > persons / 10), methods=[method])

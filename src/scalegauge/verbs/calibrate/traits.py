@@ -1,0 +1,69 @@
+"""`calibrate --subscales`: the traits' SDs and correlations, and whether they are one trait."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.contents import Section, summary_section
+from scalegauge.inference.significance import SIGNIFICANCE, holm
+from scalegauge.irt.subscales import Subscales
+from scalegauge.verbs.calibrate.analysis import Analysis
+from scalegauge.verbs.part import Part
+from scalegauge.words import coverage, decimal, listing, p_value
+
+METHOD = (
+    "Each subscale was also calibrated as a trait of its own. The traits' correlations were estimated pair by pair by "
+    "maximum likelihood, given those calibrations, and each was tested against 1."
+)
+
+
+def traits(analysis: Analysis) -> Part:
+    subscales, level = analysis.persons.subscales, coverage(analysis.request.confidence)
+    if not (own := subscales.calibration.traits):
+        return Part(cautions=list(_cautions(subscales)))
+    spreads = {name: each.spread for name, each in own.items()}
+    table = pd.DataFrame(spreads, ["sd", "sd_se"]).T.reset_index(names="subscale")
+    sections = [Section("traits", "The SD of each subscale's own trait, in logits", table, "detail")]
+    if not subscales.pairs:
+        return Part(sections=sections, cautions=list(_cautions(subscales)))
+    rows = [{"level": "all", "first": a, "second": b} | asdict(each) for (a, b), each in subscales.pairs.items()]
+    frame = pd.DataFrame(rows).assign(p_holm=lambda own: holm(own["p"].to_numpy()))
+    caption = f"Correlations of the subscales' measures, and of their traits with {level} intervals"
+    brief = ("first", "second", "observed", "estimate", "lower", "upper", "p_holm")
+    sections += [
+        Section("correlations", caption, frame, "main", brief),
+        summary_section({"p_one_trait": frame["p_holm"].min()}),
+    ]
+    return Part(
+        sections=sections, findings=[_finding(frame, level)], cautions=list(_cautions(subscales)), methods=[METHOD]
+    )
+
+
+def _finding(frame: pd.DataFrame, level: str) -> str:
+    low, high, first = frame["estimate"].min(), frame["estimate"].max(), frame.iloc[0]
+    span = f"from {decimal(low)} to {decimal(high)}"
+    if len(frame) == 1:
+        span = f"{decimal(low)} ({level} interval {decimal(first['lower'])} to {decimal(first['upper'])})"
+    alike, test = frame[frame["p_holm"] >= SIGNIFICANCE], p_value(frame["p_holm"].min())
+    if len(alike) == len(frame):
+        return f"The subscales' traits correlate {span}, and cannot be told from one trait ({test})."
+    pairs = listing((f"'{row.first}' from '{row.second}'" for row in alike.itertuples()), most=4, quote=False)
+    but = f" The data cannot tell {pairs}." * bool(pairs)
+    return f"The subscales measure more than one trait ({test}): their traits correlate {span}.{but}"
+
+
+def _cautions(subscales: Subscales) -> Iterator[str]:
+    calibration = subscales.calibration
+    if short := [name for name in calibration.subscales if name not in calibration.traits]:
+        yield (
+            f"The answers to {listing(short)} do not determine a trait of its own, which takes two answers from a "
+            "person, or three with slopes. Its measures come from the whole scale's calibration."
+        )
+    names = np.array(list(calibration.traits))
+    if len(names) and len(unknown := np.argwhere(np.triu(np.isnan(subscales.matrix)))):
+        yield (
+            f"There is no correlation of {listing(map(' with '.join, names[unknown]), quote=False)}: such subscales "
+            "share items, have too few persons in common, or do not vary. Plausible values are then drawn apart."
+        )
