@@ -73,7 +73,8 @@ def test_an_item_left_out_is_an_item_of_no_weight(frame):
 @pytest.mark.parametrize("cluster", [None, "school"])
 def test_the_linear_model_stands_beside_and_the_scores_are_the_same(frame, cluster):
     ordinal, linear = analyse(frame, cluster=cluster), analyse(frame, cluster=cluster, ordinal=False)
-    pd.testing.assert_frame_equal(ordinal.tables["linear_coefficients"], linear.tables["coefficients"])
+    of_models = linear.tables["coefficients"].query("not name.str.endswith('_anova')").reset_index(drop=True)
+    pd.testing.assert_frame_equal(ordinal.tables["linear_coefficients"], of_models)
     pd.testing.assert_frame_equal(ordinal.tables["scores"], linear.tables["scores"])
     beside = ordinal.tables["coefficients"].set_index("name")["linear"].drop("omega_latent", errors="ignore")
     assert beside.equals(linear.tables["coefficients"].set_index("name")["estimate"][beside.index])

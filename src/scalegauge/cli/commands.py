@@ -15,7 +15,7 @@ from scalegauge.words import did_you_mean
 if TYPE_CHECKING:
     from scalegauge.results import Result
 
-ExampleName = Literal["schools", "questionnaire", "raters", "job-centres", "diary"]
+ExampleName = Literal["schools", "subscales", "questionnaire", "raters", "job-centres", "diary"]
 
 
 def example(name: ExampleName, /, *, folder: str = ".", outputs: Outputs = Outputs()) -> None:  # noqa: B008

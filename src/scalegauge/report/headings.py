@@ -2,25 +2,26 @@
 
 import re
 
+_KINDS = ("alpha", "omega", "omega_total", "omega_hierarchical", "omega_unrestricted")
+_SCORES = {"_2l": "overall", "_3l": "overall", "_b": "between", "_b_ar": "between", "_w": "within"}
+_MIDDLE = {"": "", "_middle": ", middle-level mean", "_middle_centred": ", centred middle-level mean"}
 _NAMES = {
+    **{
+        kind + end: f"{kind.capitalize().replace('_', ' ')}, {score} ({kind + end})"
+        for kind in _KINDS
+        for end, score in _SCORES.items()
+    },
+    **{kind + end: kind.capitalize().replace("_", " ") + score for kind in _KINDS for end, score in _MIDDLE.items()},
     "name": "Statistic",
-    "alpha": "Alpha",
-    "omega": "Omega",
+    "middle_mean": "Middle-level mean",
+    "middle_centred": "Centred middle-level mean",
+    "from_total": "Predicted by the total",
+    "q": "Share of the middle level's variance in a mean",
     "omega_tau": "Omega, equal loadings (omega_tau)",
     "H": "Coefficient H",
-    "alpha_2l": "Alpha, overall (alpha_2l)",
-    "alpha_b": "Alpha, between (alpha_b)",
-    "alpha_w": "Alpha, within (alpha_w)",
-    "omega_2l": "Omega, overall (omega_2l)",
-    "omega_b": "Omega, between (omega_b)",
-    "omega_w": "Omega, within (omega_w)",
     "omega_b_latent": "Omega, latent between",
     "omega_latent": "Omega, latent responses",
     "linear": "Linear model",
-    "omega_3l": "Omega, overall (omega_3l)",
-    "omega_middle": "Omega, middle-level mean",
-    "omega_middle_centred": "Omega, centred middle-level mean",
-    "omega_b_ar": "Omega, between (omega_b_ar)",
     "icc_latent": "Latent ICC",
     "marginal": "Marginal reliability",
     "marginal_nonextreme": "Marginal reliability, no extreme scores",

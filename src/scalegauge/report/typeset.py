@@ -11,7 +11,9 @@ class Span(NamedTuple):
 
 _GREEK = {"omega": "ω", "alpha": "α"}
 _QUOTED = r"(?<!\w)'(?P<quoted>.+?)'(?!\w)"  # a user's name, which stays as it is
-_COEFFICIENT = r"\b(?P<greek>omega|alpha)_(?P<index>b_latent|b_ar|2l|3l|b|w|tau)\b|\bR(?P<design>[k1][FR]|c)\b"
+_INDEX = r"(?:_(?:total|hierarchical|unrestricted|middle|centred|latent|2l|3l|ar|b|w|tau))+"
+_COEFFICIENT = rf"\b(?P<greek>omega|alpha)(?P<index>{_INDEX})\b|\bR(?P<design>[k1][FR]|c)\b"
+_SHORT = {"total": "t", "hierarchical": "h", "unrestricted": "u", "tau": "τ", "ar": "AR"}
 _SPELT = {"chi-square": "χ²", "p_holm": "Holm p", "-": "−"}
 _TO_SPELL = r"(?P<spelt>chi-square(?=\()|\bp_holm\b|(?<=[ (])-(?=\d*\.\d))"
 _IN_PROSE = re.compile(rf"{_QUOTED}|{_COEFFICIENT}|{_TO_SPELL}|\b(?P<symbol>[npztr]|df|SE|SD)(?= [=<>] )")
@@ -26,7 +28,7 @@ def _set(match: re.Match[str]) -> list[Span]:
     if match.lastgroup == "index":
         return [
             Span(_GREEK[match["greek"]]),
-            Span(match["index"].replace("_", ",").replace("tau", "τ").replace("ar", "AR"), "subscript"),
+            Span(",".join(_SHORT.get(word, word) for word in match["index"].split("_")[1:]), "subscript"),
         ]
     return [Span(_SPELT[match[0]]) if match.lastgroup == "spelt" else Span(match[0], "italic")]
 

@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from scalegauge.simulate.questionnaire import questionnaire
     from scalegauge.simulate.raters import raters
     from scalegauge.simulate.schools import schools
+    from scalegauge.simulate.subscales import subscales
 
-__all__ = ["classrooms", "diary", "job_centres", "ordered", "questionnaire", "raters", "schools"]
+__all__ = ["classrooms", "diary", "job_centres", "ordered", "questionnaire", "raters", "schools", "subscales"]
 
 
 class _Simulators(ModuleType):

@@ -11,6 +11,7 @@ from scalegauge.report.plots.source import Source
 
 PLOTS: tuple[tuple[Callable[[Source], Iterator[Plot]], str], ...] = (
     (reliability.coefficients, "coefficients name estimate lower upper"),
+    (reliability.loadings, "loadings level item factor"),
     (reliability.variance_by_level, "variance_by_level item level share"),
     (reliability.parallel_analysis, "parallel_analysis component observed threshold"),
     (reliability.by_size, "reliability_by_size size icc reliability"),

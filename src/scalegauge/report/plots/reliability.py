@@ -1,6 +1,7 @@
 """Plots of a sum score's reliability."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,6 +26,7 @@ from scalegauge.report.plots.canvas import (
     by,
     intervals,
     label,
+    labels,
     legend,
     line_style,
     name_rows,
@@ -39,6 +41,8 @@ from scalegauge.words import decimal
 
 MOST_SCALES = 12
 MOST_COMPONENTS = 20
+MOST_LOADED = 50
+SALIENT = 0.2
 
 
 def _as_coefficients(axis: Axis) -> None:
@@ -58,16 +62,24 @@ def _whole_numbers(axes: Axes, name: str) -> None:
 
 
 def coefficients(source: Source) -> Iterator[Plot]:
-    frame = source["coefficients"].dropna(subset="estimate").reset_index(drop=True).reset_index(names="line")
+    """The quoted ones first. Of several scales or groups, only they are drawn."""
+    frame = source["coefficients"].dropna(subset="estimate").query("name != 'autocorrelation'")
     keys = [key for key in ("scale", "group") if key in frame and frame[key].nunique() > 1]
+    quoted = source["headline"].dropna(subset="estimate") if source.has("headline", "name", "estimate") else frame
+    others = frame[~frame["name"].isin(quoted["name"]) & (not keys)]
+    frame = pd.concat([quoted, others], ignore_index=True).reset_index(names="line")
     for page in pages(frame, "line"):
         names = [
             ", ".join([*(label(row[key], 20) for key in keys), statistic(row["name"])])
             for _, row in page.frame.iterrows()
         ]
-        figure = blank(rows_height(len(names), 0.6))
+        figure = blank(rows_height(len(names), 0.6 + 0.3 * (len(others) > 0)))
         axes = figure.subplots()
-        intervals(axes, page.frame, np.arange(len(names)))
+        is_quoted = (page.frame["line"] < len(quoted)).to_numpy()
+        kinds = [own for own in (is_quoted, ~is_quoted) if own.any()]
+        marks = [intervals(axes, page.frame[own], np.flatnonzero(own), int(own is not is_quoted)) for own in kinds]
+        if len(marks) > 1:
+            legend(figure, marks, ["Quoted", "For comparison"])
         name_rows(axes, names)
         axes.set(xlim=(min(0, axes.dataLim.xmin - 0.02), max(1, axes.dataLim.xmax)), xlabel="Coefficient")
         _as_coefficients(axes.xaxis)
@@ -95,6 +107,30 @@ def _each_scale(
     for number, (which, part) in enumerate(parts[:MOST_SCALES], 1):
         own_title = printable(", ".join([title, *map(str, which)]))
         yield part, partial(Plot, name + f"_{number}" * (number > 1), own_title, note)
+
+
+def loadings(source: Source) -> Iterator[Plot]:
+    note = f"Standardised loadings. Those below {decimal(SALIENT)} are shown by their shade alone."
+    for frame, plot in _each_scale(source["loadings"], "loadings", "Which items go together", note):
+        # Items of one factor of the innermost level stand together.
+        first = frame[frame["level"] == frame["level"].iloc[0]]
+        items = first["item"].to_numpy()[np.argsort(pd.factorize(first["factor"])[0], kind="stable")][:MOST_LOADED]
+        grids = {
+            level: part.set_index("item").filter(regex="^loading_").dropna(axis=1, how="all").reindex(items)
+            for level, part in by(frame, "level")
+        }
+        figure, widths = blank(rows_height(len(items))), [max(grid.shape[1], 1) for grid in grids.values()]
+        panels = figure.subplots(1, len(grids), squeeze=False, sharey=True, width_ratios=widths)[0]
+        for axes, (level, grid) in zip(panels, grids.items(), strict=True):
+            values = grid.to_numpy(float)
+            axes.imshow(values, cmap="RdBu", vmin=-1.6, vmax=1.6, aspect="auto")
+            for row, column in np.argwhere(np.abs(values) >= SALIENT):
+                axes.text(column, row, decimal(values[row, column]).replace("-", "−"), ha="center", va="center")
+            axes.set_xticks(range(grid.shape[1]), labels([name.removeprefix("loading_") for name in grid], 12))
+            axes.set(xlabel="Factor", title=statistic(level) * (len(grids) > 1))
+            name_rows(axes, labels(items))
+        left = len(first) - len(items)
+        yield replace(drawn := plot(figure), note=drawn.note + f" {left:,} more items are in the table." * (left > 0))
 
 
 def parallel_analysis(source: Source) -> Iterator[Plot]:

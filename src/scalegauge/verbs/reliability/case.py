@@ -78,7 +78,7 @@ class Case:
             "cluster_mean": f"{self.units[0]} mean",
             "middle_mean": "inner cluster mean",
             "middle_centred": "centred inner cluster mean",
-            "centred": f"{self.units[-1].split()[-1]}-centred score",
+            "centred": f"score centred in its {self.units[1]}" if self.units[1:] else f"{self.units[0]}-centred score",
         }
 
     @cached_property

@@ -19,8 +19,8 @@ from scalegauge.verbs.reliability.topics import (
 
 TOPICS = (
     factors.direction,
-    coefficients.headline,
     estimation.data,
+    coefficients.headline,
     estimation.model,
     coefficients.table,
     factors.unrestricted,

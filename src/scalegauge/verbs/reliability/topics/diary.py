@@ -111,17 +111,18 @@ def generalizability(case: Case) -> Part:
     components = {"name": list(study.variances), "variance": variances, "share": variances / variances.sum()}
     decisions = study.decisions(np.unique([*PLANNED_DAYS, round(size)]))
     along = pd.DataFrame(study.decisions(np.unique(np.geomspace(1, max(30, 1.5 * size), 60).round().astype(int))))
+    advice = f"; RkR would reach {decimal(target)} with "
+    advice += count(needed, "occasion") if needed else "no practical number of occasions"
     remark = (
         f"Generalizability theory gives RkR = {decimal(found['RkR'].estimate)} for person means and Rc = "
-        f"{decimal(found['Rc'].estimate)} for change; RkR would reach {decimal(target)} with "
-        f"{count(needed, 'occasion') if needed else 'no practical number of occasions'}. It counts a person's lasting "
-        "leaning toward single items as true score, where omega counts it as error. Rc assumes equally good items, and "
-        "leaves out the change that all persons share."
+        f"{decimal(found['Rc'].estimate)} for change{advice * (not diary.autocorrelation_matters)}. It counts a "
+        "person's lasting leaning toward single items as true score, where omega counts it as error. Rc assumes "
+        "equally good items, and leaves out the change that all persons share."
     )
     intervals = ", and had Monte Carlo intervals" * (case.request.intervals.method == "bootstrap")
     method = (
-        "Generalizability coefficients (Cranford et al., 2006) came from non-negative variance components, estimated "
-        f"by restricted maximum likelihood{intervals}."
+        "Generalizability coefficients (Cranford et al., 2006; Shrout & Lane, 2012) came from non-negative variance "
+        f"components, estimated by restricted maximum likelihood{intervals}."
     )
     values = listing((f"{name} = {decimal(found[name].estimate)}" for name in diary.cranford), quote=False)
     return Part(
@@ -131,7 +132,7 @@ def generalizability(case: Case) -> Part:
             ),
             Section("decision_study", "Decision study: other numbers of occasions and items", decisions, "detail"),
         ],
-        remarks=[remark],
+        remarks=[remark] * (not case.opposed),
         methods=[method],
         results=[f"The generalizability coefficients were {values}."],
         curves={

@@ -27,7 +27,7 @@ def variances(case: Case) -> Part:
     if not analysis.two_level:
         scores = {own.name: score for own, score in zip(analysis.headline.values(), analysis.scores, strict=True)}
         curves = designs.curves(components, scores, analysis.layout.harmonic_size)
-        return Part(sections=[Section("variances", caption, columns, "detail")], curves=curves)
+        return Part(sections=[Section("variances", caption, columns, "detail")], curves={} if case.opposed else curves)
     from scalegauge.composite.diary.generalizability import score_components  # which others need not load
 
     limits = estimate_columns(analysis.shares)
