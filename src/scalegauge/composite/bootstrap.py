@@ -8,12 +8,15 @@ import numpy as np
 from scalegauge.arrays import Floats
 from scalegauge.composite.covariances import Linear
 from scalegauge.composite.estimation import ROUGH
-from scalegauge.composite.fitting import Point, Problem, fit_near
+from scalegauge.composite.fitting import Point, Problem, fit_from
+from scalegauge.composite.likelihoods import Likelihood
 from scalegauge.errors import FitError
 from scalegauge.numerics.parallel import parallel_map
 
 BATCH = 100
 MOST_FAILED = 0.05
+MOST_STEPS = 6
+NEXT_RISE = 3 * ROUGH  # a replicate is then, on average, within a few thousandths of a standard error of its maximum
 Statistic = Callable[[Point], Linear]
 
 
@@ -39,7 +42,26 @@ def _batch(
     points, found = [Point(*fit) for fit in fits], []
     for number in numbers:
         resample = points[0].problem.likelihood.resampled(np.random.default_rng([seed, number]))
-        refits = [fit_near(resample, point, ROUGH) for point in points]
-        if all(fit.converged for fit in refits):
-            found.append([statistic(refits[place].point).values for place, statistic in statistics])
+        refits = {place: refit for place, point in enumerate(points) if (refit := refitted(resample, point))}
+        if len(refits) == len(points):
+            found.append([statistic(refits[place]).values for place, statistic in statistics])
     return found
+
+
+def refitted(resample: Likelihood, fitted: Point) -> Point | None:
+    """The same model on a resample, or None. Full scoring steps from the first fit nearly always find it.
+
+    They shrink geometrically, so the last two tell what the next would be, and the end point needs no evaluation.
+    """
+    problem, rise, value = Problem(resample.starting_from(fitted.evaluation), fitted.structure), 0.0, -np.inf
+    point, lower = Point(problem, fitted.parameters), fitted.structure.lower
+    for _ in range(0 if fitted.problem.semidefinite else MOST_STEPS):
+        if not point.value > value or point.is_diverging:
+            break
+        step = point.solve(point.gradient, lower - point.own)
+        last, rise, value = rise, point.gradient @ step, point.value
+        point = Point(problem, np.maximum(point.parameters + step, problem.lower(step)))
+        if 0 <= rise < max(ROUGH, np.sqrt(NEXT_RISE * max(last, 0))):
+            return point
+    fit = fit_from(resample, fitted.structure, fitted.parameters, ROUGH)
+    return fit.point if fit.converged else None

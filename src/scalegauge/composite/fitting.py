@@ -1,6 +1,6 @@
 """Maximum likelihood for any structure under any likelihood. The parameters are any means, then the structure's."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -47,8 +47,15 @@ class Point:
         self.at = structure.unpack(self.own)
         self.matrices = structure.implied(self.at)
         self.derived: dict[object, Any] = {}  # what others have computed from this point
-        self._evaluation = problem.likelihood(self.mean, self.matrices)
-        self.value = -np.inf if self._evaluation is None else self._evaluation.value
+
+    @cached_property
+    def _evaluation(self) -> Evaluation | None:
+        """Only when it is asked for: the coefficients of a draw or of a refit have no use for it."""
+        return self.problem.likelihood(self.mean, self.matrices)
+
+    @property
+    def value(self) -> float:
+        return -np.inf if self._evaluation is None else self._evaluation.value
 
     @property
     def evaluation(self) -> Evaluation:
@@ -186,28 +193,6 @@ def fit_from(likelihood: Likelihood, structure: Structure, start: Floats, tolera
         if fit.converged or not can_constrain:
             return fit
     return climb(Problem(likelihood, structure, semidefinite=True), start, tolerance)
-
-
-class _Neighbour(Point):
-    """A point that takes its steps with the information of another."""
-
-    def __init__(self, problem: Problem, guide: Point, parameters: Floats) -> None:
-        super().__init__(problem, parameters)
-        self.guide = guide
-
-    def curvatures(self) -> Iterable[Floats | Solver]:
-        yield partial(self.guide.solve, room=self.structure.lower - self.own)
-
-
-def fit_near(likelihood: Likelihood, fitted: Point, tolerance: float) -> Fit:
-    """Fit the same model to similar data. The first fit's information usually serves, and saves most of the work."""
-    problem, start = Problem(likelihood, fitted.structure), fitted.parameters
-    if not fitted.problem.semidefinite:
-        objective: Callable[[Floats], Point] = partial(_Neighbour, problem, fitted)
-        fit = maximise(objective, start, problem.lower(start), tolerance=tolerance, max_iterations=8, shortest=0.2)
-        if fit.converged:
-            return fit
-    return fit_from(likelihood, fitted.structure, start, tolerance)
 
 
 def best_of(fits: Sequence[Fit]) -> Fit:

@@ -152,13 +152,18 @@ class Structure:
         return Matrices(*[flat[..., span].reshape(flat.shape[:-1] + shape) for span, shape in self._spans])
 
     def unpack(self, parameters: Floats) -> Matrices:
-        flat = self._fixed.copy()
-        flat[self._places] = self._values * parameters.take(self._labels)
+        """Here, and in `implied` and `pull_back`, a first axis may hold several vectors of parameters."""
+        flat = self._fixed.copy() if parameters.ndim == 1 else self._fixed[None].repeat(len(parameters), axis=0)
+        flat.T[self._places] = (self._values * parameters.take(self._labels, axis=-1)).T
         return self._split(flat)
 
     def _gather(self, matrices: Sequence[Floats]) -> Floats:
-        flat = np.concatenate([*matrices, np.zeros(self._edges[-1] - self._edges[len(matrices)])], axis=None)
-        return np.asarray(np.bincount(self._labels, self._values * flat.take(self._places), self.size), float)
+        stack = matrices[0].shape[:-3]
+        rest = np.zeros((*stack, self._edges[-1] - self._edges[len(matrices)]))
+        flat = np.concatenate([*(own.reshape(*stack, -1) for own in matrices), rest], axis=-1)
+        labels = self._labels + self.size * np.arange(len(flat))[:, None] if stack else self._labels
+        terms = self._values * flat.take(self._places, axis=-1)
+        return np.asarray(np.bincount(labels.ravel(), terms.ravel()), float).reshape(*stack, -1)
 
     @cached_property
     def _counts(self) -> Floats:
@@ -175,7 +180,7 @@ class Structure:
     def common(self, at: Matrices, factors: Mask | bool = True) -> Floats:
         """(levels, items, items): the covariances that these factors give."""
         effects = at.loadings @ at.paths
-        return (effects * (at.variances * factors)) @ effects.swapaxes(1, 2)
+        return (effects * (at.variances * factors)) @ effects.mT
 
     def implied(self, at: Matrices) -> Floats:
         """(levels, items, items)"""
@@ -189,8 +194,8 @@ class Structure:
         effects = at.loadings @ at.paths
         along = gradient @ effects * kept
         by_effects = 2 * along * at.variances
-        by_loadings, by_paths = by_effects @ at.paths.swapaxes(1, 2), at.loadings.swapaxes(1, 2) @ by_effects
-        return self._gather([by_residuals, by_loadings, by_paths, (effects * along).sum(axis=1)])
+        by_loadings, by_paths = by_effects @ at.paths.mT, at.loadings.mT @ by_effects
+        return self._gather([by_residuals, by_loadings, by_paths, (effects * along).sum(axis=-2)])
 
     def push_forward(self, at: Matrices, changes: Floats) -> Floats:
         """(..., levels, items, items): the implied matrices' first-order changes for `changes` (..., parameters)."""

@@ -93,6 +93,10 @@ class Likelihood:
         n_units = len(self.layout.unit_weights)
         return self.reweighted(np.bincount(rng.integers(n_units, size=n_units), minlength=n_units).astype(float))
 
+    def starting_from(self, original: Evaluation) -> "Likelihood":
+        """Of a resample: the same, with whatever it can use of the `original` data's evaluation at its start."""
+        return self
+
     def anova(self, total: Floats) -> Anova:
         return self.layout.anova(total)
 

@@ -4,6 +4,7 @@ Complete rows are reduced once to cluster means and a pooled scatter. In the bas
 every complete cluster's mean has a diagonal covariance, whatever its size.
 """
 
+from collections.abc import Iterable
 from copy import copy
 from functools import cached_property
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.layouts import Clusters
-from scalegauge.composite.likelihoods import LOG_TWO_PI, Likelihood, quadratic_forms
+from scalegauge.composite.likelihoods import LOG_TWO_PI, Evaluation, Likelihood, quadratic_forms
 from scalegauge.composite.likelihoods.information import DiagonalInformation, joint_basis, project_outer_levels
 from scalegauge.composite.likelihoods.partial_clusters import PartialClusters, PartialTerms
 from scalegauge.composite.sample import Sample, weighted_scatter, well_conditioned
@@ -25,6 +26,7 @@ class TwoLevel(Likelihood):
     """The independent units are the clusters."""
 
     layout: Clusters
+    known: "_Evaluation | None" = None
 
     def __init__(self, sample: Sample, layout: Clusters) -> None:
         self.sample, self.layout, (cluster,), (self.sizes,) = sample, layout, layout.codes, layout.sizes
@@ -91,6 +93,12 @@ class TwoLevel(Likelihood):
         other._weigh(self.unit_weights * counts)
         return other
 
+    def starting_from(self, original: Evaluation) -> "TwoLevel":
+        """The clusters' own terms do not depend on their weights."""
+        other = copy(self)
+        other.known = original if isinstance(original, _Evaluation) else None
+        return other
+
     def moments(self) -> Floats:
         if self.blocks:
             seen = ~self.sample.missing
@@ -151,12 +159,18 @@ class _Evaluation:
         self.value = float(-deviance / 2)
         self.gradient = self.determinant_gradient + fitted / 2
 
+    def _terms(self) -> Iterable[PartialTerms]:
+        """Those of a single block are kept. Many would take too much memory."""
+        return self._kept or (PartialTerms(own, self.mean, self.matrices, self.precision) for own in self.data.blocks)
+
     def _add_partial(self, fitted: Floats) -> float:
         """Add the share of the clusters with gaps to the gradients, and return their share of the deviance."""
         data, precision, deviance = self.data, self.precision, 0.0
         scatter, sums = np.zeros_like(precision), np.zeros((4, *precision.shape))
-        for block in data.blocks:
-            terms, weights = PartialTerms(block, self.mean, self.matrices, precision), data.unit_weights[block.clusters]
+        if (known := data.known) and (known.matrices == self.matrices).all() and (known.mean == self.mean).all():
+            self._kept = known._kept
+        for terms in self._terms():
+            block, weights = terms.block, data.unit_weights[terms.block.clusters]
             self._kept = [terms] * (len(data.blocks) == 1)
             scatter += weighted_scatter(terms.residuals, block.weights * weights[block.unit])
             self.mean_gradient += weights @ terms.pulls
@@ -199,7 +213,6 @@ class _Evaluation:
             - expected[data.complete_class]
         )
         scores[data.complete] += self.pulls @ (means @ self.basis).T + doubled / 2
-        recomputed = (PartialTerms(block, self.mean, self.matrices, self.precision) for block in data.blocks)
-        for terms in self._kept or recomputed:
+        for terms in self._terms():
             scores[terms.block.clusters] += terms.scores(means, matrices[:, 0], sandwiched)
         return scores * data.unit_weights[:, None]
