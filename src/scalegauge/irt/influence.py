@@ -11,6 +11,7 @@ import numpy as np
 from scalegauge.arrays import Floats
 from scalegauge.inference.sandwich import Sampling
 from scalegauge.irt.covariance import sandwich
+from scalegauge.irt.design import EXTREME_ADJUSTMENT
 from scalegauge.irt.estimator import Fit
 from scalegauge.irt.latent.independent import IndependentEvaluation
 from scalegauge.irt.likelihood import Posteriors
@@ -38,22 +39,21 @@ class MeasureRates:
         places = np.clip((measures.estimate - nodes[0]) / spacing, 1, len(nodes) - 2)
         centres = np.clip(places.round().astype(int), STENCIL[-1], len(nodes) - 1 - STENCIL[-1])
         self.nodes, powers = centres[:, None] + STENCIL, np.vander(places - centres, len(STENCIL), increasing=True)
-        first, second, third = (powers @ _differencing(order) / spacing**order for order in (1, 2, 3))
+        self.first, self.second, third = (powers @ _differencing(order) / spacing**order for order in (1, 2, 3))
         chunks = evaluation.sample.chunks
         logs = np.vstack(
             [np.take_along_axis(own.log_likelihoods(curves), self.nodes[own.patterns], 1) for own in chunks]
         )
-        information = np.maximum(-np.einsum("ps,ps->p", second, logs), 0.3 / measures.se**2)[:, None]
-        self.of_measure = first / information
-        skew = np.einsum("ps,ps->p", third, logs)[:, None]
-        self.of_error = (second + skew * self.of_measure) * (measures.se[:, None] ** 2 / information)
+        information = np.maximum(-np.einsum("ps,ps->p", self.second, logs), 0.3 / measures.se**2)
+        # How the measure and its error variance follow the log-likelihood's first and second derivatives.
+        self.rates = 1 / information, measures.se**2 / information
+        self.skew, self.extreme = np.einsum("ps,ps->p", third, logs), measures.extreme
 
     def through(self, by_measure: Floats, by_error: Floats) -> Floats:
         """(flat vector,), from the derivatives (patterns,) by the measures and by their error variances."""
-        values, curves = (
-            by_measure[:, None] * self.of_measure + by_error[:, None] * self.of_error,
-            self.evaluation.curves,
-        )
+        by_second, curves = by_error * self.rates[1], self.evaluation.curves
+        by_first = (by_measure + by_second * self.skew) * self.rates[0]
+        values = by_first[:, None] * self.first + by_second[:, None] * self.second
         mixes = []
         for chunk in self.evaluation.sample.chunks:
             nodes = self.nodes[chunk.patterns]
@@ -61,7 +61,12 @@ class MeasureRates:
             mix = np.zeros((len(nodes), window.stop - window.start))
             np.put_along_axis(mix, nodes - window.start, values[chunk.patterns], 1)
             mixes.append(Posteriors(chunk, window, curves.within(window), mix))
-        return self.evaluation.gradient_of(mixes, with_prior=False)
+        gradient, parameters = self.evaluation.gradient_of(mixes, with_prior=False), curves.parameters
+        if parameters.has_slopes:  # an extreme total moves inward by a multiple of the mean slope
+            own = self.evaluation.sample.patterns.responses.of_persons(extreme := np.flatnonzero(self.extreme))
+            moves = (EXTREME_ADJUSTMENT * (by_first * self.extreme)[extreme] / own.lengths).repeat(own.lengths)
+            np.subtract.at(gradient, parameters.places.slopes[own.item], moves * np.sign(parameters.slopes[own.item]))
+        return gradient
 
 
 def _differencing(order: int) -> Floats:

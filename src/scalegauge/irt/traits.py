@@ -30,7 +30,7 @@ class Trait:
 
     def spread(self, values: Floats, n_persons: int, blank: float = np.nan) -> Floats:
         """Values of these persons, among all."""
-        found = np.full((n_persons, *values.shape[1:]), blank)
+        found = np.full((n_persons, *values.shape[1:]), blank, float)
         found[self.persons] = values
         return found
 

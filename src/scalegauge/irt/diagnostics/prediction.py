@@ -25,6 +25,7 @@ from scalegauge.numerics.groups import group_sums
 from scalegauge.numerics.quadrature import normalised
 
 LEAST_CHANCE = 1e-10  # the posteriors are not known well enough to be divided by less
+CLEARLY_NEGATIVE = 2.33  # standard errors
 N_SUMS = 9
 
 
@@ -61,7 +62,7 @@ class Misfit:
         is_clear = holm(2 * ndtr(-np.abs(np.concatenate(z)))).reshape(2, -1) < SIGNIFICANCE
         by_noise, by_slope = is_clear & is_outside(np.array([noise, slope]))
         found = {
-            "reversed": by_slope & (self.discrimination < -3 * self.discrimination_se),
+            "reversed": by_slope & (self.discrimination < -CLEARLY_NEGATIVE * self.discrimination_se),
             "weak": by_slope & (slope < 1),
             "noisy": by_noise & (noise > 1),
             "predictable": by_noise | by_slope,

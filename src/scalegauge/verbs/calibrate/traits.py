@@ -1,13 +1,15 @@
 """`calibrate --subscales`: the traits' SDs and correlations, and whether they are one trait."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from scalegauge.contents import Section, summary_section
 from scalegauge.inference.significance import SIGNIFICANCE, holm
+from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.subscales import Subscales
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part
@@ -23,9 +25,7 @@ def traits(analysis: Analysis) -> Part:
     subscales, level = analysis.persons.subscales, coverage(analysis.request.confidence)
     if not (own := subscales.calibration.traits):
         return Part(cautions=list(_cautions(subscales)))
-    spreads = {name: each.spread for name, each in own.items()}
-    table = pd.DataFrame(spreads, ["sd", "sd_se"]).T.reset_index(names="subscale")
-    sections = [Section("traits", "The SD of each subscale's own trait, in logits", table, "detail")]
+    sections = list(_own_calibrations(own))
     if not subscales.pairs:
         return Part(sections=sections, cautions=list(_cautions(subscales)))
     rows = [{"level": "all", "first": a, "second": b} | asdict(each) for (a, b), each in subscales.pairs.items()]
@@ -39,6 +39,36 @@ def traits(analysis: Analysis) -> Part:
     return Part(
         sections=sections, findings=[_finding(frame, level)], cautions=list(_cautions(subscales)), methods=[METHOD]
     )
+
+
+def _own_calibrations(traits: Mapping[str, Calibration]) -> Iterator[Section]:
+    """Sections of one name are joined."""
+    for name, own in traits.items():
+        parameters, coding, (sd, se) = own.parameters, own.coding, own.spread
+        columns: dict[str, Any] = {"subscale": [name], "mean": parameters.mean, "sd": sd, "sd_se": se}
+        yield Section("traits", "Each subscale's own trait, in logits", columns, "detail")
+        item, step = np.nonzero(parameters.has_step & parameters.possible[:, 1:])
+        columns = {"subscale": name, "item": np.array(coding.items)[item], "category": coding.codes(item, step + 1)}
+        columns |= {
+            "estimate": parameters.steps[item, step] / parameters.slopes[item],
+            "slope": parameters.slopes[item],
+        }
+        yield Section("trait_steps", "Steps on each subscale's own trait", columns, "detail")
+        places, terms = parameters.places, [("covariate", term) for term in coding.terms]
+        if names := [*coding.effect_names, *terms]:
+            frame, own_places = (
+                pd.DataFrame(names, columns=["facet", "level"]),
+                np.r_[places.effects, places.regression],
+            )
+            columns = {
+                "subscale": name,
+                **frame,
+                "estimate": parameters.vector()[own_places],
+                "se": own.errors[own_places],
+            }
+            yield Section(
+                "trait_effects", "Facet levels and covariates on each subscale's own trait", columns, "detail"
+            )
 
 
 def _finding(frame: pd.DataFrame, level: str) -> str:
@@ -64,6 +94,6 @@ def _cautions(subscales: Subscales) -> Iterator[str]:
     names = np.array(list(calibration.traits))
     if len(names) and len(unknown := np.argwhere(np.triu(np.isnan(subscales.matrix)))):
         yield (
-            f"There is no correlation of {listing(map(' with '.join, names[unknown]), quote=False)}: such subscales "
+            f"There is no correlation of {listing(map(' with '.join, names[unknown]))}: such subscales "
             "share items, have too few persons in common, or do not vary. Plausible values are then drawn apart."
         )

@@ -1,0 +1,111 @@
+"""Halo, against a double integral that is written out here, and against simulated truth."""
+
+import numpy as np
+import pytest
+from calibration_tools import RATED, column, expectation, jackknifed, log_likelihoods, says, summary, with_halo
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.special import softmax
+from scipy.stats import norm
+
+import scalegauge as sg
+from scalegauge.irt import measurement
+
+FRAME, ITEMS, NODES = with_halo(0.8), ["c0", "c1", "c2", "c3"], np.linspace(-7, 7, 71)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return sg.calibrate(FRAME, **RATED)
+
+
+@pytest.fixture
+def plain(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(measurement, "fit_halo", lambda *_: None)
+        return sg.calibrate(FRAME, measure="eap", **RATED)
+
+
+def joint(likelihoods, variances):
+    """(persons, nodes): the density of the trait and the answers."""
+    smoothed = likelihoods @ norm.pdf(NODES[:, None], NODES, np.sqrt(variances[1]))
+    return smoothed.reshape(-1, 2, len(NODES)).prod(axis=1) * norm.pdf(NODES, 0, np.sqrt(variances[0]))
+
+
+def information(result, thetas):
+    """(persons, 2): that of each rating."""
+    locations = np.repeat(thetas, 2) - FRAME["rater"].map(result.tables["facets"].set_index("level")["estimate"])
+    return sum(expectation(result, item, locations)[1] for item in ITEMS).reshape(-1, 2)
+
+
+def test_the_variances_the_posteriors_and_the_reliability_are_those_of_the_double_integral(result, tmp_path):
+    likelihoods = np.exp(log_likelihoods(result, FRAME, ITEMS, NODES).sum(axis=1))
+    variances = summary(result)[["variance_persons", "variance_halo"]].to_numpy(float)
+    best = minimize(lambda logs: -np.log(joint(likelihoods, np.exp(logs)).sum(axis=1)).sum(), [0, -1])
+    assert_allclose(variances, np.exp(best.x), rtol=2e-3)
+    means, squares = np.array([NODES, NODES**2]) @ softmax(np.log(joint(likelihoods, variances) + 1e-300), axis=1).T
+    explained = means.var(ddof=1) / (means.var(ddof=1) + np.mean(squares - means**2))
+    expected = explained * np.corrcoef(column(result, "persons"), means)[0, 1] ** 2
+    assert column(result, "headline") == pytest.approx(expected, abs=1e-4)
+    result.save(tmp_path / "rated.json")
+    scored = sg.score(FRAME, calibration=tmp_path / "rated.json")
+    assert_allclose(
+        scored.tables["persons"][["estimate", "se"]], result.tables["persons"][["estimate", "se"]], atol=1e-4
+    )
+    persons = sg.calibrate(FRAME, measure="eap", plausible_values=100, **RATED).tables["persons"]
+    assert_allclose(persons[["estimate", "se"]], np.c_[means, np.sqrt(squares - means**2)], atol=1e-3)
+    z = (persons.filter(like="pv").to_numpy().T - means) / persons["se"].to_numpy()
+    assert_allclose([z.mean(), z.std()], [0, 1], atol=0.02)
+    assert says(result, "There is a halo: each rater")
+
+
+def test_the_estimates_stay_and_the_errors_grow_by_the_impressions(result, plain):
+    assert_allclose(column(result, "facets"), column(plain, "facets"))
+    assert_allclose(column(result, "steps"), column(plain, "steps"))
+    known, halo = information(result, column(result, "persons")), summary(result)["variance_halo"]
+    errors = 1 / known.sum(axis=1) + halo * (known**2).sum(axis=1) / known.sum(axis=1) ** 2
+    assert_allclose(column(result, "persons", "se") ** 2, errors, rtol=1e-3)
+    known, marks = information(plain, column(plain, "persons")), np.eye(5)[FRAME["rater"].astype(int)].reshape(-1, 2, 5)
+    loads = known[..., None] * (
+        marks - (known[..., None] * marks).sum(axis=1, keepdims=True) / known.sum(axis=1)[:, None, None]
+    )
+    calibration = plain.calibration
+    own = np.isin(calibration.covered, calibration.parameters.places.effects)
+    inverse, loads = calibration.covariance[np.ix_(own, own)], loads.reshape(-1, 5)
+    covariance = inverse + halo * inverse @ loads.T @ loads @ inverse
+    assert_allclose(column(result, "facets", "se") ** 2, covariance.diagonal(), rtol=1e-3)
+    effects = column(result, "facets")
+    assert column(result, "facet_summary", "chi_square") == pytest.approx(
+        effects @ np.linalg.pinv(covariance, 1e-8) @ effects, rel=1e-3
+    )
+
+
+def test_the_reliabilitys_error_is_that_of_the_persons_influences():
+    frame = FRAME.assign(psu=FRAME["person"] % 8)
+    error = column(sg.calibrate(frame, psu="psu", **RATED), "headline", "se")
+    assert error == pytest.approx(jackknifed(frame, "headline", **RATED), rel=0.05)
+
+
+def test_the_truth_is_recovered_and_no_halo_is_made_up():
+    frame = with_halo(0.8, 3000)
+    result, truth = sg.calibrate(frame, **RATED), frame["true_measure"][::2].to_numpy()
+    errors = (column(result, "persons") - truth) / column(result, "persons", "se")
+    assert column(result, "headline") == pytest.approx(
+        np.corrcoef(column(result, "persons"), truth)[0, 1] ** 2, abs=0.02
+    )
+    assert np.mean(abs(errors) < 1.96) == pytest.approx(0.95, abs=0.02)
+    assert sg.calibrate(with_halo(0, 3000), **RATED).calibration.halo is None
+
+
+def test_the_halo_is_the_raters_although_the_criteria_are_a_facet_too():
+    long = FRAME.melt(["person", "rater"], ITEMS, "criterion", "score")
+    result = sg.calibrate(long, person="person", items="score", facets=["criterion", "rater"])
+    shared = sg.calibrate(FRAME, model="rsm", **RATED)
+    assert result.calibration.halo.facets == (1,)
+    assert summary(result)["variance_halo"] == pytest.approx(summary(shared)["variance_halo"], rel=1e-3)
+    assert_allclose(column(result, "facets", "se")[4:], column(shared, "facets", "se"), rtol=1e-3)
+
+
+def test_bias_is_tested_over_whole_persons():
+    tables = [sg.calibrate(FRAME, bias="rater", **RATED, **design).tables["bias"] for design in ({}, {"psu": "person"})]
+    assert_allclose(*(table[["se", "p"]] for table in tables))
