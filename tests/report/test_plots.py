@@ -109,7 +109,7 @@ def test_what_is_not_drawn_is_said():
     density = pd.DataFrame({"measure": [-3, 0, 3], "density": [0, 0.3, 0]})
     curves = {"parallel_analysis": eigenvalues.copy, "population": density.copy, "cut_points": cuts.copy}
     *scales, population = plots_of(plain(curves=curves))
-    assert len(scales) == 12
+    assert [len(plot.figure.axes) for plot in scales] == [12]
     assert "first 12 of 14" in scales[-1].note and "first 20 components" in scales[-1].note
     assert [line[0, 0] for line in population.figure.axes[0].collections[-1].get_segments()] == list(cuts["measure"])
     assert "11 cut points" in population.note

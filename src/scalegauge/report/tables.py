@@ -13,10 +13,10 @@ STATISTIC = heading("name")  # the column whose cells are our names, not the use
 
 # APA style drops the leading zero of a number that cannot exceed 1.
 _BOUNDED = re.compile(
-    r"(.+_)?(alpha|omega|icc\d?|reliability|correlation|q3|cfi|share|rate|probability|really|accuracy)([_=].+)?|H|R(k|1)[FR]|Rc"
+    r"(.+_)?(alpha|omega|icc\d?|reliability|correlation|q3|cfi|share|rate|probability|really|accuracy|rest|floor|ceiling)([_=].+)?|H|R(k|1)[FR]|Rc"
 )
 _ONLY_IF_THEY_VARY = ("slope", "slope_se", "subset", "refitted")
-_BOUNDED_TABLES = ("coefficients", "generalizability")
+_BOUNDED_TABLES = ("coefficients", "generalizability", "headline", "correlations", "retest")
 
 
 def users_words(result: Contents) -> set[str]:
@@ -51,13 +51,18 @@ def _typeset(column: Column, bounded: bool) -> Column:
 
 
 def _with_interval(columns: list[Column], name: str) -> list[Column]:
+    """Each pair of limits, such as `lower` and `upper` or `icc_lower` and `icc_upper`, as one column."""
     by_name = {column.name: column for column in columns}
-    if not {"lower", "upper"} <= by_name.keys():
-        return columns
-    limits = zip(by_name["lower"].cells, by_name["upper"].cells, strict=True)
-    cells = tuple(NO_VALUE if low == high == NO_VALUE else f"[{low}, {high}]" for low, high in limits)
-    merged = Column(name, cells, numeric=True)
-    return [merged if column.name == "lower" else column for column in columns if column.name != "upper"]
+    for key in [key for key in by_name if re.fullmatch(r"(.+_)?lower", key) and key[:-5] + "upper" in by_name]:
+        limits = zip(by_name[key].cells, by_name.pop(key[:-5] + "upper").cells, strict=True)
+        cells = tuple(NO_VALUE if low == high == NO_VALUE else f"[{low}, {high}]" for low, high in limits)
+        by_name[key] = Column(name, cells, numeric=True)
+    return list(by_name.values())
+
+
+def _is_ours(column: Column) -> bool:
+    """Its cells are our own names."""
+    return column.name == "name" or (column.name == "score" and not column.numeric)
 
 
 def journal_columns(section: Section, result: Contents) -> list[Column]:
@@ -66,13 +71,13 @@ def journal_columns(section: Section, result: Contents) -> list[Column]:
     columns: list[Column] = []
     bounded = False
     for each in columns_of(section.frame.head(MOST_ROWS)):
-        if each.name not in ("se", "lower", "upper"):  # these follow the estimate that they describe
+        if not re.fullmatch(r"se|(.+_)?(lower|upper)", each.name):  # these follow the estimate that they describe
             bounded = section.name.endswith(_BOUNDED_TABLES) or bool(_BOUNDED.fullmatch(each.name))
         columns.append(_typeset(each, bounded))
     return [
         Column(
             column_heading(column.name, own),
-            tuple(column_heading(text, own) for text in column.cells) if column.name == "name" else column.cells,
+            tuple(column_heading(text, own) for text in column.cells) if _is_ours(column) else column.cells,
             column.numeric,
         )
         for column in _with_interval(columns, interval_name(result))

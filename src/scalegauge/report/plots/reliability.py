@@ -1,8 +1,7 @@
 """Plots of a sum score's reliability."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
+import re
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -50,15 +49,15 @@ def _as_coefficients(axis: Axis) -> None:
     axis.set_major_formatter(lambda value, _: decimal(value).replace("-", "−"))
 
 
-def _reliability_axis(axes: Axes, name: str = "Reliability") -> None:
-    axes.set(ylim=(min(0, axes.dataLim.ymin), max(1, axes.dataLim.ymax)), ylabel=name)
+def _reliability_axis(axes: Axes) -> None:
+    drawn = np.ravel([own.dataLim.intervaly for own in axes.get_shared_y_axes().get_siblings(axes)])
+    axes.set_ylim(drawn[np.isfinite(drawn)].min(initial=0), drawn[np.isfinite(drawn)].max(initial=1))
     _as_coefficients(axes.yaxis)
     axes.grid(axis="y")
 
 
-def _whole_numbers(axes: Axes, name: str) -> None:
+def _whole_numbers(axes: Axes) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-    axes.set_xlabel(name)
 
 
 def coefficients(source: Source) -> Iterator[Plot]:
@@ -88,30 +87,59 @@ def coefficients(source: Source) -> Iterator[Plot]:
         yield page.plot("coefficients", "Coefficients with their intervals", note, figure)
 
 
+def _analyses(frame: pd.DataFrame) -> tuple[list[tuple[str, pd.DataFrame]], str]:
+    """Each scale's or group's name and part of a stacked table, and a note if they are too many to draw."""
+    keys = [key for key in ("scale", "group") if key in frame]
+    parts = list(frame.groupby(keys, sort=False, observed=True, dropna=False)) if keys else [((), frame)]
+    cut = f" The first {MOST_SCALES} of {len(parts):,} analyses are drawn; the tables have them all."
+    return [(", ".join(map(str, which)), part) for which, part in parts[:MOST_SCALES]], cut * (len(parts) > MOST_SCALES)
+
+
+def _panels(frame: pd.DataFrame, within: str = "") -> tuple[Figure, list[tuple[Axes, pd.DataFrame]], str]:
+    """One figure, with a panel for each scale or group and each value of `within`; and the note of `_analyses`."""
+    analyses, cut = _analyses(frame)
+    names, inner = labels((name for name, _ in analyses), 24), [key for key, _ in by(frame, within)]
+    cells = [
+        (", ".join(filter(None, [name, statistic(key) * (len(inner) > 1)])), own)
+        for name, (_, part) in zip(names, analyses, strict=True)
+        for key, own in by(part, within)
+    ]
+    columns = len(inner) if len(inner) > 1 else 2 if len(cells) == 4 else min(len(cells), 3)
+    rows = -(-len(cells) // columns)
+    figure = blank(3.0 if rows == 1 else min(0.8 + 1.5 * rows, 8.5))
+    panels = figure.subplots(rows, columns, squeeze=False, sharey=True).ravel()
+    for axes in panels[len(cells) :]:
+        axes.remove()
+    for axes, (title, _) in zip(panels, cells, strict=False):
+        axes.set_title(title)
+    return figure, [(axes, part) for axes, (_, part) in zip(panels, cells, strict=False)], cut
+
+
+def _name_axes(figure: Figure, across: str, up: str = "Reliability") -> None:
+    if len(figure.axes) == 1:
+        figure.axes[0].set(xlabel=across, ylabel=up)
+    else:
+        figure.supxlabel(across)
+        figure.supylabel(up)
+
+
 def variance_by_level(source: Source) -> Iterator[Plot]:
-    for page in pages(source["variance_by_level"], "item"):
+    """Of several scales or groups, only the sums are drawn."""
+    shares, (analyses, cut) = source["variance_by_level"], _analyses(source["variance_by_level"])
+    if analyses[0][0]:
+        shares = pd.concat(part[part["item"] == part["item"].iloc[-1]].assign(item=name) for name, part in analyses)
+    for page in pages(shares, "item"):
         frame = page.frame.assign(level=page.frame["level"].map(heading))
         colours = [*(BLUE, ORANGE, GREEN)[: frame["level"].nunique() - 1], "#D5D5D5"]
         figure = stacked_shares(frame, "item", "share", colours, "Share of variance")
-        yield page.plot("variance_by_level", "Variance by level", "Each bar is the whole observed variance.", figure)
-
-
-def _each_scale(
-    frame: pd.DataFrame, name: str, title: str, note: str
-) -> Iterator[tuple[pd.DataFrame, Callable[[Figure], Plot]]]:
-    """Each scale's or group's part of a stacked table, and a function from its figure to its plot."""
-    keys = [key for key in ("scale", "group") if key in frame]
-    parts = list(frame.groupby(keys, sort=False, observed=True, dropna=False)) if keys else [((), frame)]
-    if len(parts) > MOST_SCALES:
-        note += f" The first {MOST_SCALES} of {len(parts):,} analyses are drawn; the tables have them all."
-    for number, (which, part) in enumerate(parts[:MOST_SCALES], 1):
-        own_title = printable(", ".join([title, *map(str, which)]))
-        yield part, partial(Plot, name + f"_{number}" * (number > 1), own_title, note)
+        note = f"Each bar is the whole observed variance.{cut}"
+        yield page.plot("variance_by_level", "Variance by level", note, figure)
 
 
 def loadings(source: Source) -> Iterator[Plot]:
     note = f"Standardised loadings. Those below {decimal(SALIENT)} are shown by their shade alone."
-    for frame, plot in _each_scale(source["loadings"], "loadings", "Which items go together", note):
+    analyses, cut = _analyses(source["loadings"])
+    for number, (name, frame) in enumerate(analyses, 1):
         # Items of one factor of the innermost level stand together.
         first = frame[frame["level"] == frame["level"].iloc[0]]
         items = first["item"].to_numpy()[np.argsort(pd.factorize(first["factor"])[0], kind="stable")][:MOST_LOADED]
@@ -129,35 +157,36 @@ def loadings(source: Source) -> Iterator[Plot]:
             axes.set_xticks(range(grid.shape[1]), labels([name.removeprefix("loading_") for name in grid], 12))
             axes.set(xlabel="Factor", title=statistic(level) * (len(grids) > 1))
             name_rows(axes, labels(items))
-        left = len(first) - len(items)
-        yield replace(drawn := plot(figure), note=drawn.note + f" {left:,} more items are in the table." * (left > 0))
+        more = f" {len(first) - len(items):,} more items are in the table." * (len(first) > len(items))
+        title = printable("Which items go together" + f", {name}" * bool(name))
+        yield Plot("loadings" + f"_{number}" * (number > 1), title, note + cut + more, figure)
 
 
 def parallel_analysis(source: Source) -> Iterator[Plot]:
     note = "A component counts while its eigenvalue lies above the threshold."
     if source["parallel_analysis"]["component"].max() > MOST_COMPONENTS:
         note += f" The first {MOST_COMPONENTS} components are drawn."
-    for frame, plot in _each_scale(source["parallel_analysis"], "parallel_analysis", "Parallel analysis", note):
-        levels = by(frame, "level")
-        figure = blank(2.8)
-        panels = figure.subplots(1, len(levels), squeeze=False, sharey=True)[0]
-        for axes, (level, part) in zip(panels, levels, strict=True):
-            first = part.head(MOST_COMPONENTS)
-            lines = axes.plot(first["component"], first["observed"], color=BLUE, marker="o")
-            lines += axes.plot(first["component"], first["threshold"], color=GREY, linestyle="--")
-            axes.axhline(0, color=PALE, lw=0.8, zorder=0)
-            axes.set_title(statistic(level) * (len(levels) > 1))
-            _whole_numbers(axes, "Component")
-        panels[0].set_ylabel("Eigenvalue")
-        legend(figure, lines, ["Observed", "Threshold from simulated data"])
-        yield plot(figure)
+    figure, panels, cut = _panels(source["parallel_analysis"], "level")
+    for axes, part in panels:
+        first = part.head(MOST_COMPONENTS)
+        lines = axes.plot(first["component"], first["observed"], color=BLUE, marker="o")
+        lines += axes.plot(first["component"], first["threshold"], color=GREY, linestyle="--")
+        axes.axhline(0, color=PALE, lw=0.8, zorder=0)
+        _whole_numbers(axes)
+    _name_axes(figure, "Component", "Eigenvalue")
+    legend(figure, lines, ["Observed", "Threshold from simulated data"])
+    yield Plot("parallel_analysis", "Parallel analysis", note + cut, figure)
 
 
 def by_size(source: Source) -> Iterator[Plot]:
     figure = blank(3.5)
     axes = figure.subplots()
-    lines, names = [], []
-    iccs = by(source["reliability_by_size"].sort_values("icc", kind="stable"), "icc")
+    lines, names, (analyses, cut) = [], [], _analyses(source["reliability_by_size"])
+    iccs = [] if analyses[0][0] else by(source["reliability_by_size"].sort_values("icc", kind="stable"), "icc")
+    for position, (name, part) in enumerate([] if iccs else analyses):
+        present = part[part["current"]].sort_values("size")
+        lines += axes.plot(present["size"], present["reliability"], **line_style(position))
+        names.append(label(name, 24))
     for position, ((icc, part), colour) in enumerate(zip(iccs, ordered_colours(len(iccs)), strict=True)):
         current = "current" in part and bool(part["current"].any())
         style = {"color": INK, "lw": 2.2} if current else line_style(position) | {"color": colour}
@@ -165,78 +194,84 @@ def by_size(source: Source) -> Iterator[Plot]:
         lines += axes.plot(part["size"], part["reliability"], **style)
         names.append(f"ICC {decimal(icc, 3 if icc < 0.01 else 2)}" + " (present)" * current)
     if source.has("design_point", "size", "reliability"):
-        point = source["design_point"]
+        point = source["design_point"].head(MOST_SCALES)
         lines += axes.plot(point["size"], point["reliability"], "o", color=INK, ms=7, mfc="white", mew=1.8)
         names.append("Present design")
-    _whole_numbers(axes, "Cluster size")
-    _reliability_axis(axes, "Reliability of cluster means")
+    _whole_numbers(axes)
+    _reliability_axis(axes)
+    _name_axes(figure, "Cluster size", "Reliability of cluster means")
     axes.set_xlim(left=0)
     legend(figure, lines, names)
-    note = "Each line holds the latent intraclass correlation (ICC) at one value."
+    note = f"Each line holds the latent intraclass correlation (ICC) at one value.{cut}"
     yield Plot("reliability_by_size", "Reliability of cluster means against cluster size and ICC", note, figure)
 
 
-def _lines(frame: pd.DataFrame, x: str, y: str, axes: Axes) -> None:
-    """One line for each coefficient, with its interval as a band if it has one."""
-    groups, lines = by(frame, "name"), []
-    for position, (_, part) in enumerate(groups):
-        style = line_style(position)
-        lines += axes.plot(
-            part[x], part[y], **style, marker=MARKERS[position % len(MARKERS)] * (len(part) <= 30), ms=4, mfc="none"
-        )
-        if "lower" in part:
-            limits = part["lower"].astype(float), part["upper"].astype(float)
-            axes.fill_between(part[x], *limits, color=style["color"], alpha=0.15, lw=0)
-    _reliability_axis(axes)
-    if "name" in frame:
-        legend(axes.get_figure(), lines, [statistic(name) for name, _ in groups])  # type: ignore[arg-type]
+def _lines(frame: pd.DataFrame, x: str, y: str) -> tuple[Figure, str]:
+    """In each panel, one line for each coefficient, with its interval as a band if it has one."""
+    figure, panels, cut = _panels(frame)
+    for axes, own in panels:
+        lines = []
+        for position, (_, part) in enumerate(by(own, "name")):
+            style, marker = line_style(position), MARKERS[position % len(MARKERS)] * (len(part) <= 30 // len(panels))
+            lines += axes.plot(part[x], part[y], **style, marker=marker, ms=4, mfc="none")
+            if "lower" in part:
+                limits = part["lower"].astype(float), part["upper"].astype(float)
+                axes.fill_between(part[x], *limits, color=style["color"], alpha=0.15, lw=0)
+        _reliability_axis(axes)
+    if "name" in frame:  # which, where the panels quote different omegas, tells only the score
+        names = own["name"].unique()
+        plain = [re.sub("_total|_unrestricted", "", name) for name in names]
+        legend(figure, lines, map(statistic, plain if frame["name"].nunique() > len(names) else names))
+    return figure, cut
 
 
 def by_items(source: Source) -> Iterator[Plot]:
-    figure = blank(3.0)
-    _lines(source["reliability_by_items"], "items", "reliability", axes := figure.subplots())
-    _whole_numbers(axes, "Number of items")
-    note = "Items that are added or removed are taken to be like the present ones."
+    figure, cut = _lines(source["reliability_by_items"], "items", "reliability")
+    for axes in figure.axes:
+        _whole_numbers(axes)
+    _name_axes(figure, "Number of items")
+    note = f"Items that are added or removed are taken to be like the present ones.{cut}"
     yield Plot("reliability_by_items", "Reliability against the number of items", note, figure)
 
 
 def by_nuisance_icc(source: Source) -> Iterator[Plot]:
     note = "The data cannot tell which value on the horizontal axis is right."
     note += f" The band is the {source.interval}." * source.has("nuisance_icc", "lower")
-    for frame, plot in _each_scale(source["nuisance_icc"], "nuisance_icc", "Reliability against the assumed ICC", note):
-        figure = blank(3.0)
-        _lines(frame, "nuisance_icc", "estimate", axes := figure.subplots())
-        axes.set_xlabel("Assumed ICC of the individual (nuisance) factor")
-        axes.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
-        yield plot(figure)
+    figure, cut = _lines(source["nuisance_icc"], "nuisance_icc", "estimate")
+    for axes in figure.axes:
+        axes.locator_params(axis="x", nbins=6 if len(figure.axes) == 1 else 4, steps=[1, 2, 5, 10])
+    _name_axes(figure, "Assumed ICC of the individual (nuisance) factor")
+    yield Plot("nuisance_icc", "Reliability against the assumed ICC", note + cut, figure)
 
 
 def over_time(source: Source) -> Iterator[Plot]:
     frame = source["reliability_over_time"]
     places, occasions = pd.factorize(frame["occasion"])
-    figure = blank(3.0)
-    _lines(frame.assign(place=places), "place", "estimate", axes := figure.subplots())
+    figure, cut = _lines(frame.assign(place=places), "place", "estimate")
     names = [label(each, 20) for each in occasions]
-    step = -(-len(names) * (max(map(len, names)) + 3) // 80)
-    axes.set_xticks(range(0, len(names), step), names[::step])
-    axes.set_xlabel("Occasion")
-    note = f"Omega among the persons who answered at each occasion. The band is the {source.interval}."
+    step = -(-len(names) * (max(map(len, names)) + 3) * min(len(figure.axes), 3) // 80)
+    for axes in figure.axes:
+        axes.set_xticks(range(0, len(names), step), names[::step])
+    _name_axes(figure, "Occasion")
+    note = f"Omega among the persons who answered at each occasion. The band is the {source.interval}.{cut}"
     yield Plot("reliability_over_time", "Reliability over time", note, figure)
 
 
 def decision_study(source: Source) -> Iterator[Plot]:
-    panels = by(source["decision_study"], "name")
-    figure = blank(3.1)
-    for axes, (name, frame) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-        lengths, lines = by(frame, "items"), []
-        for position, ((_, part), colour) in enumerate(zip(lengths, ordered_colours(len(lengths)), strict=True)):
-            lines += axes.plot(part["days"], part["reliability"], **line_style(position) | {"color": colour})
-        _reliability_axis(axes, "Reliability" * (axes is figure.axes[0]))
-        _whole_numbers(axes, "Occasions")
-        if frame["days"].max() > 40:  # the first few occasions matter most
-            axes.set(xscale="log", xlabel="Occasions (log scale)")
+    study = source["decision_study"]
+    (figure, panels, cut), lines = _panels(study, "name"), {}
+    lengths, is_long = np.unique(study["items"]).tolist(), study["days"].max() > 40
+    for axes, frame in panels:
+        for length, part in by(frame, "items"):
+            position = lengths.index(length)
+            style = line_style(position) | {"color": ordered_colours(len(lengths))[position]}
+            (lines[length],) = axes.plot(part["days"], part["reliability"], **style)
+        _reliability_axis(axes)
+        _whole_numbers(axes)
+        if is_long:  # the first few occasions matter most
+            axes.set_xscale("log")
             axes.xaxis.set_major_formatter("{x:g}")
-        axes.set_title(statistic(name))
-    legend(figure, lines, [label(items) for items, _ in lengths], "Items")
-    note = "What the variance components predict for other numbers of occasions and items."
+    _name_axes(figure, "Occasions" + " (log scale)" * bool(is_long))
+    legend(figure, [lines[own] for own in sorted(lines)], labels(sorted(lines)), "Items")
+    note = f"What the variance components predict for other numbers of occasions and items.{cut}"
     yield Plot("decision_study", "Decision study", note, figure)

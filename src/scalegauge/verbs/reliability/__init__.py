@@ -34,6 +34,7 @@ def reliability(
     scales: Mapping[str, Sequence[str]] | None = None,
     subscales: Mapping[str, Sequence[str]] | None = None,
     by: Names = None,
+    invariance: str | None = None,
     item_weights: Numbers = None,
     average: bool = False,
     min_answered: int | None = None,
@@ -79,6 +80,7 @@ def reliability(
         scales: Several scales in one table, as NAME=item,item,... in the place of --items.
         subscales: The parts of the total, as NAME=item,item,... Each gets a factor and its own reliability.
         by: Columns whose groups are each analysed on their own, in one table.
+        invariance: The column of groups in which to test that the scale works alike, and to compare its latent means.
         item_weights: The items' weights in the composite, in the order of the items. Negative ones give a
             difference score.
         average: Make each score the mean of the items, not their sum.
@@ -104,7 +106,8 @@ def reliability(
     if wide is not None:
         if as_list(long) or as_list(time):
             raise InputError("--wide reads the occasions from the column names. Leave out --long and --time.")
-        diary = stack_occasions(load(data, [wide, cluster, by, weights], missing_codes, **file), wide)
+        in_file = None if f"{{{invariance}}}" in wide else invariance
+        diary = stack_occasions(load(data, [wide, cluster, by, in_file, weights], missing_codes, **file), wide)
         data, cluster, time, file = diary.table, as_list(cluster) or diary.person, diary.time, {}
         items = items if scales or as_list(items) else diary.items
     request = Request(
@@ -117,6 +120,7 @@ def reliability(
         correlated=as_list(correlated),
         subscales={str(name): as_list(own) for name, own in (subscales or {}).items()},
         by=as_list(by),
+        invariance=invariance,
         item_weights=as_list(item_weights),
         average=average,
         min_answered=min_answered,
@@ -128,7 +132,7 @@ def reliability(
         bayes=sampler_of(bayes, priors, draws, chains, save_draws),
     )
     named = request.scales(items, scales)
-    keys = [*request.cluster, *request.time, *as_list(person), *request.by]
+    keys = [*request.cluster, *request.time, *as_list(person), *request.by, *as_list(invariance)]
     table = load(
         data, [long or [item for own in named.values() for item in own], *keys, weights], missing_codes, **file
     )

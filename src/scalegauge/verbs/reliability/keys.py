@@ -25,6 +25,8 @@ class Keys:
     time_names: tuple[str, ...]
     times: list[Floats] | str  # where each row lies in each column of the occasion, or why that is not known
     weights: Floats | None
+    compared: Groups | None  # for --invariance
+    compared_name: str
     time_notes: tuple[str, ...]  # how the occasions were read
 
     @classmethod
@@ -41,6 +43,8 @@ class Keys:
             time_names=times,
             times=occasions.times if occasions else [],
             weights=table.weights(request.weights) if request.weights else None,
+            compared=table.groups(request.invariance) if request.invariance else None,
+            compared_name=table.name(request.invariance) if request.invariance else "",
             time_notes=occasions.notes if occasions else (),
         )
 
@@ -52,6 +56,7 @@ class Keys:
             row_numbers=self.row_numbers[rows],
             clusters=tuple(_among(groups, rows) for groups in self.clusters),
             time=self.time and _among(self.time, rows),
+            compared=self.compared and _among(self.compared, rows),
             times=self.times if isinstance(self.times, str) else [own[rows] for own in self.times],
             weights=None if self.weights is None else self.weights[rows],
         )

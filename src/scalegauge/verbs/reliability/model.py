@@ -94,7 +94,7 @@ def _analysis(likelihood: Likelihood, scale: Scale, request: Request) -> Analysi
     try:
         if len(scale.items) == 1 and not request.subscales:
             return SingleItem(likelihood, None, scale.item_weights, request.intervals)
-        model = None if isinstance(likelihood, Pairwise) else _model(scale, request, len(likelihood.layout.levels))
+        model = None if isinstance(likelihood, Pairwise) else model_of(scale, request, len(likelihood.layout.levels))
         sampler, groups = request.bayes if model else None, _groups(scale, request)
         return Analysis(likelihood, model, scale.item_weights, request.intervals, sampler, groups=groups)
     except SingularWithin as singular:
@@ -122,7 +122,7 @@ def _groups(scale: Scale, request: Request) -> dict[str, tuple[int, ...]]:
     return groups
 
 
-def _model(scale: Scale, request: Request, n_levels: int) -> Model:
+def model_of(scale: Scale, request: Request, n_levels: int) -> Model:
     n_items, pairs = len(scale.items), _pairs_among(request.correlated, scale.items)
     if request.construct == "shared-configural" and n_items < 3:
         raise InputError("--construct shared-configural needs at least 3 items. With 2, use --construct shared.")

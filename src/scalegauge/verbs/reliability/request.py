@@ -21,6 +21,7 @@ FOUR_LEVELS = (
     "move it to --time"
 )
 ONE_NUISANCE = "one nuisance ICC cannot say how several factors and their correlations divide between the levels"
+CONTINUOUS = "its models take the answers as continuous, and calibrate --dif tests ordered categories"
 ONE_GROUPING = "that construct is defined by one grouping of the rows, and says nothing of a third level"
 
 
@@ -35,6 +36,7 @@ class Request:
     correlated: Sequence[str | Sequence[str]]
     subscales: Mapping[str, Sequence[str]]
     by: Sequence[str]
+    invariance: str | None
     item_weights: Sequence[float]
     average: bool
     min_answered: int | None
@@ -83,6 +85,7 @@ class Request:
             ("--time" * bool(self.time), "two --cluster columns" * (len(self.cluster) == 2), FOUR_LEVELS),
             (f"--construct {self.construct}" * (self.construct != "individual"), three_levels, ONE_GROUPING),
             ("--subscales" * bool(self.subscales), "--construct shared-configural" * configural, ONE_NUISANCE),
+            ("--invariance" * bool(self.invariance), "--ordinal" * self.ordinal, CONTINUOUS),
             ("--ordinal" * self.ordinal, three_levels, "polychoric correlations tell only two levels apart"),
             (
                 "--ordinal" * self.ordinal,

@@ -1,7 +1,7 @@
 """Analyse each scale in each group. One that cannot be analysed gets a note, and the others go on."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -14,12 +14,14 @@ from scalegauge.errors import InputError, ScalegaugeError
 from scalegauge.numerics.parallel import parallel_map
 from scalegauge.results import Result, RowScores, summary_section
 from scalegauge.verbs.part import Part
+from scalegauge.verbs.reliability.joint import Factors, between_scales, factors_of
 from scalegauge.verbs.reliability.keys import Keys
 from scalegauge.verbs.reliability.model import check_correlated, fitted_case
 from scalegauge.verbs.reliability.request import Request
 from scalegauge.verbs.reliability.scale import prepare
 from scalegauge.verbs.reliability.stacking import Outcome, score_columns, stacked
 from scalegauge.verbs.reliability.topics import described
+from scalegauge.verbs.reliability.topics.scales import own_row
 from scalegauge.words import count, listing, reversal_sentence, scoring_sentences
 
 MOST_GROUPS = 2_000
@@ -37,6 +39,7 @@ class _Job:
     keys: Keys
     answered: Sequence[str]  # the items that any group answered
     reversed: Sequence[str]
+    factors: Mapping[str, Factors] = field(default_factory=dict)  # of each scale, where the job joins several
 
 
 def analyse_scales(
@@ -67,7 +70,10 @@ def analyse_scales(
         raise InputError(f"--min-answered is {request.min_answered}, but a score has only {count(longest, 'item')}.")
     check_correlated(request.correlated, list({job.items for job in jobs}))
     if jobs[0].names:
-        part, rows = stacked(parallel_map(partial(_attempt, request), jobs, "Scales and groups"), every), every.rows
+        outcomes = parallel_map(partial(_attempt, _analysed, request), jobs, "Scales and groups")
+        joint_jobs = list(_joint_jobs(jobs, outcomes))
+        joint = parallel_map(partial(_attempt, _related, request), joint_jobs, "Correlations") if joint_jobs else []
+        part, rows = stacked(outcomes, joint, every), every.rows
     else:
         outcome = _analysed(request, jobs[0])
         part, rows = outcome.part, outcome.rows
@@ -106,20 +112,39 @@ def _groups(table: Table, columns: Sequence[str], clusters: Sequence[str], notes
     return [(f"{'/'.join(names)}={written(label)}", own) for label, own in zip(groups.labels, rows, strict=True)]
 
 
-def _attempt(request: Request, job: _Job) -> Outcome:
+def _joint_jobs(jobs: Sequence[_Job], outcomes: Sequence[Outcome]) -> Iterator[_Job]:
+    """For each group, all its scales of several items that could be analysed."""
+    by_group: dict[str, list[tuple[_Job, Factors]]] = {}
+    for job, outcome in zip(jobs, outcomes, strict=True):
+        if outcome.factors and len(job.items) > 1:
+            by_group.setdefault(job.names.get("group", ""), []).append((job, outcome.factors))
+    for group, own in by_group.items():
+        if len(own) > 1:
+            factors = {job.names["scale"]: each for job, each in own}
+            used = {item for each in factors.values() for items in each for item in items}
+            columns = {item: job.values[:, at] for job, _ in own for at, item in enumerate(job.items) if item in used}
+            names, values = {"group": group} if group else {}, np.array(list(columns.values())).T
+            yield replace(own[0][0], names=names, items=list(columns), values=values, factors=factors)
+
+
+def _related(request: Request, job: _Job) -> Outcome:
+    every = prepare(job.items, job.values, job.ends, job.keys, request)
+    return Outcome(job.names, between_scales(every, job.factors, request), every.rows)
+
+
+def _attempt(analyse: Callable[[Request, _Job], Outcome], request: Request, job: _Job) -> Outcome:
     try:
-        return _analysed(request, job)
+        return analyse(request, job)
     except ScalegaugeError as error:
-        note = f"Could not be analysed: {' '.join(str(error).splitlines())}"
+        what = "The scales have no correlations, since together they could" if job.factors else "Could"
+        note = f"{what} not be analysed: {' '.join(str(error).splitlines())}"
         return Outcome(job.names, Part(findings=[note]), job.keys.rows[:0], error=error)
 
 
 def _analysed(request: Request, job: _Job) -> Outcome:
     scale = prepare(job.items, job.values, job.ends, job.keys, request)
-    topics, lacking = (
-        described(fitted_case(scale, request, job.reversed)),
-        [item for item in scale.unanswered if item in job.answered],
-    )
+    case = fitted_case(scale, request, job.reversed)
+    topics, lacking = described(case), [item for item in scale.unanswered if item in job.answered]
     shorter = (
         f"Without {listing(lacking)} this group's results describe a shorter sum than the others', so its scores are "
         "left blank. To compare the groups, name only the items that all answered."
@@ -131,4 +156,6 @@ def _analysed(request: Request, job: _Job) -> Outcome:
     closing = Part(
         sections=[summary_section(topics.summary)], results=[reversal_sentence(job.reversed)] * bool(job.reversed)
     )
-    return Outcome(job.names, Part.joined([rows, topics, closing]), scale.rows, is_comparable=not lacking)
+    part = Part.joined([rows, topics, own_row(case) if job.names else Part(), closing])
+    factors = factors_of(case) if "scale" in job.names and not case.opposed else ()
+    return Outcome(job.names, part, scale.rows, is_comparable=not lacking, factors=factors, nouns=case.nouns)

@@ -1,32 +1,43 @@
-"""Several analyses as one: their tables stacked, and what they have to say said once."""
+"""Several analyses as one: their tables and curves stacked, and what they have to say said once."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.contents import Columns, Section
 from scalegauge.errors import ScalegaugeError
-from scalegauge.results import Columns, Section
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.keys import Keys
+from scalegauge.verbs.reliability.merging import MOST_NAMED, alike, concerning, merged, ranged, template
 from scalegauge.words import decimal, listing
 
-MOST_NAMED = 12
+MOST_LISTED = 6
+LEADING = ("headline", "scales", "correlations", "invariance", "latent_means", "fit")  # the others are details
+_COEFFICIENT = re.compile(r"(?<!\d)\.\d|interval")
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Of one scale in one group, whose scores belong to `rows`. They may be of a sum that the others do not share."""
+    """Of one scale in one group, whose scores belong to `rows`. They may be of a sum that the others do not share.
+
+    Attributes:
+        factors: The items of each of the scale's factors.
+        nouns: What each score is called.
+    """
 
     names: Mapping[str, str]
     part: Part
     rows: Ints
     is_comparable: bool = True
     error: ScalegaugeError | None = None
+    factors: Sequence[Sequence[str]] = ()
+    nouns: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -39,66 +50,93 @@ def score_columns(part: Part) -> dict[str, Floats]:
     return {name: columns[name] for columns in tables for name in columns if name not in ("row", "cluster")}
 
 
-def stacked(outcomes: Sequence[Outcome], every: Keys) -> Part:
+def stacked(outcomes: Sequence[Outcome], joint: Sequence[Outcome], every: Keys) -> Part:
+    """`joint` holds what concerns all the scales of a group."""
     done = [outcome for outcome in outcomes if not outcome.error]
     if not done and (error := outcomes[0].error):
         raise type(error)(f"{outcomes[0].name}: {error}")
-    names = dict.fromkeys(section.name for outcome in done for section in outcome.part.sections)
-    sections = {name: _side_by_side(done, every) if name == "scores" else _table(name, outcomes) for name in names}
+    sections = {
+        name: _side_by_side(done, every) if name == "scores" else _table(name, some)
+        for some in (outcomes, joint)
+        for name in dict.fromkeys(section.name for outcome in some for section in outcome.part.sections)
+    }
     said = [
         {**own.names, "note": text}
-        for own in outcomes
+        for own in (*outcomes, *joint)
         for kind in ("quotes", "findings", "remarks", "cautions")
         for text in getattr(own.part, kind)
     ]
-    results = [f"{own.name}: {' '.join(own.part.results)}" for own in done] if len(done) <= MOST_NAMED else []
+    # An analysis that quotes nothing has items to reverse, which matters most.
+    kinds = (
+        [own for own in done if not own.part.quotes],
+        [own for own in outcomes if own.error],
+        [own for own in done if own.part.quotes],
+    )
+    urgent, failed, others = (merged(alike(_said(some, "findings")), len(outcomes)) for some in kinds)
+    notes = [*_said(done, "remarks"), *_said(done, "cautions")]
+    methods = [
+        text if len(names) == len(done) else concerning(names, text) for text, names in alike(_said(done, "methods"))
+    ]
     return Part(
         sections=[
+            *(sections.pop(name) for name in LEADING if name in sections),
             *sections.values(),
             Section("notes", "All that each analysis has to say", pd.DataFrame(said), "rows"),
         ],
-        quotes=list(_quotes(sections["headline"].frame, [*done[0].names])),
-        findings=_merged(outcomes, "findings"),
-        cautions=[*_merged(done, "remarks"), *_merged(done, "cautions")],
-        methods=_merged(done, "methods"),
-        results=results or [f"Each of the {len(done):,} analyses was made on its own; the tables give their results."],
+        quotes=[*urgent[:2], " ".join(_quotes(done))],
+        findings=[*urgent[2:], *failed, *others],
+        remarks=merged(alike(_said(joint, "remarks")), len(joint)),
+        cautions=[
+            *merged(alike([*_said(joint, "findings"), *_said(joint, "cautions")]), len(joint)),
+            *merged([*ranged(notes).values()], len(done)),
+        ],
+        methods=[*methods, *(text for text, _ in alike(_said(joint, "methods")))],
+        results=list(_results(done)),
+        curves={
+            name: partial(_curve, [(own.names, own.part.curves[name]) for own in done if name in own.part.curves])
+            for name in dict.fromkeys(name for own in done for name in own.part.curves)
+        },
         provenance={"analyses": [{**own.names, **own.part.provenance} for own in done]},
         draws=[replace(each, name=own.name) for own in done for each in own.part.draws],
     )
 
 
-def _quotes(headline: pd.DataFrame, keys: list[str]) -> Iterator[str]:
-    """One sentence for all scores."""
-    sentences = []
-    for score, lines in headline.dropna(subset="estimate").groupby("score", sort=False):
-        named = [
-            f"{decimal(line['estimate'])} ({', '.join(line[keys])})"
-            for _, line in lines.sort_values("estimate").iloc[[0, -1]].iterrows()
-        ]
-        values = f"is {named[0]}" if len(lines) == 1 else f"runs from {named[0]} to {named[1]}"
-        sentences.append(
-            f"For {str(score).replace('_', ' ').replace('centred', 'centred score')}s, reliability {values}."
-        )
-    yield " ".join(sentences)
+def _curve(curves: Sequence[tuple[Mapping[str, str], Callable[[], pd.DataFrame]]]) -> pd.DataFrame:
+    return pd.DataFrame(stacked_columns([names for names, _ in curves], [curve() for _, curve in curves]))
 
 
-def _merged(outcomes: Sequence[Outcome], kind: str) -> list[str]:
-    """Texts that differ only in their first sentence, or in its numbers, become one."""
-    alike: dict[str, tuple[str, dict[str, list[str]]]] = {}
-    for outcome in outcomes:
-        for text in getattr(outcome.part, kind):
-            first, _, rest = text.partition(". ")
-            firsts = alike.setdefault(rest or re.sub(r"[\d.,]+|s\b", "", first), (rest, {}))[1]
-            firsts.setdefault(first + "." * bool(rest), []).append(outcome.name)
-    merged = []
-    for rest, firsts in alike.values():
-        openings = [
-            first if len(names) == len(outcomes) else f"{listing(names, quote=False)}: {first}"
-            for first, names in firsts.items()
-        ]
-        more = f"And {len(openings) - MOST_NAMED:,} more, in the table notes." * (len(openings) > MOST_NAMED)
-        merged.append(" ".join(filter(None, [*openings[:MOST_NAMED], more, rest])))
-    return merged
+def _quotes(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """A sentence for each score."""
+    by_score: dict[str, list[tuple[float, str]]] = {}
+    for own in outcomes:
+        headline = next(section.columns for section in own.part.sections if section.name == "headline")
+        for score, estimate in zip(headline["score"], headline["estimate"], strict=True):
+            if np.isfinite(estimate):
+                by_score.setdefault(own.nouns[score], []).append((estimate, f"{decimal(estimate)} ({own.name})"))
+    for noun, lines in by_score.items():
+        values = f"of {listing((text for _, text in lines), quote=False)}"
+        if len(lines) > MOST_LISTED:
+            values = f"from {min(lines)[1]} to {max(lines)[1]}"
+        yield f"The {noun}s have reliabilities {values}."
+
+
+def _results(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """What holds for all, but for its counts, is said once. Each coefficient is given."""
+    counts = ranged(
+        [(text, own.name) for own in outcomes for text in own.part.results if not _COEFFICIENT.search(text)]
+    )
+    shared = {key: text for key, (text, names) in counts.items() if len(names) == len(outcomes)}
+    yield from shared.values()
+    if len(outcomes) > MOST_NAMED:
+        yield f"Each of the {len(outcomes):,} analyses was made on its own; the tables give their results."
+        return
+    for own in outcomes:
+        if text := " ".join(text for text in own.part.results if template(text) not in shared):
+            yield concerning([own.name], text)
+
+
+def _said(outcomes: Sequence[Outcome], kind: str) -> list[tuple[str, str]]:
+    return [(text, own.name) for own in outcomes for text in getattr(own.part, kind)]
 
 
 def _table(name: str, outcomes: Sequence[Outcome]) -> Section:
@@ -113,7 +151,7 @@ def _table(name: str, outcomes: Sequence[Outcome]) -> Section:
     columns = stacked_columns(
         [outcome.names for outcome in outcomes], [section.columns if section else blank for section in own]
     )
-    role = "detail" if first.role == "main" and name not in ("headline", "fit") else first.role
+    role = "detail" if first.role == "main" and name not in LEADING else first.role
     return replace(first, columns=columns, role=role, brief=first.brief and keys + first.brief)
 
 

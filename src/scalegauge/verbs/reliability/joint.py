@@ -1,0 +1,51 @@
+"""The scales of --scales in one model, for the correlations between them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from scalegauge.composite.analysis import Analysis, SingularWithin
+from scalegauge.composite.correlations import factor_groups
+from scalegauge.composite.subscales import fit_correlated
+from scalegauge.verbs.part import Part
+from scalegauge.verbs.reliability import sufficiency
+from scalegauge.verbs.reliability.case import Case
+from scalegauge.verbs.reliability.model import model_of, normal_likelihood
+from scalegauge.verbs.reliability.request import Request
+from scalegauge.verbs.reliability.scale import Scale
+from scalegauge.verbs.reliability.topics.scales import related
+
+Factors = Sequence[Sequence[str]]
+
+
+def factors_of(case: Case) -> Factors:
+    """The items that go together on each of a scale's factors."""
+    items, found = np.array(case.scale.items), case.analysis.unrestricted
+    pattern = max(reversed(found.patterns.values()), key=np.size) if found else np.empty(0)
+    main = np.abs(pattern).argmax(axis=1) if pattern.size else np.zeros(len(items))
+    return [items[main == factor].tolist() for factor in np.unique(main)]
+
+
+def between_scales(every: Scale, factors: Mapping[str, Factors], request: Request) -> Part:
+    """`every` has the items of all the scales."""
+    sufficiency.check_rows(every, replace(request, checks=False))
+    try:
+        analysis = Analysis(normal_likelihood(every), None, every.item_weights, request.intervals)
+    except SingularWithin as singular:
+        raise sufficiency.explained(singular, every) from None
+    model = model_of(every, request, len(analysis.layout.levels))
+    scores = [score for score in analysis.scores if set(np.flatnonzero(score.true)) <= set(model.true_levels)]
+    places = {name: [np.flatnonzero(np.isin(every.items, items)) for items in own] for name, own in factors.items()}
+    weights = {
+        name: analysis.weights * np.isin(range(len(every.items)), np.concatenate(own)) for name, own in places.items()
+    }
+    case, fit = Case(analysis, every, request), None
+    if request.construct != "shared-configural":
+        fit = fit_correlated(analysis.saturated.point, model, factor_groups(list(places.values()), len(every.items)))
+    if fit and fit.converged:
+        return related(case, weights, scores, fit.point)
+    caution = (
+        "No model of correlated factors could be fitted to the scales, so their correlations are only the observed."
+    )
+    return Part.joined([related(case, weights, scores, None), Part(cautions=[caution])])

@@ -1,0 +1,157 @@
+"""Several scales: their table, their correlations and their report. The references come from invariance/make.R."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import scalegauge as sg
+from scalegauge.composite.correlations import factor_groups
+from scalegauge.verbs.reliability.merging import merged, ranged
+
+FOLDER = Path(__file__).parents[1] / "reference" / "invariance"
+LAVAAN = json.loads((FOLDER / "correlations.json").read_text())
+DATA = pd.read_csv(FOLDER / "groups.csv")
+TWO = {"f": "y1:y4", "h": "y5:y7"}
+SUMS = pd.DataFrame({"f": DATA.loc[:, "y1":"y4"].sum(axis=1), "h": DATA.loc[:, "y5":"y7"].sum(axis=1)})
+CASES = {
+    "gaps": ({"f": "g1:g4", "h": "g5:g7"}, {}),
+    "weights": (TWO, {"weights": "weight"}),
+    "levels": (TWO, {"cluster": "school", "unbounded": True}),
+}
+
+
+def five_scales(n=400, seed=0):
+    rng = np.random.default_rng(seed)
+    traits = 0.6 * rng.normal(size=(n, 1)) + 0.8 * rng.normal(size=(n, 5))
+    answers = traits.repeat(4, axis=1) + rng.normal(size=(n, 20))
+    frame = pd.DataFrame(answers, columns=[f"{scale}{item}" for scale in "abcde" for item in range(4)])
+    return frame.mask(rng.random(frame.shape) < 0.02), {scale: f"{scale}*" for scale in "abcde"}
+
+
+@pytest.mark.parametrize("option", ["scales", "subscales"])
+@pytest.mark.parametrize("case", CASES)
+def test_correlations_free_of_error_are_lavaans(case, option):
+    found = sg.reliability(DATA, **{option: CASES[case][0]}, **CASES[case][1]).tables["correlations"]
+    assert found["level"].tolist() == (["within", "between"] if case == "levels" else ["all"])
+    np.testing.assert_allclose(found["estimate"], LAVAAN[case]["est.std"], atol=1e-4)
+    # Ours are corrected for the number of units.
+    np.testing.assert_allclose(found["se"] / LAVAAN[case]["se"], 1.03, atol=0.1 if case == "levels" else 0.035)
+
+
+def test_the_observed_correlation_is_pearsons_with_the_jackknifes_interval():
+    tables = sg.reliability(DATA, subscales=TWO, confidence=0.9).tables
+    line, sums = tables["correlations"].iloc[0], SUMS.to_numpy()
+    assert line["observed"] == pytest.approx(SUMS.corr().iloc[0, 1])
+    without = np.arctanh([np.corrcoef(np.delete(sums, row, axis=0).T)[0, 1] for row in range(len(sums))])
+    shares = (without - without.mean()) ** 2 / (len(sums) * without.var())
+    t = stats.t.ppf(0.95, 2 / (len(sums) * shares.var()))  # with the degrees of freedom of that variance
+    half = t * np.sqrt((len(sums) - 1) * without.var())
+    distances = np.arctanh(line[["observed_lower", "observed_upper"]].astype(float)) - np.arctanh(line["observed"])
+    np.testing.assert_allclose(distances, [-half, half], rtol=0.03)
+    kept = np.sqrt(tables["subscales"]["estimate"].prod())
+    limits = np.arctanh(line[["lower", "estimate", "upper"]].astype(float) * kept)
+    half = t * line["se"] * kept / (1 - (line["estimate"] * kept) ** 2)
+    np.testing.assert_allclose(np.diff(limits), half, rtol=0.03)
+    assert np.diff(limits)[0] == pytest.approx(np.diff(limits)[1])
+
+
+def test_observed_correlations_at_two_levels_are_those_of_the_means_and_of_the_centred_scores():
+    frame = DATA.groupby("school").head(4)
+    sums, means = SUMS.loc[frame.index], SUMS.loc[frame.index].groupby(frame["school"]).transform("mean")
+    found = sg.reliability(frame, scales=TWO, cluster="school").tables["correlations"]
+    np.testing.assert_allclose(
+        found["observed"], [(sums - means).corr().iloc[0, 1], means.corr().iloc[0, 1]], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("option", ["scales", "subscales"])
+@pytest.mark.parametrize("average", [False, True])
+def test_each_scale_has_a_row(option, average):
+    tables = sg.reliability(DATA, **{option: TWO}, average=average).tables
+    found, sums = tables["scales"].set_index("scale"), SUMS.assign(total=SUMS.sum(axis=1))
+    assert found.index.tolist() == ["f", "h", "total"][: 2 + (option == "subscales")]
+    scores = (sums / ([4, 3, 7] if average else 1))[found.index]
+    np.testing.assert_allclose(found[["mean", "sd"]].T, [scores.mean(), scores.std(ddof=0)])
+    assert found.loc["h", ["n_items", "n"]].tolist() == [3, len(DATA)]
+    assert found["alpha"]["h"] == pytest.approx(1.5 * (1 - DATA.loc[:, "y5":"y7"].var().sum() / SUMS["h"].var()))
+    quoted = [*(tables["subscales"]["estimate"] if option == "subscales" else []), *tables["headline"]["estimate"]]
+    np.testing.assert_allclose(found["omega"], quoted)
+
+
+def test_a_row_of_two_levels_has_each_scores_omega_and_the_icc():
+    tables = sg.reliability(DATA, scales=TWO, cluster="school").tables
+    first, own = tables["scales"].iloc[0], tables["coefficients"].query("scale == 'f'").set_index("name")["estimate"]
+    np.testing.assert_allclose(
+        first[["omega_2l", "omega_b", "omega_w"]].astype(float), tables["headline"]["estimate"][:3]
+    )
+    assert (first["icc"], first["alpha_2l"]) == pytest.approx((own["icc1"], own["alpha_2l"]))
+
+
+def test_a_scale_with_several_factors_is_freed_of_its_own_error_only():
+    rng = np.random.default_rng(3)
+    first, second, other = rng.normal(size=(3, 20_000, 1))
+    traits = np.hstack([first] * 4 + [0.2 * first + second] * 4 + [0.4 * (first + second) + other] * 3)
+    frame = pd.DataFrame(traits + rng.normal(size=traits.shape)).add_prefix("y")
+    found = sg.reliability(frame, scales={"broad": "y0:y7", "other": "y8:y10"}).tables["correlations"].iloc[0]
+    assert found["estimate"] == pytest.approx(np.corrcoef(traits[:, :8].sum(axis=1), traits[:, -1])[0, 1], abs=0.01)
+
+
+def test_scales_may_overlap():
+    found = sg.reliability(DATA, scales=TWO | {"all": "y1:y7"}).tables["correlations"]
+    np.testing.assert_allclose(found["observed"][1:], SUMS.corrwith(SUMS.sum(axis=1)))
+    assert found["estimate"].between(0.5, 1).all()
+    own = np.arange
+    assert factor_groups([[own(4)], [own(5)], [own(5, 7), own(7, 8)]], 8) == ((0, 1, 2, 3, 4), (5, 6, 7))
+
+
+def test_scales_that_nobody_answered_together_keep_their_own_results():
+    frame = DATA.assign(**{item: DATA[item].where(DATA.index % 2 == (item > "y4")) for item in DATA.filter(regex="^y")})
+    result = sg.reliability(frame, scales=TWO)
+    assert len(result.tables["scales"]) == 2
+    assert "correlations" not in result.tables
+    assert any("no correlations" in note and "together in 0 rows" in note for note in result.notes)
+
+
+def test_each_group_has_its_own_correlations():
+    found = sg.reliability(DATA, scales=TWO, by="group").tables["correlations"]
+    assert found["group"].tolist() == ["group=1", "group=2", "group=3"]
+    np.testing.assert_allclose(found["observed"], [own.corr().iloc[0, 1] for _, own in SUMS.groupby(DATA["group"])])
+
+
+def test_five_scales_give_one_table_one_paragraph_and_each_note_once():
+    frame, scales = five_scales()
+    result = sg.reliability(frame, scales=scales)
+    main = [section.name for section in result.sections if section.role == "main"]
+    assert main == ["headline", "scales", "correlations"]
+    assert [len(result.tables[name]) for name in main] == [5, 5, 10]
+    assert list(result.plots()) == ["coefficients", "parallel_analysis", "reliability_by_items"]
+    assert sum("are missing" in note for note in result.notes) == 1
+    assert result.methods.count("scalegauge") == result.methods.count("There were") == 1
+    for line in result.tables["headline"].itertuples():
+        value = f"{line.estimate:.2f}"[1:]
+        assert f"{value} ({line.scale})" in result.findings[0]
+        assert f"For {line.scale}, the sum of 4 items, omega was {value}" in result.methods
+
+
+def test_an_item_to_reverse_leads_the_findings_of_several_scales():
+    frame, scales = five_scales()
+    result = sg.reliability(frame.assign(d1=-frame["d1"]), scales=scales)
+    assert result.findings[0].startswith("d: 'd1' runs against")
+    assert "d" not in {*result.tables["correlations"]["first"], *result.tables["correlations"]["second"]}
+
+
+def test_groups_of_a_diary_keep_every_plot():
+    frame = sg.simulate.diary(50, 5).assign(half=lambda rows: pd.factorize(rows["person"])[0] % 2)
+    alone, by_half = (sg.reliability(frame, items="y*", cluster="person", time="day", by=by) for by in (None, "half"))
+    assert list(by_half.plots()) == list(alone.plots())
+
+
+def test_notes_that_differ_in_numbers_give_ranges():
+    said = [("Left out 1 row (0.5%) of 'q 1'.", "a"), ("Left out 1,200 rows (12.0%) of 'q 1'.", "b")]
+    said += [("Left out 9 rows (3.1%) of 'q 1'.", "c"), ("Left out 3 rows (1.0%) of 'q 2'.", "c")]
+    expected = ["Left out 1–1,200 rows (0.5–12.0%) of 'q 1'.", "c: Left out 3 rows (1.0%) of 'q 2'."]
+    assert merged([*ranged(said).values()], 3) == expected
