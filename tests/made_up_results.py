@@ -71,7 +71,9 @@ def _item_response_frames(names):
             probability=chances.transpose(1, 2, 0).ravel()
         ),
         "expected_scores": crossing(item=names, measure=GRID).assign(expected=expected.ravel()),
-        "observed_scores": crossing(item=names, measure=GRID[8:35:4]).assign(observed=expected[:, 8:35:4].ravel()),
+        "observed_scores": crossing(item=names, measure=GRID[8:35:4]).assign(
+            observed=(means := expected[:, 8:35:4].ravel()), lower=means - 0.1, upper=means + 0.1
+        ),
         "information": pd.DataFrame(
             {"measure": GRID, "information": np.exp(-(GRID**2) / 8), "se": np.exp(GRID**2 / 16)}
         ),

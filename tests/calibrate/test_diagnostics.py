@@ -7,6 +7,7 @@ from calibration_tools import RATED, chances, column, expectation, says, summary
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 
 import scalegauge as sg
 from scalegauge.irt.diagnostics import levels
@@ -40,8 +41,15 @@ def answers(rated):
 def test_the_levels_counts_averages_and_fit(rated, answers):
     table, inner = rated.tables["facets"], answers[answers["extreme"] == ""]
     assert_allclose(table[["n", "observed_average"]], answers.groupby("rater")["answer"].agg(["size", "mean"]))
-    fair = np.mean([expectation(rated, item, -table["estimate"])[0] for item in CRITERIA], axis=0)
-    assert_allclose(table["fair_average"], fair + 1)
+    nodes, effects = np.linspace(-9, 9, 181), table.set_index("level")["estimate"]
+    logs = np.tile(-(nodes**2) / 2 / summary(rated)["variance"], (answers["person"].max() + 1, 1))
+    for (item, rater), rows in answers.groupby(["item", "rater"]):
+        logs[rows["person"]] += np.log(chances(rated, item, nodes - effects[rater])).T[rows["answer"].astype(int) - 1]
+    mass = softmax(logs[answers["person"].unique()], axis=1).mean(axis=0)
+    fair = np.mean(
+        [[expectation(rated, item, nodes - each)[0] @ mass for each in effects] for item in CRITERIA], axis=0
+    )
+    assert_allclose(table["fair_average"], fair + 1, atol=1e-4)
     by_rater = inner.groupby("rater")
     assert_allclose(table["infit"], by_rater["square"].sum() / by_rater["variance"].sum(), rtol=1e-6)
     assert_allclose(table["outfit"], (inner["z"] ** 2).groupby(inner["rater"]).mean(), rtol=1e-6)

@@ -130,6 +130,11 @@ class Calibration:
         return sd * (self.halo.share if self.halo else 1), sd * self.errors[self.parameters.places.log_sd]
 
     @property
+    def is_published(self) -> bool:
+        """Such parameters come without errors. Any fit estimates something, if only its persons' mean."""
+        return not self.errors.any()
+
+    @property
     def mean_effects(self) -> Floats:
         """(facets,): the mean of each facet's levels."""
         return np.array([self.parameters.effects[places].mean() for places in self.coding.effect_places])

@@ -16,7 +16,10 @@ from scalegauge.irt.latent.clusters import ClusterEvaluation, through_variances
 from scalegauge.irt.latent.independent import Independent, IndependentEvaluation, evaluate
 from scalegauge.irt.latent.normal import Normal
 from scalegauge.irt.likelihood import Evaluation
+from scalegauge.irt.new_population import FEWEST_IN_A_GROUP, refitted
+from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.reliability import ErrorShare, eap, marginal, squared_correlation
+from scalegauge.irt.responses import Responses
 from scalegauge.irt.scoring import Measures, likelihood_measures
 
 Measure = Literal["ml", "wle", "eap"]
@@ -30,12 +33,31 @@ class Measurement:
     Attributes:
         fit: If the parameters were fitted to these very persons, the fit that takes them as independent.
         known_halo: That of the calibration. With a `fit` it is estimated anew.
+        drawn_from: The same persons under their own distribution, if the evaluation is under another.
     """
 
     evaluation: Evaluation
     kind: Measure
     fit: Fit | None = None
     known_halo: Halo | None = None
+    drawn_from: "Measurement | None" = None
+
+    @classmethod
+    def of_new(
+        cls, parameters: Parameters, responses: Responses, kind: Measure, halo: Halo | None, has_prior: bool = True
+    ) -> "Measurement":
+        """Of persons who were not in the calibration. A group of them gets a distribution of its own.
+
+        A posterior mean keeps the calibration's, if it `has_prior`, so as not to depend on who else is in the file.
+        """
+        if responses.n_persons < FEWEST_IN_A_GROUP:
+            return cls(evaluate(parameters, responses), kind, None, halo)
+        own = cls(refitted(parameters, responses), kind, None, halo)
+        return cls(evaluate(parameters, responses), kind, None, halo, own) if kind == "eap" and has_prior else own
+
+    @property
+    def population(self) -> "Measurement":
+        return self.drawn_from or self
 
     @cached_property
     def ml(self) -> Measures:
@@ -97,9 +119,20 @@ class Measurement:
 
     def draws(self, number: int, rng: np.random.Generator) -> Floats:
         """(persons, number): plausible values."""
+        if self.drawn_from:
+            return self.drawn_from.draws(number, rng)
         if self.halo and not isinstance(self.evaluation, ClusterEvaluation):
             return person_draws(self._nested, self._prior, number, rng)
         return self.evaluation.draws(number, rng)
+
+    def trait_moments(self) -> tuple[float, float]:
+        """The mean and the SD of the trait among the persons, from their posteriors."""
+        found, pattern = self.evaluation, self.evaluation.sample.patterns.of_person
+        means, variances = found.means[pattern], found.variances[pattern]
+        mean = float(means.mean())  # the calibration's own is that of the model without halo
+        if self.halo:
+            means, variances = person_posteriors(self._nested, self._prior)
+        return mean, float(np.sqrt(means.var() + variances.mean()))
 
     def unadjusted(self) -> Floats:
         """(persons,): the measures with every facet effect at 0."""

@@ -78,4 +78,6 @@ def _under(calibration: Calibration, whole: Measurement, name: str) -> Trait | N
         return None
     own = calibration.traits.get(name)
     parameters = own.parameters if own else replace(whole.evaluation.parameters.of_items(items), nesting=np.empty(0))
-    return Trait(Measurement(evaluate(parameters, answers), whole.kind, None, (own or calibration).halo), persons)
+    if own:
+        return Trait(Measurement.of_new(parameters, answers, whole.kind, own.halo), persons)
+    return Trait(Measurement(evaluate(parameters, answers), whole.kind, None, calibration.halo), persons)

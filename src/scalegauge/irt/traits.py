@@ -89,8 +89,8 @@ class _Margin:
     """One trait's likelihood, as a function of its standard score."""
 
     def __init__(self, trait: Trait, predictors: Predictors) -> None:
-        self.trait, self.prior = trait, Normal.of(trait.measurement.evaluation.parameters, predictors)
-        self.nodes, self.sd, weights = trait.measurement.standard_posteriors()
+        self.trait, self.prior = trait, Normal.of(trait.measurement.population.evaluation.parameters, predictors)
+        self.nodes, self.sd, weights = trait.measurement.population.standard_posteriors()
         means = np.einsum("pq,pq->p", weights, self.nodes)
         variances = np.clip(np.einsum("pq,pq->p", weights, self.nodes**2) - means**2, 1e-6, 1)
         self.normal = tuple(

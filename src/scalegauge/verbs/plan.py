@@ -1,4 +1,4 @@
-"""`plan`: how many items, and how many members in each cluster, would a study need?"""
+"""`plan`: how many items, raters and members in each cluster would a study need?"""
 
 import json
 import re
@@ -10,11 +10,13 @@ import pandas as pd
 
 from scalegauge.composite.coefficients import SUM, Score, Size, lai_scores
 from scalegauge.composite.planning import MOST_ITEMS, Components
-from scalegauge.errors import InputError
+from scalegauge.errors import InputError, refuse_any
 from scalegauge.files import FilePath
 from scalegauge.options import Numbers, as_list
 from scalegauge.results import Result, Section
 from scalegauge.verbs import designs
+from scalegauge.verbs.calibrate.planning import MOST_RATERS, of_calibration
+from scalegauge.verbs.calibrate.saved import is_calibration, open_calibration
 from scalegauge.verbs.wrapper import verb
 from scalegauge.version import __version__
 from scalegauge.words import count, decimal, flag, listing
@@ -30,6 +32,7 @@ def plan(
     *,
     target: float = 0.7,
     n_items: int | Sequence[int] | None = None,
+    n_raters: int | Sequence[int] | None = None,
     size: Numbers = None,
     icc: Numbers = None,
     omega: float | None = None,
@@ -41,9 +44,11 @@ def plan(
     Start from a fit, or from assumed values: --omega with --n-items, or --loadings; and for clusters, --icc.
 
     Args:
-        fit: A result of reliability: in Python the result itself, otherwise a file that holds its --json output.
+        fit: A file that holds the --json output of reliability, or that calibrate --save wrote. In Python, also the
+            result of either.
         target: The reliability to reach.
         n_items: The numbers of items to show. With --omega, the first is that of the scale that has this omega.
+        n_raters: For a calibration with facets: the numbers of raters for each person to show.
         size: The cluster sizes to show. The first is the one planned.
         icc: The shares of the trait's variance that lie between clusters. Without a fit, the first is the one assumed.
         omega: Without a fit: the reliability of the raw sum score.
@@ -57,7 +62,17 @@ def plan(
     _require("icc", iccs, all(0 <= each < 1 for each in iccs), "at least 0 and below 1")
     _require("residual_icc", [residual_icc], 0 <= residual_icc < 1, "at least 0 and below 1")
     if (fit is not None) + (omega is not None) + bool(as_list(loadings)) != 1 or (fit is not None and residual_icc):
-        raise InputError("Start from one of: a result of reliability, --omega with --n-items, or --loadings.")
+        raise InputError(
+            "Start from one of: a result of reliability or calibrate, --omega with --n-items, or --loadings."
+        )
+    raters = as_list(n_raters)
+    _require("n_raters", raters, all(1 <= each <= MOST_RATERS for each in raters), f"from 1 to {MOST_RATERS}")
+    if fit is not None and is_calibration(fit):
+        refuse_any({"--size and --icc need a result of reliability with --cluster. Leave them out.": sizes or iccs})
+        calibration, paths = open_calibration(fit)  # type: ignore[arg-type]
+        present = int(calibration.coding.counted.sum())
+        return of_calibration(calibration, paths, target, sorted({present, *(counts or _usual(present))}), raters)
+    refuse_any({"--n-raters needs a calibration that was made with --facets.": raters})
     if fit is None:
         components, planned = (
             _assumed(omega, as_list(loadings), counts, (iccs[0], residual_icc) if iccs else None),
@@ -136,7 +151,8 @@ def _fitted(fit: Result | FilePath) -> tuple[Components, list[str], float | None
     if not names or summary["name"].duplicated().any() or len(variances) > 2:
         raise InputError(
             "plan needs the result of reliability for one scale and group, at one or two levels.\n"
-            "Make it with: scalegauge reliability DATA --items ... --json > fit.json"
+            "Make it with: scalegauge reliability DATA --items ... --json > fit.json\n"
+            "For an item response model, give the file that calibrate --save wrote."
         )
     return components, names, values.get("harmonic_n")
 

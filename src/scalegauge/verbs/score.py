@@ -1,23 +1,24 @@
 """`score`: where do new respondents stand on a saved calibration?"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from scalegauge.data import Codes, load
+from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
 from scalegauge.files import FilePath
 from scalegauge.irt.calibration import Calibration
-from scalegauge.irt.latent.independent import evaluate
-from scalegauge.irt.measurement import QUOTED, Measure, Measurement
+from scalegauge.irt.measurement import Measure, Measurement
+from scalegauge.irt.new_population import FEWEST_IN_A_GROUP
 from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.subscales import Subscales
 from scalegauge.options import Data, FileOptions, Names, as_list
 from scalegauge.results import Result, summary_section
 from scalegauge.verbs.calibrate.model import model_named
-from scalegauge.verbs.calibrate.new_answers import units_under, wanted_under
+from scalegauge.verbs.calibrate.new_answers import scale_of, units_under, wanted_under
 from scalegauge.verbs.calibrate.persons import MEANINGS, Measured, measures
 from scalegauge.verbs.calibrate.saved import CalibrationResult, open_calibration
 from scalegauge.verbs.calibrate.units import Units
@@ -26,7 +27,6 @@ from scalegauge.verbs.wrapper import verb
 from scalegauge.version import __version__
 from scalegauge.words import count, listing
 
-FEWEST_FOR_RELIABILITY = 10
 MOST_PRINTED = 20
 
 
@@ -38,6 +38,7 @@ def score(
     items: Names = None,
     person: str | None = None,
     long: Names = None,
+    reverse: Names = None,
     key: Names = None,
     recode: Mapping[Any, Any] | None = None,
     measure: Measure = "ml",
@@ -53,15 +54,18 @@ def score(
     The answers are read, keyed and reversed as the calibration's own were. Any subset of its items will do.
 
     Args:
-        calibration: The file that calibrate --save wrote or, in Python, the result of calibrate.
+        calibration: The file that calibrate --save wrote, or a CSV file of published item parameters. In Python,
+            also the result of calibrate.
         items: Use only these of the calibration's items.
         person: The column that says whose answers a row holds, if it is not the calibration's.
+        reverse: Items to turn round, as published parameters may need. Those that the calibration turns stay so.
         key: The right answers, in the items' order, if they are not the calibration's.
         recode: More answers to score anew, beside the calibration's: OLD=NEW, or ITEM:OLD=NEW.
         measure: The persons' measures: maximum likelihood, Warm's weighted likelihood, or the posterior mean.
         plausible_values: The number of draws from each person's posterior to add to the table of persons.
     """
     saved, saved_paths = open_calibration(calibration)
+    saved = _turning(saved, as_list(reverse)) if as_list(reverse) else saved
     table = load(
         data, [*wanted_under(saved.coding, as_list(long)), person], missing_codes, saved.coding.missing_codes, **file
     )
@@ -77,43 +81,69 @@ def score(
         missing_codes=as_list(missing_codes),
     )
     responses, n_terms = units.responses, len(saved.parameters.regression)
-    reported = list(MEANINGS) if responses.n_persons >= FEWEST_FOR_RELIABILITY else []
-    if units.covariates.shape[1] != n_terms or not np.isfinite(responses.predictors.covariates).all():
-        if measure == "eap" or plausible_values:
+    is_group, has_covariates = responses.n_persons >= FEWEST_IN_A_GROUP, units.covariates.shape[1] == n_terms
+    if not has_covariates:
+        if measure == "eap" or (plausible_values and not is_group):
             raise InputError(
-                f"Posteriors under this calibration need {listing(saved.coding.covariates)} for every person.\n"
-                "Fill that in, or use --measure ml or wle without --plausible-values."
+                f"Posteriors under this calibration need {listing(saved.coding.covariates)}.\n"
+                "Add that to the data, or use --measure ml or wle without --plausible-values."
             )
         responses = replace(responses, predictors=Predictors.of(np.zeros((responses.n_persons, n_terms))))
-        reported = [name for name in reported if name not in ("eap", QUOTED)]
-    measurement = Measurement(evaluate(saved.parameters, responses), measure, None, saved.halo)
+    has_prior = saved.parameters.has_slopes or not saved.is_published  # published slopes are for a standard normal
+    measurement = Measurement.of_new(saved.parameters, responses, measure, saved.halo, has_prior)
+    reported = list(MEANINGS) if is_group else []
     measured = Measured(Subscales.under(saved, measurement), units, plausible_values, confidence, seed, reported)
     parts = [_applied(measured), measures(measured, "main" if responses.n_persons <= MOST_PRINTED else "rows")]
     inputs = (*table.paths, *saved_paths)
     return Result(title="Measures on a saved calibration", **joined(parts), **measured.sources(), inputs=inputs)
 
 
+def _turning(saved: Calibration, patterns: Sequence[str]) -> Calibration:
+    """With these items turned round on their calibrated scales, unless they are already."""
+    coding, tops = saved.coding, saved.parameters.tops.tolist()
+    ends = {
+        coding.regrouping.unsplit(item): scale_of(coding, place, tops[place])[0]
+        for place, item in enumerate(coding.items)
+    }
+    for members in coding.regrouping.testlets.values():
+        ends |= members
+    chosen = NameIndex(coding.regrouping.sources(coding.items), "item of the calibration").select(patterns)
+    return replace(
+        saved, coding=replace(coding, reversed={item: sum(ends[item]) for item in chosen} | dict(coding.reversed))
+    )
+
+
 def _applied(measured: Measured) -> Part:
     saved, found = measured.calibration, measured.measurement.of_persons
     estimates, facets = found.estimate, [facet.name for facet in saved.coding.facets]
     summary = {"n_persons": len(estimates), "n_extreme": np.count_nonzero(found.extreme), "mean": estimates.mean()}
-    scale = f", or {saved.rescale[0] + saved.rescale[1] * estimates.mean():.4g} points" if saved.rescale else ""
-    own = f"{estimates.mean():z.2f} logits{scale}"
+
+    def logits(value: float) -> str:
+        points = f" ({saved.rescale[0] + saved.rescale[1] * value:.4g} points)" if saved.rescale else ""
+        return f"{value:z.2f} logits{points}"
+
     finding = (
-        f"The person's measure is {own}, with a standard error of {found.se[0]:.2f} logits."
-        if len(estimates) == 1
-        else f"The measures of {len(estimates):,} persons average {own}, and run from {estimates.min():z.2f} to "
-        f"{estimates.max():z.2f} logits."
+        f"The measures of {len(estimates):,} persons run from {estimates.min():z.2f} to {estimates.max():z.2f} logits."
     )
+    if len(estimates) == 1:
+        finding = f"The person's measure is {logits(estimates[0])}, with a standard error of {found.se[0]:.2f} logits."
+    source = "published parameters of the" if saved.is_published else "a saved"
+    methods = [
+        f"With scalegauge {__version__}, measures were estimated for {count(len(estimates), 'person')} under "
+        f"{source} {model_named(saved.parameters.model)} for {count(len(saved.coding.items), 'item')}"
+        f"{f', adjusted for {listing(facets, quote=False)}' * bool(facets)}. The parameters were taken as known."
+    ]
+    if len(estimates) >= FEWEST_IN_A_GROUP:
+        mean, sd = measured.measurement.population.trait_moments()
+        summary |= {"trait_mean": mean, "trait_sd": sd}
+        before = "" if saved.is_published else f", against {logits(saved.parameters.mean)} in the calibration"
+        finding += f" Allowing for measurement error, their mean is {logits(mean)}{before}."
+        methods.append("The persons' latent distribution was estimated anew, with the items held fixed.")
     return Part(
         sections=[summary_section(summary)],
-        findings=[f"{finding} The calibration's own persons averaged {saved.parameters.mean:z.2f}."],
+        findings=[finding],
         cautions=[*measured.units.notes, *_cautions(saved, measured.units)],
-        methods=[
-            f"With scalegauge {__version__}, measures were estimated for {count(len(estimates), 'person')} under a "
-            f"saved {model_named(saved.parameters.model)} of {count(len(saved.coding.items), 'item')}"
-            f"{f', adjusted for {listing(facets, quote=False)}' * bool(facets)}. Its parameters were taken as known."
-        ],
+        methods=methods,
     )
 
 
@@ -121,6 +151,10 @@ def _cautions(saved: Calibration, units: Units) -> Iterator[str]:
     responses = units.responses
     if silent := len(units.persons.labels) - responses.n_persons:
         yield f"Left out {count(silent, 'person')} with no answer."
+    if saved.is_published:
+        ends = sorted({(low, low + top) for low, top in zip(saved.coding.lowest, saved.parameters.tops, strict=True)})
+        codes = listing((f"{low:g} to {high:g}" for low, high in ends), quote=False, last="or")
+        yield f"The published parameters take the answers to run from {codes}. If yours do not, use --recode."
     if units.persons.column is None and saved.coding.person:
         yield f"The data have no column '{saved.coding.person}', so each row is a person. If not, use --person."
     if saved.parameters.possible.sum() < (saved.parameters.tops + 1).sum():

@@ -1,4 +1,4 @@
-"""Summaries of the items' curves: sums of steps, their order, and expected and observed scores."""
+"""Summaries of the items' curves: sums of steps, their order, and expected scores."""
 
 import numpy as np
 from scipy import sparse
@@ -6,12 +6,10 @@ from scipy import sparse
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt import categories
 from scalegauge.irt.estimator import Fit
-from scalegauge.irt.fit_statistics import Residuals
 from scalegauge.irt.parameters import Parameters
 from scalegauge.numerics.blocks import even_blocks
 
 MOST_EXACT = 1_000  # locations, past which the expected score is interpolated between this many
-N_BINS, FEWEST_IN_BIN = 8, 5
 
 
 def step_sums(fit: Fit, item: Ints, weights: Floats) -> tuple[Floats, Floats]:
@@ -38,19 +36,3 @@ def mean_expected_score(parameters: Parameters, locations: Floats) -> Floats:
     scores, blocks = np.arange(parameters.possible.shape[1]), even_blocks(len(locations), parameters.possible.size)
     by_block = (categories.probabilities(*categories.crossed(parameters, locations[block])) for block in blocks)
     return np.concatenate([scores @ chances.mean(axis=1) for chances in by_block])
-
-
-def observed_scores(residuals: Residuals) -> tuple[Ints, Floats, Floats, Floats]:
-    """Bins of answers: each one's item, size, mean location and mean score. Extreme persons are left out."""
-    responses, measures = residuals.responses, residuals.measures.take(residuals.patterns.of_person)
-    inner, parameters = measures.estimate[measures.extreme == 0], residuals.parameters
-    edges = np.quantile(inner, np.arange(1, N_BINS) / N_BINS) if len(inner) else np.empty(0)
-    shifts, sums = responses.cells.shifts(parameters.effects), np.zeros((3, len(parameters.slopes) * N_BINS))
-    for span, part in responses.in_blocks():
-        location = part.locations(measures.estimate[span], shifts)
-        key, kept = part.item * N_BINS + np.searchsorted(edges, location), measures.extreme[span][part.person] == 0
-        for total, values in zip(sums, (1, location, part.score), strict=True):
-            total += np.bincount(key, kept * values, len(total))
-    filled = np.flatnonzero(sums[0] >= FEWEST_IN_BIN)
-    n, location, score = sums[:, filled]
-    return filled // N_BINS, n, location / n, score / n

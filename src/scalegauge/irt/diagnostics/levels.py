@@ -1,16 +1,12 @@
-"""A facet as a whole: how well its levels are separated, whether they differ at all, and how often they agree."""
+"""A facet as a whole: how well its levels are separated, and whether they differ at all."""
 
 import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc, fdtrc
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.irt import categories
 from scalegauge.irt.estimator import Fit
-from scalegauge.irt.parameters import Parameters
-from scalegauge.irt.responses import Responses
 from scalegauge.numerics.constrained import constrained_solver
-from scalegauge.numerics.groups import renumbered
 from scalegauge.numerics.matrices import with_diagonal
 
 MOST_INVERTED = 300  # levels, past which the test is taken from the information and not from the covariance
@@ -20,6 +16,12 @@ def separation_indices(true_sd: float, rmse: float) -> dict[str, float]:
     ratio = true_sd / rmse
     found = {"true_sd": true_sd, "rmse": rmse, "separation": ratio, "strata": (4 * ratio + 1) / 3}
     return found | {"reliability": ratio**2 / (1 + ratio**2)}
+
+
+def person_separation(reliability: float) -> dict[str, float]:
+    """The separation and the strata that a reliability implies."""
+    found = separation_indices(np.sqrt(max(reliability, 0)), np.sqrt(max(1 - reliability, 1e-12)))
+    return {"person_separation": found["separation"], "person_strata": found["strata"]}
 
 
 def separation(fit: Fit, errors: Floats, levels: Ints) -> dict[str, float]:
@@ -56,26 +58,3 @@ def _distance_from_zero(fit: Fit, places: Ints) -> float:
     solver = constrained_solver(information, constraints[constraints.any(axis=1)])
     step = solver(pull @ matrix)
     return np.nan if step is None else float(move @ pull - pull @ matrix @ step)
-
-
-def agreement(parameters: Parameters, responses: Responses, thetas: Floats, facet: int) -> Floats:
-    """(3, effects): for each level of a facet, its pairs of ratings, and the observed and expected number that agree.
-
-    A pair is two ratings by different levels of one person, on one item, with the other facets alike. With `thetas`
-    drawn from the posteriors, the expectation is that of raters who err independently.
-    """
-    cells, found = responses.cells, np.zeros((3, len(parameters.effects)))
-    levels, shifts = cells.effects, cells.shifts(parameters.effects)
-    others_alike = np.column_stack([cells.item, np.delete(levels, facet, axis=1)])
-    occasion = np.unique(others_alike, axis=0, return_inverse=True)[1]
-    for span, part in responses.in_blocks():
-        person = part.person.astype(np.int64) * len(cells.item)
-        shared, own = (renumbered(person + key)[0] for key in (occasion.ravel()[part.cell], part.cell))
-        level = levels[part.cell, facet]
-        chances = categories.probabilities(parameters, part.item, part.locations(thetas[span], shifts))
-        given = (part.score == np.arange(len(chances))[:, None]).astype(float)
-        for total, weights in zip(found, (np.ones((1, len(level))), given, chances), strict=True):
-            for each in weights:
-                others = np.bincount(shared, each)[shared] - np.bincount(own, each)[own]
-                total += np.bincount(level, each * others, len(total))
-    return found

@@ -137,12 +137,14 @@ class Predictions:
             chances[block] = categories.probabilities(parameters, item[block, None], locations[block]).swapaxes(0, 1)
         return chances, np.vander(np.arange(n_boundaries + 1), 3, increasing=True).T.astype(np.float32) @ chances
 
-    @cached_property
-    def _by_cell(self) -> Floats:
-        """(cells, N_SUMS). Dividing a posterior by an answer's chance takes that answer out of it."""
+    def answers(self) -> Iterator[tuple[Ints, Ints, Floats, Floats, Floats]]:
+        """Blocks of distinct answers: their cells, scores and weights, and the mean and variance of their predictions.
+
+        Dividing a posterior by an answer's chance takes that answer out of it.
+        """
         sample, (chances, powers) = self.evaluation.sample, self._curves
         functions = powers[:, None] / np.maximum(chances, LEAST_CHANCE)[:, :, None]
-        patterns, answers, found = sample.patterns.responses, sample.distinct, np.zeros((len(chances), N_SUMS))
+        patterns, answers = sample.patterns.responses, sample.distinct
         weights = answers.weights * (patterns.lengths > 1).repeat(patterns.lengths)[answers.place]
         for part in self.evaluation.posteriors():
             first, last = patterns.starts[[part.chunk.patterns.start, part.chunk.patterns.stop]]
@@ -151,9 +153,15 @@ class Predictions:
             mix = part.weights.astype(np.float32)
             total, mean, square = part.chunk.picked(functions[..., part.window], mix, place - first, score).T
             mean = mean / total
-            terms = _terms(score - mean, mean, np.maximum(square / total - mean**2, 1e-7))
-            table = weights[own], patterns.cell[place], np.arange(len(place) + 1)
-            found += sparse.csc_array(table, (len(found), len(place))) @ terms.T
+            yield patterns.cell[place], score, weights[own], mean, np.maximum(square / total - mean**2, 1e-7)
+
+    @cached_property
+    def _by_cell(self) -> Floats:
+        """(cells, N_SUMS)"""
+        found = np.zeros((len(self.evaluation.sample.cells.item), N_SUMS))
+        for cell, score, weights, mean, variance in self.answers():
+            table = sparse.csc_array((weights, cell, np.arange(len(cell) + 1)), (len(found), len(cell)))
+            found += table @ _terms(score - mean, mean, variance).T
         return found
 
     def _ratings(self, facet: int) -> Iterator[tuple[Ints, Floats]]:

@@ -26,6 +26,7 @@ PLOTS: tuple[tuple[Callable[[Source], Iterator[Plot]], str], ...] = (
     (fit.dif, "dif item group estimate"),
     (fit.bias, "bias item facet level estimate"),
     (curves.category_curves, "category_curves item category measure probability"),
+    (curves.distractors, "distractor_curves item choice key measure share"),
     (curves.expected_scores, "expected_scores item measure expected"),
     (population.estimates, "estimates name group estimate lower upper"),
     (population.distribution, "population measure density"),

@@ -5,7 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from scalegauge.report.plots.canvas import BLUE, RED, Plot, blank, by, label, legend, ordered_colours, pages
+from scalegauge.report.plots.canvas import (
+    BLUE,
+    GREY,
+    RED,
+    SKY,
+    Plot,
+    blank,
+    by,
+    label,
+    legend,
+    ordered_colours,
+    pages,
+)
 from scalegauge.report.plots.panels import Panel, Range, panel_grid, ticks_within
 from scalegauge.report.plots.source import Source
 
@@ -40,6 +52,24 @@ def category_curves(source: Source) -> Iterator[Plot]:
         yield page.plot("category_curves", "Category response curves", note, figure)
 
 
+def distractors(source: Source) -> Iterator[Plot]:
+    for page in pages(source["distractor_curves"], "item", PANELS_A_PAGE):
+        low, high = _measures(page.frame)
+        scales, span = [_PROBABILITY_SCALE] * len(page.keys), max(high - low, 1)
+        figure, panels = panel_grid(page.keys, (low - 0.12 * span, high + 0.12 * span), scales, "Share")
+        for panel, (_, frame) in zip(panels, by(page.frame, "item"), strict=True):
+            ends: dict[bool, list[float]] = {False: [], True: []}
+            for choice, own in sorted(by(frame, "choice"), key=lambda each: each[1]["share"].max()):
+                is_key, rises = own["key"].iloc[0], own["share"].iloc[-1] > own["share"].iloc[0]
+                colour, (x, y) = BLUE if is_key else GREY, own[["measure", "share"]].iloc[-1 if rises else 0]
+                panel.curves([(own["measure"], own["share"])], colors=colour, linewidths=1.8 if is_key else 0.9)
+                ends[rises].append(y := max(y, *(below + 0.08 for below in ends[rises][-1:]), 0.03))
+                shift, side = (0.03, "left") if rises else (-0.03, "right")
+                panel.text(x, y, label(choice, 6), (shift, 0), size=6.5, va="center", ha=side, color=colour)
+        note = "Persons are in up to five groups by their score on the other items. The thick line is the key."
+        yield page.plot("distractors", "Choices of the keyed items", note, figure)
+
+
 def _score_scale(scores: list[float]) -> tuple[Range, dict[float, str]]:
     low = np.floor(np.nanmin(scores))
     high = max(np.ceil(np.nanmax(scores)), low + 1)
@@ -60,9 +90,12 @@ def expected_scores(source: Source) -> Iterator[Plot]:
         for panel, (item, curve) in zip(panels, curves, strict=True):
             panel.curves([(curve["measure"], curve["expected"])], colors=BLUE, linewidths=1.2)
             if item in observed:
-                panel.points(observed[item]["measure"], observed[item]["observed"], color=RED, ms=3)
+                own = observed[item]
+                panel.band(own["measure"], own["lower"], own["upper"], color=SKY, alpha=0.45)
+                panel.points(own["measure"], own["observed"], color=RED, ms=3)
         note = "The line is what the model expects. " + (
-            "Each point is the mean score of persons with similar measures."
+            "Each point is the mean score of persons whose other answers are alike. Under the model, 95% of the points "
+            "lie in the band."
             if observed.keys() & set(page.keys)
             else "There are too few answers to draw observed means."
         )

@@ -44,6 +44,9 @@ class Panel:
     def curves(self, curves: Sequence[tuple[ArrayLike, ArrayLike]], **style: Any) -> None:
         self.axes.add_collection(LineCollection([self.at(x, y) for x, y in curves], **style), autolim=False)
 
+    def band(self, x: ArrayLike, lower: ArrayLike, upper: ArrayLike, **style: Any) -> None:
+        self.axes.fill(*np.vstack([self.at(x, lower), self.at(x, upper)[::-1]]).T, lw=0, **style)
+
     def points(self, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
         self.axes.plot(*self.at(x, y).T, "o", **style)
 

@@ -75,22 +75,23 @@ def calibrate(
         cluster: The column that says which school or team a person belongs to, for a two-level model.
         strata: The column of sampling strata, for design-based standard errors.
         psu: The column of primary sampling units, for design-based standard errors.
-        anchor: A saved calibration, whose values hold for the items and facet levels that it shares with the data.
+        anchor: A saved calibration or a CSV file of published item parameters, whose values hold for the items and
+            facet levels that it shares with the data.
         anchored: With --anchor: hold only these items, facets or FACET=LEVEL.
         origin: Where 0 lies: at the mean person, or at the mean item location as in Winsteps.
         rescale: A reporting scale, as two numbers: the value of 0 logits, and the points for each logit.
         subscales: Also measure each person on groups of items, as NAME=item,item,...
         measure: The persons' measures: maximum likelihood, Warm's weighted likelihood, or the posterior mean.
         plausible_values: The number of draws from each person's posterior to add to the table of persons.
-        checks: Add residual correlations, the first residual component, the most unexpected answers, agreement
-            between raters, and item and test information.
+        checks: Add residual correlations, the first residual component, the most unexpected answers, category fit,
+            the raters' agreement and centrality, and item and test information.
         dif: Columns that hold groups of persons: test whether single items are harder for one group.
         bias: Facets: test whether single items are harder at one of their levels.
         simulate_limits: How many data sets, such as 200, to simulate from the model for limits of infit and outfit.
         save: A JSON file for the calibration, which score and estimate can apply to other data.
     """
     given = locals().copy()
-    anchors, anchor_paths = open_calibration(anchor) if anchor is not None else (None, ())
+    anchors, anchor_paths = open_calibration(anchor, model) if anchor is not None else (None, ())
     request = Request.of(given | {"anchor": anchors})
     table = load(data, request.columns, missing_codes, **file)
     inputs = (*table.paths, *anchor_paths)

@@ -69,7 +69,7 @@ def with_anchored_codes(
     lowest, tops, unchosen = coding.lowest.copy(), tops.copy(), dict(coding.unchosen)
     for item, source in zip(held, anchors[held], strict=True):
         name = coding.items[item]
-        lowest[item] = saved.lowest[source] + _turned(coding, name, saved, saved.items[source])
+        lowest[item] = saved.lowest[source] + _turned(coding, name, anchor, saved.items[source])
         tops[item], unchosen[name] = anchor.parameters.tops[source], saved.margins[:, source].tolist()
     coding = replace(coding, lowest=lowest, unchosen=unchosen)
     for item in held:
@@ -79,12 +79,14 @@ def with_anchored_codes(
     return coding, tops
 
 
-def _turned(coding: Coding, name: str, saved: Coding, saved_name: str) -> float:
+def _turned(coding: Coding, name: str, anchor: Calibration, saved_name: str) -> float:
     """How much higher than in the calibration the item's answers lie, for having been turned on another scale."""
     parts, were = (
         {folded(part): (part, each.reversed.get(part)) for part in each.regrouping.sources([own])}
-        for each, own in ((coding, name), (saved, saved_name))
+        for each, own in ((coding, name), (anchor.coding, saved_name))
     )
+    if anchor.is_published and anchor.coding.turning(saved_name) is None:
+        return 0  # such parameters are for the answers as they are scored: after --reverse and --testlets
     if parts.keys() != were.keys():
         members = listing(part for part, _ in were.values())
         raise InputError(f"In the anchoring calibration '{name}' is made of {members}. Give it the same in --testlets.")

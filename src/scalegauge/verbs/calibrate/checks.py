@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from scalegauge.irt.diagnostics.levels import agreement
 from scalegauge.irt.diagnostics.residuals import (
     DEPENDENT,
     FEWEST_SHARED,
@@ -105,29 +104,6 @@ def information(analysis: Analysis) -> Part:
             f"The items measure best near {best['measure']:z.1f} logits, with a standard error of {best['se']:.2f}."
         ],
     )
-
-
-def agreements(analysis: Analysis) -> Part:
-    fit, coding, frames, findings = analysis.fit, analysis.coding, [], []
-    thetas = (
-        fit.evaluation.draws(1, np.random.default_rng(analysis.request.seed))[:, 0] if coding.facets else np.empty(0)
-    )
-    for number, (facet, places) in enumerate(zip(coding.facets, coding.effect_places, strict=True)):
-        pairs, observed, expected = agreement(fit.parameters, fit.sample.responses, thetas, number)[:, places]
-        if not (met := pairs > 0).any():
-            findings.append(f"No two levels of '{facet.name}' rated one person on one item: there is no agreement.")
-            continue
-        names = {"facet": facet.name, "level": np.array(facet.levels)[met], "n_pairs": pairs[met].astype(int)}
-        shares = {"observed": observed[met] / pairs[met], "expected": expected[met] / pairs[met]}
-        frames.append(pd.DataFrame(names | shares))
-        findings.append(
-            f"Two levels of '{facet.name}' give the very same answer in {observed.sum() / pairs.sum():.1%} of "
-            f"{count(int(pairs.sum()) // 2, 'pair')}. Independent ratings would agree in "
-            f"{expected.sum() / pairs.sum():.1%}."
-        )
-    caption = "Exact agreement with other levels on the same person and item"
-    sections = [Section("agreement", caption, pd.concat(frames, ignore_index=True), "detail")] if frames else []
-    return Part(sections=sections, remarks=findings)
 
 
 def fit_limits(analysis: Analysis) -> Part:

@@ -6,15 +6,18 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt import categories
 from scalegauge.irt.calibration import Calibration
-from scalegauge.irt.diagnostics.curves import observed_scores
+from scalegauge.irt.diagnostics.observed import observed_scores
+from scalegauge.irt.diagnostics.prediction import Predictions
 from scalegauge.irt.measurement import Measurement
 from scalegauge.irt.parameters import Parameters
 
 N_POINTS, N_BARS = 61, 40
+BAND = 0.95
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,25 @@ class Drawn:
         return self._frame(item, category=codes, measure=self.grid[node], probability=chances[score, item, node])
 
     def expected_scores(self) -> pd.DataFrame:
-        expected = categories.moments(*self._at(self.grid)).expected
-        return self._by_item("expected", expected + self.calibration.coding.lowest[:, None], self.grid)
+        """Near the observed scores, which a wider range would crowd together."""
+        points = self._observed["measure"]
+        grid = np.linspace(points.min() - 1, points.max() + 1, N_POINTS) if len(points) else self.grid
+        expected = categories.moments(*self._at(grid)).expected
+        return self._by_item("expected", expected + self.calibration.coding.lowest[:, None], grid)
 
     def observed_scores(self) -> pd.DataFrame:
-        item, n, location, score = observed_scores(self.measurement.residuals)
-        return self._frame(
-            item, measure=location, observed=score + self.calibration.coding.lowest[item], n=n.astype(int)
+        return self._observed.copy()
+
+    @cached_property
+    def _observed(self) -> pd.DataFrame:
+        margin = self.measurement.margin
+        item, found = observed_scores(Predictions(margin.evaluation, margin.residuals))
+        lowest, reach = self.calibration.coding.lowest[item], ndtri((1 + BAND) / 2) * found["se"]
+        lower, upper = np.clip(
+            [found["expected"] - reach, found["expected"] + reach], 0, self.calibration.parameters.tops[item]
         )
+        scores = {"observed": found["observed"] + lowest, "lower": lower + lowest, "upper": upper + lowest}
+        return self._frame(item, measure=found["measure"], **scores, n=found["n"].round().astype(int))
 
     def item_information(self, grid: Floats) -> pd.DataFrame:
         return self._by_item("information", categories.information(*self._at(grid)), grid)

@@ -11,6 +11,7 @@ from scalegauge.irt.calibration import Facet
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
 from scalegauge.irt.diagnostics.levels import equality_test, separation, separation_indices
 from scalegauge.irt.diagnostics.links import subsets
+from scalegauge.irt.fair_averages import population_averages
 from scalegauge.results import Role, Section
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.calibrate.persons import EXTREMES
@@ -71,7 +72,7 @@ def _levels(analysis: Analysis, number: int) -> pd.DataFrame:
             "se": analysis.calibration.errors[parameters.places.effects[places]],
             "n": np.bincount(level, n_answers).astype(int),
             "observed_average": np.bincount(level, totals) / np.bincount(level, n_answers),
-            "fair_average": analysis.calibration.fair_averages(parameters.mean - others - effects),
+            "fair_average": population_averages(analysis.fit.evaluation, others + effects) + coding.lowest.mean(),
             **analysis.residuals.of_units(level, len(places)).columns,
             **analysis.level_fit[number].columns,
             "extreme": EXTREMES[1 - analysis.wanted.extremes[places]],

@@ -12,7 +12,7 @@ from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing
 
 OF_ITEMS = {
-    "reversed": "run against the other items (see --reverse)",
+    "reversed": "run against the other items",
     "weak": "say little about the trait",
     "noisy": "are erratic",
     "predictable": "follow the other answers more closely than the model allows",
@@ -32,11 +32,11 @@ METHOD = (
 
 def misfit(analysis: Analysis) -> Part:
     names, items = analysis.coding.items, analysis.item_fit
-    findings = _finding(items, names, count(len(names), "item"), "answers to", OF_ITEMS)
+    advice = "Check the key" if analysis.coding.key else "See --reverse"
+    how = OF_ITEMS | {"reversed": f"{OF_ITEMS['reversed']} ({advice.lower()})"}
+    findings = _finding(items, names, count(len(names), "item"), "answers to", how)
     if len(backward := np.array(names)[analysis.parameters.slopes < 0]):
-        findings += [
-            f"The slope of {listing(backward)} is negative: higher answers go with lower measures. See --reverse."
-        ]
+        findings += [f"The slope of {listing(backward)} is negative: higher answers go with lower measures. {advice}."]
     for facet, own in zip(analysis.coding.facets, analysis.level_fit, strict=True):
         among = f"{count(len(facet.levels), 'level')} of '{facet.name}'"
         findings += _finding(own, facet.levels, among, "ratings under", OF_LEVELS)

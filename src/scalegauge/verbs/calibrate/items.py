@@ -1,4 +1,4 @@
-"""The items, their steps and categories, and the conversion of raw scores."""
+"""The items and their steps."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -69,13 +69,18 @@ def _steps(analysis: Analysis, item: Ints, boundary: Ints, less: Floats | float 
 def steps(analysis: Analysis) -> Part:
     parameters, (item, boundary) = analysis.parameters, np.nonzero(analysis.parameters.has_step)
     names, is_disordered = np.array(analysis.coding.items)[item], disordered(parameters)[item, boundary]
-    columns = {
+    columns: dict[str, Any] = {
         "item": names,
         "category": analysis.coding.codes(item, boundary + 1),
         **analysis.calibration.scaled(*_steps(analysis, item, boundary)),
         "thurstonian": parameters.family.thresholds(parameters, item, boundary),
         "disordered": is_disordered,
     }
+    # With these the table holds all that it takes to score answers, as published parameters.
+    if parameters.has_slopes:
+        columns |= {"slope": parameters.slopes[item], "model": parameters.model}
+    if (is_turned := np.array([analysis.coding.turning(name) is not None for name in analysis.coding.items])).any():
+        columns["reversed"] = is_turned[item]
     caption = "Steps: where a category becomes likelier than the one below"
     if parameters.model == "grm":
         caption = "Thresholds: where a category or a higher one becomes the likelier"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from scalegauge.irt.calibration import Facet
+from scalegauge.irt.diagnostics.levels import person_separation
 from scalegauge.irt.estimator import LEAST_SD
 from scalegauge.results import Section, summary_section
 from scalegauge.verbs.calibrate.analysis import Analysis
@@ -93,6 +94,7 @@ def summary(analysis: Analysis) -> Part:
         "mean": parameters.mean,
         "variance": parameters.sd**2,
         "variance_se": 2 * parameters.sd**2 * analysis.calibration.errors[parameters.places.log_sd],
+        **person_separation(analysis.persons.headline.estimate),
         "loglik": record.loglik,
         "n_parameters": record.n_parameters,
     }

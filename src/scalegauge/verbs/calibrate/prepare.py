@@ -51,6 +51,7 @@ def prepare(table: Table, request: Request) -> Prepared:
         levels=request.levels,
         key=request.key,
         recode=request.recode,
+        check_direction=not as_list(request.key),  # the remedy for a keyed item is another key
         missing_codes=request.missing_codes or None,
     )
     if request.facets and not request.person:
@@ -104,7 +105,9 @@ def prepare(table: Table, request: Request) -> Prepared:
     responses, answered = responses_of(listed, persons, levels, len(items), predictors, weights)
     if silent := len(persons.labels) - len(answered):
         notes.append(f"Left out {count(silent, 'person')} with no answer that counts.")
-    units = Units(table, persons, answered, responses, covariates, (*table.notes, *notes))
+    units = Units(
+        table, persons, answered, responses, covariates, (*table.notes, *notes), keyed=read if coding.key else None
+    )
     units = replace(units, clusters=units.groups(request.cluster)) if request.cluster else units
     return Prepared(units, coding, tops, anchors, shared)
 

@@ -6,19 +6,21 @@ from pathlib import Path
 from scalegauge.verbs.calibrate import (
     checks,
     clusters,
+    distractors,
     facets,
     fit,
     interactions,
     items,
     model,
     persons,
+    raters,
     scoring,
     traits,
 )
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.calibrate.curves import Drawn
 from scalegauge.verbs.calibrate.saved import CalibrationResult
-from scalegauge.verbs.part import joined
+from scalegauge.verbs.part import Part, joined
 
 TOPICS = (
     model.described,
@@ -27,6 +29,7 @@ TOPICS = (
     facets.facets,
     model.regression,
     model.summary,
+    distractors.distractors,
     fit.misfit,
     fit.halo,
     items.items,
@@ -41,16 +44,17 @@ TOPICS = (
     interactions.bias,
     checks.fit_limits,
 )
-CHECKS = (checks.dependence, checks.agreements, checks.unexpected, checks.information)
+CHECKS = (raters.centralities, checks.dependence, raters.agreements, checks.unexpected, checks.information)
 
 
 def describe(analysis: Analysis, inputs: tuple[Path, ...]) -> CalibrationResult:
     kind = " with facets" * bool(analysis.coding.facets) + " at two levels" * bool(analysis.units.clusters)
+    parts = [topic(analysis) for topic in TOPICS + CHECKS * bool(analysis.request.checks)]
     return CalibrationResult(
         title=model.MODELS[analysis.request.model][0].capitalize() + kind,
-        **joined([topic(analysis) for topic in TOPICS + CHECKS * bool(analysis.request.checks)]),
+        **joined(parts),
         **analysis.persons.sources(optimiser=analysis.fit.record, fit=asdict(analysis.record)),
-        curves=Drawn(analysis.calibration, analysis.persons.measurement).curves(),
+        curves={**Drawn(analysis.calibration, analysis.persons.measurement).curves(), **Part.joined(parts).curves},
         inputs=inputs,
         calibration=analysis.calibration,
     )

@@ -1,6 +1,7 @@
 """Saving a calibration as JSON, and opening it."""
 
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from scalegauge.files import FilePath, whole_file
 from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.document import FORMAT, VERSION, from_document, to_document
 from scalegauge.results import Result
+from scalegauge.verbs.calibrate.published import SUFFIXES, open_published
 
 MOST_BYTES = 500 * 2**20
 
@@ -29,11 +31,15 @@ class CalibrationResult(Result):
             draft.write_bytes(text)
 
 
-def open_calibration(source: CalibrationResult | FilePath) -> tuple[Calibration, tuple[Path, ...]]:
-    """The calibration, and the files that it came from."""
+def open_calibration(
+    source: CalibrationResult | FilePath, model: str | None = None
+) -> tuple[Calibration, tuple[Path, ...]]:
+    """The calibration, and the files that it came from. `model` is that of published parameters which name none."""
     if isinstance(source, CalibrationResult):
         return source.calibration, source.inputs
-    fix = "Give a result of calibrate, or the file that its --save wrote."
+    if isinstance(source, str | PathLike) and Path(source).suffix.lower() in SUFFIXES:
+        return open_published(source, model)
+    fix = "Give a result of calibrate, the file that its --save wrote, or a CSV file of item parameters."
     document, path = read_json(source, fix)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f"'{source}' is not a calibration. {fix}")
@@ -44,6 +50,19 @@ def open_calibration(source: CalibrationResult | FilePath) -> tuple[Calibration,
         raise InputError(
             f"The calibration '{source}' is damaged: {what}. Save it again with calibrate --save."
         ) from None
+
+
+def is_calibration(source: Any) -> bool:
+    """Without opening it whole."""
+    if not isinstance(source, str | PathLike):
+        return isinstance(source, CalibrationResult)
+    if Path(source).suffix.lower() in SUFFIXES:
+        return True
+    try:
+        with Path(source).expanduser().open("rb") as stream:
+            return FORMAT.encode() in stream.read(200)
+    except OSError:
+        return False
 
 
 def read_json(source: FilePath, fix: str) -> tuple[Any, Path]:

@@ -10,6 +10,7 @@ import pandas as pd
 from scalegauge.arrays import Mask
 from scalegauge.contents import Section
 from scalegauge.irt.answer_scales import THIN
+from scalegauge.irt.diagnostics.category_fit import category_fit
 from scalegauge.irt.scoring import score_table
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part
@@ -40,6 +41,8 @@ def categories(analysis: Analysis) -> Part:
         "mean_measure": listed(measures) / np.where(n > 0, n, np.nan),
         "thin": n < THIN,
     }
+    if analysis.request.checks:
+        table |= {name: listed(values) for name, values in category_fit(analysis.residuals).items()}
 
     def named(rows: Mask) -> str:
         return listing(map("{} of '{}'".format, table["category"][rows], table["item"][rows]), quote=False)

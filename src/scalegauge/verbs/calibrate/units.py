@@ -13,6 +13,7 @@ from scalegauge.data.cells import written
 from scalegauge.errors import InputError
 from scalegauge.irt.calibration import Coding
 from scalegauge.irt.responses import Cells, Responses
+from scalegauge.verbs.calibrate.answered import Answered
 from scalegauge.words import count
 
 
@@ -74,6 +75,7 @@ class Units:
     notes: tuple[str, ...]
     clusters: Groups | None = None  # of those who answered
     given: Responses | None = None  # if some answers lie beyond the model's categories: the answers as they were
+    keyed: Answered | None = None  # with a key: the answers as they were read, with their choices
 
     def raw_scores(self, coding: Coding) -> Ints:
         """Each answer counts from the bottom of its scale."""

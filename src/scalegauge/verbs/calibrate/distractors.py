@@ -1,0 +1,87 @@
+"""With --key: the table of choices, their curves, and the items whose key is likely wrong."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.arrays import Floats
+from scalegauge.contents import Section
+from scalegauge.data.cells import written
+from scalegauge.irt.diagnostics.distractors import Choices, likely_keys
+from scalegauge.verbs.calibrate.analysis import Analysis
+from scalegauge.verbs.part import Part
+from scalegauge.words import count, decimal, listing
+
+MOST_DRAWN = 6  # distractors of an item
+
+
+def distractors(analysis: Analysis) -> Part:
+    if not (items := list(_choices(analysis))):
+        return Part()
+    measures, sizes = analysis.persons.measurement.of_persons.estimate, [len(own.labels) for own in items]
+    r, p = np.hstack([own.point_biserials() for own in items])
+    is_key = np.concatenate([own.is_key for own in items])
+    frame = pd.DataFrame(
+        {
+            "item": np.repeat([own.item for own in items], sizes),
+            "choice": [label for own in items for label in own.labels],
+            "key": is_key,
+            "n": np.concatenate([own.counts for own in items]),
+            "share": np.concatenate([own.counts / len(own.choice) for own in items]),
+            "mean_measure": np.concatenate([own.means(measures) for own in items]),
+            "point_biserial": r,
+            "likely_key": likely_keys(np.repeat(range(len(items)), sizes), is_key, r, p),
+        }
+    )
+    suspects = [
+        f"'{row.item}' ('{row.choice}', r = {decimal(row.point_biserial)}, where the key is "
+        f"{listing(analysis.units.keyed.scored.key[row.item], last='or')})"  # type: ignore[union-attr]
+        for row in frame[frame["likely_key"]].itertuples()
+    ]
+    finding = (
+        f"{count(len(suspects), 'item is', 'items are')} likely miskeyed, since those who do well on the others choose "
+        f"a distractor: {listing(suspects, quote=False)}. Check the key."
+    )
+    caption = "Choices: who takes each, and its correlation with the score on the other items"
+    return Part(
+        sections=[Section("distractors", caption, frame, "detail")],
+        findings=[finding] * bool(suspects),
+        curves={"distractor_curves": partial(_curves, items, measures)},
+    )
+
+
+def _choices(analysis: Analysis) -> Iterator[Choices]:
+    units, coding = analysis.units, analysis.coding
+    if (read := units.keyed) is None:
+        return
+    totals, line = units.raw_scores(coding), units.line_of_row
+    most, counted = units.responses.sums(analysis.calibration.max_scores[units.responses.item]), set(coding.key)
+    for place, item in enumerate(read.items):
+        if (groups := read.scored.choices.get(item)) is None:
+            continue
+        person = line if read.rows is None else line[read.rows[place]]
+        if not (given := (groups.codes >= 0) & (person >= 0)).any():
+            continue
+        person, choice, right = person[given], groups.codes[given], read.columns[place][given]
+        labels, is_key = list(map(written, groups.labels)), np.bincount(choice, right, len(groups.labels)) > 0
+        if not is_key.any():
+            unchosen = [key for key in read.scored.key[item] if key not in labels]
+            labels, is_key = labels + unchosen, np.append(is_key, np.ones(len(unchosen), bool))
+        own = item in counted  # an item that everybody answered alike is in no total
+        room = most[person] - own
+        yield Choices(
+            item, labels, is_key, choice, person, (totals[person] - own * right) / np.where(room, room, np.nan)
+        )
+
+
+def _curves(items: list[Choices], measures: Floats) -> pd.DataFrame:
+    frames = []
+    for own in items:
+        locations, shares = own.traces(measures)
+        drawn = np.sort(np.lexsort((-own.counts, ~own.is_key))[: MOST_DRAWN + 1])
+        choice, band = np.repeat(drawn, len(locations)), np.tile(np.arange(len(locations)), len(drawn))
+        columns = {"item": own.item, "choice": np.array(own.labels)[choice], "key": own.is_key[choice]}
+        frames.append(pd.DataFrame(columns | {"measure": locations[band], "share": shares[band, choice]}))
+    return pd.concat(frames, ignore_index=True)
