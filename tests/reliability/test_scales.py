@@ -155,3 +155,35 @@ def test_notes_that_differ_in_numbers_give_ranges():
     said += [("Left out 9 rows (3.1%) of 'q 1'.", "c"), ("Left out 3 rows (1.0%) of 'q 2'.", "c")]
     expected = ["Left out 1–1,200 rows (0.5–12.0%) of 'q 1'.", "c: Left out 3 rows (1.0%) of 'q 2'."]
     assert merged([*ranged(said).values()], 3) == expected
+
+
+def test_each_subscale_gets_its_own_scores():
+    frame = DATA.assign(y8=2.0)
+    frame.loc[0, ["y5", "y6"]] = np.nan
+    options = {"subscales": {"f": "y1:y4", "h": ["y5", "y6", "y7", "y8"]}, "item_weights": [1] * 4 + [-1] * 4}
+    tables = sg.reliability(frame, **options, average=True).tables
+    means = pd.DataFrame({"f_score": SUMS["f"] / 4, "h_score": (SUMS["h"] + 2) / 4})
+    np.testing.assert_allclose(tables["scores"][list(means)][1:], means[1:])
+    np.testing.assert_allclose(tables["scores"]["score"][1:], (means["f_score"] - means["h_score"])[1:])
+    assert tables["scores"].loc[0, ["score", *means]].isna().tolist() == [False, False, True]
+    assert tables["scales"]["mean"][1] == pytest.approx(means["h_score"].mean(), abs=0.01)
+
+
+def test_ordinal_scales_are_described_by_their_own_answers():
+    frame = DATA.filter(regex="^y").rank(pct=True).pow(3).mul(3).round()
+    linear, ordinal = (sg.reliability(frame, subscales=TWO, ordinal=each).tables for each in (False, True))
+    for name, columns in (
+        ("scales", ["mean", "sd", "alpha"]),
+        ("correlations", ["observed"]),
+        ("items", ["item_rest"]),
+    ):
+        pd.testing.assert_frame_equal(ordinal[name][columns], linear[name][columns])
+
+
+def test_single_items_have_observed_correlations():
+    frame = DATA.groupby("school").head(4)
+    result = sg.reliability(frame, scales={"f": "y1:y4", "one": "y5"}, cluster="school")
+    means = frame.assign(f=SUMS["f"]).groupby("school")[["f", "y5"]].mean()
+    assert result.tables["correlations"]["observed"][1] == pytest.approx(means.corr().iloc[0, 1], abs=1e-4)
+    assert "estimate" not in result.tables["correlations"]
+    assert any("a single item cannot show its error" in note for note in result.notes)

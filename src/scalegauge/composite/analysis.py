@@ -363,11 +363,9 @@ class Analysis:
         """Parallel analysis, for each level."""
         return self._mean_squares.screes(self.intervals.seed)
 
-    def sums(self, answers: Floats) -> Floats:
+    def sums(self, answers: Floats, item_weights: Floats) -> Floats:
         """Each row's composite. A missing answer counts as what the row's other answers predict."""
         covariance = self.saturated.point.covariances.total.sum(axis=0) * np.outer(self.sample.scale, self.sample.scale)
         if self.likelihood.is_least_squares:
             covariance = well_conditioned(covariance, 0.05)
-        return expected_totals(
-            answers, self.likelihood.item_means(self.saturated.point.mean), covariance, self.item_weights
-        )
+        return expected_totals(answers, self.likelihood.item_means(self.saturated.point.mean), covariance, item_weights)

@@ -11,8 +11,9 @@ from scalegauge.composite.invariance.likelihood import mean_and_covariance
 from scalegauge.composite.invariance.models import LOADINGS, RESIDUALS, GroupModel
 from scalegauge.composite.invariance.sandwich import Sandwich, inverse
 from scalegauge.composite.parameters import FIXED
-from scalegauge.inference.significance import SIGNIFICANCE, holm
+from scalegauge.inference.significance import holm
 
+LEVEL = 0.01  # for each of three kinds of parameter
 SIZEABLE = 0.1  # on the scale of `standardised`
 
 
@@ -31,7 +32,7 @@ class ItemTest:
 
     @property
     def is_at_fault(self) -> bool:
-        return self.is_freed or bool(self.holm_p < SIGNIFICANCE and np.ptp(self.by_group) >= SIZEABLE)
+        return self.is_freed or bool(self.holm_p < LEVEL and np.ptp(self.by_group) >= SIZEABLE)
 
 
 def _units(point: Point, model: GroupModel, kind: int) -> Floats:

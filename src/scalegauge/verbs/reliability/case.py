@@ -1,7 +1,7 @@
 """What every topic is given: one scale's analysis in one group, and the words for its levels and scores."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from scalegauge.composite.checks import Fits
 from scalegauge.composite.classical import OneWay, agreement
 from scalegauge.inference.intervals import Estimate
 from scalegauge.verbs.reliability.request import Request
-from scalegauge.verbs.reliability.scale import Scale
+from scalegauge.verbs.reliability.scale import Rule, Scale
 from scalegauge.words import coverage, decimal, listing
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Case:
     scale: Scale
     request: Request
     ordinal: "DWLS | None" = None
-    linear: Mapping[str, Estimate] = field(default_factory=dict)
+    linear_analysis: Analysis | None = None
     reversed: Sequence[str] = ()
     opposed: Opposed | None = None
 
@@ -81,19 +81,33 @@ class Case:
             "centred": f"score centred in its {self.units[1]}" if self.units[1:] else f"{self.units[0]}-centred score",
         }
 
-    @cached_property
-    def sums(self) -> Floats:
-        return self.scale.offset + self.analysis.sums(self.scale.values)
+    @property
+    def plain(self) -> Analysis:
+        """The analysis that has the answers' own covariances, which the ordinal one only implies."""
+        return self.linear_analysis or self.analysis
 
     @cached_property
-    def fewest_answers(self) -> int:
-        return min(self.request.min_answered or (len(self.scale.items) + 1) // 2, len(self.scale.items))
+    def linear(self) -> Mapping[str, Estimate]:
+        return self.linear_analysis.coefficients if self.linear_analysis else {}
+
+    @cached_property
+    def rule(self) -> Rule:
+        return self.scale.rule(self.request)
+
+    @cached_property
+    def sums(self) -> Floats:
+        return self.rule.offset + self.analysis.sums(self.scale.values, self.rule.weights)
 
     @cached_property
     def scores(self) -> Floats:
         """As they are saved."""
-        is_blank = self.analysis.sample.n_missing > len(self.scale.items) - self.fewest_answers
-        return np.where(is_blank, np.nan, self.sums / self.scale.divisor)
+        return self.scores_by(self.rule)
+
+    def scores_by(self, rule: Rule) -> Floats:
+        sample, is_own = self.analysis.sample, rule.weights != 0
+        sums = self.sums if rule is self.rule else rule.offset + self.analysis.sums(self.scale.values, rule.weights)
+        n_missing = sample.n_missing if is_own.all() else sample.missing[:, is_own].sum(axis=1)
+        return np.where(n_missing > is_own.sum() - rule.fewest, np.nan, sums / rule.divisor)
 
     @cached_property
     def one_way(self) -> OneWay | None:

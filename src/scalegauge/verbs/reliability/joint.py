@@ -40,12 +40,15 @@ def between_scales(every: Scale, factors: Mapping[str, Factors], request: Reques
     weights = {
         name: analysis.weights * np.isin(range(len(every.items)), np.concatenate(own)) for name, own in places.items()
     }
-    case, fit = Case(analysis, every, request), None
-    if request.construct != "shared-configural":
+    case = Case(analysis, every, request)
+    obstacles = {
+        "a single item cannot show its error": min(map(np.count_nonzero, weights.values())) == 1,
+        "they have too many items for so few rows": analysis.likelihood.is_least_squares,
+        "this construct has no model of several scales": request.construct == "shared-configural",
+    }
+    if not (why := next((reason for reason, holds in obstacles.items() if holds), None)):
         fit = fit_correlated(analysis.saturated.point, model, factor_groups(list(places.values()), len(every.items)))
-    if fit and fit.converged:
-        return related(case, weights, scores, fit.point)
-    caution = (
-        "No model of correlated factors could be fitted to the scales, so their correlations are only the observed."
-    )
+        if fit.converged:
+            return related(case, weights, scores, fit.point)
+    caution = f"The scales' correlations are not freed of error: {why or 'their factor model has no best fit'}."
     return Part.joined([related(case, weights, scores, None), Part(cautions=[caution])])

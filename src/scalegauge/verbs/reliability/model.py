@@ -18,7 +18,6 @@ from scalegauge.composite.single_item import SingleItem
 from scalegauge.data.direction import opposed_items
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import FitError, InputError, refuse_any
-from scalegauge.inference.intervals import Estimate
 from scalegauge.verbs.reliability import sufficiency
 from scalegauge.verbs.reliability.case import Case, Opposed
 from scalegauge.verbs.reliability.request import Request
@@ -63,9 +62,10 @@ def _case(scale: Scale, request: Request) -> Case:
     categories, layout = Categories.of(scale.values), likelihood.layout
     sufficiency.check_categories(categories.n_categories, scale)
     try:  # answers that no sum score can be made of are refused here
-        linear: dict[str, Estimate] = _analysis(likelihood, scale, _quick(request)).coefficients
+        analysis = _analysis(likelihood, scale, _quick(request))
+        linear = analysis if analysis.coefficients else None
     except FitError:
-        linear = {}
+        linear = None
     crosstabs = Crosstabs(categories, layout.codes[0] if layout.codes else None, scale.weights)
     dwls = DWLS(likelihood.sample, layout, crosstabs)
     return Case(_analysis(dwls, scale, request), scale, request, dwls, linear)

@@ -17,6 +17,16 @@ NEED_ITEMS = ("within", "shared-configural")
 
 
 @dataclass(frozen=True)
+class Rule:
+    """A score is (offset + the answers times their weights) / divisor, in the rows with `fewest` answers or more."""
+
+    weights: Floats
+    offset: float
+    divisor: float
+    fewest: int
+
+
+@dataclass(frozen=True)
 class Scale(Keys):
     """The rows and items that the analysis uses. Every row has an answer, a weight above 0 and its identifiers."""
 
@@ -24,11 +34,25 @@ class Scale(Keys):
     values: Floats  # rows x items, NaN for no answer
     item_weights: Floats
     ends: Floats  # 2 x items: the lowest and the highest answer that could be given
-    divisor: float  # of a sum, to give the score
-    offset: float  # what the items with one answer throughout add to each score
+    constants: Mapping[str, tuple[float, float]]  # each item with one answer throughout: that answer, and its weight
     unanswered: tuple[str, ...]  # the items that nobody answered
     n_left_out: int
     notes: tuple[str, ...]
+
+    def rule(self, request: Request, subscale: str | None = None) -> Rule:
+        """Of the total, or of a subscale, whose own score runs the way that its items do."""
+        named = (*self.items, *self.constants)
+        answers, weights = np.reshape([*self.constants.values()], (-1, 2)).T
+        weights = np.append(self.item_weights, weights)
+        if subscale is not None:
+            weights = weights * np.isin(named, request.subscales[subscale])
+            weights = -weights if (weights <= 0).all() else weights
+        own, of_constants = np.split(weights, [len(self.items)])
+        # With negative weights an average is the difference of two means, if their weights balance.
+        divisor = max(weights[weights > 0].sum(), -weights[weights < 0].sum()) if request.average else 1.0
+        n_items = int(np.count_nonzero(own))
+        fewest = (request.min_answered if subscale is None else None) or (n_items + 1) // 2
+        return Rule(own, float(answers @ of_constants), divisor, min(fewest, n_items))
 
 
 def prepare(
@@ -89,10 +113,11 @@ def prepare(
         values=values if kept.all() else values[rows],
         item_weights=weights[usable],
         ends=np.transpose([ends[items[item]] for item in np.flatnonzero(usable).tolist()]),
-        divisor=np.abs(weights[usable]).sum() + np.abs(weights[~usable]) @ ~np.isnan(constants)
-        if request.average
-        else 1,
-        offset=float(np.nansum(constants * weights[~usable])),
+        constants={
+            items[item]: (answer, weights[item])
+            for item, answer in zip(np.flatnonzero(~usable).tolist(), constants, strict=True)
+            if not np.isnan(answer)
+        },
         unanswered=tuple(items[item] for item in np.flatnonzero(~usable)[np.isnan(constants)].tolist()),
         n_left_out=len(kept) - len(rows),
         notes=tuple(notes),

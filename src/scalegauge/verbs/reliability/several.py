@@ -113,10 +113,10 @@ def _groups(table: Table, columns: Sequence[str], clusters: Sequence[str], notes
 
 
 def _joint_jobs(jobs: Sequence[_Job], outcomes: Sequence[Outcome]) -> Iterator[_Job]:
-    """For each group, all its scales of several items that could be analysed."""
+    """For each group, all its scales that could be analysed."""
     by_group: dict[str, list[tuple[_Job, Factors]]] = {}
     for job, outcome in zip(jobs, outcomes, strict=True):
-        if outcome.factors and len(job.items) > 1:
+        if outcome.factors:
             by_group.setdefault(job.names.get("group", ""), []).append((job, outcome.factors))
     for group, own in by_group.items():
         if len(own) > 1:

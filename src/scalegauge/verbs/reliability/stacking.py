@@ -114,10 +114,10 @@ def _quotes(outcomes: Sequence[Outcome]) -> Iterator[str]:
             if np.isfinite(estimate):
                 by_score.setdefault(own.nouns[score], []).append((estimate, f"{decimal(estimate)} ({own.name})"))
     for noun, lines in by_score.items():
-        values = f"of {listing((text for _, text in lines), quote=False)}"
+        values = f"is {listing((text for _, text in lines), quote=False)}"
         if len(lines) > MOST_LISTED:
-            values = f"from {min(lines)[1]} to {max(lines)[1]}"
-        yield f"The {noun}s have reliabilities {values}."
+            values = f"runs from {min(lines)[1]} to {max(lines)[1]}"
+        yield f"The reliability of the {noun} {values}."
 
 
 def _results(outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -136,7 +136,9 @@ def _results(outcomes: Sequence[Outcome]) -> Iterator[str]:
 
 
 def _said(outcomes: Sequence[Outcome], kind: str) -> list[tuple[str, str]]:
-    return [(text, own.name) for own in outcomes for text in getattr(own.part, kind)]
+    """The findings run by importance: each analysis's first, then each one's second, and so on."""
+    said = [(place, text, own.name) for own in outcomes for place, text in enumerate(getattr(own.part, kind))]
+    return [line[1:] for line in (sorted(said, key=lambda line: line[0]) if kind == "findings" else said)]
 
 
 def _table(name: str, outcomes: Sequence[Outcome]) -> Section:

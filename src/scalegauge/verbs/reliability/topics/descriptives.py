@@ -19,21 +19,21 @@ PULLED_DOWN = 0.03  # by this much, tiny clusters are worth a word
 
 
 def distribution(case: Case) -> Part:
-    analysis, scale, scores = case.analysis, case.scale, case.scores
-    covariance, unit = analysis.saturated.point.covariances.total.sum(axis=0), analysis.unit / scale.divisor
-    summary = classical.mean_and_sd(analysis, analysis.item_weights, scale.offset, scale.divisor)
+    analysis, scale, scores, rule = case.analysis, case.scale, case.scores, case.rule
+    covariances, unit = case.plain.saturated.point.covariances, analysis.unit / rule.divisor
+    summary = classical.mean_and_sd(case.plain, rule.weights, rule.offset, rule.divisor)
     if np.fmin.reduce(scores) < np.fmax.reduce(scores):
-        ends = (np.sort(scale.ends * scale.item_weights, axis=0).sum(axis=1) + scale.offset) / scale.divisor
+        ends = (np.sort(scale.ends * rule.weights, axis=0).sum(axis=1) + rule.offset) / rule.divisor
         shape = classical.shape(Sample.of(scores[:, None]), analysis.layout.row_weights, ends[:, None])
         summary |= {name: float(value[0]) for name, value in shape.items()}
     if len(scale.items) == 1:
         return Part(summary=summary)
-    summary["mean_inter_item_r"] = classical.mean_correlation(covariance, analysis.weights)
+    summary["mean_inter_item_r"] = classical.mean_correlation(covariances.total.sum(axis=0), analysis.weights)
     if "sum" in analysis.headline:
         summary["sem"] = summary["sd"] * np.sqrt(max(1 - analysis.headline["sum"].estimate, 0))
     # A member keeps the error that belongs to the cluster, so only that of the centred score blurs a change.
     if (score := analysis.scores[-1]).name in ("sum", "centred"):
-        variance = np.array(score.total) @ analysis.saturated.point.covariances.variances(analysis.weights).total
+        variance = np.array(score.total) @ covariances.variances(analysis.weights).total
         error = unit * np.sqrt(max(2 * variance * (1 - analysis.headline[score.name].estimate), 0))
         summary["reliable_change"] = ndtri((1 + case.request.intervals.confidence) / 2) * error
     return Part(summary=summary)

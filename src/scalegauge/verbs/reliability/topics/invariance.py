@@ -28,10 +28,9 @@ def invariance(case: Case) -> Part:
     faults = [own for own in tests if own.is_at_fault and own.kind != RESIDUALS]
     verdict = f"Across the {count(len(labels), 'group')} of '{name}', {_verdict(found.steps)}."
     named, compared = [_fault(case, own, labels) for own in faults], _compared(case, means, faults)
-    opening = (
-        "Small differences remain" if found.steps["metric"].holds and found.steps["scalar"].holds else "They differ"
-    )
-    differ, all_differ = (f" {opening} in {listing(named, most, quote=False)}." * bool(named) for most in (3, 30))
+    is_scalar = found.steps["metric"].holds and found.steps["scalar"].holds
+    opening, none = ("Small differences remain", "") if is_scalar else ("They differ", " No single item stands out.")
+    differ, all_differ = (f" {opening} in {listing(named, most, quote=False)}." if named else none for most in (3, 30))
     n_blank = int(np.count_nonzero(groups.codes < 0))
     blank = f"The test of invariance leaves out {count(n_blank, 'row')} in which '{name}' is blank."
     caption = f"Latent means, in standard deviations of the first group, with {case.coverage} intervals"
@@ -146,6 +145,6 @@ def _methods(case: Case) -> Iterator[str]:
         "RMSEA rose by more than .015 (Chen, 2007) or an item differed by 0.2 on a standardised scale."
     )
     yield (
-        "Items whose loading or intercept differed by at least 0.1 standard deviations, in a score test with the "
-        "correction of Holm (1979), were freed one at a time, as long as most of a factor's items stayed equal."
+        "Items whose loading or intercept differed by at least 0.1 standard deviations, with p < .01 in a score test "
+        "corrected after Holm (1979), were freed one at a time, as long as most of a factor's items stayed equal."
     )

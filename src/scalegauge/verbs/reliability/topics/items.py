@@ -21,7 +21,7 @@ def items(case: Case) -> Part:
     )
     columns |= {"categories": case.ordinal.crosstabs.categories.n_categories} if case.ordinal else {}
     columns |= shape(analysis.sample, analysis.layout.row_weights, case.scale.ends)
-    columns["item_rest"] = item_rest(analysis.saturated.point.covariances.total.sum(axis=0), analysis.weights)
+    columns["item_rest"] = item_rest(case.plain.saturated.point.covariances.total.sum(axis=0), analysis.weights)
     units = analysis.likelihood.units(point.matrices)
     columns |= dict(parameters_by_level(point, analysis.weights, units, case.levels, standardised=is_linear))
     without = {f"{name}_without": values for name, values in analysis.without_each_item().items()}

@@ -18,23 +18,20 @@ from scalegauge.contents import Section
 from scalegauge.inference.intervals import Estimate
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
+from scalegauge.verbs.reliability.scale import Rule
 from scalegauge.words import decimal
 
 CAPTION = "Each scale's mean, SD and reliability"
 PLACES = {"all": "", "within": " within {}s", "middle": " between inner clusters", "between": " between {}s"}
 
 
-def _line(case: Case, weights: Floats, quoted: Mapping[str, Estimate], offset: float = 0) -> dict[str, Any]:
-    """`weights` are those of the standardised answers."""
-    analysis, own = case.analysis, weights * case.analysis.unit / case.analysis.sample.scale
-    divisor = case.scale.divisor if weights is analysis.weights else np.abs(own).sum() if case.request.average else 1
-    line = {"n_items": np.count_nonzero(weights), "n": analysis.layout.n_rows} | mean_and_sd(
-        analysis, own, offset, divisor
-    )
-    variances = alpha_variances(analysis.saturated.point.covariances.total, weights)
+def _line(case: Case, rule: Rule, quoted: Mapping[str, Estimate]) -> dict[str, Any]:
+    analysis, moments = case.analysis, mean_and_sd(case.plain, rule.weights, rule.offset, rule.divisor)
+    line = {"n_items": np.count_nonzero(rule.weights), "n": analysis.layout.n_rows} | moments
+    variances = alpha_variances(case.plain.saturated.point.covariances.total, rule.weights * analysis.sample.scale)
     line |= {"icc": float(level_share(variances))} if case.units else {}
     scores = [score for score in analysis.scores if score.name in quoted]
-    if any(name.startswith("alpha") for name in analysis.frequentist) or case.ordinal:
+    if case.request.construct != "shared-configural" and len(case.scale.items) > 1:
         line["alpha" + scores[0].suffix] = float(scores[0].reliability(variances))
     if not analysis.fit:
         return line | {own.name: own.estimate for own in quoted.values()}
@@ -43,7 +40,7 @@ def _line(case: Case, weights: Floats, quoted: Mapping[str, Estimate], offset: f
 
 def own_row(case: Case) -> Part:
     """For stacking."""
-    line = _line(case, case.analysis.weights, case.analysis.headline, case.scale.offset)
+    line = _line(case, case.rule, case.analysis.headline)
     return Part(sections=[Section("scales", CAPTION, pd.DataFrame([line]))] * (not case.analysis.subscales))
 
 
@@ -51,15 +48,17 @@ def of_subscales(case: Case) -> Part:
     analysis = case.analysis
     if not (named := analysis.subscales):
         return Part()
-    lines = [{"scale": name} | _line(case, own, analysis.parts[name]) for name, own in named.weights.items()]
-    lines.append({"scale": "total"} | _line(case, analysis.weights, analysis.headline, case.scale.offset))
+    lines = [
+        {"scale": name} | _line(case, case.scale.rule(case.request, name), own) for name, own in analysis.parts.items()
+    ]
+    lines.append({"scale": "total"} | _line(case, case.rule, analysis.headline))
     table = Part(sections=[Section("scales", CAPTION, pd.DataFrame(lines))])
     return Part.joined([table, related(case, named.weights, analysis.scores, named.point)])
 
 
 def related(case: Case, weights: Mapping[str, Floats], scores: Sequence[Score], factors: Point | None) -> Part:
     """The correlations of these composites. Their true scores are those of the fit of `factors`, if there is one."""
-    frame = _correlations(case.analysis, weights, scores, factors)
+    frame = _correlations(case.plain, weights, scores, factors)
     level = frame[frame["level"] == frame["level"][0]].dropna(subset="estimate" if factors else "observed")
     ends = level.sort_values("estimate" if factors else "observed").iloc[[0, -1][: len(level)]].to_dict("records")
     values = [

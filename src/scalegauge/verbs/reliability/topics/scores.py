@@ -55,7 +55,11 @@ def scores(case: Case) -> Part:
         {"cluster": scale.clusters[-1].labels[scale.clusters[-1].codes]} if scale.clusters else {}
     )
     answered = {"answered": len(scale.items) - analysis.sample.n_missing}
-    sections = [Section("scores", "Scores of each row", keys | layout.score_columns(case.scores) | answered, "rows")]
+    saved = layout.score_columns(case.scores) | answered
+    for part in case.request.subscales:
+        own = layout.score_columns(case.scores_by(scale.rule(case.request, part)))
+        saved |= {f"{part}_{name}": column for name, column in own.items()}
+    sections = [Section("scores", "Scores of each row", keys | saved, "rows")]
     for level, (name, groups) in enumerate(zip(("clusters", "middle_clusters"), scale.clusters, strict=False)):
         columns = {"cluster": groups.labels, "n": layout.counts[level], "mean": layout.means(case.scores, level)}
         caption = f"Each {case.units[level]}'s mean score"
@@ -71,7 +75,7 @@ def scores(case: Case) -> Part:
             columns |= {names[key]: np.asarray(own) for key, own in asdict(analysis.diary.by_person).items()}
             caption += "; and the reliability of the person's own changes"
         sections.append(Section(name, caption, columns, "rows"))
-    n_blank, fewest = int(np.isnan(case.scores).sum()), count(case.fewest_answers, "answer")
+    n_blank, fewest = int(np.isnan(case.scores).sum()), count(case.rule.fewest, "answer")
     blank = f"No score is saved for {count(n_blank, 'row')} with fewer than {fewest}. --min-answered sets that limit."
     methods = ["Scores were the means of the items."] * case.request.average
     results = [f"A score required at least {fewest}."] * bool(n_blank)
