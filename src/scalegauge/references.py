@@ -64,6 +64,8 @@ WORKS = (
     "localization: An improved R-hat for assessing convergence of MCMC. Bayesian Analysis, 16(2), 667–718.",
     "Warm, T. A. (1989). Weighted likelihood estimation of ability in item response theory. Psychometrika, 54(3), "
     "427–450.",
+    "Woodruff, R. S. (1952). Confidence intervals for medians and other position measures. Journal of the American "
+    "Statistical Association, 47(260), 635–646.",
     "Wright, B. D., & Masters, G. N. (1982). Rating scale analysis. MESA Press.",
     "Yen, W. M. (1984). Effects of local item dependence on the fit and equating performance of the three-parameter "
     "logistic model. Applied Psychological Measurement, 8(2), 125–145.",

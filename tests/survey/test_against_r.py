@@ -59,6 +59,13 @@ def test_built_half_samples_are_balanced(method):
     assert pair(total) == pytest.approx(R["brr_total"])
 
 
+@pytest.mark.parametrize("design", ["weights", "finite", "fay", "poststratified"])
+def test_quantiles_and_woodruffs_intervals(design):
+    found = rows(quantiles=[0.25, 0.5, 0.8], by="sex", **DESIGNS[design]).filter(like="quantile", axis=0)
+    for group, expected in R["quantiles"][design].items():
+        np.testing.assert_allclose(found.xs(group, level="group")[["estimate", "lower", "upper", "se"]], expected)
+
+
 def test_blank_outcomes_are_a_subgroup_of_the_design():
     assert pair(rows(outcome="partial", **FULL).loc["mean", "all"]) == pytest.approx(R["blanks"])
 

@@ -10,8 +10,9 @@ from scipy.optimize import brentq
 from scipy.special import softmax
 
 import scalegauge as sg
+from scalegauge.irt.source import Source
 from scalegauge.simulate.job_centres import true_values
-from scalegauge.survey import latent
+from scalegauge.survey import population, scales
 
 ITEMS = [f"physical_{k}" for k in (1, 2, 3, 4)] + [f"programmatic_{k}" for k in (1, 2)]
 MODEL = {"person": "centre", "items": ITEMS, "facets": "mode", "reference": {"mode": "visit"}}
@@ -59,27 +60,15 @@ def textbook(calibration, cut_score):
             scores = (given[name] - saved.coding.lowest[item]).astype(int)
             posterior[given["centre"] - 1] *= chances(item, nodes - effects[mode]).T[scores]
     posterior /= posterior.sum(axis=1, keepdims=True)
-    return nodes, posterior, total(nodes), nodes >= cut, means
+    return nodes, posterior, total(nodes), nodes >= cut
 
 
-def narrowed(nodes, posterior, means, sd):
-    """Centres without answers lose the variance of their predicted mean, by Louis's information for (b, log SD)."""
-    centres, z = STUDY.drop_duplicates("centre"), (nodes - means[:, None]) / sd
-    terms = np.column_stack([np.ones(len(z)), centres[["urban", "responded"]]])
-    silent = STUDY.groupby("centre")[ITEMS].count().sum(axis=1).to_numpy() == 0
-    first, second, third, fourth = ((posterior * z**power).sum(axis=1) * ~silent for power in (1, 2, 3, 4))
-    of_mean, shared = (~silent - second + first**2) / sd**2, terms.T @ (2 * first - third + first * second) / sd
-    information = terms.T * of_mean @ terms - np.outer(shared, shared) / (2 * second - fourth + second**2).sum()
-    noise = np.einsum("ij,ij->i", terms @ np.linalg.inv(information), terms)
-    narrow = softmax(-(z**2) / (2 - 2 * noise[:, None] / sd**2), axis=1)
-    return np.where(silent[:, None], narrow, posterior)
-
-
-def test_estimates_and_level_chances_are_the_textbook_integrals(calibration):
-    nodes, posterior, totals, above, means = textbook(calibration, 7)
+def test_estimates_and_level_chances_are_the_textbook_integrals(calibration, monkeypatch):
+    monkeypatch.setattr(scales, "FEWEST_LINKING", 1000)  # self-report keeps its calibrated effect
+    nodes, posterior, totals, above = textbook(calibration, 7)
     result = sg.estimate(STUDY, calibration=calibration, cut_scores=7, labels=["low", "high"])
     found = result.tables["estimates"].set_index("name")["estimate"]
-    density = narrowed(nodes, posterior, means, calibration.calibration.parameters.sd).mean(axis=0)
+    density = posterior.mean(axis=0)
     expected = [
         density @ nodes,
         np.sqrt(density @ nodes**2 - (density @ nodes) ** 2),
@@ -95,16 +84,18 @@ def test_estimates_and_level_chances_are_the_textbook_integrals(calibration):
 
 
 @pytest.mark.parametrize("model", ["pcm", "gpcm", "grm"])
-def test_the_calibration_error_is_the_delta_method(model, monkeypatch):
+@pytest.mark.parametrize("visits", [0, 60])
+def test_the_calibration_error_is_the_delta_method(model, visits):
     """Give the calibration an error in one direction, and compare with moving it that way."""
-    monkeypatch.setattr(latent, "MOST_NARROWING", 0)  # a second-order term, which the delta method takes as fixed
     fitted = calibrated(model=model, subscales={"physical": ITEMS[:4]})
     saved, places = fitted.calibration, fitted.calibration.parameters.places
-    new = sg.simulate.job_centres(150, 0, seed=4)  # no visits: the non-respondents rest on the calibration
+    new = sg.simulate.job_centres(150, visits, seed=4)  # without visits, the non-respondents rest on the calibration
     direction = np.random.default_rng(0).normal(0, 0.3, len(saved.covered))
     errors = np.zeros(places.size)
     errors[saved.covered] = 1
     errors[places.steps[0]] = 0  # as if anchored, so that the error is taken as it stands
+
+    fitted = moved(fitted, traits={}, source=Source())
 
     def everything(step=0.0, size=0.0):
         vector = saved.parameters.vector()
@@ -113,17 +104,19 @@ def test_the_calibration_error_is_the_delta_method(model, monkeypatch):
             "parameters": saved.parameters.with_vector(vector),
             "covariance": size * np.outer(direction, direction),
         }
-        options = {"cut_scores": [4, 8], "by": "urban", "self_report": {"mode": "web"}}
+        options = {"cut_scores": [4, 8], "by": "urban", "quantiles": 0.3}
         tables = sg.estimate(new, calibration=moved(fitted, errors=errors, **changes), **options).tables
-        return pd.concat([tables[name] for name in ("estimates", "differences", "subscales", "correction")])
+        names = ["estimates", "differences", "subscales", "correction", *["self_report"] * bool(visits)]
+        return pd.concat([tables[name] for name in names])
 
     slopes = (everything(1e-3)["estimate"] - everything(-1e-3)["estimate"]) / 2e-3
     added = everything(size=1)["se"] ** 2 - everything()["se"] ** 2
     np.testing.assert_allclose(np.sqrt(added), slopes.abs(), atol=2e-3)
 
 
-def test_the_sampling_error_is_the_jackknife_of_the_whole_fit(calibration):
-    exact = moved(calibration, covariance=0 * calibration.calibration.covariance, subscales={})
+def test_the_sampling_error_is_the_jackknife_of_the_whole_fit(calibration, monkeypatch):
+    monkeypatch.setattr(population.Fitted, "own_priors", np.zeros(1))  # what a prior leaves open is no sampling error
+    exact = moved(calibration, covariance=0 * calibration.calibration.covariance, subscales={}, source=Source())
     frame = sg.simulate.job_centres(400, 200, seed=5)
     frame = frame.assign(block=frame["centre"] % 20, w=1 + frame["centre"] % 3)
     options = {"weights": "w", "psu": "block", "by": "urban", "cuts": 0.5, "rake": {"urban": {0: 0.3, 1: 0.7}}}
@@ -163,6 +156,14 @@ def test_the_correction_undoes_each_bias():
     expected = [true_values(each)["expected_score"] for each in cases]
     assert list(steps["expected_score"].index) == ["naive", "adjusted for SDR", "adjusted for SNR", "adjusted for both"]
     assert list(steps["expected_score"]) == pytest.approx(expected, abs=0.5)
+
+
+def test_self_reports_alone_show_their_bias_before_it_is_removed(calibration):
+    web = STUDY.query("mode == 'web'")
+    steps = rows(web, calibration, "correction", "step")["estimate"]["expected_score"]
+    assert list(steps.index) == ["naive", "adjusted for SDR", "adjusted for SNR", "adjusted for both"]
+    assert steps["naive"] == pytest.approx((web[ITEMS].mean() - calibration.calibration.coding.lowest).sum(), abs=0.02)
+    assert steps["adjusted for SDR"] < steps["naive"] - 1
 
 
 def test_plausible_values_pooled_by_rubin_agree_with_a_census(calibration):

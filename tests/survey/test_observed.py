@@ -167,7 +167,9 @@ FRAME = sample().assign(
         ({"fpc": "few"}, "below the number of sampled PSUs"),
         ({"fpc": "w"}, "varies within"),
         ({"outcome": "slip"}, "'oops'"),
-        ({"outcome": ["y", "full"]}, "--pool"),
+        ({"pool": True}, "--pool"),
+        ({"quantiles": 50}, "between 0 and 1"),
+        ({"outcome": "sex", "quantiles": 0.5}, "need numbers"),
         ({"outcome": ["y", "full"], "pool": True}, "all its plausible values or none"),
         ({"cuts": [2, 1]}, "rise"),
         ({"cuts": [1], "labels": ["a"]}, "2 different names"),
@@ -189,3 +191,26 @@ FRAME = sample().assign(
 def test_refusals_name_the_culprit(options, words):
     with pytest.raises(sg.InputError, match=words):
         table(FRAME, **options)
+
+
+def test_several_outcomes_are_each_as_it_would_be_alone(tmp_path):
+    frame, options = sample(), {"weights": "w", "cells": "cell", "by": "sex", "quantiles": 0.5}
+    result = sg.estimate(frame, outcome=["y", "full"], **options)
+    for outcome in ("y", "full"):
+        alone = sg.estimate(frame, outcome=outcome, **options).tables
+        for name in ("estimates", "differences", "cells", "nonresponse", "summary"):
+            own = result.tables[name].query("outcome == @outcome").drop(columns="outcome").reset_index(drop=True)
+            pd.testing.assert_frame_equal(own, alone[name], check_dtype=False)
+        np.testing.assert_allclose(
+            result.tables["weights"][f"final_weight_{outcome}"], alone["weights"]["final_weight"]
+        )
+    assert list(result.tables["headline"]["score"]) == ["y", "y", "full", "full"]
+    assert ["'y'" in result.findings[0], "'full'" in result.findings[1], "median" in result.findings[1]] == [True] * 3
+    result.report(tmp_path / "both.html")
+    with pytest.raises(sg.ScalegaugeError, match="add --pool"):
+        sg.estimate(frame.assign(PV1MATH=frame["y"], PV2MATH=frame["y"]), outcome="PV*")
+
+
+def test_a_median_among_ties_may_lie_in_the_category_below():
+    found = table(pd.DataFrame({"y": np.repeat([1, 2, 3], [49, 31, 20])}), quantiles=0.5).iloc[-1]
+    assert list(found[["name", "estimate", "lower", "upper"]]) == ["quantile=0.5", 2, 1, 2]

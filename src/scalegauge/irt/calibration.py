@@ -15,6 +15,7 @@ from scalegauge.irt.estimator import Fit
 from scalegauge.irt.halo import Halo
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.regrouping import Regrouping
+from scalegauge.irt.source import Source
 
 MOST_COVERED = 2_000  # parameters whose covariance a calibration holds
 
@@ -105,6 +106,7 @@ class Calibration:
     covariance: Floats
     subscales: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     rescale: tuple[float, float] | None = None
+    source: Source = field(default_factory=Source)
     halo: Halo | None = None
     traits: Mapping[str, "Calibration"] = field(default_factory=dict)
     correlations: Mapping[tuple[str, str], float] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from scalegauge.irt.families import FAMILIES
 from scalegauge.irt.halo import Halo
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.regrouping import Regrouping, Variant
+from scalegauge.irt.source import Source
 from scalegauge.version import __version__
 
 FORMAT, VERSION = "scalegauge calibration", 2  # what format 1 lacks is read with a default
@@ -85,6 +86,7 @@ def to_document(calibration: Calibration) -> dict[str, Any]:
         "correlations": [[*pair, estimate] for pair, estimate in calibration.correlations.items()],
         "halo": calibration.halo and asdict(calibration.halo),
         "rescale": calibration.rescale,
+        "source": asdict(calibration.source),
         "covariance": {
             "parameters": [names[place] for place in calibration.covered],
             "lower_triangle": [row[: place + 1].tolist() for place, row in enumerate(calibration.covariance)],
@@ -208,5 +210,6 @@ def from_document(document: dict[str, Any]) -> Calibration:
         covered=covered,
         covariance=covariance,
         subscales=subscales,
+        source=Source.read(document.get("source") or document.get("fit", {}), n_terms),
         rescale=document["rescale"] and tuple(_numbers(document["rescale"], 2, "the reporting scale").tolist()),
     )

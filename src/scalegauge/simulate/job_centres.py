@@ -1,10 +1,11 @@
 """A simulated census of job centres: inflated self-reports, non-response, and a few site visits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
+from scalegauge.arrays import Floats
 from scalegauge.errors import InputError
 from scalegauge.results import Result, Section
 from scalegauge.simulate.example import Example
@@ -28,7 +29,11 @@ def job_centres(
     visits: int = 100,
     *,
     response_rate: float = 0.6,
-    inflation: float = 0.6,
+    inflation: float | Sequence[float] = 0.6,
+    inflation_slope: float = 0.0,
+    inflation_sd: float = 0.0,
+    shape: Callable[[np.random.Generator, int], Floats] = np.random.Generator.standard_normal,
+    correlation: float = 1.0,
     respondent_gap: float = 0.5,
     urban_gap: float = 0.3,
     seed: int | Sequence[int] = 1,
@@ -36,47 +41,59 @@ def job_centres(
     """Simulate a web row for each centre, blank if it did not respond, and a row for each site visit.
 
     There are ten items in each of three domains. A web form holds 24 of them, and a visit all 30. The column
-    `true_measure` is the truth that no real study has; `true_values` sums it up.
+    `true_measure` is the truth that no real study has, with one more for each domain if they differ. `true_values`
+    sums it up.
 
     Args:
         n_centres: The number of centres.
         visits: How many of them, drawn at random, get a site visit.
         response_rate: The chance that a centre answers on the web.
-        inflation: How much higher a centre stands by its own report than on a visit, in logits.
+        inflation: How much higher a centre stands by its own report than on a visit, in logits. One number, or one for
+            each domain.
+        inflation_slope: How much that changes for each logit of its true standing: negative if the weak inflate more.
+        inflation_sd: How much it varies between centres that stand alike.
+        shape: Draws the centres' standing, given a generator and their number.
+        correlation: That between the domains, if `shape` has an SD of 1.
         respondent_gap: How much higher the responding centres really stand, in logits.
         urban_gap: How much higher the urban centres really stand, in logits.
         seed: The seed of the random numbers.
     """
-    if not (0 <= visits <= n_centres and 0 < response_rate <= 1):
+    if not (0 <= visits <= n_centres and 0 < response_rate <= 1 and 0 <= correlation <= 1):
         raise InputError(
-            f"visits lies from 0 to n_centres, and response_rate above 0 and up to 1; they are {visits} and "
-            f"{response_rate}."
+            f"visits lies from 0 to n_centres, and response_rate (above 0) and correlation up to 1; they are "
+            f"{visits}, {response_rate} and {correlation}."
         )
     rng = np.random.default_rng(seed)
     urban, responded = (rng.random((2, n_centres)) < [[0.5], [response_rate]]).astype(int)
-    truth = respondent_gap * (responded - 1) + urban_gap * (urban - 0.5) + rng.standard_normal(n_centres)
+    truth = respondent_gap * (responded - 1) + urban_gap * (urban - 0.5) + correlation**0.5 * shape(rng, n_centres)
+    *own, bias = rng.spawn(1)[0].standard_normal((len(DOMAINS) + 1, n_centres))
+    traits = truth + (1 - correlation) ** 0.5 * np.array(own)
+    gaps = np.reshape(inflation, (-1, 1)) + inflation_slope * traits + inflation_sd * bias
     centre = np.concatenate([np.arange(n_centres), np.sort(rng.choice(n_centres, visits, replace=False))])
     web = np.arange(len(centre)) < n_centres
     columns = {"centre": centre + 1, "urban": urban[centre], "responded": responded[centre]}
     columns |= {"mode": np.where(web, "web", "visit")}
+    standings = traits[:, centre] + gaps[:, centre] * web
     for position, (item, steps) in enumerate(_STEPS.items()):
-        answers = draw_scores(rng, truth[centre] + inflation * web, steps) + (len(steps) > 1)
+        answers = draw_scores(rng, standings[position // 10], steps) + (len(steps) > 1)
         off_form = position % 10 // 2 == 2 + centre % 3
         columns[item] = np.where(web & (off_form | (responded[centre] == 0)), np.nan, answers)
-    return pd.DataFrame(columns | {"true_measure": truth[centre].round(4)})
+    truths = {"measure": traits.mean(axis=0), **dict(zip(DOMAINS, traits, strict=True) if correlation < 1 else ())}
+    return pd.DataFrame(columns | {f"true_{name}": values[centre].round(4) for name, values in truths.items()})
 
 
 def true_values(
     study: pd.DataFrame, cut_scores: Sequence[float] = CUT_SCORES, labels: Sequence[str] = LEVELS, domain: str = ""
 ) -> dict[str, float]:
     """What `estimate` aims at in these centres, by the names of its `estimates` table. `domain` picks a subscale."""
-    measures = study.drop_duplicates("centre")["true_measure"].to_numpy()
-    chosen = [steps for item, steps in _STEPS.items() if item.startswith(domain)]
-    scores = np.sum([np.arange(len(steps) + 1) @ partial_credit(measures, steps) for steps in chosen], axis=0)
-    part = sum(map(len, chosen)) / sum(map(len, _STEPS.values()))
+    centres = study.drop_duplicates("centre")
+    traits = {name: centres.get(f"true_{name}", centres["true_measure"]).to_numpy() for name in ("", *DOMAINS)}
+    chosen = [(traits[item.split("_")[0]], steps) for item, steps in _STEPS.items() if item.startswith(domain)]
+    scores = np.sum([np.arange(len(steps) + 1) @ partial_credit(own, steps) for own, steps in chosen], axis=0)
+    part = sum(len(steps) for _, steps in chosen) / sum(map(len, _STEPS.values()))
     levels = np.searchsorted(np.multiply(cut_scores, part), scores, side="right")
     shares = {f"share={label}": float((levels == level).mean()) for level, label in enumerate(labels)}
-    return {"sd": float(measures.std()), "expected_score": float(scores.mean()), **shares}
+    return {"sd": float(traits[domain].std()), "expected_score": float(scores.mean()), **shares}
 
 
 def _beside_truth(study: pd.DataFrame, result: Result) -> Section:

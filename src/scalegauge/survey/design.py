@@ -1,6 +1,6 @@
 """A sampling design, and the subgroups that are estimated within it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -83,6 +83,22 @@ class Design:
     @property
     def degrees_of_freedom(self) -> int:
         return self.replicates.degrees_of_freedom if self.replicates else max(self.layout.degrees_of_freedom, 1)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Of the strata, PSUs and replicates that it has, and its degrees of freedom."""
+        layout, counts = self.layout, {}
+        if len(layout.sizes) > 1:
+            counts["n_strata"] = len(layout.sizes)
+        if len(layout.stratum) < len(layout.psu):
+            counts["n_psus"] = len(layout.stratum)
+        if self.replicates:
+            counts["n_replicates"] = len(self.replicates.scale)
+        return counts | {"df": self.degrees_of_freedom}
+
+    def asked(self, inside: Mask, responded: Mask) -> "Design":
+        """If nobody outside a subpopulation responded, they were not asked, and are no non-respondents."""
+        return self if (responded & ~inside).any() else replace(self, weights=self.weights * inside)
 
     def psus_reached(self, domains: Domains) -> sparse.csr_array:
         """Subgroups x strata: how many PSUs hold members."""

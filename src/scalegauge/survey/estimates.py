@@ -13,6 +13,7 @@ from scalegauge.survey.design import ratio_or_zero
 
 Kind = Literal["mean", "sd", "share", "total"]
 
+SHARE, QUANTILE = "share=", "quantile="
 MOST_COMPARED = 100  # subgroups; beyond it only their variances are kept, and no differences are given
 
 
@@ -75,6 +76,7 @@ class Estimate:
     freedom: Floats  # degrees of freedom; zero where the data cannot show the error
     size: Floats  # Kish's effective number of units
     simple_variance: Floats | None = None  # under simple random sampling with replacement
+    limits: tuple[Floats, Floats] | None = None  # if they do not follow from the standard error
 
     @property
     def se(self) -> Floats:
@@ -91,6 +93,8 @@ class Estimate:
 
     def interval(self, confidence: float) -> tuple[Floats, Floats]:
         """Student's limits, taken on a scale that keeps them within the statistic's range."""
+        if self.limits:
+            return self.limits
         quantile = stdtrit(np.maximum(self.freedom, 1), (1 + confidence) / 2)
         margin = quantile * self.se
         if self.kind == "share":
@@ -143,6 +147,7 @@ def pooled(imputed: Sequence[Estimate]) -> Estimate:
         first,
         value=values.mean(axis=0),
         spread=spread,
+        limits=None,
         freedom=np.minimum(freedom, first.freedom),
         simple_variance=np.mean(simple, axis=0) if simple else None,
     )

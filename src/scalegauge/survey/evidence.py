@@ -1,12 +1,13 @@
 """What a calibration makes of the units' answers, and how uncertain it is itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.calibration import Calibration
+from scalegauge.irt.comparison import answers_digest
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Responses
 from scalegauge.numerics.groups import group_sums
@@ -74,14 +75,12 @@ class Instrument:
         covered = gradients[:, self.calibration.covered].T
         return Spread.of(covered, self.calibration.covariance @ covered) + Spread.of((gradients * self._lone_errors).T)
 
-    def draws(self, count: int, rng: np.random.Generator) -> list[Parameters]:
-        """Parameters from the normal distribution of their error."""
+    def errors(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draws x parameters, from the normal distribution of their error."""
         errors = rng.standard_normal((count, len(self._lone_errors))) * self._lone_errors
         errors[:, self.calibration.covered] = normal_draws(self.calibration.covariance, count, rng)
         changes, held = self._frame
-        return [
-            self.parameters.with_vector(self.parameters.vector() + each) for each in errors - errors @ held.T @ changes
-        ]
+        return errors - errors @ held.T @ changes
 
     def expected(self, items: Ints, traits: Floats) -> tuple[Linearised, Floats]:
         """The expected total of `items` at each value of the trait, and its slope there."""
@@ -121,9 +120,40 @@ class Evidence:
     unit: Ints
     n_units: int
 
-    def of_items(self, items: Ints) -> "Evidence":
-        chosen, persons = self.responses.where(np.isin(self.responses.item, items))
-        return Evidence(self.instrument, items, chosen, self.unit[persons], self.n_units)
+    def where(self, answers: Mask) -> "Evidence":
+        chosen, persons = self.responses.where(answers)
+        return replace(self, responses=chosen, unit=self.unit[persons])
+
+    def of_subscale(self, name: str) -> "Evidence":
+        """On the subscale's own calibration, if it has one. A trait that is not the others' has steps of its own."""
+        calibration = self.instrument.calibration
+        items, own = calibration.subscale_items(name), calibration.traits.get(name)
+        if own is None:
+            return replace(self.where(np.isin(self.responses.item, items)), items=items)
+        responses, persons = self.responses.of_items(items)
+        return Evidence(Instrument(own), np.arange(len(items)), responses, self.unit[persons], self.n_units)
+
+    @property
+    def max_total(self) -> int:
+        return self.instrument.calibration.max_total(self.items)
+
+    def baseline(self, sampled: Mask, inside: Mask) -> Floats | None:
+        """The covariates' means in the calibration's population, unless the units at hand are that population."""
+        calibration, responses = self.instrument.calibration, self.responses
+        source, n_items = calibration.source, len(calibration.coding.items)
+        for kept in (np.ones(self.n_units, bool), sampled, inside, sampled & inside):
+            if kept[self.unit].sum() == source.n_persons:
+                counts = responses.of_persons(np.flatnonzero(kept[self.unit])) if not kept.all() else responses
+                by_cell = counts.category_counts(calibration.parameters.possible.shape[1], weighted=False)
+                if answers_digest(calibration.coding, responses.cells.item_sums(by_cell, n_items)) == source.answers:
+                    return None
+        means = np.array(source.covariate_means or 0 * calibration.parameters.regression)
+        return means if source.answers else None
+
+    def bounds(self, counted: Mask) -> bool:
+        """Whether two or more of these units answered, and not all at one extreme."""
+        extreme = self.extreme[self.answered & counted] if len(self.unit) else np.empty(0)
+        return len(extreme) > max(1, abs(extreme.sum()))
 
     @cached_property
     def answered(self) -> Mask:

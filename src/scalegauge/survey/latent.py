@@ -1,4 +1,4 @@
-"""The trait's mean, SD, expected score and shares, averaged over each unit's posterior.
+"""The trait's mean, SD, expected score, shares and quantiles, averaged over each unit's posterior.
 
 An estimate's variance has three parts.
 
@@ -6,40 +6,49 @@ An estimate's variance has three parts.
    through its own posterior and through the population model.
 2. The calibration: the delta method on its covariance, letting the population model follow the items as they move.
    Once it does, the two parts are uncorrelated even if the same answers served both, so nothing is counted twice.
-3. In a finite population, the measurement error that is left in the sampled units themselves.
+3. What these answers leave open: a finite population's own units, and the shape as far as only its priors hold it.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.irt.latent.flexible import MOST_KEPT, Batch, Posterior, by_parameters
 from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.groups import group_sums
 from scalegauge.numerics.matrices import dense
 from scalegauge.survey.design import Design, Domains, ratio_or_zero
-from scalegauge.survey.estimates import Estimate, Kind, Spread
-from scalegauge.survey.evidence import Linearised
-from scalegauge.survey.levels import density_weights, level_weights
+from scalegauge.survey.estimates import Estimate, Spread
+from scalegauge.survey.functionals import EXPECTED, Functional, Wanted, functionals
 from scalegauge.survey.linearise import Linearisation
 from scalegauge.survey.observed import effective_size
-from scalegauge.survey.population import Population, PopulationModel, sampling_covariance
+from scalegauge.survey.population import Fitted
 from scalegauge.survey.weighting import Weighting
 
-MEAN, SD, EXPECTED, SHARES = 0, 1, 2, slice(3, None)
-MOST_NARROWING = 0.25
+NUDGE = 1e-6
+MOST_LEVERAGE = 0.3
 RANGES = {"mean": (-np.inf, np.inf), "sd": (0, np.inf), "share": (0, 1)}
 
 
 @dataclass(frozen=True)
 class LatentEstimates:
-    """The mean, the SD, the expected score, then each level's share; and the distribution that they describe."""
+    """The estimates, and the distribution that they describe.
+
+    Attributes:
+        densities: (subgroups, nodes).
+        mean_gradients: (subgroups, the calibration's parameters), with the population model following.
+        pulls: (units,): each one's influence on its subgroup's expected score, through the population model.
+    """
 
     estimates: list[Estimate]
     nodes: Floats
-    densities: Floats  # subgroups x nodes
+    densities: Floats
+    mean_gradients: Floats
+    pulls: Floats
 
 
 @dataclass(frozen=True)
@@ -60,145 +69,165 @@ class _Members:
         return cls(domains, part, Domains(codes, domains.count), group_sums(profile, part))
 
 
+@dataclass(frozen=True)
+class _Moving:
+    """A batch's posterior, with its weights on each grid, and their derivatives by each role."""
+
+    batch: Batch
+    posterior: Posterior
+    weights: list[Floats]
+    rates: list[list[Floats]]
+
+
 class LatentEstimator:
-    """Estimates under one population model, which it fits."""
+    """Estimates under one fitted population model."""
 
-    def __init__(self, model: PopulationModel, design: Design, weighting: Weighting) -> None:
-        self.model, self.design, self.weights = model, design, weighting.final
-        self.instrument = model.evidence.instrument
-        self.fit = model.fit(self.instrument.parameters)
-        self.places = self.fit.parameters.places
+    def __init__(self, fitted: Fitted, design: Design, weighting: Weighting) -> None:
+        self.fitted, self.design, self.weights = fitted, design, weighting.final
+        self.model, self.fit, self.population = fitted.model, fitted.fit, fitted.population()
+        self.instrument, self.places = self.model.evidence.instrument, self.fit.parameters.places
         self._free = self.fit.design.matrix[self.places.mean :]
+        scores = self._unit_scores()
+        self._scores, self._kept = sparse.coo_array(scores), list[_Moving]()
+        self._linear = Linearisation(design, weighting, sparse.csr_array(scores))
+
+    def _unit_scores(self) -> sparse.csr_array:
+        """Weighted, and each stretched for its leverage: a fit follows the few units that it rests on too closely."""
+        model, inverse = self.model, self.fit.covariance.inverse
         scores = sparse.csr_array(self.fit.evaluation.population_scores @ self._free)
-        of_unit = scores[np.minimum(model.profile, model.n_answering - 1)] * model.weights[:, None]
-        self._linear = Linearisation(design, weighting, sparse.csr_array(of_unit))
-        self.population = Population(model, self.fit.parameters)
-        is_whole = model.evidence.answered.all()
-        self._narrowed = self.population if is_whole else replace(self.population, narrowing=self._prediction_noise())
+        blocks = (scores[rows] for rows in even_blocks(scores.shape[0], len(inverse)))
+        distances = np.concatenate([(block * (block @ inverse)).sum(axis=1) for block in blocks])
+        profile = np.minimum(model.profile, model.n_answering - 1)
+        leverages = np.minimum(model.weights * distances[profile], MOST_LEVERAGE)
+        return scores[profile] * (model.weights / np.sqrt(1 - leverages))[:, None]
 
-    def _prediction_noise(self) -> Floats:
-        """For profiles without answers: the variance of their predicted mean, as a share of the trait's.
-
-        Over repeated studies that noise widens their distribution, which would bias the SD and the shares.
-        """
-        first, sds, noise = self.model.n_answering, self.population.prior.sds, sampling_covariance(self.fit)
-        terms, shares = self.model.predictors.by_parameters(np.array([1 / sds, 0 * sds]))[first:], np.zeros(len(sds))
-        for block in even_blocks(terms.shape[0], len(noise)):
-            rows = terms[block] @ self._free
-            shares[first:][block] = (rows * (rows @ noise)).sum(axis=1)
-        return np.clip(shares, 0, MOST_NARROWING)
-
-    def estimate(
-        self, domains: Domains, cuts: Linearised, labels: list[str], shift: Linearised | None = None
-    ) -> LatentEstimates:
-        """Each profile must lie in one of the `domains`, or outside them. `shift` is taken from the trait."""
-        members, nodes = _Members.of(domains, self.weights, self.model.profile), self._narrowed.nodes
-        traits = nodes if shift is None else nodes - shift.values
-        means, variances, gradients, mass = self._integrate(members, traits, cuts.values)
-        # What turns a unit's scores into its influence through the population model: free parameters x subgroups.
-        loadings = [self.fit.covariance.inverse @ (self.fit.design.transposed @ each.T) for each in gradients]
-        direct = self._direct_gradients(mass, traits, cuts, shift)
-        answered = members.units.within(self.model.evidence.answered)
-        most, carriers = self._most_df(answered), self._carriers(members, loadings[MEAN])
-        kinds: list[tuple[str, Kind]] = [("mean", "mean"), ("sd", "sd"), ("expected_score", "mean")]
-        kinds += [(label, "share") for label in labels]
-        size, estimates = effective_size(self.weights, answered), []
-        for index, (name, kind) in enumerate(kinds):
-            value = members.profiles.sums(members.portion * means[index])
-            sampling = self._of_sampling(members, means[index], value, loadings[index])
-            # The population model follows the calibration as it moves.
-            moved = (gradients[index] - loadings[index].T @ self._crossed)[:, self._calibrated] + direct[index]
-            covariance = sampling + self.instrument.covariance(moved)
-            if self.design.layout.fraction.any():
-                covariance += self._left_in_units(members, variances[index])
+    def estimate(self, domains: Domains, wanted: Wanted) -> LatentEstimates:
+        """Each profile must lie in one of the `domains`, or outside them."""
+        members, grid = _Members.of(domains, self.weights, self.model.profile), int(wanted.as_reported)
+        columns, nodes = members.profiles.fast_columns(members.portion), self.population.grids[grid]
+        mass = np.sum(
+            [columns[batch.rows].T @ own.on_grids(own.weights)[grid] for batch, own in self.population.posteriors()], 0
+        )
+        traits = nodes if wanted.shift is None else nodes - wanted.shift.values
+        functions = functionals(self.model.evidence, wanted, traits, mass)
+        means, variances, gradients = self._integrate(members, functions, grid)
+        loadings = list(map(self._loadings, gradients))
+        answered, pulls = members.units.within(self.model.evidence.answered), self._pulls(members, loadings[EXPECTED])
+        most, size = self._most_df(answered), effective_size(self.weights, answered)
+        carriers = self._carriers(members, means[EXPECTED], pulls)
+        estimates, moves = [], []
+        for each, mean, variance, gradient, loading in zip(
+            functions, means, variances, gradients, loadings, strict=True
+        ):
+            own = members.units.fast_columns(self._own_influence(members, mean))
+            sampling = self._linear.spread(self._linear.influence(own, loading))
+            moves.append(self._followed(gradient, loading) + each.direct)
+            covariance = sampling + self.instrument.covariance(moves[-1]) + self._left_open(members, variance, loading)
             # Satterthwaite's degrees of freedom: only the first part is estimated from few units.
             share = np.maximum(ratio_or_zero(sampling.variances, covariance.variances), 1e-6)
-            df, value = np.minimum(most, np.maximum(carriers - 1, 1) / share**2), np.clip(value, *RANGES[kind])
-            estimates.append(Estimate(name, kind, value, covariance, df, size))
-        return LatentEstimates(estimates, traits, np.maximum(mass, 0) / (nodes[1] - nodes[0]))
+            df, value = (
+                np.minimum(most, np.maximum(carriers - 1, 1) / share**2),
+                np.clip(each.value, *RANGES[each.kind]),
+            )
+            estimates.append(Estimate(each.name, each.kind, value, covariance.scaled(each.unit), df, size))
+        return LatentEstimates(estimates, traits, np.maximum(mass, 0) / (nodes[1] - nodes[0]), moves[0], pulls)
 
-    def _of_sampling(self, members: _Members, means: Floats, value: Floats, loadings: Floats) -> Spread:
-        deviations = means[self.model.profile] - members.units.spread(value)
-        return self._linear.spread(
-            self._linear.influence(members.units.fast_columns(members.part * deviations), loadings)
-        )
+    def spread(self, gradients: Floats) -> Spread:
+        """Of functions of the parameters alone, with these gradients (functions, flat vector)."""
+        loadings = self._loadings(gradients)
+        sampling = self._linear.spread(self._linear.influence(np.zeros((len(self.weights), len(gradients))), loadings))
+        return sampling + self.instrument.covariance(self._followed(gradients, loadings)) + self._of_priors(loadings)
 
-    def _left_in_units(self, members: _Members, variances: Floats) -> Spread:
-        own = np.maximum(variances, 0)[self.model.profile]
-        return Spread.independent(members.units.sums(self.design.fractions * members.part**2 * own))
+    def _loadings(self, gradients: Floats) -> Floats:
+        """What turns a unit's scores into its influence through the population model: free parameters x estimates."""
+        return self.fit.covariance.inverse @ (self.fit.design.transposed @ gradients.T)
 
-    def _integrate(self, members: _Members, traits: Floats, cuts: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """The statistics' functions of the trait, integrated over the posteriors.
+    def _followed(self, gradients: Floats, loadings: Floats) -> Floats:
+        """By the calibration's parameters, while the population model follows them."""
+        return (gradients - loadings.T @ self._crossed)[:, self.instrument.parameters.places_in(self.fit.parameters)]
 
-        Their means and variances (statistics, profiles); the derivatives of the subgroups' averages through the
-        posteriors (statistics, subgroups, flat vector); and the subgroups' mass at each node.
+    def _of_priors(self, loadings: Floats) -> Spread:
+        return Spread.of(np.sqrt(self.fitted.own_priors)[:, None] * loadings)
+
+    def _own_influence(self, members: _Members, means: Floats) -> Floats:
+        value = members.profiles.sums(members.portion * means)
+        return members.part * (means[self.model.profile] - members.units.spread(value))
+
+    def _left_open(self, members: _Members, variances: Floats, loadings: Floats) -> Spread:
+        own = self.design.fractions * members.part**2 * np.maximum(variances, 0)[self.model.profile]
+        return Spread.independent(members.units.sums(own)) + self._of_priors(loadings)
+
+    def _moving(self) -> Iterator[_Moving]:
+        population, parameters = self.population, self.fit.parameters
+        steps = NUDGE * (np.arange(self.places.size) == population.form.role_places(parameters)[:, None])
+        for place, (batch, posterior) in enumerate(population.posteriors()):
+            if place < len(self._kept):
+                yield self._kept[place]
+                continue
+            weights, likelihoods = posterior.on_grids(posterior.weights), batch.log_likelihoods(population.curves)
+            rates: list[list[Floats]] = []
+            for step in steps:
+                moved = population.posterior(batch, parameters.with_vector(parameters.vector() + step), likelihoods)
+                rates.append(
+                    [(new - old) / NUDGE for new, old in zip(moved.on_grids(moved.weights), weights, strict=True)]
+                )
+            found = _Moving(batch, posterior, weights, rates)
+            self._kept += [found] * (place * len(steps) < MOST_KEPT)
+            yield found
+
+    def _integrate(
+        self, members: _Members, functions: Sequence[Functional], grid: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """The functions' posterior means and variances (statistics, profiles), and the derivatives of the subgroups'
+        averages through the posteriors (statistics, subgroups, flat vector).
         """
-        population, groups, portion = self._narrowed, members.profiles, members.portion
-        means, variances = population.moments
-        centres = groups.spread(groups.sums(portion * means))
-        sds = groups.spread(np.sqrt(groups.sums(portion * (variances + (means - centres) ** 2))))
-        expected = self.instrument.expected(self.model.evidence.items, traits)[0].values
-        fixed = [traits, expected, *(level_weights(traits, cuts) if len(cuts) else [])]
-        sums, first = np.empty((2, len(fixed) + 1, len(portion))), self.places.mean
-        gradients = np.zeros((len(fixed) + 1, groups.count, self.places.size))
-        columns, mass = groups.fast_columns(portion), np.zeros((groups.count, len(traits)))
-        for part in population.posteriors():
-            rows, posterior, nodes = part.rows, part.weights, population.nodes[part.window]
-            prior, predictors, summing = population.prior[rows], self.model.predictors[rows], columns[rows].T
-            # The tangent of the square root: its average over a subgroup is that subgroup's SD.
-            sd = (nodes - centres[rows, None]) ** 2 * ratio_or_zero(0.5, sds[rows, None]) + sds[rows, None] / 2
-            mass[:, part.window] += summing @ posterior
-            trait, *others = (values[part.window] for values in fixed)
-            for index, values in enumerate([trait, sd, *others]):
-                mean = np.vecdot(posterior, values)
-                mix = posterior * (values - mean[:, None])
-                sums[:, index, rows] = mean, mean * (1 - mean) if index >= SHARES.start else np.vecdot(mix, values)
-                gradients[index, :, first:] += dense(summing @ predictors.by_parameters(prior.scores(nodes, mix)))
-                if part.answers:
-                    gradients[index, :, :first] += dense(summing @ part.answers.derivatives(mix))
-        return sums[0], sums[1], gradients, mass
-
-    def _direct_gradients(self, mass: Floats, traits: Floats, cuts: Linearised, shift: Linearised | None) -> Floats:
-        """How the statistics move with the calibration when the posteriors stay as they are."""
-        levels = len(cuts.values) + bool(len(cuts.values))
-        gradients = np.zeros((SHARES.start + levels, len(mass), cuts.gradients.shape[1]))
-        expected, slopes = self.instrument.expected(self.model.evidence.items, traits)
-        gradients[EXPECTED] = mass @ expected.gradients
-        moves = cuts.gradients
-        if shift is not None:
-            gradients[MEAN] -= shift.gradients
-            gradients[EXPECTED] -= (mass @ slopes)[:, None] * shift.gradients
-            moves = moves + shift.gradients
-        if levels:
-            below = (density_weights(traits, cuts.values) @ mass.T)[:, :, None] * moves[:, None]
-            gradients[SHARES] = np.diff(below, axis=0, prepend=0, append=0)
-        return gradients
-
-    @cached_property
-    def _calibrated(self) -> Ints:
-        """The places of the calibration's parameters."""
-        return self.instrument.parameters.places_in(self.fit.parameters)
+        groups, first, population = members.profiles, self.places.mean, self.population
+        means, variances = np.empty((2, len(functions), len(members.portion)))
+        gradients, columns = (
+            np.zeros((len(functions), groups.count, self.places.size)),
+            groups.fast_columns(members.portion),
+        )
+        for part in self._moving():
+            rows, posterior, weights = part.batch.rows, part.posterior, part.weights[grid]
+            terms, group = (
+                population.form.terms(part.batch.predictors),
+                np.minimum(groups.codes[rows], groups.count - 1),
+            )
+            for index, each in enumerate(functions):
+                values = each.values if each.values.ndim == 1 else each.values[group]
+                means[index, rows] = mean = np.vecdot(weights, values)
+                deviations = values - mean[:, None]
+                mix = weights * deviations
+                variances[index, rows] = mean * (1 - mean) if each.is_chance else np.vecdot(mix, values)
+                mixes = [posterior.of_standing(deviations), mix] if grid else posterior.on_grids(mix)
+                rates = np.array([np.vecdot(rate[grid], deviations) for rate in part.rates])
+                gradients[index, :, :first] += part.batch.by_items(population.curves, mixes, columns[rows])
+                gradients[index, :, first:] += dense(columns[rows].T @ by_parameters(terms, rates))
+        return means, variances, gradients
 
     @cached_property
     def _crossed(self) -> Floats:
         """The information between the population model's free parameters and the whole flat vector."""
-        rows = dense(self.fit.information[self.places.mean :]).copy()
-        for part in self.fit.evaluation.posteriors():
-            patterns, blocks = part.chunk.responses, []
-            scores = self.population.prior[part.chunk.patterns].pointwise(part.curves.nodes)
-            for role, score in enumerate(scores):
-                mix = part.weights * (score - np.vecdot(part.weights, score)[:, None]) * patterns.weights[:, None]
-                blocks.append(dense(patterns.predictors.terms(role).T @ part.derivatives(mix)))
-            rows[:, : self.places.mean] -= np.vstack(blocks)
+        rows, population = dense(self.fit.information[self.places.mean :]).copy(), self.population
+        for part in self._moving():
+            if part.batch.answers:
+                weights = self.model.sample.patterns.weights[part.batch.rows, None]
+                rows[:, : self.places.mean] -= np.vstack(
+                    [
+                        part.batch.by_items(population.curves, [each * weights for each in part.rates[role]], terms)
+                        for role, terms in population.form.terms(part.batch.predictors)
+                    ]
+                )
         return self._free.T @ rows
 
-    def _carriers(self, members: _Members, loadings: Floats) -> Floats:
-        """How many units carry each subgroup's mean: few, when a few visits stand for many non-respondents."""
-        model, sds, moves = self.model, self.population.prior.sds, self._free @ loadings
-        terms, group = sparse.coo_array(model.predictors.terms(0)), np.minimum(members.profiles.codes, len(moves.T) - 1)
-        through_model = group_sums(terms.row, terms.data * moves[terms.col, group[terms.row]]) / sds**2
-        pull = members.part * model.evidence.answered + model.weights * through_model[model.profile]
-        return ratio_or_zero(members.units.sums(pull**2) ** 2, members.units.sums(pull**4))
+    def _pulls(self, members: _Members, loadings: Floats) -> Floats:
+        scores, group = self._scores, np.minimum(members.units.codes, members.units.count - 1)
+        return group_sums(scores.row, scores.data * loadings[scores.col, group[scores.row]], len(group))
+
+    def _carriers(self, members: _Members, means: Floats, pulls: Floats) -> Floats:
+        """How many units carry each subgroup's variance: few, when a few visits correct many self-reports."""
+        squares = (np.sqrt(1 - self.design.fractions) * self._own_influence(members, means) + pulls) ** 2
+        return 3 * ratio_or_zero(members.units.sums(squares) ** 2, members.units.sums(squares**2))
 
     def _most_df(self, answered: Domains) -> Floats:
         """The design's degrees of freedom; zero if all the answers lie at one extreme, which bounds nothing."""

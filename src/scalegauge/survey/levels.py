@@ -12,8 +12,12 @@ from scalegauge.arrays import Floats
 
 def level_weights(nodes: Floats, cuts: Floats) -> Floats:
     """Levels x nodes: what turns a posterior over the nodes into the chance of each level."""
-    below = 0.5 + sici(np.pi * _distances(nodes, cuts))[0] / np.pi
-    return np.diff(below, axis=0, prepend=0, append=1)
+    return np.diff(weights_below(nodes, cuts), axis=0, prepend=0, append=1)
+
+
+def weights_below(nodes: Floats, cuts: Floats) -> Floats:
+    """Cuts x nodes: what turns a posterior over the nodes into the chance of lying below each cut."""
+    return 0.5 + sici(np.pi * _distances(nodes, cuts))[0] / np.pi
 
 
 def density_weights(nodes: Floats, cuts: Floats) -> Floats:

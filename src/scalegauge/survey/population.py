@@ -1,6 +1,6 @@
 """The distribution of the trait among the units at hand, with the items held at their calibrated values.
 
-    trait ~ Normal(the calibration's prediction + x'b, (the calibration's SD * exp(z'c))^2)
+    trait = the calibration's prediction + x'b + exp(z'c) * a mixture of normals
 
 x holds the covariates, cells and subgroups, and z the subgroups. Fitting b and c afresh keeps a new population, or a
 subgroup that the calibration did not know of, from being pulled toward the calibration's mean. They have faint normal
@@ -17,21 +17,22 @@ from scalegauge.arrays import Floats
 from scalegauge.errors import FitError
 from scalegauge.irt.design import LOG_SD_UNIT, Design
 from scalegauge.irt.estimator import Fit, NoMaximum, maximum_likelihood
-from scalegauge.irt.latent.independent import Independent, IndependentEvaluation, grid_for
-from scalegauge.irt.latent.normal import Normal
-from scalegauge.irt.likelihood import Posteriors, Sample
+from scalegauge.irt.latent.flexible import BATCH, Batch, Flexible, FlexibleEvaluation, Form
+from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.predictors import Predictors
-from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.groups import first_rows
-from scalegauge.numerics.quadrature import normalised
 from scalegauge.survey.design import Domains
 from scalegauge.survey.evidence import Evidence
 
-MEAN_PRIOR_SD = 10.0  # logits
-LOG_SD_PRIOR_SD = 1.0
-LEAST_CENTRAL_SD = 0.25  # near zero the likelihood is flat in the log of the SD, and the prior would hold it there
-REACH, FINENESS = 8.0, 0.6  # of the grid: shares are then good to about 1e-5, and moments to rounding
+# The SDs of normal priors, which matter only where the answers say little.
+MEAN_PRIOR_SD, LOG_SD_PRIOR_SD = 10.0, 1.0
+LINK_PRIOR_SDS = (10.0, 0.5, 1.0)  # self-report's level, slope and log scatter
+COMPONENT_PRIOR_SDS = (3.0, 1.0, 2.0)  # a further component's mean, log SD and log odds
+LEANING_PRIOR_SD = 0.5  # for a subgroup, or for one SD of a covariate
+USUAL_LINK = (0.0, 0.0, np.log(0.2))
+LEAST_CENTRAL_SD = 0.5  # near zero the likelihood is flat in the log of the SD, and the prior would hold it there
+REACH, FINENESS = 7.0, 0.6  # of the grid: shares are then good to about 1e-5, and moments to rounding
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,23 @@ class Conditioning:
     subgroups: Sequence[Domains] = ()  # each has its own mean and SD
 
 
+@dataclass(frozen=True)
+class Distribution:
+    """A form with its values. `centres` are those of the priors on the log SD and on the form's shared numbers."""
+
+    form: Form
+    parameters: Parameters
+    centres: Floats
+
+    @classmethod
+    def calibrated(cls, parameters: Parameters, mode: int | None = None) -> "Distribution":
+        """The calibration's normal distribution, with self-report as it usually is."""
+        link, sd = np.array(USUAL_LINK if mode is not None else ()), max(parameters.sd, LEAST_CENTRAL_SD)
+        return cls(
+            Form(1, mode, parameters.mean), replace(parameters, sd=sd, nesting=link), np.append(np.log(sd), link)
+        )
+
+
 class PopulationModel:
     """Units with the same answers and predictors share a profile. The profiles without answers come last.
 
@@ -50,89 +68,93 @@ class PopulationModel:
         weights: (units,), with a mean of 1 over those that answered; zero without answers.
     """
 
-    def __init__(self, evidence: Evidence, known: Conditioning, weights: Floats) -> None:
-        self.evidence, answering = evidence, weights * evidence.answered
+    def __init__(self, evidence: Evidence, known: Conditioning, weights: Floats, mode: int | None = None) -> None:
+        """The answers under `mode` rest on a standing of their own."""
+        self.evidence, self.known, self.mode, answering = evidence, known, mode, weights * evidence.answered
         self.weights = answering / answering[answering > 0].mean()
         units = Predictors.of(known.covariates, *(each.codes for each in (*known.subgroups, *known.cells)))
         responses = replace(evidence.responses, predictors=units[evidence.unit], weights=self.weights[evidence.unit])
-        like = evidence.instrument.parameters.with_groups(units.n_groups)
-        self.latent = Independent(Sample(responses, like))
-        patterns, silent = self.latent.sample.patterns, np.flatnonzero(~evidence.answered)
+        apart = None if mode is None else responses.sums(responses.score * responses.under(mode)).astype(int)
+        self.sample = Sample(responses, evidence.instrument.parameters, apart=apart)
+        patterns, silent = self.sample.patterns, np.flatnonzero(~evidence.answered)
         self.profile, kind = np.empty(len(weights), int), units[silent].kinds()
         self.profile[evidence.unit], self.profile[silent] = patterns.of_person, len(patterns.weights) + kind
         self.predictors, self.n_answering = units[first_rows(self.profile)], len(patterns.weights)
-        places, covariates = like.places, known.covariates
-        # Centred on those who answered, a covariate that does not vary among them drops out of the fit.
-        slopes, centres = np.zeros((places.size, len(like.regression))), self.weights @ covariates / self.weights.sum()
-        slopes[places.regression], slopes[places.mean] = np.eye(len(centres)), -centres
-        slopes /= np.where(np.ptp(covariates, axis=0) > 0, covariates.std(axis=0), 1)
-        design = Design.held(like).freeing(np.append(places.mean, places.group_means), 1.5, MEAN_PRIOR_SD)
-        design = design.along(slopes, MEAN_PRIOR_SD**-2) if slopes.size else design
-        spreads = places.group_spreads[: sum(each.codes.max() + 1 for each in known.subgroups)]
-        self._design = design.freeing(np.append(places.log_sd, spreads), 2 * LOG_SD_UNIT, LOG_SD_PRIOR_SD)
+        self.batches = Batch.of(patterns.responses, evidence.instrument.parameters, mode)
 
-    def fit(self, calibrated: Parameters) -> Fit:
-        like = replace(calibrated, sd=max(calibrated.sd, LEAST_CENTRAL_SD)).with_groups(self.predictors.n_groups)
+    def fit(self, start: Distribution) -> "Fitted":
+        """`start` may come from a model without this one's subgroups."""
+        form, given, n_terms = start.form, start.parameters, self.predictors.covariates.shape[1]
+        like = given if len(given.group_means) == self.predictors.n_groups else self._widened(start)
+        places, covariates = like.places, self.known.covariates
+        sds = np.where(np.ptp(covariates, axis=0) > 0, covariates.std(axis=0), 1)
+        # Centred on those who answered, a covariate that does not vary among them drops out of the fit.
+        slopes = np.zeros((places.size, n_terms))
+        slopes[places.regression], slopes[places.mean] = (
+            np.eye(n_terms),
+            -self.weights @ covariates / self.weights.sum(),
+        )
+        design = Design.held(like).freeing(np.append(places.mean, places.group_means), 1.5, MEAN_PRIOR_SD)
+        design = design.along(slopes / sds, MEAN_PRIOR_SD**-2) if n_terms else design
+        spreads = places.group_spreads[: sum(each.codes.max() + 1 for each in self.known.subgroups)]
+        design = design.freeing(np.append(places.log_sd, spreads), 2 * LOG_SD_UNIT, LOG_SD_PRIOR_SD)
+        leanings = LEANING_PRIOR_SD / np.append(sds, np.ones(self.predictors.n_groups))
+        shared = [*LINK_PRIOR_SDS[: form.n_linking], *COMPONENT_PRIOR_SDS * (form.n_components - 1)]
+        prior_sds = np.append(shared, leanings)[: len(places.nesting)]
+        if len(prior_sds):
+            units = np.minimum(prior_sds, 1.5)
+            design = design.along(np.eye(places.size)[:, places.nesting] * units, (units / prior_sds) ** 2)
+        # A design's priors lie about its start. The tilt moves them to their centres.
+        centred, tilt = np.append(places.log_sd, places.nesting), np.zeros(places.size)
+        centres = np.pad(start.centres, (0, len(centred) - len(start.centres)))
+        tilt[centred] = (centres - design.offset[centred]) / np.append(LOG_SD_PRIOR_SD, prior_sds) ** 2
         try:
-            return maximum_likelihood(self.latent, like, replace(self._design, offset=like.vector()), with_items=False)
+            fit = maximum_likelihood(Flexible(self.sample, self.batches, form), like, replace(design, tilt=tilt), False)
         except NoMaximum:
             raise FitError(
                 "The trait's distribution could not be estimated from these answers: the fit did not converge.\n"
                 "Check that the data belong with this calibration, and merge very small --by groups or --cells."
             ) from None
+        return Fitted(self, fit, replace(start, parameters=fit.parameters))
 
-
-def sampling_covariance(fit: Fit) -> Floats:
-    """Of the free parameters. It is zero for whatever the answers cannot tell, which has the calibration's error."""
-    scales = np.outer(*[fit.design.ridge**-0.5] * 2)
-    values, vectors = np.linalg.eigh(fit.covariance.inverse / scales)  # shares of the priors' variance
-    return (vectors * values * np.maximum(1 - values, 1e-9)) @ vectors.T * scales
-
-
-@dataclass(frozen=True)
-class Profiles:
-    """Consecutive profiles' posteriors, as `weights` on the `window` of the nodes."""
-
-    rows: slice
-    window: slice
-    weights: Floats
-    answers: Posteriors | None
+    def _widened(self, start: Distribution) -> Parameters:
+        given, added = start.parameters, (self.predictors.n_groups - len(start.parameters.group_means), 0)
+        before, of_groups = np.split(given.nesting, [start.form.n_shared + len(given.regression)])
+        return replace(
+            given,
+            group_means=np.pad(given.group_means, added),
+            group_spreads=np.pad(given.group_spreads, added),
+            nesting=np.append(before, np.pad(of_groups, added) if start.form.n_components > 1 else []),
+        )
 
 
 @dataclass(frozen=True)
-class Population:
-    """Every profile's posterior under some parameters. `narrowing` is the share taken from each prior's variance."""
-
+class Fitted:
     model: PopulationModel
-    parameters: Parameters
-    fineness: float = FINENESS
-    narrowing: Floats | float = 0.0
+    fit: Fit
+    distribution: Distribution
 
     @cached_property
-    def prior(self) -> Normal:
-        prior = Normal.of(self.parameters, self.model.predictors)
-        return replace(prior, sds=prior.sds * np.sqrt(1 - self.narrowing))
+    def own_priors(self) -> Floats:
+        """(free parameters,): the precisions of the priors on what the calibration knows nothing of."""
+        ridge = self.fit.design.ridge
+        return ridge * (np.arange(len(ridge)) >= len(ridge) - len(self.fit.parameters.nesting))
 
-    @cached_property
-    def nodes(self) -> Floats:
-        patterns = self.model.latent.sample.patterns.responses
-        return grid_for(self.parameters, patterns, self.prior, REACH, self.fineness).nodes
+    @property
+    def covariance(self) -> Floats:
+        """Of the free parameters. It is zero for what the answers leave to the calibration, which has its own error."""
+        inverse = self.fit.covariance.inverse
+        return inverse - inverse * (self.fit.design.ridge - self.own_priors) @ inverse
 
-    def posteriors(self) -> Iterator[Profiles]:
-        for part in self._evaluation.posteriors():
-            yield Profiles(part.chunk.patterns, part.window, part.weights, part)
-        first = self.model.n_answering
-        for block in even_blocks(len(self.prior.means) - first, len(self.nodes)):
-            rows = slice(first + block.start, first + block.stop)
-            yield Profiles(rows, *normalised(self.prior[rows].joint(self.nodes)[0])[:2], None)
+    def population(self, parameters: Parameters | None = None, fineness: float = FINENESS) -> FlexibleEvaluation:
+        """The posteriors of all profiles."""
+        model, parameters = self.model, parameters or self.fit.parameters
+        latent = Flexible(model.sample, [*model.batches, *self._silent()], self.distribution.form)
+        return latent.at(
+            parameters, *(each.nodes for each in latent.grids_for(model.predictors, parameters, REACH, fineness))
+        )
 
-    @cached_property
-    def _evaluation(self) -> IndependentEvaluation:
-        return self.model.latent.at(self.parameters, self.nodes)
-
-    @cached_property
-    def moments(self) -> tuple[Floats, Floats]:
-        """(profiles,): the posterior means and variances."""
-        powers = np.array([self.nodes, self.nodes**2])
-        first, second = np.hstack([powers[:, part.window] @ part.weights.T for part in self.posteriors()])
-        return first, np.maximum(second - first**2, 0)
+    def _silent(self) -> Iterator[Batch]:
+        predictors = self.model.predictors
+        for start in range(self.model.n_answering, len(predictors.groups), BATCH):
+            yield Batch(slice(start, start + BATCH), predictors[start : start + BATCH], ())

@@ -41,7 +41,10 @@ class _Logistic:
 
 
 def response_propensities(predictors: Floats, responded: Mask) -> Floats:
-    """Each unit's chance of responding, by unweighted logistic regression."""
+    """Each unit's chance of responding, by unweighted logistic regression. A blank takes the mean, and a marker."""
+    blank = np.isnan(predictors)
+    means = np.nansum(predictors, axis=0) / np.maximum((~blank).sum(axis=0), 1)
+    predictors = np.column_stack([np.where(blank, means, predictors), blank[:, blank.any(axis=0)]])
     standard = ratio_or_zero(predictors - predictors.mean(axis=0), predictors.std(axis=0))
     design = np.column_stack([np.ones(len(standard)), standard])
     optimum = maximise(lambda values: _Logistic(design, responded, values), np.zeros(design.shape[1]))

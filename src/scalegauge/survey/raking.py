@@ -87,3 +87,31 @@ def rake(start: Floats, multiplicity: Floats, known: Margins, cap: float) -> Flo
         max_step=3,
     )
     return optimum.point.weights if np.abs(optimum.point.gradient).max() < 1e-8 else None
+
+
+@dataclass(frozen=True)
+class Margin:
+    """One raking variable."""
+
+    variable: str
+    levels: list[str]
+    codes: Ints
+    values: Floats
+
+    @property
+    def shares(self) -> Floats:
+        return self.values / self.values.sum()
+
+    def shares_of(self, weights: Floats) -> Floats:
+        return np.bincount(self.codes, weights) / weights.sum()
+
+    @property
+    def is_counts(self) -> bool:
+        return not any(abs(self.values.sum() / whole - 1) < 0.015 for whole in (1, 100))
+
+
+def combined(found: Sequence[Margin]) -> Margins | None:
+    if not found:
+        return None
+    total = next((float(each.values.sum()) for each in found if each.is_counts), None)
+    return margins(len(found[0].codes), [each.codes for each in found], [each.shares for each in found], total)

@@ -6,23 +6,30 @@ from functools import partial
 import numpy as np
 
 from scalegauge.arrays import Floats
-from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.latent.flexible import FlexibleEvaluation
 from scalegauge.numerics.groups import group_sums
 from scalegauge.numerics.parallel import parallel_map
 from scalegauge.numerics.quadrature import draws_from
 from scalegauge.survey.design import ratio_or_zero
 from scalegauge.survey.evidence import normal_draws
 from scalegauge.survey.levels import level_weights
-from scalegauge.survey.population import FINENESS, Population, PopulationModel, sampling_covariance
+from scalegauge.survey.population import FINENESS, Distribution, Fitted, PopulationModel
 
 FINER = 3  # than the nodes of the fit: draws that are spread evenly about their nodes then keep the shares of levels
 
 
-def level_chances(population: Population, cuts: Floats) -> Floats:
-    """Units x levels."""
+def level_chances(population: FlexibleEvaluation, cuts: Floats) -> Floats:
+    """Profiles x levels."""
     weights = level_weights(population.nodes, cuts).T
-    chances = np.maximum(np.vstack([part.weights @ weights[part.window] for part in population.posteriors()]), 0)
-    return (chances / chances.sum(axis=1, keepdims=True))[population.model.profile]
+    chances = np.maximum(np.vstack([each.weights @ weights for _, each in population.posteriors()]), 0)
+    return chances / chances.sum(axis=1, keepdims=True)
+
+
+def posterior_moments(population: FlexibleEvaluation) -> Floats:
+    """(2, profiles): the means and SDs."""
+    powers = np.array([population.nodes, population.nodes**2])
+    first, second = np.hstack([powers @ each.weights.T for _, each in population.posteriors()])
+    return np.array([first, np.sqrt(np.maximum(second - first**2, 0))])
 
 
 @dataclass(frozen=True)
@@ -43,17 +50,18 @@ def classify(chances: Floats, weights: Floats) -> Classification:
     return Classification(placed, ratio_or_zero(joint, placed[:, None]), float(np.trace(joint)), consistency)
 
 
-def plausible_values(model: PopulationModel, count: int, seed: int) -> Floats:
+def plausible_values(fitted: Fitted, count: int, seed: int) -> Floats:
     """Count x units. Each set has its own draw of the calibration and of the population model."""
-    rng = np.random.default_rng(seed)
-    tasks = list(zip(model.evidence.instrument.draws(count, rng), rng.spawn(count), strict=True))
-    return np.array(parallel_map(partial(_one_set, model), tasks, "Plausible values"))
+    rng, model = np.random.default_rng(seed), fitted.model
+    tasks = list(zip(model.evidence.instrument.errors(count, rng), rng.spawn(count), strict=True))
+    return np.array(parallel_map(partial(_one_set, model, fitted.distribution), tasks, "Plausible values"))
 
 
-def _one_set(model: PopulationModel, task: tuple[Parameters, np.random.Generator]) -> Floats:
-    parameters, rng = task
-    fit = model.fit(replace(parameters, sd=model.evidence.instrument.parameters.sd))
-    error = fit.design.matrix @ normal_draws(sampling_covariance(fit), 1, rng)[0]
-    drawn = Population(model, fit.parameters.with_vector(fit.parameters.vector() + error), FINENESS / FINER)
-    parts = ((part.rows, drawn.nodes[part.window][0], part.weights) for part in drawn.posteriors())
+def _one_set(model: PopulationModel, found: Distribution, task: tuple[Floats, np.random.Generator]) -> Floats:
+    (error, rng), vector = task, found.parameters.vector()
+    vector[model.evidence.instrument.parameters.places_in(found.parameters)] += error
+    fitted = model.fit(replace(found, parameters=replace(found.parameters.with_vector(vector), sd=found.parameters.sd)))
+    parameters, error = fitted.fit.parameters, fitted.fit.design.matrix @ normal_draws(fitted.covariance, 1, rng)[0]
+    drawn = fitted.population(parameters.with_vector(parameters.vector() + error), FINENESS / FINER)
+    parts = ((batch.rows, drawn.nodes[0], each.weights) for batch, each in drawn.posteriors())
     return draws_from(parts, drawn.nodes[1] - drawn.nodes[0], model.profile, rng.random((len(model.profile), 1)))[:, 0]

@@ -73,7 +73,16 @@ variance <- svyvar(~y, full)
 pvs <- sapply(list(~pv1, ~pv2, ~pv3), function(v) pair(svymean(v, full)))
 share <- svyciprop(~high, full, method = "xlogit")
 
+quantiles <- function(design) {
+  own <- function(part) unname(svyquantile(~y, part, c(0.25, 0.5, 0.8), df = degf(part))$y)
+  list(all = own(design), "sex=m" = own(subset(design, sex == "m")))
+}
+
 values <- list(
+  quantiles = list(
+    weights = quantiles(svydesign(~1, weights = ~w, data = d)), finite = quantiles(finite),
+    fay = quantiles(supplied(fay, type = "Fay", rho = 0.5)), poststratified = quantiles(postStratify(full, ~age, ages))
+  ),
   designs = list(
     weights = everything(svydesign(~1, weights = ~w, data = d)),
     full = everything(full),

@@ -31,6 +31,7 @@ PLOTS: tuple[tuple[Callable[[Source], Iterator[Plot]], str], ...] = (
     (population.estimates, "estimates name group estimate lower upper"),
     (population.distribution, "population measure density"),
     (population.level_shares, "level_shares group level estimate"),
+    (population.subscale_shares, "subscale_shares subscale level estimate lower upper"),
     (population.correction, "correction step name estimate"),
 )
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from scalegauge.report.plots.canvas import (
     COLOURS,
@@ -33,7 +34,7 @@ MOST_PANELS = 9
 MOST_NAMED_CUTS = 10
 
 
-def _side_by_side(frame: pd.DataFrame, key: str) -> Figure:
+def _side_by_side(frame: pd.DataFrame, key: str, are_shares: bool = False) -> Figure:
     """A panel for each statistic, with a row for each value of `key`."""
     panels, keys = by(frame, "name")[:MOST_PANELS], frame[key].unique().tolist()
     columns = 2 if len(panels) == 4 else min(3, len(panels))
@@ -49,13 +50,17 @@ def _side_by_side(frame: pd.DataFrame, key: str) -> Figure:
         axes.locator_params(axis="x", nbins=8 if columns == 1 else 4)
         axes.ticklabel_format(axis="x", useOffset=False)
         axes.margins(x=0.08)
+        if are_shares:
+            axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.grid()
     return figure
 
 
 def estimates(source: Source) -> Iterator[Plot]:
     frame = source["estimates"]
-    frame = frame[frame["name"].isin(["mean", "expected_score"])].drop_duplicates(["name", "group"])
+    frame = frame[frame["name"].isin(["mean", "expected_score"])]
+    frame = frame.assign(name=frame["outcome"]) if "outcome" in frame else frame
+    frame = frame.drop_duplicates(["name", "group"])
     if frame["group"].nunique() > 1:
         for page in pages(frame, "group"):
             note = f"Bars show the {source.interval}."
@@ -102,6 +107,15 @@ def level_shares(source: Source) -> Iterator[Plot]:
         figure = stacked_shares(page.frame, "group", "estimate", colours, "Share of the population")
         note = f"The table of estimates gives each share's {source.interval}."
         yield page.plot("level_shares", "Share of the population at each level", note, figure)
+
+
+def subscale_shares(source: Source) -> Iterator[Plot]:
+    for page in pages(source["subscale_shares"], "subscale"):
+        frame = page.frame.assign(name="share=" + page.frame["level"])
+        note = f"Bars show the {source.interval}."
+        yield page.plot(
+            "subscale_shares", "Share at each level, by subscale", note, _side_by_side(frame, "subscale", True)
+        )
 
 
 def correction(source: Source) -> Iterator[Plot]:

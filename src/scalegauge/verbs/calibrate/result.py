@@ -1,8 +1,12 @@
 """The result of `calibrate`: its topics, put together."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+import numpy as np
+
+from scalegauge.irt import blanks
+from scalegauge.irt.source import Source
 from scalegauge.verbs.calibrate import (
     checks,
     clusters,
@@ -56,5 +60,19 @@ def describe(analysis: Analysis, inputs: tuple[Path, ...]) -> CalibrationResult:
         **analysis.persons.sources(optimiser=analysis.fit.record, fit=asdict(analysis.record)),
         curves={**Drawn(analysis.calibration, analysis.persons.measurement).curves(), **Part.joined(parts).curves},
         inputs=inputs,
-        calibration=analysis.calibration,
+        calibration=replace(analysis.calibration, source=_source(analysis)),
+    )
+
+
+def _source(analysis: Analysis) -> Source:
+    request, units, table = analysis.request, analysis.units, analysis.units.table
+    named = {"weights": request.weights, "strata": request.strata, "psu": request.psu or request.cluster}
+    covariates = blanks.filled(units.covariates, analysis.coding.term_covariance)
+    weights = units.persons.own_values(table.weights(request.weights), request.weights) if request.weights else None
+    return Source(
+        data=table.paths[0].name if table.paths else "",
+        n_persons=analysis.record.n_persons,
+        answers=analysis.record.answers,
+        design={role: table.name(column) for role, column in named.items() if column},
+        covariate_means=tuple(np.average(covariates, 0, weights).tolist()) if covariates.size else (),
     )

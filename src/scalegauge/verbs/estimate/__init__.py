@@ -25,6 +25,7 @@ def estimate(
     cuts: Numbers = None,
     cut_scores: Numbers = None,
     labels: Names = None,
+    quantiles: Numbers = None,
     shares: bool = False,
     pool: bool = False,
     weights: str | None = None,
@@ -57,7 +58,7 @@ def estimate(
     """Estimate a population's mean and its share at each level, allowing for the design and for non-response.
 
     Args:
-        outcome: The column to estimate. A row where it is blank is a non-respondent.
+        outcome: The columns to estimate. A row where one is blank is a non-respondent for it.
         calibration: Estimate the trait behind the items instead, on this calibration: a saved file or, in Python,
             the result of calibrate.
         by: Columns whose subgroups are estimated and compared, one column at a time.
@@ -65,6 +66,7 @@ def estimate(
         cuts: Cut points between levels: values of the outcome, or logits. A value at a cut is in the level above.
         cut_scores: Cut points between levels, as expected totals over all the calibration's items, scored from 0.
         labels: Names for the levels, lowest first: one more than the cut points.
+        quantiles: Also estimate the values below which these shares lie, such as 0.5 for the median.
         shares: Take the outcome's numbers as categories, and give the share of each.
         pool: The outcome's columns are plausible values of one score: pool them by Rubin's rules.
         strata: The column, or columns, that identify the strata.
@@ -110,6 +112,7 @@ def estimate(
         cross,
         as_list(cuts),
         as_list(labels),
+        as_list(quantiles),
         missing_codes,
         confidence,
         file,

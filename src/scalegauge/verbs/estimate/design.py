@@ -1,6 +1,6 @@
 """The design options to a checked sampling design, and its description."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -13,6 +13,7 @@ from scalegauge.survey.design import Design
 from scalegauge.verbs.estimate.groupings import complete_groups, grouping
 from scalegauge.verbs.estimate.options import DesignOptions
 from scalegauge.verbs.estimate.replicates import read_replicates
+from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing
 
 METHOD_NAMES = {
@@ -32,15 +33,6 @@ LONELY_TREATMENTS = {
 }
 
 
-@dataclass(frozen=True)
-class ReadDesign:
-    """A design, with what to say of it."""
-
-    design: Design
-    methods: str
-    cautions: tuple[str, ...]
-
-
 def without_unplaced_rows(table: Table, options: DesignOptions) -> Table:
     """A row outside the subpopulation or the subsample stays in the design, if it has a place there."""
     columns = table.select([*options.strata, *options.zones, *filter(None, [options.psu, options.fpc])])
@@ -57,7 +49,7 @@ def without_unplaced_rows(table: Table, options: DesignOptions) -> Table:
     return table.take(~unplaced).noting(note)
 
 
-def read_design(table: Table, options: DesignOptions) -> ReadDesign:
+def read_design(table: Table, options: DesignOptions) -> tuple[Design, Part]:
     if len(table) < 2:
         raise InputError(f"The data hold {count(len(table), 'unit')}, and a standard error needs at least 2.")
     strata, names = _strata(table, options)
@@ -76,7 +68,7 @@ def read_design(table: Table, options: DesignOptions) -> ReadDesign:
     if zero := int((weights == 0).sum()):
         cautions.append(f"A weight that is 0 or blank leaves {count(zero, 'unit')} out of the estimates.")
     design = Design(weights, layout, options.lonely, replicates)
-    return ReadDesign(design, _methods(design, options), tuple(cautions))
+    return design, Part(methods=[_methods(design, options)], cautions=cautions, summary=design.counts)
 
 
 def _strata(table: Table, options: DesignOptions) -> tuple[Ints, tuple[str, ...]]:

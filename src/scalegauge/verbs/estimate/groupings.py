@@ -1,36 +1,19 @@
 """Columns to named subgroups, cells and strata."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from scalegauge.arrays import Mask
 from scalegauge.data import Groups, Table
 from scalegauge.data.cells import written
 from scalegauge.data.groups import crossed_codes
 from scalegauge.errors import InputError
 from scalegauge.numerics.groups import first_rows
 from scalegauge.survey.design import Domains
+from scalegauge.survey.subgroups import Grouping
 from scalegauge.words import count
 
 MOST_LEVELS = 200
-
-
-@dataclass(frozen=True)
-class Grouping:
-    """Subgroups with names such as 'sex=2'."""
-
-    variable: str
-    names: tuple[str, ...]
-    domains: Domains
-
-    def within(self, kept: Mask) -> "Grouping":
-        """With only the `kept` units, and only the subgroups that they are in."""
-        used, codes = np.unique(np.append(self.domains.within(kept).codes, len(self.names)), return_inverse=True)
-        return Grouping(
-            self.variable, tuple(self.names[code] for code in used[:-1]), Domains(codes[:-1], len(used) - 1)
-        )
 
 
 def grouping(table: Table, columns: Sequence[str], keep_blank: bool = False) -> Grouping:

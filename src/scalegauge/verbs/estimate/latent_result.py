@@ -1,163 +1,185 @@
-"""A latent analysis as a result, with its tables and curves."""
+"""The result for a latent outcome: its main topics, put together with the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from scalegauge.arrays import Floats
+from scalegauge.contents import RowScores, Section
 from scalegauge.options import Data
-from scalegauge.results import Result, RowScores, Section, summary_section
-from scalegauge.survey.latent import MEAN, SD, LatentEstimates
-from scalegauge.survey.levels import density_weights
-from scalegauge.survey.units import Classification, classify
+from scalegauge.results import Result
+from scalegauge.survey.estimates import SHARE
+from scalegauge.verbs.calibrate.model import model_named
 from scalegauge.verbs.calibrate.saved import open_calibration
-from scalegauge.verbs.estimate import latent_wording, raking, tables
+from scalegauge.verbs.estimate import raking, tables
+from scalegauge.verbs.estimate.correction import correction, visits
+from scalegauge.verbs.estimate.distribution import shape, trend, units
 from scalegauge.verbs.estimate.latent import LatentAnalysis
-from scalegauge.verbs.estimate.levels import classification_section
 from scalegauge.verbs.estimate.request import LatentOptions, Request
-from scalegauge.verbs.estimate.tables import Block
-from scalegauge.words import coverage
+from scalegauge.verbs.part import Part
+from scalegauge.version import __version__
+from scalegauge.words import count, coverage, listing
 
-MOST_DRAWN = 6  # subgroups whose distributions are plotted
+WHY_BLANK = "one unit or PSU holds all the answers, or they all lie at one extreme"
 
 
 def latent_result(data: Data, source: Any, request: Request, options: LatentOptions) -> Result:
     calibration, paths = open_calibration(source)
     analysis = LatentAnalysis(data, calibration, request, options)
-    units, final = analysis.sampled.units, analysis.weighting.final * analysis.counted
-    estimates = _frame(analysis.whole.blocks, request.confidence)
-    placed = classify(analysis.chances, final * analysis.evidence.answered) if analysis.levels.labels else None
-    caption = f"Estimates with {coverage(request.confidence)} intervals (mean and sd in logits)"
-    each_unit, used = _units_section(analysis), int(np.append(final > 0, False)[units.persons.of_row].sum())
-    sections = [
-        Section("estimates", caption, estimates, brief=tables.BRIEF),
-        *tables.differences_sections(
-            analysis.whole.blocks, request.confidence, analysis.read.design.degrees_of_freedom
-        ),
-        *_correction_sections(analysis),
-        *_subscale_sections(analysis),
-        *_level_sections(analysis, placed),
-        *([raking.margins_section(analysis.margins, analysis.weighting)] if analysis.margins else []),
-        _summary(analysis, placed),
+    setting, table, persons = analysis.setting, analysis.sampled.units.table, analysis.sampled.units.persons
+    errors = "They include the measurement error and, by the delta method, the error of the calibration."
+    df, each_unit = setting.design.degrees_of_freedom, units(analysis)
+    parts = [
+        _estimates(analysis),
+        _calibration(analysis, paths[0] if isinstance(source, str | Path) else None),
+        _population(analysis),
+        shape(analysis),
+        trend(analysis),
+        _subscales(analysis),
+        correction(analysis),
+        visits(analysis),
+        tables.differences(analysis.whole.blocks, "expected_score", request.confidence, df),
+        raking.adjustments(analysis.margins, setting.weighting),
+        analysis.of_design,
+        Part(methods=[errors]),
         each_unit,
     ]
-    rows = {"rows_used": used, "rows_left_out": len(units.table) - used}
+    used = int(np.append(setting.counted, False)[persons.of_row].sum())
+    rows = {"rows_used": used, "rows_left_out": len(table) - used, "seed": options.seed}
     return Result(
         title="Population estimates on a calibration",
-        sections=tuple(sections),
-        findings=tuple(latent_wording.findings(analysis, placed)),
-        cautions=tuple(latent_wording.cautions(analysis)),
-        methods=latent_wording.methods(analysis),
-        provenance=rows | {"seed": options.seed, "optimiser": analysis.whole.everyone.fit.record},
-        curves=_curves(analysis, estimates),
-        labels=units.table.labels,
-        row_scores=RowScores(units.table, each_unit.name, tuple(each_unit.frame.columns[1:]), units.persons.of_row),
-        inputs=(*units.table.paths, *paths),
+        **tables.result_fields(parts),
+        provenance={**rows, "optimiser": analysis.whole.overall.fit.record, **parts[1].provenance},
+        labels=table.labels,
+        row_scores=RowScores(table, "units", tuple(each_unit.sections[-1].columns)[1:], persons.of_row),
+        inputs=(*table.paths, *paths),
     )
 
 
-def _frame(blocks: Sequence[Block], confidence: float) -> pd.DataFrame:
-    return tables.estimates_frame(blocks, confidence).drop(columns="design_effect")
+def _estimates(analysis: LatentAnalysis) -> Part:
+    blocks, confidence = analysis.whole.blocks, analysis.confidence
+    frame, score = tables.estimates_frame(blocks, confidence).drop(columns="design_effect"), blocks[0]["expected_score"]
+    scales = tables.by_scale(analysis.scales, lambda scale: tables.estimates_frame(scale.blocks[:1], confidence))
+    headline = tables.headline(scales if analysis.subscales else frame, "measure", [score.name, "change"], confidence)
+    caption = f"Estimates with {coverage(confidence)} intervals (the mean, the SD and any quantiles in logits)"
+    total = tables.with_interval(score, confidence, f" out of {analysis.calibration.max_total()}")
+    rest = tables.distribution_sentences(blocks[0], confidence, " logits")
+    return Part(
+        sections=[headline, Section("estimates", caption, frame, brief=tables.BRIEF)],
+        quotes=[" ".join([f"The population's expected score is {total}.", *rest])],
+        cautions=tables.group_cautions([*blocks, *analysis.whole.steps[:1]], analysis.setting.counted, WHY_BLANK),
+        curves={"level_shares": partial(tables.level_shares, frame)} if analysis.setting.labels else {},
+    )
 
 
-def _correction_sections(analysis: LatentAnalysis) -> list[Section]:
-    if not analysis.steps:
-        return []
-    frame = _frame(analysis.steps, analysis.request.confidence).rename(columns={"group": "step"})
-    frame = frame[~frame["name"].isin(["sd", "scaled_sd"])]
-    order = np.argsort(pd.factorize(frame["name"])[0], kind="stable")
-    caption = "The correction, step by step (SDR: social desirability; SNR: survey non-response)"
-    return [Section("correction", caption, frame.iloc[order].reset_index(drop=True), brief=tuple(frame.columns[:6]))]
-
-
-def _subscale_sections(analysis: LatentAnalysis) -> list[Section]:
-    confidence, freedom = analysis.request.confidence, analysis.read.design.degrees_of_freedom
-    scales = {name: scale.blocks for name, scale in analysis.subscales.items() if scale}
-    if not scales:
-        return []
-
-    def stacked(frame_of: Callable[[list[Block]], pd.DataFrame]) -> pd.DataFrame:
-        frames = {name: frame_of(blocks) for name, blocks in scales.items()}
-        return pd.concat(frames, names=["subscale"]).reset_index(level=0).reset_index(drop=True)
-
-    estimates = stacked(partial(_frame, confidence=confidence))
-    estimates = estimates.sort_values("group", key=lambda group: group != "all", kind="stable", ignore_index=True)
-    differences = stacked(partial(tables.differences_frame, confidence=confidence, freedom=freedom))
-    brief = ("subscale", "name", "group", "estimate", "lower", "upper")
-    sections = [Section("subscales", "Estimates for each subscale", estimates, tables.role(estimates), brief)]
-    if len(differences):
-        sections.append(
-            Section("subscale_differences", "Differences between subgroups on each subscale", differences, "detail")
-        )
-    return sections
-
-
-def _level_sections(analysis: LatentAnalysis, placed: Classification | None) -> list[Section]:
-    if placed is None:
-        return []
-    scales = [("all items", analysis.whole), *analysis.subscales.items()]
-    frame = pd.concat([analysis.levels.frame(name, scale.items) for name, scale in scales if scale], ignore_index=True)
-    where = Section("levels", "Where each level begins, in logits and as an expected score", frame, "detail")
-    return [where, classification_section(placed, analysis.levels.labels)]
-
-
-def _summary(analysis: LatentAnalysis, placed: Classification | None) -> Section:
-    (counted, answering), design = analysis.counts, analysis.read.design
-    values = {
-        "n_rows": len(analysis.sampled.units.table),
-        "n_persons": counted,
-        "n_respondents": answering,
-        "response_rate": np.average(analysis.evidence.answered, weights=design.weights * analysis.counted),
-        "max_score": analysis.sampled.calibration.max_total(),
-        **({"accuracy": placed.accuracy, "consistency": placed.consistency} if placed else {}),
-        **tables.design_counts(design),
+def _calibration(analysis: LatentAnalysis, path: Path | None) -> Part:
+    calibration, coding, source = analysis.calibration, analysis.calibration.coding, analysis.calibration.source
+    facets = [f"{facet.name} at {facet.reference or 'its average level'}" for facet in coding.facets]
+    named = {
+        "file": path and path.name,
+        "data": source.data,
+        "persons": source.n_persons,
+        "model": f"{model_named(calibration.parameters.model)} of {count(len(coding.items), 'item')}",
+        "facets": listing(facets, quote=False),
+        "covariates": listing(coding.covariates, quote=False),
+        "design": listing(source.design.values(), quote=False),
     }
-    return summary_section(values)
-
-
-def _units_section(analysis: LatentAnalysis) -> Section:
-    population, labels = analysis.whole.everyone.population, analysis.levels.labels
-    means, variances = (each[population.model.profile] for each in population.moments)
-    columns: dict[str, Any] = {
-        "person": analysis.sampled.units.persons.labels,
-        "has_answers": analysis.evidence.answered,
-        "final_weight": analysis.weighting.final,
-        "posterior_mean": means,
-        "posterior_sd": np.sqrt(variances),
-    }
-    if labels:
-        columns["level"] = np.array(labels, object)[analysis.chances.argmax(axis=1)]
-        columns |= {f"probability={label}": each for label, each in zip(labels, analysis.chances.T, strict=True)}
-    if analysis.options.plausible_values:
-        columns |= {f"pv{number}": each for number, each in enumerate(analysis.plausible_values(), 1)}
-    return Section("units", "Each unit's posterior, in logits", pd.DataFrame(columns), "rows")
-
-
-def _curves(analysis: LatentAnalysis, estimates: pd.DataFrame) -> dict[str, Callable[[], pd.DataFrame]]:
-    whole, labels = analysis.whole, analysis.levels.labels
-    drawn = [
-        (name, found.nodes, found.densities[index])
-        for block, found in zip(whole.blocks[:2], whole.found, strict=False)
-        for index, name in enumerate(block.grouping.names)
-        if block.respondents[index] and len(block.respondents) < MOST_DRAWN
+    cautions = [
+        f"The estimates hold at the average level of '{facet.name}'. If one level is the trusted one, calibrate with "
+        "--reference."
+        for facet in coding.facets
+        if facet.reference is None and len(facet.levels) <= 3
     ]
-    curves: dict[str, Callable[[], pd.DataFrame]] = {"population": partial(_densities, drawn, _span(whole.found[0]))}
-    if labels:
-        cuts = {"measure": analysis.levels.cuts(whole.items).values, "label": labels[1:]}
-        curves |= {"cut_points": partial(pd.DataFrame, cuts), "level_shares": partial(tables.level_shares, estimates)}
-    return curves
+    if analysis.whole.evidence.instrument.is_anchored:
+        cautions.append("The calibration's anchored values count as exact: the intervals leave out their error.")
+    shown = {name: str(value) for name, value in named.items() if value}
+    return Part(
+        sections=[Section("calibration", "The calibration", {"name": list(shown), "value": list(shown.values())})],
+        cautions=cautions,
+        methods=[
+            f"With scalegauge {__version__}, population values were estimated by averaging over each unit's posterior "
+            f"distribution (Mislevy, 1991) under a {named['model']}"
+            f"{f', calibrated on {source.n_persons:,} units' * bool(source.n_persons)}"
+            f"{', with ' * bool(facets)}{named['facets']}.",
+            "Scores counted the first group's version of each split item." * bool(coding.regrouping.splits),
+        ],
+        provenance={"calibration": shown},
+    )
 
 
-def _span(found: LatentEstimates) -> Floats:
-    return found.estimates[MEAN].value[0] + found.estimates[SD].value[0] * np.linspace(-4, 4, 161)
+def _population(analysis: LatentAnalysis) -> Part:
+    setting, answered, found = analysis.setting, analysis.whole.evidence.answered, analysis.sampled.units
+    counted, answering, cells = int(setting.counted.sum()), int((setting.counted & answered).sum()), analysis.cells
+    covariates = list(analysis.calibration.coding.covariates) if setting.known.covariates.any() else []
+    predictors = listing([*covariates, *([f"non-response cell ({cells.description})"] if cells else [])], quote=False)
+    cautions, by = list(found.notes), listing((each.variable for each in setting.groupings[1:]), quote=False)
+    if answering < counted:
+        assumed = f"They are assumed to resemble the units with answers that have the same {predictors}."
+        advice = (
+            "Nothing tells them from the others, so the estimates are not corrected for non-response. "
+            "Calibrate with --covariates, or add --cells or --propensity."
+        )
+        silent = f"There are no answers from {counted - answering:,} of {counted:,} units."
+        cautions.append(f"{silent} {assumed if predictors else advice}")
+    if nameless := int((found.persons.of_row < 0).sum()):
+        cautions.append(f"'{found.persons.column}' is blank in {count(nameless, 'row')}, which count as no unit.")
+    return Part(
+        cautions=[*cautions, *analysis.predictor_cautions, *(cells.cautions if cells else ())],
+        methods=[
+            f"Of {counted:,} units, {answering:,} had answers.",
+            f"The trait was regressed on {predictors}." * bool(predictors),
+            f"Each subgroup of {by} had its own mean and variance." * bool(by),
+        ],
+        summary={
+            "n_rows": len(found.table),
+            "n_persons": counted,
+            "n_respondents": answering,
+            "response_rate": np.average(answered, weights=setting.design.weights * setting.counted),
+            "max_score": analysis.calibration.max_total(),
+        },
+    )
 
 
-def _densities(drawn: Sequence[tuple[str, Floats, Floats]], measures: Floats) -> pd.DataFrame:
-    frames = []
-    for name, nodes, density in drawn:
-        between = density_weights(nodes, measures) @ density * (nodes[1] - nodes[0])
-        frames.append(pd.DataFrame({"group": name, "measure": measures, "density": np.maximum(between, 0)}))
-    return pd.concat(frames, ignore_index=True)
+def _subscales(analysis: LatentAnalysis) -> Part:
+    scales, confidence, counted = list(analysis.subscales.items()), analysis.confidence, analysis.setting.counted
+    known = tables.group_cautions(analysis.whole.blocks, counted, WHY_BLANK)
+    cautions = [
+        f"The subscale '{name}' is left out: too few units answered it, or all at one extreme."
+        for name in analysis.calibration.subscales
+        if name not in analysis.subscales
+    ]
+    for name, scale in scales:
+        own = tables.group_cautions(scale.blocks, counted, WHY_BLANK)
+        cautions += [f"On the subscale '{name}': {each}" for each in own if each not in known]
+    if not scales:
+        return Part(cautions=cautions)
+    df, labels = analysis.setting.design.degrees_of_freedom, analysis.setting.labels
+    frame = tables.by_scale(scales, lambda scale: tables.estimates_frame(scale.blocks, confidence), "subscale")
+    frame = frame.sort_values("group", key=lambda group: group != "all", kind="stable", ignore_index=True)
+    pairs = tables.by_scale(scales, lambda scale: tables.differences_frame(scale.blocks, confidence, df), "subscale")
+    sections = [Section("subscales", "Estimates for each subscale", frame.drop(columns="design_effect"), "detail")]
+    sections += [Section("subscale_differences", "Differences on each subscale", pairs, "detail")] * (len(pairs) > 0)
+    shares = partial(tables.level_shares, frame[frame["group"] == "all"], "subscale")
+    return Part(
+        sections=sections,
+        quotes=[_subscale_quote(analysis, labels)],
+        cautions=cautions,
+        methods=["Each subscale was a trait of its own, measured by its own items."],
+        curves={"subscale_shares": shares} if labels else {},
+    )
+
+
+def _subscale_quote(analysis: LatentAnalysis, labels: Sequence[str]) -> str:
+    """The shares at the highest and the lowest level, or else the expected scores."""
+    clauses: list[str] = []
+    for label in [labels[-1], labels[0]][: len(labels) - 1] if labels else [""]:
+        values: list[str] = []
+        for name, scale in analysis.subscales.items():
+            unit = f" of {scale.evidence.max_total}" * (not label) + f" on '{name}'"
+            found = scale.blocks[0][SHARE + label if label else "expected_score"]
+            values.append(tables.with_interval(found, analysis.confidence, unit, named=not values and not clauses))
+        what = f"share '{label}'" if label else "expected score"
+        clauses.append(f"the {what} is {listing(values, most=5, quote=False)}")
+    return f"By subscale, {'; '.join(clauses)}."

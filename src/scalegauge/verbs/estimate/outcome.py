@@ -1,57 +1,38 @@
 """The outcome's columns to the statistics that are estimated."""
 
-from dataclasses import dataclass
+import re
 
 import numpy as np
 
-from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.arrays import Ints
 from scalegauge.data import Table, limits, outcome_values
 from scalegauge.data.cells import folded, listed_codes, number, written
 from scalegauge.errors import InputError
-from scalegauge.survey.observed import Statistic
+from scalegauge.survey.outcomes import Outcome
 from scalegauge.verbs.estimate.groupings import MOST_LEVELS
 from scalegauge.verbs.estimate.request import ObservedOptions, Request
-from scalegauge.verbs.estimate.tables import SHARE
 from scalegauge.words import count, listing
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One outcome. Its values are zero for non-respondents, and have one array for each plausible value."""
-
-    name: str
-    responded: Mask
-    numbers: list[Floats]  # empty for categories
-    levels: list[Ints]  # empty without categories or cut points
-    labels: list[str]
-
-    @property
-    def versions(self) -> int:
-        return max(len(self.numbers), len(self.levels))
-
-    def statistics(self, version: int, totals: bool) -> list[Statistic]:
-        found = []
-        if self.numbers:
-            values = self.numbers[version]
-            binary = all(((each == 0) | (each == 1)).all() for each in self.numbers)
-            found += [Statistic("mean", "share" if binary else "mean", values)]
-            found += [Statistic("sd", "sd", values)] * (not binary) + [Statistic("total", "total", values)] * totals
-        members = {label: self.levels[version] == level for level, label in enumerate(self.labels)}
-        found += [Statistic(SHARE + label, "share", member) for label, member in members.items()]
-        return found + [Statistic(f"total={label}", "total", member) for label, member in members.items() if totals]
-
-
-def read_outcome(table: Table, request: Request, options: ObservedOptions) -> Outcome:
+def read_outcomes(table: Table, request: Request, options: ObservedOptions) -> list[Outcome]:
     columns = table.select(options.outcome)
-    if options.pool != (len(columns) > 1):
+    if options.pool and len(columns) < 2:
         raise InputError(
-            f"--outcome names {listing(columns)}. Give one column, or several with --pool if they are plausible "
-            "values of one score."
+            f"--outcome names only {listing(columns)}, but --pool needs all of a score's plausible values."
         )
+    if not options.pool and len({re.sub(r"(?i)(?<![a-z])pv_?\d+", "pv#", name) for name in columns}) < len(columns):
+        raise InputError(f"{listing(columns)} hold plausible values. Name those of one score, and add --pool.")
+    limits.at_most(MOST_LEVELS, len(columns), "outcomes", "Narrow --outcome.")
+    return [
+        _outcome(table, own, request, options) for own in ([columns] if options.pool else [[name] for name in columns])
+    ]
+
+
+def _outcome(table: Table, columns: list[str], request: Request, options: ObservedOptions) -> Outcome:
     labels = request.level_labels(request.cuts, "cuts")
     if options.shares or _is_text(table, columns[0]):
-        if options.pool or request.cuts:
-            raise InputError(f"'{columns[0]}' is taken as categories, but --cuts and --pool need numbers.")
+        if options.pool or request.cuts or request.quantiles:
+            raise InputError(f"'{columns[0]}' is taken as categories, but --cuts, --quantiles and --pool need numbers.")
         return _categories(table, columns[0], request)
     numbers = [outcome_values(table, column, request.missing_codes) for column in columns]
     responded = ~np.isnan(numbers[0])

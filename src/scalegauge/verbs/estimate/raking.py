@@ -1,45 +1,26 @@
 """The raking and trimming options to checked adjustments, and their description."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.arrays import Mask
+from scalegauge.contents import Section
 from scalegauge.data import Table, limits
 from scalegauge.data.cells import number, written
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
-from scalegauge.results import Section
-from scalegauge.survey.raking import Margins, margins
+from scalegauge.survey.raking import Margin
+from scalegauge.survey.subgroups import Grouping
 from scalegauge.survey.weighting import Weighting
-from scalegauge.verbs.estimate.cells import ReadCells
-from scalegauge.verbs.estimate.groupings import Grouping
 from scalegauge.verbs.estimate.options import WeightOptions
+from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing
 
 MOST_MARGINS = 2_000
 MOST_PAIRS = 20_000_000  # of a subgroup and a cell or raking level
-
-
-@dataclass(frozen=True)
-class Margin:
-    """One raking variable."""
-
-    variable: str
-    levels: list[str]
-    codes: Ints
-    values: Floats
-
-    @property
-    def shares(self) -> Floats:
-        return self.values / self.values.sum()
-
-    @property
-    def is_counts(self) -> bool:
-        return not any(abs(self.values.sum() / whole - 1) < 0.015 for whole in (1, 100))
 
 
 def read_margins(table: Table, options: WeightOptions, weighted: Mask) -> list[Margin]:
@@ -59,18 +40,11 @@ def read_margins(table: Table, options: WeightOptions, weighted: Mask) -> list[M
     return found
 
 
-def check_size(groupings: Sequence[Grouping], cells: ReadCells | None, found: Sequence[Margin]) -> None:
+def check_size(groupings: Sequence[Grouping], cells: Grouping | None, found: Sequence[Margin]) -> None:
     """Each subgroup's variance depends on each cell and margin."""
-    fitted = (cells.cells.domains.count if cells else 0) + sum(len(each.levels) for each in found)
+    fitted = (cells.domains.count if cells else 0) + sum(len(each.levels) for each in found)
     pairs = fitted * max(each.domains.count for each in groupings)
     limits.at_most(MOST_PAIRS, pairs, "pairs of a subgroup and a cell or raking level", "Use fewer of either.")
-
-
-def combined(found: Sequence[Margin]) -> Margins | None:
-    if not found:
-        return None
-    total = next((float(each.values.sum()) for each in found if each.is_counts), None)
-    return margins(len(found[0].codes), [each.codes for each in found], [each.shares for each in found], total)
 
 
 def _pairs(column: str, given: Any) -> list[tuple[str, float]]:
@@ -112,37 +86,26 @@ def _margin(table: Table, column: str, given: Any, weighted: Mask) -> Margin:
     return Margin(name, levels, codes, np.array(list(values.values())))
 
 
-def margins_section(found: Sequence[Margin], weighting: Weighting) -> Section:
-    before, after = weighting.base * weighting.plan.responded, weighting.final
-    frames = [
-        pd.DataFrame(
-            {
-                "variable": each.variable,
-                "level": each.levels,
-                "before": np.bincount(each.codes, before) / before.sum(),
-                "after": np.bincount(each.codes, after) / after.sum(),
-                "target": each.shares,
-            }
-        )
+def adjustments(found: Sequence[Margin], weighting: Weighting) -> Part:
+    """On raking and trimming."""
+    before, after, capped = weighting.base * weighting.plan.responded, weighting.final, int(weighting.capped.sum())
+    rows = [
+        (each.variable, *row)
         for each in found
+        for row in zip(each.levels, each.shares_of(before), each.shares_of(after), each.shares, strict=True)
     ]
-    return Section("margins", "Shares before and after raking", pd.concat(frames, ignore_index=True), "detail")
-
-
-def methods(found: Sequence[Margin], weighting: Weighting) -> str:
-    """The sentences on raking and trimming for a methods paragraph."""
-    raked = f"Weights were raked to the margins of {listing((each.variable for each in found), quote=False)}. "
+    frame = pd.DataFrame(rows, columns=["variable", "level", "before", "after", "target"])
+    raked = f"Weights were raked to the margins of {listing((each.variable for each in found), quote=False)}."
     trimmed = (
-        f"Weights were capped at {weighting.plan.trim or 0:g} times their mean, which "
-        f"{int(weighting.capped.sum()):,} reached, with their {'margins' if found else 'sum'} preserved. "
+        f"Weights were capped at {weighting.plan.trim or 0:g} times their mean, which {capped:,} reached, with their "
+        f"{'margins' if found else 'sum'} preserved."
     )
-    return raked * bool(found) + trimmed * bool(weighting.plan.trim)
-
-
-def trimming_cautions(weighting: Weighting) -> list[str]:
-    if not weighting.capped.any():
-        return []
-    return [
-        f"Trimming capped {count(int(weighting.capped.sum()), 'weight')}. It lowers the variance at the price of "
-        "some bias, which the intervals do not include."
-    ]
+    caution = (
+        f"Trimming capped {count(capped, 'weight')}. It lowers the variance at the price of some bias, which the "
+        "intervals do not include."
+    )
+    return Part(
+        sections=[Section("margins", "Shares before and after raking", frame, "detail")] * bool(found),
+        methods=[raked * bool(found), trimmed * bool(weighting.plan.trim)],
+        cautions=[caution] * bool(capped),
+    )

@@ -11,7 +11,8 @@ from scalegauge.data.cells import written
 from scalegauge.errors import InputError
 from scalegauge.options import FileOptions
 from scalegauge.survey.design import Domains
-from scalegauge.verbs.estimate.groupings import MOST_LEVELS, Grouping, grouping
+from scalegauge.survey.subgroups import Grouping
+from scalegauge.verbs.estimate.groupings import MOST_LEVELS, grouping
 from scalegauge.verbs.estimate.options import DesignOptions, WeightOptions
 from scalegauge.words import count, flag, listing
 
@@ -43,9 +44,16 @@ class Request:
     cross: bool
     cuts: list[float]
     labels: list[str]
+    quantiles: list[float]
     missing_codes: Codes
     confidence: float
     file: FileOptions
+
+    def __post_init__(self) -> None:
+        limits.at_most(MOST_LEVELS, len(self.quantiles), "quantiles", "Give fewer.")
+        if not all(0 < each < 1 for each in self.quantiles) or len(set(self.quantiles)) < len(self.quantiles):
+            given = listing(map(written, self.quantiles), quote=False)
+            raise InputError(f"--quantiles takes different shares between 0 and 1, such as 0.25 0.5; it is {given}.")
 
     @property
     def columns(self) -> list[str]:

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.data import Groups, Table, load
-from scalegauge.data.groups import crossed_codes
 from scalegauge.data.names import NameIndex
 from scalegauge.data.where import conditions_of
 from scalegauge.errors import InputError
+from scalegauge.irt import blanks
 from scalegauge.irt.calibration import Calibration
 from scalegauge.numerics.groups import first_rows
 from scalegauge.options import Data, as_list
@@ -22,53 +23,61 @@ from scalegauge.survey.population import Conditioning
 from scalegauge.verbs.calibrate.new_answers import units_under, wanted_under
 from scalegauge.verbs.calibrate.units import Units
 from scalegauge.verbs.estimate.design import without_unplaced_rows
-from scalegauge.verbs.estimate.groupings import Grouping, with_blank
+from scalegauge.verbs.estimate.groupings import with_blank
+from scalegauge.verbs.estimate.options import DesignOptions
 from scalegauge.verbs.estimate.request import LatentOptions, Request
-from scalegauge.words import count, listing
+from scalegauge.words import command_line, count, flag, listing
 
 MOST_KINDS = 100  # a column of --where with more values is an id or a measurement
 
 
 @dataclass(frozen=True)
 class Sampled:
-    """`table` has a row for each unit, with the columns that describe it."""
+    """`table` has a row for each unit, with the columns that describe it. `design` includes the calibration's."""
 
-    instrument: Instrument
+    evidence: Evidence
     units: Units
     table: Table
-    kinds: list[Groups]
-
-    def modelled(self, grouping: Grouping) -> list[Domains]:
-        """The subgroups that get a distribution of their own, so that the estimates for `grouping` are not shrunk."""
-        own = grouping.domains
-        codes = crossed_codes([Groups(own.codes, np.arange(own.count + 1)), *self.kinds])
-        return [Domains(codes, int(codes.max()) + 1)] if codes.any() else []
-
-    @property
-    def calibration(self) -> Calibration:
-        return self.instrument.calibration
-
-    @property
-    def evidence(self) -> Evidence:
-        items = np.arange(len(self.calibration.coding.items))
-        return Evidence(self.instrument, items, self.units.responses, self.units.answered, len(self.table))
+    design: DesignOptions
+    kinds: list[Ints]
 
 
 def read_sampled(data: Data, calibration: Calibration, request: Request, options: LatentOptions) -> Sampled:
-    coding = calibration.coding
-    wanted = [*wanted_under(coding, options.long), options.person, *coding.covariates, *request.columns]
+    coding, saved = calibration.coding, calibration.source.design
+    wanted = [*wanted_under(coding, options.long), options.person, *saved.values(), *request.columns]
     table = load(data, wanted, request.missing_codes, coding.missing_codes, subpopulation=True, **request.file)
-    table = without_unplaced_rows(table, request.design) if not (options.person or coding.person) else table
     person = options.person or next(iter(table.columns.matching(coding.person) if coding.person else ()), None)
-    table = _whole_units(table, person)
+    design, table = _carried_over(saved, request.design, table)
+    table = _whole_units(table, person) if person else without_unplaced_rows(table, design)
     units = units_under(calibration, table, person, long=options.long, missing_codes=as_list(request.missing_codes))
-    named = table.select(request.columns)
-    return Sampled(Instrument(calibration), units, _one_row_each(units, named), _kinds(units, request))
+    items, n_units = np.arange(len(coding.items)), len(units.persons.labels)
+    evidence = Evidence(Instrument(calibration), items, units.responses, units.answered, n_units)
+    described = _one_row_each(units, table.select(replace(request, design=design).columns))
+    return Sampled(evidence, units, described, design, _kinds(units, request))
 
 
-def _whole_units(table: Table, person: str | None) -> Table:
+def _carried_over(saved: Mapping[str, str], given: DesignOptions, table: Table) -> tuple[DesignOptions, Table]:
+    """The calibration's weights, strata and PSUs hold, unless the options or supplied replicates take their place."""
+    shipped = given.replicate_weights or given.zones
+    left = {
+        role: name for role, name in saved.items() if not getattr(given, role) and (role == "weights" or not shipped)
+    }
+    found = {role: name for role, name in left.items() if table.columns.matching(name)}
+    if found:
+        spelt = command_line(word for role, name in found.items() for word in (flag(role), name))
+        table = table.noting(f"The design is the calibration's: {spelt}.")
+    if absent := [role for role in left if role not in found]:
+        table = table.noting(
+            f"The calibration's design has {listing(map(left.get, absent))}, which these data lack. If they have a "
+            f"design of their own, give {listing(map(flag, absent), quote=False)}."
+        )
+    chosen: dict[str, Any] = {role: [name] if role == "strata" else name for role, name in found.items()}
+    return replace(given, **chosen), table
+
+
+def _whole_units(table: Table, person: str) -> Table:
     """A unit is in the subpopulation if any of its rows is. Its other rows are then not wanted."""
-    if table.selected is None or person is None:
+    if table.selected is None:
         return table
     unit = table.groups(person).codes
     unwanted = np.isin(unit, unit[table.selected]) & ~table.selected
@@ -76,14 +85,14 @@ def _whole_units(table: Table, person: str | None) -> Table:
     return table.take(~unwanted).noting(note) if unwanted.any() else table
 
 
-def _kinds(units: Units, request: Request) -> list[Groups]:
+def _kinds(units: Units, request: Request) -> list[Ints]:
     """What the model tells apart under --where: the subpopulation, and the groups that it was chosen from."""
     table, of_row = units.table, units.persons.of_row
     if table.selected is None:
         return []
     columns = [each.column for each in conditions_of(request.file.get("where")) if each.sign in ("=", "!=")]
     parts = [Groups(table.selected * 1, np.arange(2)), *(with_blank(table.groups(column)) for column in columns)]
-    return [Groups(each.codes[first_rows(of_row)], each.labels) for each in parts if len(each.labels) <= MOST_KINDS]
+    return [each.codes[first_rows(of_row)] for each in parts if len(each.labels) <= MOST_KINDS]
 
 
 def _one_row_each(units: Units, columns: list[str]) -> Table:
@@ -103,9 +112,10 @@ def _one_row_each(units: Units, columns: list[str]) -> Table:
     return Table(frame, labels=table.labels, value_labels=table.value_labels, selected=selected)
 
 
-def read_predictors(sampled: Sampled, evidence: Evidence, weights: Floats) -> tuple[Conditioning, list[str]]:
+def read_predictors(sampled: Sampled, weights: Floats) -> tuple[Conditioning, list[str]]:
     """The calibration's covariates, and what to say of the units that rest on them."""
-    coding, values = sampled.calibration.coding, sampled.units.covariates
+    evidence, values = sampled.evidence, sampled.units.covariates
+    coding = evidence.instrument.calibration.coding
     silent = int(((weights > 0) & ~evidence.answered).sum())
     if values.shape[1] < len(coding.terms):
         absent = listing(column for column in coding.covariates if not sampled.units.table.columns.matching(column))
@@ -117,7 +127,7 @@ def read_predictors(sampled: Sampled, evidence: Evidence, weights: Floats) -> tu
         note = f"The data lack {absent}, so the calibration's covariates are not used."
         return Conditioning(np.zeros((len(weights), len(coding.terms)))), [note]
     blank = np.isnan(values).any(axis=1) & (weights > 0)
-    predictors = Conditioning(np.nan_to_num(values) * (weights > 0)[:, None])
+    predictors = Conditioning(blanks.filled(values, coding.term_covariance) * (weights > 0)[:, None])
     cautions = _borrowed(predictors.covariates, coding.terms, evidence, weights)
     if blank.any():
         predictors = replace(predictors, cells=[Domains(blank.astype(np.intp), 2)])
@@ -139,7 +149,7 @@ def _borrowed(covariates: Floats, terms: tuple[str, ...], evidence: Evidence, we
 
 def read_mode(sampled: Sampled, chosen: Mapping[str, str], weights: Floats) -> int | None:
     """The place of self-report among the effects."""
-    coding, responses = sampled.calibration.coding, sampled.units.responses
+    coding, responses = sampled.evidence.instrument.calibration.coding, sampled.units.responses
     if not chosen:
         return evident_mode(coding, responses)
     if len(chosen) != 1 or not coding.facets:

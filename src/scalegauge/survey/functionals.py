@@ -1,0 +1,82 @@
+"""Each statistic of the trait as the mean of a function, given the subgroups' mass on evenly spaced nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalegauge.arrays import Floats
+from scalegauge.survey.design import ratio_or_zero
+from scalegauge.survey.estimates import QUANTILE, SHARE, Kind
+from scalegauge.survey.evidence import Evidence, Linearised
+from scalegauge.survey.levels import density_weights, level_weights, weights_below
+
+MEAN, SD, EXPECTED = range(3)
+FINER = 10  # than the nodes, for finding quantiles
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The statistics besides the mean, the SD and the expected score.
+
+    They are of the trait, or `as_reported` of the standing behind self-reports; in either case less any `shift`.
+    """
+
+    cuts: Linearised
+    labels: Sequence[str] = ()
+    quantiles: Sequence[float] = ()
+    shift: Linearised | None = None
+    as_reported: bool = False
+
+
+@dataclass(frozen=True)
+class Functional:
+    """A statistic moves by `unit` (subgroups,) times as much as the mean of `values`, (nodes,) or (subgroups, nodes).
+
+    `direct` (subgroups, the calibration's parameters) is how that mean moves when the posteriors stay as they are.
+    """
+
+    name: str
+    kind: Kind
+    value: Floats
+    values: Floats
+    direct: Floats
+    unit: Floats
+    is_chance: bool = False
+
+
+def functionals(evidence: Evidence, wanted: Wanted, traits: Floats, mass: Floats) -> list[Functional]:
+    (expected, slopes), ones = evidence.instrument.expected(evidence.items, traits), np.ones(len(mass))
+    still = np.zeros((len(mass), expected.gradients.shape[1]))
+    shifted = still if wanted.shift is None else still + wanted.shift.gradients
+    means = mass @ traits
+    squares = (traits - means[:, None]) ** 2
+    sds, of_score = np.sqrt(np.vecdot(mass, squares)), mass @ expected.gradients - (mass @ slopes)[:, None] * shifted
+    found = [
+        Functional("mean", "mean", means, traits, -shifted, ones),
+        Functional("sd", "sd", sds, squares, still, ratio_or_zero(0.5, sds)),
+        Functional("expected_score", "mean", mass @ expected.values, expected.values, of_score, ones),
+    ]
+    if wanted.labels:
+        cuts = wanted.cuts
+        below = (density_weights(traits, cuts.values) @ mass.T)[:, :, None] * (cuts.gradients[:, None] + shifted)
+        levels = zip(wanted.labels, level_weights(traits, cuts.values), np.diff(below, 1, 0, 0, 0), strict=True)
+        found += [
+            Functional(SHARE + name, "share", mass @ own, own, direct, ones, True) for name, own, direct in levels
+        ]
+    for chance, places in zip(wanted.quantiles, _quantiles(traits, mass, wanted.quantiles), strict=True):
+        density = np.vecdot(density_weights(traits, places), mass)
+        above, direct = 1 - weights_below(traits, places), -density[:, None] * shifted
+        found.append(
+            Functional(f"{QUANTILE}{chance:g}", "mean", places, above, direct, ratio_or_zero(1, density), True)
+        )
+    return found
+
+
+def _quantiles(traits: Floats, mass: Floats, chances: Sequence[float]) -> Floats:
+    """(chances, subgroups)"""
+    if not chances:
+        return np.empty((0, len(mass)))
+    probes = np.linspace(traits[0], traits[-1], FINER * len(traits))
+    below = np.maximum.accumulate(mass @ weights_below(traits, probes).T, axis=1)
+    return np.array([np.interp(chances, own, probes) for own in below]).T

@@ -1,0 +1,196 @@
+"""The analysis of one trait, that of all the items or of a subscale. Each part is made when it is first needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.irt.predictors import Predictors
+from scalegauge.survey.correction import correction_steps, self_report, visits_to_halve
+from scalegauge.survey.design import Design, Domains
+from scalegauge.survey.estimates import Estimate
+from scalegauge.survey.evidence import Evidence, Linearised
+from scalegauge.survey.functionals import EXPECTED, MEAN, SD, Wanted
+from scalegauge.survey.latent import LatentEstimates, LatentEstimator
+from scalegauge.survey.population import Conditioning, Distribution, Fitted, PopulationModel
+from scalegauge.survey.shape import best_shape, components
+from scalegauge.survey.subgroups import Block, Grouping
+from scalegauge.survey.trend import Drift, change, item_drift
+from scalegauge.survey.units import level_chances, plausible_values
+from scalegauge.survey.weighting import Weighting
+
+FEWEST_LINKING = 10  # units seen in both modes; with fewer, self-report keeps its calibrated effect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """What all the scales share.
+
+    Attributes:
+        groupings: The population or subpopulation as a whole, then each set of subgroups.
+        kinds: Codes (units,) that set a subpopulation apart from the other units.
+        mode: The place of self-report among the effects.
+        baseline: For data that are not the calibration's own: the covariates' means in its population.
+    """
+
+    design: Design
+    weighting: Weighting
+    known: Conditioning
+    groupings: Sequence[Grouping]
+    kinds: Sequence[Ints]
+    mode: int | None
+    baseline: Floats | None
+    labels: Sequence[str]
+    quantiles: Sequence[float]
+    rescale: tuple[float, float] | None
+
+    @cached_property
+    def counted(self) -> Mask:
+        return (self.weighting.final > 0) & (self.groupings[0].domains.codes == 0)
+
+    def modelled(self, grouping: Grouping) -> list[Domains]:
+        """The subgroups that get a distribution of their own, so that the estimates for `grouping` are not shrunk."""
+        codes = Predictors.of(np.empty((len(self.counted), 0)), grouping.domains.codes, *self.kinds).kinds()
+        return [Domains(codes, int(codes.max()) + 1)] if codes.any() else []
+
+
+@dataclass(frozen=True)
+class Scale:
+    evidence: Evidence
+    setting: Setting
+    cuts: Linearised
+
+    @cached_property
+    def visited(self) -> Mask:
+        """The units with answers that are no self-report."""
+        mode, evidence = self.setting.mode, self.evidence
+        return evidence.answered if mode is None else evidence.where(~evidence.responses.under(mode)).answered
+
+    @cached_property
+    def n_linking(self) -> int:
+        """The units seen in both modes."""
+        if (mode := self.setting.mode) is None:
+            return 0
+        reporting = self.evidence.where(self.evidence.responses.under(mode)).answered
+        return int((reporting & self.visited & (self.setting.weighting.final > 0)).sum())
+
+    @property
+    def link_mode(self) -> int | None:
+        return self.setting.mode if self.n_linking >= FEWEST_LINKING else None
+
+    @cached_property
+    def _normal(self) -> Fitted:
+        return self._model([]).fit(Distribution.calibrated(self.evidence.instrument.parameters, self.link_mode))
+
+    @cached_property
+    def _shaped(self) -> Fitted:
+        return best_shape(self._normal)
+
+    def _model(self, subgroups: Sequence[Domains]) -> PopulationModel:
+        known = replace(self.setting.known, subgroups=subgroups)
+        return PopulationModel(self.evidence, known, self.setting.weighting.final, self.link_mode)
+
+    def _with_subgroups(self, fitted: Fitted, groupings: Sequence[Grouping]) -> Fitted:
+        subgroups = [own for each in groupings for own in self.setting.modelled(each)]
+        return self._model(subgroups).fit(fitted.distribution) if subgroups else fitted
+
+    def _estimator(self, fitted: Fitted, grouping: Grouping) -> LatentEstimator:
+        return LatentEstimator(self._with_subgroups(fitted, [grouping]), self.setting.design, self.setting.weighting)
+
+    @cached_property
+    def overall(self) -> LatentEstimator:
+        return self._estimator(self._shaped, self.setting.groupings[0])
+
+    @cached_property
+    def found(self) -> list[LatentEstimates]:
+        """For each grouping."""
+        (whole, *others), wanted = (
+            self.setting.groupings,
+            Wanted(self.cuts, self.setting.labels, self.setting.quantiles),
+        )
+        grouped = (self._estimator(self._shaped, each).estimate(each.domains, wanted) for each in others)
+        return [self.overall.estimate(whole.domains, wanted), *grouped]
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        found, changes = [each.estimates for each in self.found], [list[Estimate]()] * len(self.found)
+        if (baseline := self.setting.baseline) is not None and self.drift:
+            changes = [[change(each, self.evidence.instrument, baseline, self.drift)] for each in self._as_calibrated]
+        return list(map(self._block, self.setting.groupings, found, changes))
+
+    def _block(self, grouping: Grouping, estimates: list[Estimate], changes: Sequence[Estimate] = ()) -> Block:
+        estimates = [*estimates, *changes]
+        if rescale := self.setting.rescale:
+            estimates.append(estimates[MEAN].rescaled("scaled_mean", *rescale))
+            estimates += [each.rescaled(f"scaled_{each.name}", 0, rescale[1]) for each in (estimates[SD], *changes)]
+        return Block(grouping, estimates, grouping.domains.sums(self.evidence.answered & self.setting.counted))
+
+    @cached_property
+    def _as_calibrated(self) -> list[LatentEstimates]:
+        """With a normal trait, as the calibration's own mean was found: a change must compare like with like."""
+        if self._shaped is self._normal:
+            return self.found
+        groupings, wanted = self.setting.groupings, Wanted(self.cuts)
+        return [self._estimator(self._normal, each).estimate(each.domains, wanted) for each in groupings]
+
+    @cached_property
+    def drift(self) -> Drift | None:
+        if (setting := self.setting).baseline is None:
+            return None
+        weights, gradient = setting.weighting.final * setting.counted, self._as_calibrated[0].mean_gradients[0]
+        return item_drift(self.evidence, weights, setting.design.layout, self.link_mode, gradient)
+
+    @cached_property
+    def steps(self) -> list[Block]:
+        """The correction's steps, each as the one subgroup of a block."""
+        setting, blocks = self.setting, []
+        predicted = bool(setting.known.cells) or setting.known.covariates.any()
+        for step in correction_steps(self.evidence, setting.mode, setting.counted, bool(predicted)):
+            wanted = Wanted(
+                self.cuts, setting.labels, (), step.left_in, step.as_reported and self.link_mode is not None
+            )
+            domains = setting.groupings[0].domains.within(step.units)
+            found = self.overall.estimate(domains, wanted)
+            blocks.append(self._block(Grouping("", (step.name,), domains), found.estimates))
+        return blocks
+
+    @cached_property
+    def self_report(self) -> Block | None:
+        """How self-report differs from the other mode, if these units show it."""
+        if self.link_mode is None:
+            return None
+        estimates = self_report(self.overall, self.link_mode, self.n_linking)
+        return Block(self.setting.groupings[0], estimates, np.array([self.n_linking]))
+
+    @cached_property
+    def visits_alone(self) -> Block | None:
+        """Without any self-report, and so without a model of it."""
+        if self.link_mode is None:
+            return None
+        evidence = self.evidence.where(~self.evidence.responses.under(self.link_mode))
+        if not evidence.bounds(self.setting.counted):
+            return None
+        setting = replace(self.setting, groupings=self.setting.groupings[:1], mode=None, baseline=None, quantiles=())
+        return Scale(evidence, setting, self.cuts).blocks[0]
+
+    @property
+    def visits_to_halve(self) -> int | None:
+        """How many visits in all would halve the expected score's interval. None if no number would."""
+        found, units = self.found[0], int((self.setting.weighting.final > 0).sum())
+        pulls = found.pulls[self.visited & (self.setting.weighting.final > 0)]
+        return visits_to_halve(float(found.estimates[EXPECTED].spread.variances[0]), pulls, units)
+
+    @cached_property
+    def components(self) -> Floats:
+        return components(self.overall.fitted, self.setting.weighting.final * self.setting.counted)
+
+    @cached_property
+    def chances(self) -> Floats:
+        """Units x levels."""
+        return level_chances(self.overall.population, self.cuts.values)[self.overall.model.profile]
+
+    def plausible_values(self, count: int, seed: int) -> Floats:
+        groupings = self.setting.groupings
+        return plausible_values(self._with_subgroups(self._shaped, groupings[1:] or groupings), count, seed)

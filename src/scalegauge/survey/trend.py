@@ -1,0 +1,104 @@
+"""The change from a calibration's own population, with the error of the link between the two.
+
+Items drift from one occasion to the next. Their drift counts as random, with a mean of zero and a variance that
+their displacements show, so other items would have given another change.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtr
+
+from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.inference.sandwich import Sampling
+from scalegauge.inference.significance import SIGNIFICANCE, holm
+from scalegauge.irt.design import LOG_SD_UNIT, Design
+from scalegauge.irt.estimator import maximum_likelihood
+from scalegauge.irt.latent.independent import Independent
+from scalegauge.irt.likelihood import Sample
+from scalegauge.irt.predictors import Predictors
+from scalegauge.survey.design import ratio_or_zero
+from scalegauge.survey.estimates import Estimate, Spread
+from scalegauge.survey.evidence import Evidence, Instrument
+from scalegauge.survey.latent import LatentEstimates
+from scalegauge.survey.population import LOG_SD_PRIOR_SD, MEAN_PRIOR_SD, Distribution
+
+DRIFT_PRIOR_SD = 3.0  # logits: it keeps an item finite that everybody now passes
+DRIFTED = 0.3  # logits: a smaller displacement is not worth naming
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How much harder each of the `items` has become, against the others, with both samples' errors.
+
+    Attributes:
+        shares: Each item's share in the link.
+        variance: Of the drift, beyond what those errors explain.
+    """
+
+    items: Ints
+    estimate: Floats
+    se: Floats
+    shares: Floats
+    variance: float
+
+    @property
+    def p_holm(self) -> Floats:
+        return holm(2 * ndtr(-np.abs(self.estimate / self.se)))
+
+    @property
+    def flagged(self) -> Mask:
+        return (self.p_holm < SIGNIFICANCE) & (np.abs(self.estimate) >= DRIFTED)
+
+    @property
+    def link_error(self) -> float:
+        return float(np.sqrt(self.variance * self.shares @ self.shares))
+
+
+def item_drift(evidence: Evidence, weights: Floats, layout: Sampling, mode: int | None, gradient: Floats) -> Drift:
+    """Among the units with `weights`. `gradient` is their mean's, by the calibration's parameters."""
+    instrument, persons = evidence.instrument, np.flatnonzero(weights[evidence.unit])
+    parameters, units = Distribution.calibrated(instrument.parameters).parameters, evidence.unit[persons]
+    places, predictors = parameters.places, Predictors.of(np.zeros((len(units), len(parameters.regression))))
+    responses = evidence.responses.of_persons(persons)
+    responses = replace(responses, predictors=predictors, weights=weights[units] / weights[units].mean())
+    items = np.flatnonzero(np.bincount(responses.item))
+    # Moving an item's location moves all its steps; and a location is the mean of the steps, over the slope.
+    moves, locations, own = (
+        *np.zeros((2, len(items), places.size)),
+        (np.arange(len(items))[:, None], places.steps[items]),
+    )
+    moves[own] = parameters.has_step[items] * parameters.slopes[items, None]
+    locations[own] = parameters.location_weights[items] / parameters.slopes[items, None]
+    free = np.array([places.mean, *([] if mode is None else [places.effects[mode]])])
+    design = Design.held(parameters).freeing(free, 1.5, MEAN_PRIOR_SD).along(moves.T, DRIFT_PRIOR_SD**-2)
+    design = design.freeing(np.array([places.log_sd]), LOG_SD_UNIT, LOG_SD_PRIOR_SD)
+    fit = maximum_likelihood(Independent(Sample(responses, parameters)), parameters, design)
+    is_simple = len(layout.stratum) == len(layout.psu) and np.ptp(weights[units]) == 0
+    sampling = None if is_simple else replace(layout, psu=layout.psu[units], fraction=0 * layout.fraction)
+    shares = moves @ gradient
+    contrasts = (
+        locations - (shares / shares.sum() if shares.sum() > 0 else np.ones(len(items)) / len(items)) @ locations
+    )
+    estimate = contrasts @ (fit.parameters.vector() - parameters.vector())
+    noise = (
+        fit.covariance.over(sampling, fit.evaluation).errors(contrasts) ** 2
+        + instrument.covariance(contrasts).variances
+    )
+    if len(items) < 2:
+        return Drift(items[:0], estimate[:0], noise[:0], shares[:0], 0.0)
+    excess = (estimate**2 / noise - 1).sum() / (1 / noise).sum() * len(items) / (len(items) - 1)
+    return Drift(items, estimate, np.sqrt(noise), shares, max(float(excess), 0))
+
+
+def change(found: LatentEstimates, instrument: Instrument, baseline: Floats, drift: Drift) -> Estimate:
+    """`baseline` holds the centred covariates' means in the calibration's own population."""
+    mean, parameters = found.estimates[0], instrument.parameters
+    earlier = np.zeros(parameters.places.size)
+    earlier[parameters.places.mean], earlier[parameters.places.regression] = 1, baseline
+    gradients, link = found.mean_gradients, Spread.of(np.full((1, len(mean.value)), drift.link_error))
+    spread = mean.spread + instrument.covariance(gradients) * -1 + instrument.covariance(gradients - earlier) + link
+    share = ratio_or_zero(link.variances, spread.variances)
+    df = ratio_or_zero(mean.freedom, (1 - share) ** 2 + share**2 * mean.freedom / max(len(drift.items) - 1, 1))
+    value = mean.value - earlier @ parameters.vector()
+    return replace(mean, name="change", value=value, spread=spread, freedom=np.minimum(df, mean.freedom))

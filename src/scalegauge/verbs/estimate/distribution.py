@@ -1,0 +1,118 @@
+"""The topics on the trait's distribution: its shape, its change since the calibration, and each unit's place."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scalegauge.contents import Section
+from scalegauge.survey.scales import Scale
+from scalegauge.survey.shape import densities, outline
+from scalegauge.survey.trend import DRIFTED
+from scalegauge.survey.units import classify, posterior_moments
+from scalegauge.verbs.estimate import tables
+from scalegauge.verbs.estimate.latent import LatentAnalysis
+from scalegauge.verbs.part import Part
+from scalegauge.words import count, listing
+
+MOST_DRAWN = 6  # subgroups whose distributions are plotted
+CLEAR_SKEWNESS = 0.3
+
+
+def shape(analysis: LatentAnalysis) -> Part:
+    whole = analysis.whole
+    frame = tables.by_scale(
+        analysis.scales, lambda own: pd.DataFrame(own.components.T, columns=["share", "mean", "sd"])
+    )
+    n_parts, (skewness, kurtosis, below) = (
+        whole.components.shape[1],
+        outline(whole.found[0].nodes, whole.found[0].densities[0]),
+    )
+    if below:
+        share, end = (1 - below, "top") if below > 0.5 else (below, "bottom")
+        words = f"{share:.0%} of the units form a group of their own at the {end}"
+    elif abs(skewness) > CLEAR_SKEWNESS:
+        words = f"it has a long {'lower' if skewness < 0 else 'upper'} tail (skewness {skewness:.1f})"
+    else:
+        words = f"its tails are {'heavier' if kurtosis > 0 else 'lighter'} (excess kurtosis {kurtosis:z.1f})"
+    form = "normal" if n_parts == 1 else f"a mixture of {n_parts} normal distributions"
+    drawn = densities(whole.blocks[:2], whole.found, MOST_DRAWN)
+    return Part(
+        sections=[Section("shape", "The normal components of the trait's distribution, in logits", frame, "detail")],
+        findings=[f"The trait's distribution is not normal: {words}. The estimates allow for that."] * (n_parts > 1),
+        remarks=["The answers show no departure from a normal distribution of the trait."] * (n_parts == 1),
+        methods=[f"Its distribution was {form}, chosen from mixtures of up to three by likelihood ratio."],
+        summary={"skewness": skewness},
+        curves={"population": partial(pd.DataFrame, drawn)},
+    )
+
+
+def trend(analysis: LatentAnalysis) -> Part:
+    if (drift := analysis.whole.drift) is None:
+        return Part()
+    items = np.array(analysis.calibration.coding.items, object)[drift.items]
+    columns = {"item": items, "estimate": drift.estimate, "se": drift.se, "p_holm": drift.p_holm}
+    order = [place for place in np.argsort(-np.abs(drift.estimate)) if drift.flagged[place]]
+    drifted = listing((f"'{items[place]}' ({drift.estimate[place]:+.2f})" for place in order), most=6, quote=False)
+    change = tables.with_interval(analysis.whole.blocks[0]["change"], analysis.confidence, " logits")
+    named = f"These became harder (+) or easier (-), in logits: {drifted}."
+    caption = "How much harder each item is than in the calibration, against the others, in logits"
+    return Part(
+        sections=[Section("drift", caption, columns | {"flagged": drift.flagged}, "detail")],
+        quotes=[
+            f"The mean differs from that of the calibration's own population by {change}. The link error from "
+            f"{count(len(items), 'item')} is {drift.link_error:.3f}. "
+            + (named if drifted else f"None clearly drifted by {DRIFTED} logits or more.")
+        ],
+        cautions=["The change takes these units and the calibration's as two independent samples."],
+        methods=["The interval of the change included both samples' errors and the link error from the items' drift."],
+        summary={"link_error": drift.link_error},
+    )
+
+
+def units(analysis: LatentAnalysis) -> Part:
+    whole, setting, options = analysis.whole, analysis.setting, analysis.options
+    means, sds = posterior_moments(whole.overall.population)[:, whole.overall.model.profile]
+    columns: dict[str, Any] = {"person": analysis.sampled.units.persons.labels, "has_answers": whole.evidence.answered}
+    columns |= {"final_weight": setting.weighting.final, "posterior_mean": means, "posterior_sd": sds}
+    if labels := setting.labels:
+        columns["level"] = np.array(labels, object)[whole.chances.argmax(axis=1)]
+        columns |= {f"probability={label}": each for label, each in zip(labels, whole.chances.T, strict=True)}
+    if options.plausible_values:
+        draws = whole.plausible_values(options.plausible_values, options.seed)
+        columns |= {f"pv{number}": each for number, each in enumerate(draws, 1)}
+    levels = _levels(analysis) if labels else Part()
+    return replace(
+        levels, sections=[*levels.sections, Section("units", "Each unit's posterior, in logits", columns, "rows")]
+    )
+
+
+def _levels(analysis: LatentAnalysis) -> Part:
+    whole, setting, labels = analysis.whole, analysis.setting, analysis.setting.labels
+
+    def beginnings(scale: Scale) -> pd.DataFrame:
+        evidence, measures = scale.evidence, scale.cuts.values
+        scaled = {"from_scaled": setting.rescale[0] + setting.rescale[1] * measures} if setting.rescale else {}
+        scores = {"from_score": evidence.instrument.expected(evidence.items, measures)[0].values}
+        return pd.DataFrame(
+            {"level": labels[1:], "from_measure": measures, **scaled, **scores, "max_score": evidence.max_total}
+        )
+
+    placed = classify(whole.chances, setting.weighting.final * setting.counted * whole.evidence.answered)
+    frame = pd.DataFrame({"level": labels, "share_placed": placed.placed})
+    frame[[f"really={label}" for label in labels]] = placed.really
+    caption = "Units with answers, placed at their most probable level: the share of them that is really at each"
+    where = "Where each level begins, in logits and as an expected score"
+    return Part(
+        sections=[
+            Section("levels", where, tables.by_scale(analysis.scales, beginnings), "detail"),
+            Section("classification", caption, frame[placed.placed > 0].reset_index(drop=True), "detail"),
+        ],
+        remarks=[
+            f"Placed at their most probable level, {placed.accuracy:.0%} of the units with answers are placed rightly."
+        ],
+        summary={"accuracy": placed.accuracy, "consistency": placed.consistency},
+        curves={"cut_points": partial(pd.DataFrame, {"measure": whole.cuts.values, "label": labels[1:]})},
+    )
