@@ -125,6 +125,24 @@ SCENARIOS = {
 }
 
 
+def _other_coefficients(design, is_named, seed):
+    frame = sg.simulate.subscales(**design, missing=0.02, seed=seed)
+    parts, cluster = frame.attrs["subscales"], "school" if "school" in frame else None
+    items = {"subscales": parts} if is_named else {"items": [item for own in parts.values() for item in own]}
+    found = sg.reliability(frame, cluster=cluster, **items).tables["coefficients"]
+    return found.assign(truth=found["name"].map(frame.attrs["truth"])).dropna(subset="truth")
+
+
+def general_factor(samples):
+    print_header("Design", "Subscales", "Coefficient", "Bias", "Coverage")
+    for name, design in {"400 rows": {"n": 400}, "100 clusters of 10": {"n": 100, "size": 10}}.items():
+        for is_named in (False, True):
+            found = pd.concat(parallel_map(partial(_other_coefficients, design, is_named), range(samples), name))
+            for coefficient, own in found.groupby("name", sort=False):
+                bias, covers = (own["estimate"] - own["truth"]).mean(), own["truth"].between(own["lower"], own["upper"])
+                print_row(name, "named" if is_named else "found", coefficient, f"{bias:+.3f}", f"{covers.mean():.1%}")
+
+
 def main(samples=400, jobs=1, *chosen):
     print_header("Scenario", "Score", "Truth", "Bias", "Coverage", "Several factors", "Bias of omega")
     for name, scenario in SCENARIOS.items():
@@ -137,6 +155,8 @@ def main(samples=400, jobs=1, *chosen):
             covers, several = (own["lower"] <= truth) & (truth <= own["upper"]), own["name"].str.contains("total")
             bias, plain = (f"{own[column].mean() - truth:+.3f}" for column in ("estimate", "omega"))
             print_row(name, score, f"{truth:.3f}", bias, f"{covers.mean():.1%}", f"{several.mean():.0%}", plain)
+    if not chosen or "general" in chosen:
+        general_factor(int(samples))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ def test_a_second_author_does_not_bring_in_a_work_of_their_own():
         lambda: sg.reliability(sg.simulate.schools(40), items="y*", cluster="school"),
         lambda: sg.reliability(sg.simulate.ordered(40), items="y*", cluster="school", ordinal=True),
         lambda: sg.reliability(sg.simulate.diary(40), items="y*", cluster="person", time="day"),
+        lambda: sg.reliability(sg.simulate.subscales(200), items="*"),
+        lambda: sg.reliability(sg.simulate.subscales(200), subscales={"a": "a*", "b": "b*"}),
         lambda: sg.calibrate(sg.simulate.questionnaire(200), items="q*", checks=True, dif="group", measure="wle"),
     ],
 )

@@ -16,6 +16,8 @@ WORKS = (
     "EM algorithm. Psychometrika, 46(4), 443–459.",
     "Bock, R. D., & Mislevy, R. J. (1982). Adaptive EAP estimation of ability in a microcomputer environment. Applied "
     "Psychological Measurement, 6(4), 431–444.",
+    "Browne, M. W. (1984). Asymptotically distribution-free methods for the analysis of covariance structures. British "
+    "Journal of Mathematical and Statistical Psychology, 37(1), 62–83.",
     "Chen, F. F. (2007). Sensitivity of goodness of fit indexes to lack of measurement invariance. Structural Equation "
     "Modeling, 14(3), 464–504.",
     "Christensen, K. B., Makransky, G., & Horton, M. (2017). Critical values for Yen's Q3: Identification of local "
@@ -29,6 +31,8 @@ WORKS = (
     "515–534.",
     "Green, S. B., & Yang, Y. (2009). Reliability of summed item scores using structural equation modeling: An "
     "alternative to coefficient alpha. Psychometrika, 74(1), 155–167.",
+    "Haberman, S. J. (2008). When can subscores have value? Journal of Educational and Behavioral Statistics, 33(2), "
+    "204–229.",
     "Hancock, G. R., & Mueller, R. O. (2001). Rethinking construct reliability within latent variable systems. In R. "
     "Cudeck, S. du Toit, & D. Sörbom (Eds.), Structural equation modeling: Present and future (pp. 195–216). "
     "Scientific Software International.",
@@ -59,7 +63,11 @@ WORKS = (
     "Monograph No. 17). Psychometric Society.",
     "Satorra, A., & Bentler, P. M. (2001). A scaled difference chi-square test statistic for moment structure "
     "analysis. Psychometrika, 66(4), 507–514.",
+    "Schmid, J., & Leiman, J. M. (1957). The development of hierarchical factor solutions. Psychometrika, 22(1), "
+    "53–61.",
     "Schwarz, G. (1978). Estimating the dimension of a model. The Annals of Statistics, 6(2), 461–464.",
+    "Shrout, P. E., & Lane, S. P. (2012). Psychometrics. In M. R. Mehl & T. S. Conner (Eds.), Handbook of research "
+    "methods for studying daily life (pp. 302–320). Guilford Press.",
     "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, P.-C. (2021). Rank-normalization, folding, and "
     "localization: An improved R-hat for assessing convergence of MCMC. Bayesian Analysis, 16(2), 667–718.",
     "Warm, T. A. (1989). Weighted likelihood estimation of ability in item response theory. Psychometrika, 54(3), "

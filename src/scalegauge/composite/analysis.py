@@ -14,7 +14,7 @@ from scalegauge.composite.coefficients import BETWEEN, SUM, WITHIN, Formula, Var
 from scalegauge.composite.covariances import Covariances, alpha, alpha_variances, best_sum, omega
 from scalegauge.composite.dimensions import MeanSquares, Scree
 from scalegauge.composite.estimation import ROUGH, fit_factors, fit_nearby, fit_saturated
-from scalegauge.composite.factor_count import FactorTests
+from scalegauge.composite.factor_count import LEVEL, SCREENING, FactorTests
 from scalegauge.composite.fitting import TOLERANCE, Fit, Point
 from scalegauge.composite.likelihoods import Likelihood
 from scalegauge.composite.likelihoods.gaps import expected_totals
@@ -190,7 +190,7 @@ class Analysis:
             return None
         tests = FactorTests(self.saturated.point, self.anova, self._mean_squares, self.weights)
         found = Exploration(self.saturated.point, self.model, tests, self.screes)
-        return found if found.misfitting(self.assumed) else None
+        return found if found.misfitting(self.assumed, LEVEL if self.subscales else SCREENING) else None
 
     @cached_property
     def unrestricted(self) -> Exploration | None:

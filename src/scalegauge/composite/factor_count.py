@@ -17,6 +17,7 @@ from scalegauge.composite.exploratory import FactorProblem, FactorSolution, Misf
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.layouts import Anova
 
+SCREENING = 0.05  # the level at which one factor's misfit starts the search
 LEVEL = 0.01  # of each test for a further factor
 LEAST_EIGENVALUE, LEAST_GAIN = 0.3, 0.003  # a factor with less of both, the second in reliability, is a trifle
 PAIR_SHARE = 0.75  # a pair of items that removes this much of the misfit that a factor would, is all of that factor

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from scalegauge.arrays import Ints
 from scalegauge.composite.parameters import FIXED, LOADING, PATH, RESIDUAL, VARIANCE, Structure, Table, cells
 
 Construct = Literal["individual", "within", "shared", "shared-configural"]
@@ -101,13 +102,17 @@ def _residuals(model: Model) -> list[Table]:
     ]
 
 
-def correlated_factors(model: Model, groups: Groups, markers: Sequence[int]) -> Structure:
-    """Each factor takes the scale of its marker item, which still holds where two factors coincide."""
+def correlated_factors(model: Model, groups: Groups, markers: Sequence[int], orders: Ints) -> Structure:
+    """Each factor takes the scale of its marker item, which still holds where two factors coincide.
+
+    At each level, a factor has a path from those before it in `orders` (levels, factors).
+    """
     levels, parts = np.array(model.true_levels)[:, None], _residuals(model)
     for number, (items, marker) in enumerate(zip(groups, markers, strict=True)):
         parts += factor(number, model.true_levels, [item for item in items if item != marker])
         parts.append(cells(LOADING, levels, marker, number, label=FIXED))
-    parts.append(cells(PATH, levels, *np.tril_indices(len(groups), -1)))
+    later, earlier = (orders[levels, own] for own in np.tril_indices(len(groups), -1))
+    parts.append(cells(PATH, levels, later, earlier))
     return Structure(model.n_levels, model.n_items, parts, model.bounded)
 
 

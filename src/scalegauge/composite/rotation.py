@@ -73,7 +73,8 @@ def _general_variance(parts: Floats) -> Floats:
         return across * (1 - np.eye(2)) + np.diag(own)
     solution = FactorProblem(1, 0 * ones, SECOND_ORDER_DF).solved(parts)
     by_parts = ones - solution.pull_back(ones)
-    return by_parts * (parts - solution.residuals).sum() / np.vdot(by_parts, parts)
+    missed = (parts - solution.residuals).sum() - np.vdot(by_parts, parts)  # through the penalty and any bound
+    return by_parts + parts * missed / max(np.vdot(parts, parts), 1e-300)
 
 
 def observed_patterns(latent: Covariances, observed: Covariances, patterns: Mapping[int, Floats]) -> dict[int, Floats]:

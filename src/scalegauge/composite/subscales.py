@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.coefficients import WITHIN, Score, mixed, ratio
 from scalegauge.composite.covariances import Covariances, omega
 from scalegauge.composite.estimation import ROUGH
@@ -20,6 +21,7 @@ from scalegauge.composite.rotation import hierarchical, observed_patterns
 from scalegauge.composite.sample import well_conditioned
 from scalegauge.composite.targets import Composite
 
+ATTEMPTS = 3
 LEAST_GENERAL = 0.05  # a factor that gives some subscale less of its true variance than this is not general
 
 
@@ -48,14 +50,26 @@ def fit_correlated(saturated: Point, model: Model, groups: Groups, tolerance: fl
     lengths, off_diagonal = (pattern**2).sum(axis=0), matrices * (1 - np.eye(len(pattern)))
     factors = pattern.T @ off_diagonal @ pattern / (np.outer(lengths, lengths) - np.diag((pattern**4).sum(axis=0)))
     least = np.diag(1e-3 * matrices[WITHIN].diagonal()[markers])
-    roots = np.linalg.cholesky(
-        [well_conditioned(np.where(least, np.maximum(own, least), own), 0.05) for own in factors]
-    )
-    deviations, effects = roots.diagonal(0, 1, 2)[:, None], pattern @ roots
-    structure = correlated_factors(model, groups, markers.tolist())
-    residuals = _residuals(structure, matrices, effects @ effects.swapaxes(1, 2))
-    start = structure.pack(residuals, np.array([pattern] * len(roots)), roots / deviations, deviations**2)
-    return fit_from(saturated.problem.likelihood, structure, np.append(saturated.mean, start), tolerance)
+    for _ in range(ATTEMPTS):
+        factors = np.array([well_conditioned(np.where(least, np.maximum(own, least), own), 0.05) for own in factors])
+        roots, orders = zip(*map(_pivoted_root, factors), strict=True)
+        deviations, effects = np.diagonal(roots, 0, 1, 2)[:, None], pattern @ roots
+        structure = correlated_factors(model, groups, markers.tolist(), np.array(orders))
+        residuals = _residuals(structure, matrices, effects @ effects.swapaxes(1, 2))
+        start = structure.pack(residuals, np.array([pattern] * len(roots)), roots / deviations, deviations**2)
+        fit = fit_from(saturated.problem.likelihood, structure, np.append(saturated.mean, start), tolerance)
+        if fit.converged or not np.isfinite(fit.point.value):
+            break
+        # The paths from a factor whose variance goes to zero grow without end, unless it comes last.
+        factors = factor_covariances(fit.point)
+    return fit
+
+
+def _pivoted_root(covariance: Floats) -> tuple[Floats, Ints]:
+    """A root that is triangular in the order of the conditional variances, largest first; and that order."""
+    triangle, pivots, _, _ = dpstrf(covariance, lower=True, tol=0)
+    places = np.argsort(pivots)
+    return np.tril(triangle)[np.ix_(places, places)], pivots - 1
 
 
 def factor_covariances(point: Point) -> Floats:

@@ -17,8 +17,6 @@ from scalegauge.composite.models import Model
 from scalegauge.composite.rotation import hierarchical, observed_patterns, rotated
 from scalegauge.composite.targets import Composite
 
-SCREENING = 0.05  # the level at which a model's misfit starts the search for factors
-
 
 @dataclass(frozen=True, eq=False)
 class Unrestricted:
@@ -59,7 +57,7 @@ class Exploration:
     def _pairs(self, level: int) -> tuple[tuple[int, int], ...]:
         return tuple((first, second) for own, first, second in self.model.correlated if own == level)
 
-    def misfitting(self, fitted: Point, significance: float = SCREENING) -> list[int]:
+    def misfitting(self, fitted: Point, significance: float) -> list[int]:
         """The levels at which a model fails. Loadings that the levels share count at the innermost."""
         levels, table = self.model.true_levels, fitted.structure.table
         outer = [

@@ -13,6 +13,7 @@ from scalegauge.results import Section
 from scalegauge.verbs.estimates import estimate_columns
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
+from scalegauge.verbs.reliability.topics.factors import poor_srmrs
 from scalegauge.words import decimal, listing, p_value
 
 
@@ -80,6 +81,7 @@ def fit(case: Case) -> Part:
             findings=[f"The fit of {subject} cannot be tested: it has as many parameters as there are covariances."],
         )
     verdict, figures = _verdict(test, fits.measures(point, robust))
+    verdict += " on the whole, but not at every level" * bool(verdict != "poorly" and case.units and poor_srmrs(case))
     why = (
         " The robust correction is undefined for these data, which happens with few clusters."
         if robust

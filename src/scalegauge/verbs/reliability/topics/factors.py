@@ -90,11 +90,12 @@ def _largest_change(case: Case, others: Floats) -> str:
 
 def _together(case: Case, patterns: Mapping[int, Floats]) -> str:
     level = max(patterns, key=lambda at: (patterns[at].shape[1], at))
-    if patterns[level].shape[1] < 2:
+    if (n_shown := patterns[level].shape[1]) < 2:
         return ""
     main = np.abs(np.nan_to_num(patterns[level])).argmax(axis=1)
     sets = "; ".join(listing(np.array(case.scale.items)[main == own], most=5) for own in np.unique(main))
-    return f" These go together{case.places[level]}: {sets}."
+    is_all = case.analysis.unrestricted and case.analysis.unrestricted.counts[level] == n_shown
+    return f" {'These' if is_all else 'Minor factors aside, these'} go together{case.places[level]}: {sets}."
 
 
 def general(case: Case) -> Part:
@@ -123,23 +124,24 @@ def misfit(case: Case) -> Part:
     return Part(findings=[finding], results=[result])
 
 
-def _other_misfit(case: Case) -> Iterator[str]:
+def poor_srmrs(case: Case) -> list[str]:
+    """Of the assumed model, where chance does not explain them."""
     analysis, found = case.analysis, case.analysis.exploration
+    values = srmr(analysis.saturated.point.matrices, analysis.assumed.matrices)
+    levels = found.misfitting(analysis.assumed, LEVEL) if found else []
+    return [f"{decimal(values[at])}{case.places[at]}" for at in levels if values[at] > POOR_SRMR]
+
+
+def _other_misfit(case: Case) -> Iterator[str]:
+    analysis = case.analysis
     if case.request.construct == "shared-configural" and (own := analysis.screes[-1].n_components) > 1:
         yield f"Parallel analysis finds {own} components within clusters, and this construct assumes one."
-    if found and not analysis.unrestricted:
-        values = srmr(analysis.saturated.point.matrices, analysis.assumed.matrices)
-        poor = [
-            f"{decimal(values[at])}{case.places[at]}"
-            for at in found.misfitting(analysis.assumed, LEVEL)
-            if values[at] > POOR_SRMR
-        ]
-        if poor:
-            subject = "The subscales reproduce" if analysis.subscales else "One factor reproduces"
-            yield (
-                f"{subject} the items' correlations poorly (SRMR {listing(poor, quote=False)}), but freer "
-                "loadings hardly move the reliability."
-            )
+    if analysis.exploration and not analysis.unrestricted and (poor := poor_srmrs(case)):
+        subject = "The subscales reproduce" if analysis.subscales else "One factor reproduces"
+        yield (
+            f"{subject} the items' correlations poorly (SRMR {listing(poor, quote=False)}), but freer loadings hardly "
+            "move the reliability."
+        )
 
 
 def direction(case: Case) -> Part:
