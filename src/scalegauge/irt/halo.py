@@ -9,14 +9,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.irt import categories
 from scalegauge.irt.covariance import Covariance
 from scalegauge.irt.design import LOG_SD_UNIT, Design
-from scalegauge.irt.estimator import Fit, NoMaximum, maximum_likelihood
-from scalegauge.irt.fit_statistics import Residuals
+from scalegauge.irt.estimator import NUDGE, Fit, NoMaximum, maximum_likelihood
+from scalegauge.irt.kernel import Chunk, Curves
 from scalegauge.irt.latent.clusters import ClusterEvaluation, Clusters, split_sd
 from scalegauge.irt.latent.normal import Normal
+from scalegauge.irt.likelihood import Evaluation
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.ratings import Ratings
 from scalegauge.irt.responses import Responses
@@ -68,12 +69,12 @@ def _information(parameters: Parameters, responses: Responses, thetas: Floats) -
     return categories.information(parameters, responses.item, locations) + 1e-12
 
 
-def fit_halo(residuals: Residuals, start: Halo | None = None) -> tuple[Halo, Fit] | None:
-    """From a `start`, or else for the kind of rating in which the residuals show it most clearly, if in any."""
-    parameters = residuals.parameters
-    if parameters.sd < LEAST_SD or not (start := start or _clearest(residuals)):
+def fit_halo(evaluation: Evaluation, start: Halo | None = None) -> tuple[Halo, Fit] | None:
+    """From a `start`, or else for the kind of rating in which the answers show it most clearly, if in any."""
+    parameters = evaluation.parameters
+    if parameters.sd < LEAST_SD or not (start := start or _clearest(evaluation)):
         return None
-    ratings, like = Ratings.of(residuals.responses, start.facets), start.nested(parameters)
+    ratings, like = Ratings.of(evaluation.sample.responses, start.facets), start.nested(parameters)
     if np.bincount(ratings.person).max() < 2 or ratings.responses.lengths.max() < 2:
         return None
     design = Design.held(like).freeing(np.array([like.places.log_sd]), LOG_SD_UNIT).freeing(like.places.nesting, 0.3)
@@ -87,32 +88,41 @@ def fit_halo(residuals: Residuals, start: Halo | None = None) -> tuple[Halo, Fit
     return Halo(start.facets, float(within), float(abs(between) / parameters.sd)), fit
 
 
-def _clearest(residuals: Residuals) -> Halo | None:
-    responses, sd = residuals.responses, residuals.parameters.sd
-    every = tuple(range(responses.cells.levels.shape[1]))
-    screened = {own: _screen(residuals, Ratings.of(responses, own)) for own in dict.fromkeys([*zip(every), every])}
-    z, variance = screened[facets := max(screened, key=screened.__getitem__)]
-    return Halo(facets, np.clip(np.sqrt(variance), 0.15 * sd, 2), 0.85) if z > LEAST_Z else None
+def _clearest(evaluation: Evaluation) -> Halo | None:
+    responses, parameters, curves = evaluation.sample.responses, evaluation.parameters, evaluation.curves
+    every, posteriors = tuple(range(responses.cells.levels.shape[1])), evaluation.dense_posteriors.astype(np.float32)
+    bends = (Curves(parameters, responses.cells, curves.nodes + NUDGE).rates - curves.rates) / NUDGE
+    functions = [own.reshape(-1, len(curves.nodes)).astype(np.float32) for own in (curves.rates, bends)]
+    found, best = None, LEAST_Z
+    for facets in dict.fromkeys([*zip(every), every]):
+        score, information, noise, known, n = sum(
+            _score_sums(
+                Ratings.of(part, facets), parameters, posteriors, evaluation.sample.patterns.of_person[span], *functions
+            )
+            for span, part in responses.in_blocks()
+        )  # type: ignore[misc]
+        if score > best * np.sqrt(noise) > 0 and score / information * known / n > LEAST_SHARE:
+            sd, best = np.sqrt(score / information), score / np.sqrt(noise)
+            found = Halo(facets, min(max(sd, 0.15 * parameters.sd), 2), 0.85) if sd > 0.08 * parameters.sd else found
+    return found
 
 
-def _screen(residuals: Residuals, ratings: Ratings) -> tuple[float, float]:
-    """A z value and a rough variance, from the products of the residuals within each rating."""
-    responses, patterns = residuals.responses, residuals.patterns
-    shared, slopes = residuals.shared(slice(None), responses), residuals.parameters.slopes[responses.item]
-    errors, variances = slopes * (responses.score - residuals.expected[shared]), slopes**2 * residuals.variance[shared]
-    known = ratings.sums(variances)
-    shares, pairs = known / ratings.totals(known), known**2 - ratings.sums(variances**2)
-    counts = (shares < 1) & (ratings.responses.lengths > 1)
-    counts &= residuals.measures.extreme[patterns.of_person[ratings.person]] == 0
-    # The person's measure is fitted, which leaves each product a little below zero.
-    excess = counts * (ratings.sums(errors) ** 2 - ratings.sums(errors**2) + pairs * shares / known)
-    rate = np.sum(counts * pairs * (1 - 2 * shares + ratings.totals(shares**2)))
-    if not rate > 0 or excess.sum() / rate * known[counts].mean() < LEAST_SHARE:
-        return 0.0, 0.0
-    by_person = np.bincount(ratings.person, excess)
-    # The sum's own scatter is too large a yardstick where the halo is strong and the persons are few.
-    noise = min(by_person @ by_person, 2 * rate)
-    return float(excess.sum() / np.sqrt(noise)), float(excess.sum() / rate)
+def _score_sums(
+    ratings: Ratings, parameters: Parameters, posteriors: Floats, pattern: Ints, rates: Floats, bends: Floats
+) -> Floats:
+    """For Rao's test of no halo: the score, its rate and its variance; and the ratings' information and number.
+
+    The score is the posterior mean of L''/L, summed over the ratings. The next two are as in a linear model.
+    """
+    own, weights = ratings.responses, posteriors[pattern[ratings.person]]
+    chunk = Chunk(slice(None), own, parameters, False)
+    counts = chunk.counts.astype(np.float32)
+    slopes = chunk.weighted_scores(parameters.slopes).astype(np.float32)[:, None] - counts @ rates
+    known = np.maximum(np.einsum("rq,rq->r", weights, counts @ bends), 1e-12).astype(float)
+    scores, shares = np.einsum("rq,rq->r", weights, slopes * slopes) - known, known / ratings.totals(known)
+    rate = known**2 * (1 - 1 / own.lengths) * np.maximum(1 - 2 * shares + ratings.totals(shares**2), 0)
+    sampled = np.ones(own.n_persons) if own.weights is None else own.weights
+    return np.array([scores, rate, 2 * sampled * rate, known * (shares < 1), shares < 1]) @ sampled
 
 
 def person_posteriors(evaluation: ClusterEvaluation, prior: Normal) -> tuple[Floats, Floats]:

@@ -48,10 +48,18 @@ class Curves:
         return self.nodes - self.shifts[:, None]
 
     @property
+    def _summed(self) -> Floats:
+        return self.reached.reshape(*self.penalties.shape[:2], -1, len(self.nodes)).sum(axis=2)
+
+    @property
+    def rates(self) -> Floats:
+        """(cells, terms of a cell, nodes): the derivative of A by theta."""
+        return self._summed * self.slopes[:, None, None]
+
+    @property
     def stretched(self) -> Floats:
-        """(cells, terms of a cell, nodes): the derivative of A by the slope."""
-        reached = self.reached.reshape(*self.penalties.shape[:2], -1, len(self.nodes)).sum(axis=2)
-        return reached * self.locations[:, None, :]
+        """And by the slope."""
+        return self._summed * self.locations[:, None, :]
 
 
 class Chunk:

@@ -94,7 +94,7 @@ class Measurement:
 
     @cached_property
     def fitted_halo(self) -> tuple[Halo, Fit] | None:
-        return fit_halo(self.residuals, self.known_halo) if self.fit and len(self.fit.parameters.effects) else None
+        return fit_halo(self.fit.evaluation, self.known_halo) if self.fit and len(self.fit.parameters.effects) else None
 
     @property
     def halo(self) -> Halo | None:

@@ -26,6 +26,7 @@ def raters(
     severity_sd: float = 0.5,
     severities: Sequence[float] | None = None,
     bias: Mapping[tuple[str, str], float] | None = None,
+    halo_sd: float = 0.0,
     missing: float = 0.0,
     seed: int | Sequence[int] = 1,
 ) -> pd.DataFrame:
@@ -46,13 +47,14 @@ def raters(
         severity_sd: That of the raters' severities, which are drawn and then centred.
         severities: Each rater's severity, in place of `n_raters` and `severity_sd`.
         bias: For some pairs of a criterion and a rater, such as ('c1', 'r3'): how much harsher the rater is on it.
+        halo_sd: The SD of a rater's impression of a person, which colours all the criteria.
         missing: The share of ratings that is missing, completely at random.
         seed: The seed of the random numbers.
     """
     by_item = named_steps("c", n_items, categories, steps, 0.6)
     own_slopes = dict(zip(by_item, one_each(slopes, len(by_item), "slopes"), strict=True))
     n_raters = n_raters if severities is None else len(severities)
-    if n_persons < 1 or not 1 <= per_person <= n_raters or min(sd, severity_sd) < 0 or not 0 <= missing < 1:
+    if n_persons < 1 or not 1 <= per_person <= n_raters or min(sd, severity_sd, halo_sd) < 0 or not 0 <= missing < 1:
         raise InputError("Give n_persons from 1, per_person from 1 to n_raters, SDs from 0, and missing below 1.")
     rng, names = np.random.default_rng(seed), np.array([f"r{number + 1}" for number in range(n_raters)], object)
     if not all(item in by_item and rater in names for item, rater in bias or ()):
@@ -61,10 +63,11 @@ def raters(
     effects = drawn - drawn.mean() if severities is None else np.array(severities, float)
     person, rater = np.arange(n_persons).repeat(per_person), _panels(rng, n_persons, n_raters, per_person).ravel()
     measures = (sd * rng.standard_normal(n_persons))[person]
+    seen = measures + rng.normal(0, halo_sd, len(person)) if halo_sd else measures
     columns = {"person": person + 1, "rater": names[rater]}
     for item, own in by_item.items():
         harsher = effects + [(bias or {}).get((item, name), 0) for name in names]
-        ratings = 1 + draw_scores(rng, measures - harsher[rater], own, own_slopes[item], graded)
+        ratings = 1 + draw_scores(rng, seen - harsher[rater], own, own_slopes[item], graded)
         columns[item] = np.where(rng.random(len(person)) < missing, np.nan, ratings) if missing else ratings
     frame = pd.DataFrame(columns | {"true_measure": measures.round(4)})
     by_rater = dict(zip(names, effects.tolist(), strict=True))
