@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from harness import print_header, print_row
+from scipy.linalg import toeplitz
 from scipy.special import ndtri
 
 import scalegauge as sg
@@ -34,6 +35,7 @@ class Scenario:
     missing: float = 0.0
     ordinal: bool = False
     layout: str = ""
+    autocorrelation: float = 0.0
 
     def roots(self, is_between):
         """Of a level's true and residual covariances."""
@@ -53,6 +55,10 @@ class Scenario:
 
     def answers(self, latent):
         return 1.0 + np.searchsorted(CUTS, latent / latent.std(axis=0).mean()) if self.likert else latent
+
+    @property
+    def over_days(self):
+        return toeplitz(self.autocorrelation ** np.arange(self.size or 1))
 
     def truth(self):
         """Each variance is the covariance of two sums that share just that part."""
@@ -75,13 +81,15 @@ class Scenario:
         if not self.size:
             return {"sum": given(0) / given(0, 1)}
         true, between, both, total = given(0), given(0, 1), given(0, 2), given(0, 1, 2, 3)
-        found = {"sum": both / total, "cluster_mean": true / (between + (total - between) / self.size)}
+        lasting = (both - true) * (self.over_days.mean() - 1 / self.size)
+        found = {"sum": both / total, "cluster_mean": true / (between + (total - between) / self.size + lasting)}
         return found | {"centred": (both - true) / (total - between)}
 
     def analysed(self, seed):
         rng, size = np.random.default_rng([15, seed]), self.size or 1
         cluster, member = np.divmod(np.arange(self.n * size), size)
-        latent = sum(self.parts(rng, len(cluster), False))
+        true, residual = self.parts(rng, len(cluster), False)
+        latent = (np.linalg.cholesky(self.over_days) @ true.reshape(self.n, size, -1)).reshape(true.shape) + residual
         if self.size:
             latent += sum(self.parts(rng, self.n, True))[cluster]
         values = self.answers(latent)
@@ -121,6 +129,7 @@ SCENARIOS = {
     "two levels, 2 factors, skewed, 50 clusters": Scenario(2, 4, 0.3, 50, 12, likert=True, tilt=0.3),
     "two levels, 2 factors, ordinal": Scenario(2, 4, 0.3, 100, 10, likert=True, ordinal=True),
     "diary, 2 factors": Scenario(2, 4, 0.5, 100, 12, between=(2, 0.0), layout="diary"),
+    "diary, 2 factors, autocorrelated": Scenario(2, 4, 0.2, 100, 14, layout="diary", autocorrelation=0.4),
     "three levels, 2 factors": Scenario(2, 4, 0.3, 80, 12, layout="three"),
 }
 

@@ -60,7 +60,7 @@ class FactorTests:
 
     def rejects(self, level: int, implied: Floats, n_parameters: int, significance: float) -> bool:
         """Whether a model's matrix, with that many parameters of the level's own, misses the data's."""
-        metric = np.linalg.pinv(implied + self.noise[level] + self.blur[level], hermitian=True)
+        metric = np.linalg.inv(implied + self.noise[level] + self.blur[level] + 1e-8 * np.eye(len(implied)))
         left, df = metric @ (self.matrices[level] - implied), len(metric) * (len(metric) + 1) // 2 - n_parameters
         return self.p(level, self.df[level] * np.vdot(left, left.T) / 2, df, metric) < significance
 

@@ -59,21 +59,13 @@ class Exploration:
 
     def misfitting(self, fitted: Point, significance: float) -> list[int]:
         """The levels at which a model fails. Loadings that the levels share count at the innermost."""
-        levels, table = self.model.true_levels, fitted.structure.table
-        outer = [
-            fitted.structure.among(table.level == level) & ~fitted.structure.among(table.level > level)
-            for level in levels
-        ]
-        return [
-            level
-            for level, own in zip(levels, outer, strict=True)
-            if self.tests.rejects(
-                level,
-                fitted.matrices[level],
-                own.sum() - (level == levels[-1]) * len(fitted.structure.unscaled),
-                significance,
-            )
-        ]
+        structure, levels = fitted.structure, self.model.true_levels
+        from_here = np.array(
+            [structure.among(structure.table.level >= level).sum() for level in (*levels, levels[-1] + 1)]
+        )
+        from_here[:-1] -= len(structure.unscaled)
+        own = zip(levels, -np.diff(from_here), strict=True)
+        return [at for at, n_free in own if self.tests.rejects(at, fitted.matrices[at], n_free, significance)]
 
     @cached_property
     def source(self) -> Unrestricted:
@@ -131,7 +123,9 @@ class Exploration:
 
     @property
     def hierarchical(self) -> Composite:
-        patterns = observed_patterns(*self.source.factored(self.saturated), self.patterns)
+        """The level that shows most factors says which items go together. Few clusters would hide some."""
+        finest = max(reversed(self.patterns.values()), key=lambda pattern: pattern.shape[1])
+        patterns = observed_patterns(*self.source.factored(self.saturated), dict.fromkeys(self.patterns, finest))
         return replace(self.total, kind=partial(hierarchical, patterns=patterns))
 
     def closest_pair(self, has_several: bool) -> tuple[int, int] | None:
