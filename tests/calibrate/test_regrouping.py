@@ -69,6 +69,18 @@ def test_a_split_finds_the_true_difference_although_the_groups_differ():
     assert found[3] - found[2] == pytest.approx(0.8, abs=0.08)
 
 
+def test_a_group_in_which_nobody_answered_changes_nothing():
+    silent = pd.concat([pd.DataFrame({"group": ["0"]}), ANSWERS])
+    found, expected = (sg.calibrate(each, items="q*", split={"q6": "group"}) for each in (silent, ANSWERS))
+    assert_allclose(column(found, "steps"), column(expected, "steps"))
+
+
+def test_the_information_counts_a_split_item_once():
+    result = sg.calibrate(ANSWERS, items="q*", split={"q6": "group"}, checks=True)
+    by_item = result.tables["item_information"].query("item != 'q6 (group=b)'").groupby("measure")["information"]
+    assert_allclose(column(result, "test_information", "information"), by_item.sum())
+
+
 def test_each_group_has_its_own_conversion_table():
     result = sg.calibrate(ANSWERS.dropna(), items="q*", split={"q6": "group"})
     table, persons = result.tables["score_table"], result.tables["persons"]

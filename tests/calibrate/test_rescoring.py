@@ -51,6 +51,12 @@ def test_answers_of_another_kind_are_not_all_marked_wrong(frame, keyed):
         sg.score(frame, calibration=keyed)
 
 
+def test_anchoring_takes_over_the_key(keyed):
+    assert says(sg.calibrate(CHOICES, items="q*", anchor=keyed), "calibration's --key applied")
+    with pytest.raises(sg.InputError, match="calibration's --key applied"):
+        sg.calibrate(RIGHT, items="q*", anchor=keyed)
+
+
 def test_one_person_may_have_every_answer_wrong(keyed):
     wrong = pd.DataFrame([list("ABCABD")], columns=CHOICES.columns)
     assert sg.score(wrong, calibration=keyed).tables["persons"]["raw_score"].tolist() == [0]

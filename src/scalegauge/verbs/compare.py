@@ -111,7 +111,7 @@ def _refuse_incomparable(records: dict[str, ModelRecord]) -> None:
             )
             raise InputError(
                 f"'{first}' and '{name}' are not fits of the same answers{sizes}.\nUse the same rows, --items and "
-                "--person in both. A blank facet or covariate leaves out a row: remove such rows first."
+                "--person in both. A blank facet leaves out a row: remove such rows first."
             )
 
 

@@ -18,7 +18,7 @@ from scalegauge.irt.subscales import Subscales
 from scalegauge.options import Data, FileOptions, Names, as_list
 from scalegauge.results import Result, summary_section
 from scalegauge.verbs.calibrate.model import model_named
-from scalegauge.verbs.calibrate.new_answers import scale_of, units_under, wanted_under
+from scalegauge.verbs.calibrate.new_answers import blanks_note, scale_of, units_under, wanted_under
 from scalegauge.verbs.calibrate.persons import MEANINGS, Measured, measures
 from scalegauge.verbs.calibrate.saved import CalibrationResult, open_calibration
 from scalegauge.verbs.calibrate.units import Units
@@ -151,6 +151,7 @@ def _cautions(saved: Calibration, units: Units) -> Iterator[str]:
     responses = units.responses
     if silent := len(units.persons.labels) - responses.n_persons:
         yield f"Left out {count(silent, 'person')} with no answer."
+    yield from blanks_note(units.covariates[units.answered])
     if saved.is_published:
         ends = sorted({(low, low + top) for low, top in zip(saved.coding.lowest, saved.parameters.tops, strict=True)})
         codes = listing((f"{low:g} to {high:g}" for low, high in ends), quote=False, last="or")

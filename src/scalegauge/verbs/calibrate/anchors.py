@@ -27,7 +27,8 @@ def with_remembered(table: Table, request: Request, notes: list[str]) -> Request
         return request
     saved, regrouping = request.anchor.coding, request.anchor.coding.regrouping
     names = item_of_rows(table, request.long[0], request.items)[0] if request.long else table.select(request.items)
-    absent = {item for item in regrouping.sources(saved.items) if not NameIndex(names).matching(item)}
+    present = NameIndex(names)
+    absent = {item for item in regrouping.sources(saved.items) if not present.matching(item)}
     testlets = request.testlets or {name: [*own] for name, own in regrouping.testlets.items() if absent.isdisjoint(own)}
     whole = NameIndex([*testlets, *(name for name in names if not any(name in own for own in testlets.values()))])
     remembered = {
@@ -53,7 +54,7 @@ def anchored_items(items: Sequence[str], regrouping: Regrouping, request: Reques
     anchors = np.full(len(items), -1)
     if request.anchor is not None:
         own = NameIndex(items, "item")
-        named = NameIndex(dict.fromkeys([*items, *map(regrouping.unsplit, items)])).matching_any(request.anchored)
+        named = {*NameIndex(dict.fromkeys([*items, *map(regrouping.unsplit, items)])).matching_any(request.anchored)}
         for place, item in enumerate(request.anchor.coding.items):
             for name in own.matching(item):
                 if not request.anchored or name in named or regrouping.unsplit(name) in named:

@@ -77,7 +77,7 @@ class Drawn:
 
     def information(self, grid: Floats | None = None) -> pd.DataFrame:
         grid = self.grid if grid is None else grid
-        total = categories.information(*self._at(grid)).sum(axis=0)
+        total = categories.information(*self._at(grid))[self.calibration.coding.counted].sum(axis=0)
         return pd.DataFrame({"measure": grid, "information": total, "se": np.maximum(total, 1e-100) ** -0.5})
 
     def person_distribution(self) -> pd.DataFrame:

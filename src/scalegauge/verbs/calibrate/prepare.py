@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
-from scalegauge.data import Table, covariate_matrix
+from scalegauge.data import Table
 from scalegauge.data.answers import item_index
 from scalegauge.data.cells import written
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
 from scalegauge.irt import blanks
-from scalegauge.irt.calibration import Coding, Facet
+from scalegauge.irt.calibration import Coding
 from scalegauge.irt.diagnostics.links import identifies_persons
-from scalegauge.irt.regrouping import Regrouping
-from scalegauge.numerics.groups import renumbered
 from scalegauge.options import as_list
 from scalegauge.verbs.calibrate.anchors import anchored_items, with_anchored_codes, with_remembered
 from scalegauge.verbs.calibrate.answered import Answered
@@ -24,6 +22,7 @@ from scalegauge.verbs.calibrate.new_answers import blanks_note, refuse_other_cho
 from scalegauge.verbs.calibrate.ranges import answer_scales, rating_scales, scales_of, usable_items
 from scalegauge.verbs.calibrate.regrouped import asked_for, regrouped, standing_for
 from scalegauge.verbs.calibrate.request import Request
+from scalegauge.verbs.calibrate.terms import covariates_of, facets_of
 from scalegauge.verbs.calibrate.units import Persons, Units, leave_out, responses_of
 from scalegauge.words import command_line, count, listing
 
@@ -42,23 +41,7 @@ class Prepared:
 def prepare(table: Table, request: Request) -> Prepared:
     _refuse_double_duty(table, request)
     request = with_remembered(table, request, notes := list[str]())
-    read = Answered.of(
-        table,
-        items=request.items,
-        long=request.long,
-        keys=request.keys,
-        reverse=request.reverse,
-        levels=request.levels,
-        key=request.key,
-        recode=request.recode,
-        check_direction=not as_list(request.key),  # the remedy for a keyed item is another key
-        missing_codes=request.missing_codes or None,
-    )
-    if request.facets and not request.person:
-        _refuse_unnamed_persons(table, request, read.items)
-    if request.anchor:
-        refuse_other_choices(read)
-    notes += read.scored.notes
+    read = _read(table, request, notes)
     persons, every_row = Persons.of(table, request.person), np.ones(len(table), bool)
     known, chosen = item_index(table, read.items, request.long), read.ends(every_row)
     scales = answer_scales(read, chosen)
@@ -77,8 +60,10 @@ def prepare(table: Table, request: Request) -> Prepared:
         named = [standing_for(as_list(each), items, known, regrouping) for each in request.rating_scales.values()]
         testlets = [np.array([regrouping.unsplit(item) == name for item in items]) for name in regrouping.testlets]
         shared = rating_scales(items, named, testlets, chosen, ends, notes)
-    facets, levels = _facets(table, request, kept)
-    covariates, described = _covariates(table, request, regrouping, persons, kept, weights, notes)
+    facets, levels = facets_of(table, request, kept)
+    answered = np.flatnonzero(np.bincount(persons.of_row[kept]))
+    covariates, described = covariates_of(table, request, regrouping.splits.values(), persons, answered, weights)
+    notes += blanks_note(covariates[answered])
     used = set(regrouping.sources(items))
     coding = Coding(
         items=items,
@@ -102,7 +87,7 @@ def prepare(table: Table, request: Request) -> Prepared:
         columns = [answers.among(source, kept) for source in sources]
         coding, tops = with_anchored_codes(coding, tops, anchors, columns, request.anchor)
     listed, predictors = answers.listed(sources, coding.lowest, kept), blanks.filled(covariates, coding.term_covariance)
-    responses, answered = responses_of(listed, persons, levels, len(items), predictors, weights)
+    responses = responses_of(listed, persons, levels, len(items), predictors, weights)[0]
     if silent := len(persons.labels) - len(answered):
         notes.append(f"Left out {count(silent, 'person')} with no answer that counts.")
     units = Units(
@@ -110,6 +95,30 @@ def prepare(table: Table, request: Request) -> Prepared:
     )
     units = replace(units, clusters=units.groups(request.cluster)) if request.cluster else units
     return Prepared(units, coding, tops, anchors, shared)
+
+
+def _read(table: Table, request: Request, notes: list[str]) -> Answered:
+    try:
+        read = Answered.of(
+            table,
+            items=request.items,
+            long=request.long,
+            keys=request.keys,
+            reverse=request.reverse,
+            levels=request.levels,
+            key=request.key,
+            recode=request.recode,
+            check_direction=not as_list(request.key),  # the remedy for a keyed item is another key
+            missing_codes=request.missing_codes or None,
+        )
+    except InputError as error:
+        raise InputError(" ".join([*notes, str(error)])) from None  # the fault may lie in what the anchors brought
+    if request.facets and not request.person:
+        _refuse_unnamed_persons(table, request, read.items)
+    if request.anchor:
+        refuse_other_choices(read)
+    notes += read.scored.notes
+    return read
 
 
 def _kept_rows(
@@ -128,38 +137,6 @@ def _kept_rows(
     if not kept.any():
         raise InputError(" ".join(["No row is left to analyse.", *notes, "Check the columns that the options name."]))
     return kept, weights
-
-
-def _covariates(
-    table: Table,
-    request: Request,
-    regrouping: Regrouping,
-    persons: Persons,
-    kept: Mask,
-    weights: Floats | None,
-    notes: list[str],
-) -> tuple[Floats, dict[str, Any]]:
-    """(persons, terms), centred and with blanks; and their fields of the coding.
-
-    The groups of a split get their own means. Otherwise a real difference between them would leak into the item.
-    """
-    taken = {*table.select(request.covariates), *map(table.name, request.facets)}
-    groups = [column for column in regrouping.splits.values() if column not in taken]
-    found = covariate_matrix(table, [*request.covariates, *groups], categorical=[*request.categorical, *groups])
-    values = persons.own_covariates(found.values, found.terms)
-    if not found.terms:
-        return values, {"covariates": found.coding}
-    answered = np.flatnonzero(np.bincount(persons.of_row[kept]))
-    centres, covariance = blanks.moments(
-        values[answered], np.ones(len(answered)) if weights is None else weights[answered]
-    )
-    notes += blanks_note(values[answered])
-    return values - centres, {
-        "covariates": found.coding,
-        "terms": found.terms,
-        "centres": centres,
-        "term_covariance": covariance,
-    }
 
 
 def _without_patterns(recode: Mapping[Any, Any], items: NameIndex) -> dict[str, str]:
@@ -197,20 +174,3 @@ def _refuse_unnamed_persons(table: Table, request: Request, items: Sequence[str]
             f"do, but without --person each row counts as a person.\nAdd {command_line(['--person', name])}. If the "
             "rows are different persons, give --person a column with another value in each row."
         )
-
-
-def _facets(table: Table, request: Request, kept: Mask) -> tuple[tuple[Facet, ...], Ints]:
-    """The facets with the levels that have answers, and each row's places among the effects."""
-    names = [table.name(column) for column in request.facets]
-    if request.reference and not names:
-        raise InputError("--reference names a level of a facet. Name the facet's column with --facets too.")
-    references = {NameIndex(names, "facet").one(name): level for name, level in request.reference.items()}
-    facets, levels, first = [], np.zeros((len(table), len(names)), int), 0
-    for own, name in zip(levels.T, names, strict=True):
-        groups = table.groups(name)
-        codes, present = renumbered(groups.codes[kept])
-        labels, own[kept] = tuple(map(written, groups.labels[present])), first + codes
-        reference = NameIndex(labels, f"{name} level").one(written(references[name])) if name in references else None
-        facets.append(Facet(name, labels, reference))
-        first += len(labels)
-    return tuple(facets), levels

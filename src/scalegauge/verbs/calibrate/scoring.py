@@ -63,7 +63,7 @@ def categories(analysis: Analysis) -> Part:
 
 def conversion(analysis: Analysis) -> Part:
     """Only in the Rasch family does the raw score decide the measure."""
-    calibration, coding, frames = analysis.calibration, analysis.coding, []
+    calibration, coding, tables = analysis.calibration, analysis.coding, []
     forms = list(islice(coding.regrouping.forms(coding.items), MOST_FORMS + 1))
     size = len(forms) * (calibration.max_total() + 1) * len(coding.items)
     if calibration.parameters.has_slopes or size > MOST_SCORE_CELLS or len(forms) > MOST_FORMS:
@@ -73,11 +73,12 @@ def conversion(analysis: Analysis) -> Part:
         raw = np.arange(calibration.max_scores[items].sum() + 1)
         # Totals that only unused end categories reach share the measure of the extreme score beside them.
         found = found.take(np.clip(raw - coding.margins[0, items].sum(), 0, len(found.se) - 1))
-        columns = {"raw_score": raw} | calibration.scaled(found.estimate, found.se)
-        frames.append(pd.DataFrame(({"group": group} if group else {}) | columns))
+        named = {"group": np.full(len(raw), group)} if group else {}
+        tables.append(named | {"raw_score": raw} | calibration.scaled(found.estimate, found.se))
+    columns = {name: np.concatenate([own[name] for own in tables]) for name in tables[0]}
     caption = "From raw score to measure, for one answer to each item, scored from 0"
     caption += ", with the facets at 0" * bool(coding.facets)
-    return Part(sections=[Section("score_table", caption, pd.concat(frames, ignore_index=True), "detail")])
+    return Part(sections=[Section("score_table", caption, columns, "detail")])
 
 
 def rescoring(analysis: Analysis) -> Part:
