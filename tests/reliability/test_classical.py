@@ -120,7 +120,10 @@ def agreement_icc(pair):
 
 
 def test_retest_is_pearsons_and_mcgraw_and_wongs_with_jackknife_errors():
-    retest = sg.reliability(DIARY, items="y*", cluster="person", time="day").tables["retest"]
+    result = sg.reliability(DIARY, items="y*", cluster="person", time="day")
+    retest = result.tables["retest"]
+    low, high = (f"{own:.2f}"[1:] for own in sorted(retest["estimate"][[0, 2]]))
+    assert f"successive occasions correlated {low} to {high}." in result.methods
     sums = DIARY.assign(sum=DIARY.filter(regex="^y").sum(axis=1)).pivot(index="person", columns="day", values="sum")
     assert len(retest) == 3
     for line in retest.to_dict("records"):

@@ -194,7 +194,10 @@ class Invariance:
                     True  # with its loading, an item's intercept loses its meaning
                 )
             values = standardised(fit.point, self.model, kind)
-            found += [*(replace(own, by_group=values[:, own.item], is_freed=True) for own in freed), *tests]
+            for own in freed:  # a loading stays where it started in a group whose factor has no variance
+                by_group = values[:, own.item] if np.ptp(values[:, own.item]) > 0.01 else own.by_group
+                found.append(replace(own, by_group=by_group, is_freed=True))
+            found += tests
             fits[kind] = fit
         return fits[INTERCEPTS], found
 

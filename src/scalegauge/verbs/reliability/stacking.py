@@ -138,7 +138,7 @@ def _results(outcomes: Sequence[Outcome]) -> Iterator[str]:
 def _said(outcomes: Sequence[Outcome], kind: str) -> list[tuple[str, str]]:
     """The findings run by importance: each analysis's first, then each one's second, and so on."""
     said = [(place, text, own.name) for own in outcomes for place, text in enumerate(getattr(own.part, kind))]
-    return [line[1:] for line in (sorted(said, key=lambda line: line[0]) if kind == "findings" else said)]
+    return [line[1:] for line in (sorted(said, key=lambda line: line[0]) if kind in ("findings", "remarks") else said)]
 
 
 def _table(name: str, outcomes: Sequence[Outcome]) -> Section:

@@ -98,5 +98,9 @@ def retest(case: Case) -> Part:
         | classical.retest(by_occasion[first], by_occasion[second], weights, confidence)
         for first, second in combinations(range(len(time.labels)), 2)
     ]
+    frame = pd.DataFrame(lines)
+    values = frame.drop_duplicates("first").reindex(columns=["estimate"])["estimate"].dropna().sort_values()
+    span = " to ".join(dict.fromkeys(map(decimal, values.iloc[[0, -1][: len(values)]])))
+    results = [f"Scores at successive occasions correlated {span}."] * bool(span)
     caption = f"Retest correlations, and ICCs for absolute agreement, with {case.coverage} intervals"
-    return Part(sections=[Section("retest", caption, pd.DataFrame(lines), "main" if len(lines) <= 6 else "detail")])
+    return Part(sections=[Section("retest", caption, frame, "main" if len(lines) <= 6 else "detail")], results=results)

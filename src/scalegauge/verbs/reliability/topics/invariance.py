@@ -34,6 +34,7 @@ def invariance(case: Case) -> Part:
     n_blank = int(np.count_nonzero(groups.codes < 0))
     blank = f"The test of invariance leaves out {count(n_blank, 'row')} in which '{name}' is blank."
     caption = f"Latent means, in standard deviations of the first group, with {case.coverage} intervals"
+    caption += "; doubtful, since too many items differ" * (not all(own.is_freed for own in faults))
     return Part(
         sections=[
             Section("invariance", "Measurement invariance, with robust tests and indices", _steps(found), brief=BRIEF),
@@ -124,6 +125,8 @@ def _compared(case: Case, means: pd.DataFrame, faults: list[ItemTest]) -> str:
             "Too many items differ to tell which are at fault, so the groups' latent means cannot be compared "
             "with confidence."
         )
+    if others["estimate"].isna().any():
+        return f"The trait has no variance in '{first}', so the latent means have no unit to be given in."
     ends = [
         f"{own.estimate:+.2f} in '{own.group}' ({case.coverage} interval {own.lower:.2f} to {own.upper:.2f})"
         for own in others.iloc[[0, -1][: len(others)]].itertuples()
