@@ -121,8 +121,6 @@ def largest_gap(ours, stan, statistic):
 
 def main(options):
     frame = sg.simulate.diary(occasion=0, residual_occasion=0).dropna()
-    import nutpie  # noqa: F401 (imports are not timed)
-
     start = time.process_time()
     result = sg.reliability(frame, items=ITEMS, cluster="person", time="day", bayes=True)
     seconds = time.process_time() - start

@@ -1,6 +1,6 @@
-"""How the sampler of --bayes fares on awkward data: divergences, second runs and failures.
+"""--bayes: how the sampler fares on awkward data, and how often its quoted intervals cover on skewed answers.
 
-python benchmarks/study_bayes.py [--samples 3] [--chains 2] [--jobs 1]
+python benchmarks/study_bayes.py [--samples 5] [--covering 200] [--jobs 1]
 """
 
 import argparse
@@ -23,13 +23,22 @@ CELLS = {
     "One level, 30 rows of 3 items": (partial(sg.simulate.schools, 5, 6, loadings=[0.7] * 3, icc=0), {}),
     "No common factor": (partial(sg.simulate.schools, 30, loadings=[0.001] * 4), NESTED),
 }
+FLOOR, BELL = (0.7, 0.18, 0.08, 0.04), (0.1, 0.2, 0.4, 0.2, 0.1)
+# Clusters, their size, and the answers.
+ANSWERS = {
+    "400 rows, four categories, 70% in the lowest": (400, 1, {"shares": FLOOR, "icc": 0, "residual_between": 0}),
+    "100 clusters of 10, normal": (100, 10, {}),
+    "100 clusters of 10, five categories, bell-shaped": (100, 10, {"shares": BELL}),
+    "100 clusters of 10, four categories, 70% in the lowest": (100, 10, {"shares": FLOOR}),
+    "40 clusters of 10, skewness 2": (40, 10, {"skew": 2}),
+}
 
 
-def run(cell, chains, seed):
+def run(cell, seed):
     """The runs needed, the divergences and the least effective sample size; None for a failure."""
     simulate, options = CELLS[cell]
     try:
-        result = sg.reliability(simulate(seed=seed), items="y*", bayes=True, chains=chains, **options)
+        result = sg.reliability(simulate(seed=seed), items="y*", bayes=True, **options)
     except sg.FitError:
         return None
     record = result.provenance["sampler"]
@@ -37,19 +46,43 @@ def run(cell, chains, seed):
     return repeated, record["divergences"], result.tables["posterior"][["ess_bulk", "ess_tail"]].min(axis=None)
 
 
-def main(options):
-    print_header("Data", "Samples", "Second run needed", "Failed", "Divergent draws", "Least ESS")
+def headline(cell, times, seed, **options):
+    n_clusters, size, answers = ANSWERS[cell]
+    frame = sg.simulate.schools(n_clusters * times, size, **{"icc": 0.25} | answers, seed=seed)
+    return sg.reliability(frame, items="y*", cluster="school" if size > 1 else None, **options).tables
+
+
+def covers(cell, truth, seed):
+    """(2, scores): whether the credible interval, and the default one, holds the truth."""
+    tables = [headline(cell, 1, seed, **options)["headline"] for options in ({"bayes": True, "draws": 400}, {})]
+    return [(table["lower"] <= truth) & (truth <= table["upper"]) for table in tables]
+
+
+def awkward(samples):
+    print_header("Data", "Samples", "Run repeated", "Failed", "Divergent draws", "Least ESS")
     for cell in CELLS:
-        with workers(options.jobs):
-            outcomes = parallel_map(partial(run, cell, options.chains), range(options.samples), cell)
+        outcomes = parallel_map(partial(run, cell), range(samples), cell)
         passed = np.array([outcome for outcome in outcomes if outcome], int).reshape(-1, 3)
-        failed = options.samples - len(passed)
+        failed = samples - len(passed)
         least = f"{passed[:, 2].min():,}" if len(passed) else ""
-        print_row(cell, options.samples, passed[:, 0].sum() + failed, failed, passed[:, 1].sum(), least)
+        print_row(cell, samples, passed[:, 0].sum() + failed, failed, passed[:, 1].sum(), least)
+
+
+def coverage(samples):
+    """The truth is the estimate from a sample 2,000 times as large."""
+    print_header("Data", "--bayes: raw score, cluster mean, centred score", "Default interval")
+    for cell in ANSWERS:
+        truth = headline(cell, 2000, 10**6)["headline"]["estimate"]
+        shares = np.mean(parallel_map(partial(covers, cell, truth), range(samples), cell), axis=0)
+        print_row(cell, *(", ".join(f"{share:.1%}" for share in own) for own in shares))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for name, default in (("samples", 3), ("chains", 2), ("jobs", 1)):
+    for name, default in (("samples", 5), ("covering", 200), ("jobs", 1)):
         parser.add_argument(f"--{name}", type=int, default=default)
-    main(parser.parse_args())
+    options = parser.parse_args()
+    with workers(options.jobs):
+        for study, samples in ((awkward, options.samples), (coverage, options.covering)):
+            if samples:
+                study(samples)

@@ -36,8 +36,6 @@ WORKS = (
     "Hancock, G. R., & Mueller, R. O. (2001). Rethinking construct reliability within latent variable systems. In R. "
     "Cudeck, S. du Toit, & D. Sörbom (Eds.), Structural equation modeling: Present and future (pp. 195–216). "
     "Scientific Software International.",
-    "Hoffman, M. D., & Gelman, A. (2014). The No-U-Turn sampler: Adaptively setting path lengths in Hamiltonian Monte "
-    "Carlo. Journal of Machine Learning Research, 15, 1593–1623.",
     "Holm, S. (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal of Statistics, "
     "6(2), 65–70.",
     "Horn, J. L. (1965). A rationale and test for the number of factors in factor analysis. Psychometrika, 30(2), "
@@ -54,6 +52,8 @@ WORKS = (
     "Masters, G. N. (1982). A Rasch model for partial credit scoring. Psychometrika, 47(2), 149–174.",
     "Mislevy, R. J. (1991). Randomization-based inference about latent variables from complex samples. Psychometrika, "
     "56(2), 177–196.",
+    "Müller, U. K. (2013). Risk of Bayesian inference in misspecified models, and the sandwich covariance matrix. "
+    "Econometrica, 81(5), 1805–1849.",
     "Muraki, E. (1992). A generalized partial credit model: Application of an EM algorithm. Applied Psychological "
     "Measurement, 16(2), 159–176.",
     "Olsson, U. (1979). Maximum likelihood estimation of the polychoric correlation coefficient. Psychometrika, "

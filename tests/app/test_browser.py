@@ -233,7 +233,6 @@ def test_the_server_stops_during_work_and_the_page_says_so(own_server, page, tmp
 
 
 def test_bayes(page, tmp_path):
-    pytest.importorskip("nutpie")
     upload(page, tmp_path / "a.csv", sg.simulate.schools(40))
     typed(page, "reliability_items", "y*")
     unfold(page, "More options")

@@ -8,9 +8,11 @@ from scipy import stats
 
 from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.bayes.density import Density, Position
+from scalegauge.composite.bayes.guide import Whitened
 from scalegauge.composite.bayes.settings import Priors
 from scalegauge.composite.bayes.transforms import CorrelationPattern, Correlations, PositiveVariances, VarianceScale
 from scalegauge.composite.layouts import Clusters
+from scalegauge.composite.likelihoods.contrasts import Wishart
 from scalegauge.composite.likelihoods.two_level import TwoLevel
 from scalegauge.composite.models import Model
 from scalegauge.composite.sample import Sample
@@ -54,11 +56,21 @@ def test_the_gradient_is_the_derivative(model):
     np.testing.assert_allclose(Position(density, point).gradient, differences, atol=1e-5)
 
 
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+def test_the_guide_has_its_own_derivative_and_the_posteriors_near_the_mode(model):
+    fit = fitted(**model)
+    target = Whitened(Density(fit, PRIORS), Wishart(fit.problem.likelihood.anova(np.ones(2)), fit.matrices))
+    points = np.random.default_rng(1).standard_normal((2, len(target.mode))) * [[1], [1e-3]]
+    differences = jacobian(lambda each: target.guide(each[None])[0][0], points[0])
+    np.testing.assert_allclose(target.guide(points)[1][0], differences, atol=1e-5)
+    np.testing.assert_allclose(target.guide(points)[1][1], target.exact(points)[1][1], atol=2e-5)
+
+
 @pytest.mark.parametrize("name", ["individual", "configural", "equal loadings", "correlated"])
 def test_the_start_is_the_fit(name):
     fit = fitted(**MODELS[name])
     density = Density(fit, PRIORS)
-    np.testing.assert_allclose(Position(density, density.start).matrices, fit.matrices, atol=0.03)
+    np.testing.assert_allclose(Position(density, density.start).levels.matrices, fit.matrices, atol=0.03)
 
 
 def test_the_density_is_the_likelihood_times_the_documented_priors():
@@ -67,7 +79,7 @@ def test_the_density_is_the_likelihood_times_the_documented_priors():
 
     def natural(point):
         position = Position(density, point)
-        return np.concatenate([position.means.value, np.sqrt(position.variances.value), point[-5:]])
+        return np.concatenate([position.means.value, np.sqrt(position.levels.variances.value), point[-5:]])
 
     def textbook(point):
         mean, between_sd, within_sd, factor_sd, direction = np.split(natural(point), [5, 10, 15, 17])

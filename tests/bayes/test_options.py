@@ -22,9 +22,9 @@ def test_an_option_of_the_sampler_is_never_ignored(option):
     assert "Add --bayes" in refusal(**option)
 
 
-def test_without_the_extra_the_error_gives_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "nutpie", None)
-    assert 'pip install ".[bayes]"' in refusal(bayes=True)
+def test_without_the_extra_saving_draws_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "h5netcdf", None)
+    assert 'pip install ".[bayes]"' in refusal(bayes=True, save_draws="draws.nc")
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_without_the_extra_the_error_gives_the_install_command(monkeypatch):
     ],
 )
 def test_refusals(options, message):
-    pytest.importorskip("nutpie")
+    pytest.importorskip("h5netcdf")
     assert message in refusal(bayes=True, **options)
 
 

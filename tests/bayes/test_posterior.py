@@ -3,28 +3,30 @@
 import json
 import pickle
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
+from scipy.signal import lfilter
 
 import scalegauge as sg
 from scalegauge import progress
 from scalegauge.cli import main
 from scalegauge.composite.bayes import posterior
-from scalegauge.composite.bayes.chains import Tuning, library
-from scalegauge.composite.bayes.diagnostics import Diagnostics
+from scalegauge.composite.bayes.chains import Tuning
+from scalegauge.composite.bayes.diagnostics import Diagnostics, Mixing
+from scalegauge.composite.bayes.guide import Whitened
 from scalegauge.errors import FitError, InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
 SHORT = {"bayes": True, "chains": 2, "draws": 600}
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="module")
 def arviz():
-    pytest.importorskip("nutpie")
-    return library("arviz")
+    return pytest.importorskip("arviz")
 
 
 @pytest.fixture(scope="module")
@@ -68,13 +70,24 @@ def exact_quantiles_of_omega(answers, shares):
     return np.quantile(omega, shares, weights=np.exp(log_density - log_density.max()), method="inverted_cdf")
 
 
-def test_the_command_gives_the_exact_posterior_and_repeats_python(pair, arviz, tmp_path, capsys):
-    pair.to_csv(data := tmp_path / "pair.csv", index=False)
-    result = sg.reliability(data, items="y*", **SHORT)
+@pytest.mark.parametrize("guide", ["usual", "poor", "none"])
+def test_the_chains_draw_from_the_exact_posterior_whatever_guides_them(pair, monkeypatch, guide):
+    monkeypatch.setattr(posterior, "widened", lambda density, coordinates, *_: coordinates)
+    monkeypatch.setattr(posterior, "TUNINGS", [Tuning(100, 0.85, 2, guided=guide != "none")])
+    if guide == "poor":  # it pulls the residual variances up, and slows the chains
+        monkeypatch.setattr(Diagnostics, "faults", lambda _: [])
+        usual = Whitened.guide
+        tilt = np.array([0, 0, 0.35, 0.35, 0])
+        monkeypatch.setattr(Whitened, "guide", lambda own, z: tuple(map(np.add, usual(own, z), (z @ tilt, tilt))))
+    result = sg.reliability(pair, items="y*", bayes=True, chains=4, draws=400)
     shares = np.array([0.1, 0.5, 0.9])
     below = result.draws[0].variables["omega"].reshape(-1, 1) < exact_quantiles_of_omega(pair.to_numpy(), shares)
-    assert (np.abs(below.mean(axis=0) - shares) < 3 * np.sqrt(shares * (1 - shares) / 500)).all()
+    assert (np.abs(below.mean(axis=0) - shares) < 3 * np.sqrt(shares * (1 - shares) / 800)).all()
 
+
+def test_the_command_repeats_python(pair, arviz, tmp_path, capsys):
+    pair.to_csv(data := tmp_path / "pair.csv", index=False)
+    result = sg.reliability(data, items="y*", **SHORT)
     flags = f"--items y1 y2 --bayes --chains 2 --draws 600 --priors factor=1 --json --save-draws {tmp_path / 'd.nc'}"
     assert main(["reliability", str(data), *flags.split()]) == 0
     printed = json.loads(capsys.readouterr().out)["tables"]["coefficients"]
@@ -86,7 +99,7 @@ def test_the_command_gives_the_exact_posterior_and_repeats_python(pair, arviz, t
 
 def test_variances_at_zero_cause_no_divergence_and_need_no_second_run(flat):
     record = flat[1].provenance["sampler"]
-    assert (record["divergences"], record["tuning"][0]["acceptance"]) == (0, 0.8)
+    assert (record["divergences"], record["tuning"][0]["acceptance"]) == (0, 0.85)
     table = flat[1].tables["coefficients"].set_index("name")
     assert 0 < table.loc["omega_b", "lower"] < 0.01
     assert table.loc["omega_w", "lower"] < flat[0].attrs["truth"]["omega_w"] < table.loc["omega_w", "upper"]
@@ -124,11 +137,52 @@ def test_a_diary_has_a_posterior_for_omega_and_for_cranfords_coefficients():
     assert {"omega_2l", "omega_b", "omega_w", "RkF", "R1F", "R1R", "RkR", "Rc"} <= set(table.index)
     assert (abs(table["estimate"] - table["ml_estimate"]) < table["se"]).all()
     assert table.loc["omega_b", "lower"] < frame.attrs["truth"]["omega_b"] < table.loc["omega_b", "upper"]
-    assert any(text.startswith("Apart from omega_b_ar and autocorrelation") for text in result.findings)
+    assert "Apart from omega_b_ar and autocorrelation" in " ".join([*result.findings, *result.cautions])
+
+
+def by_name(result, table):
+    return result.tables[table].set_index("name")
+
+
+def test_heavy_tails_widen_the_posterior_to_the_robust_error_unless_the_prior_decides(monkeypatch):
+    frame, options = (
+        sg.simulate.schools(150, 10, skew=3, icc=0.3, residual_between=0, seed=3),
+        {"items": "y*", "cluster": "school"},
+    )
+    robust, wide = (by_name(sg.reliability(frame, **options, **more), "headline") for more in ({}, SHORT))
+    np.testing.assert_allclose(wide["se"], robust["se"], rtol=0.15)
+    strong = options | SHORT | {"priors": {"residual_between": 0.001}}
+    held = sg.reliability(frame, **strong).draws[0].variables["residual_between"]
+    monkeypatch.setattr(posterior, "widened", lambda density, coordinates, *_: coordinates)
+    assert (
+        by_name(sg.reliability(frame, **options, **SHORT), "headline").loc["omega_w", "se"] < 0.6 * wide["se"].iloc[2]
+    )
+    assert np.median(held) == pytest.approx(
+        np.median(sg.reliability(frame, **strong).draws[0].variables["residual_between"]), rel=0.05
+    )
+
+
+def test_with_several_factors_the_headline_and_alpha_owe_nothing_to_the_one_factor_posterior():
+    rng = np.random.default_rng(1)
+    factors = rng.multivariate_normal([0, 0], [[1, 0.4], [0.4, 1]], 400)
+    frame = pd.DataFrame(factors.repeat([4, 3], axis=1) * 0.7 + rng.normal(0, 0.7, (400, 7))).add_prefix("y")
+    plain, sampled = (sg.reliability(frame, items="y*", **more) for more in ({}, SHORT))
+    pd.testing.assert_frame_equal(sampled.tables["headline"], plain.tables["headline"])
+    assert list(by_name(sampled, "headline").index) == ["omega_total"]
+    assert list(by_name(sampled, "posterior").index) == ["omega", "H", "omega_tau"]
+    assert "which allowed for several factors" in sampled.methods
+
+
+@pytest.mark.parametrize(("memory", "length"), [(0.8, 501), (0, 400), (-0.4, 600)])
+def test_the_diagnostics_are_those_of_arviz(arviz, memory, length):
+    draws = lfilter([1], [1, -memory], np.random.default_rng(2).gamma(2, size=(3, length)) - 2).round(1)
+    draws *= [[1], [1.1], [1]]
+    sizes = [arviz.ess(draws, method="bulk"), arviz.ess(draws, method="tail", prob=(0.05, 0.95))]
+    np.testing.assert_allclose(astuple(Mixing.of(draws)), [arviz.rhat(draws), *sizes, arviz.mcse(draws)], rtol=1e-6)
 
 
 def test_every_draw_is_counted_as_progress(flat):
-    assert [1600, 1600] in flat[2]
+    assert [800, 800] in flat[2]
 
 
 def test_several_analyses_share_one_file(flat, arviz, tmp_path):
@@ -142,7 +196,7 @@ def test_several_analyses_share_one_file(flat, arviz, tmp_path):
     )
 
 
-def test_draws_never_overwrite_an_input(flat, tmp_path):
+def test_draws_never_overwrite_an_input(flat, arviz, tmp_path):
     (source := tmp_path / "answers.nc").write_text("mine")
     with pytest.raises(InputError, match="is an input"):
         replace(flat[1], inputs=(source,)).save_draws(source)
@@ -150,7 +204,7 @@ def test_draws_never_overwrite_an_input(flat, tmp_path):
 
 
 def test_a_failed_run_is_reported_as_failed_and_writes_nothing(pair, monkeypatch, tmp_path):
-    monkeypatch.setattr(posterior, "TUNINGS", [Tuning(warmup=50, acceptance=0.02)])
+    monkeypatch.setattr(posterior, "TUNINGS", [Tuning(50, acceptance=0.001, thinning=1, guided=True)])
     with pytest.raises(FitError, match=r"The Bayesian run failed.* diverged"):
         sg.reliability(pair, items="y*", save_draws=tmp_path / "d.nc", **SHORT)
     assert not list(tmp_path.iterdir())

@@ -303,12 +303,15 @@ class Analysis:
     def posteriors(self) -> "Posteriors | None":
         if not self.sampler:
             return None
-        from scalegauge.composite.bayes.posterior import Posteriors  # loads the sampler
+        from scalegauge.composite.bayes.posterior import Posteriors  # which others need not load
 
         cranford = (
             [Target(self.saturated.point, Composite(alpha, self.weights), self.diary.cranford)] if self.diary else []
         )
-        return Posteriors([*self.one_factor, *cranford], self.sampler, self.intervals)
+        # Only a model that holds can stand in for the saturated one.
+        holds = not self.unrestricted and not self.subscales
+        targets = [own for own in (*self.one_factor, *cranford) if holds or own.point is not self.saturated.point]
+        return Posteriors(targets, self.saturated.point, self.anova, self.sampler, self.intervals)
 
     @cached_property
     def coefficients(self) -> dict[str, Estimate]:

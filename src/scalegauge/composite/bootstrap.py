@@ -59,7 +59,7 @@ def refitted(resample: Likelihood, fitted: Point) -> Point | None:
         if not point.value > value or point.is_diverging:
             break
         step = point.solve(point.gradient, lower - point.own)
-        last, rise, value = rise, point.gradient @ step, point.value
+        last, rise, value = rise, float(point.gradient @ step), point.value
         point = Point(problem, np.maximum(point.parameters + step, problem.lower(step)))
         if 0 <= rise < max(ROUGH, np.sqrt(NEXT_RISE * max(last, 0))):
             return point

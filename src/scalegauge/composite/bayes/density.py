@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,14 @@ from scalegauge.composite.bayes.transforms import (
     VarianceScale,
 )
 from scalegauge.composite.fitting import Point, Problem
+from scalegauge.composite.likelihoods import Evaluation
 from scalegauge.composite.parameters import LOADING, VARIANCE
 from scalegauge.composite.sample import well_conditioned
 from scalegauge.errors import FitError
 from scalegauge.numerics.newton import maximise
 
 LEAST_CURVATURE = 0.2  # no coordinate's posterior is much wider than 2
+NUDGE = 1e-6  # for differences of gradients
 
 
 class Density:
@@ -46,7 +49,7 @@ class Density:
         self.residuals = (
             structure.unpack(np.arange(structure.size, dtype=float)).residuals.diagonal(0, 1, 2).astype(int)
         )
-        self.pair_places = tuple(column[structure.is_covariance] for column in (table.level, table.row, table.column))
+        self.pair_places: Any = tuple(own[structure.is_covariance] for own in (table.level, table.row, table.column))
         self.pattern = CorrelationPattern(structure.unpack(np.ones(structure.size)).residuals != 0, priors.correlation)
         self.directions = [
             np.flatnonzero(structure.among(structure.lines_of(LOADING, at))) for at in structure.unscaled
@@ -79,7 +82,7 @@ class Density:
     def deviation_products(self, own: Floats) -> Floats:
         """For the free pairs of items: what turns a correlation into a covariance."""
         level, row, column = self.pair_places
-        return np.sqrt(own[self.residuals[level, row]] * own[self.residuals[level, column]])
+        return np.sqrt(own[..., self.residuals[level, row]] * own[..., self.residuals[level, column]])
 
     def _variance_scale(self, own: Floats, correlations: Floats) -> Floats:
         """(3, parameters): each variance's noise and width, and the number of independent units that inform it.
@@ -110,17 +113,12 @@ class Density:
         found[:, places] = np.maximum(mean_squares - own[places], 0.02 * mean_squares), width, n_units
         return found
 
-    def normal_approximation(self) -> tuple[Floats, Floats]:
-        """The mode, and a root R of the covariance there: mode + R z is roughly a draw for standard normal z."""
+    def mode(self) -> "Position":
         with np.errstate(all="ignore"):
             mode = maximise(partial(Position, self), self.start, tolerance=1e-3, max_iterations=40).point
-            if not np.isfinite(mode.value) or not np.isfinite(mode.curvature).all():
-                raise FitError(
-                    "The posterior cannot be evaluated near the fit: the items all but determine each other."
-                )
-        values, vectors = np.linalg.eigh(mode.curvature)
-        # The symmetric root keeps each axis close to one coordinate, so the sampler can still tune their scales.
-        return mode.coordinates, (vectors / np.sqrt(values)) @ vectors.T
+            if np.isfinite(mode.value) and np.isfinite(mode.hessian).all():
+                return mode
+        raise FitError("The posterior cannot be evaluated near the fit: the items all but determine each other.")
 
 
 def _correlations(covariance: Floats) -> Floats:
@@ -132,77 +130,82 @@ def _correlations(covariance: Floats) -> Floats:
     return correlations / np.sqrt(np.outer(correlations.diagonal(), correlations.diagonal()))
 
 
-class Position:
-    """The model at one vector of coordinates. The likelihood is evaluated only when it is asked for."""
+class Levels:
+    """The levels' `matrices` and their `log_prior`, at one vector of coordinates or at a stack of them."""
 
     def __init__(self, density: Density, coordinates: Floats) -> None:
-        self.density, self.coordinates = density, coordinates
-        means, variances, correlations, *directions = (coordinates[place] for place in density.places)
+        self.density = density
+        variances, correlations, *directions = (coordinates[..., place] for place in density.places[1:])
         self.variances = PositiveVariances(variances, density.scale)
-        self.correlations = Correlations(correlations, density.pattern) if len(correlations) else None
+        self.correlations = Correlations(correlations, density.pattern) if correlations.size else None
         self.directions = list(map(Direction, directions, density.slacks))
-        self.own = np.empty(density.structure.size)
-        self.own[density.variances] = self.variances.value
+        self.own = np.empty((*coordinates.shape[:-1], density.structure.size))
+        self.own[..., density.variances], self.log_prior = self.variances.value, self.variances.log_density
         for places, direction in zip(density.directions, self.directions, strict=True):
-            self.own[places] = direction.value
+            self.own[..., places], self.log_prior = direction.value, self.log_prior + direction.log_density
         if self.correlations:
-            self.own[density.pairs] = (
-                density.deviation_products(self.own) * self.correlations.value[density.pair_places]
-            )
+            correlations = self.correlations.value[..., *density.pair_places]
+            self.own[..., density.pairs] = density.deviation_products(self.own) * correlations
+            self.log_prior = self.log_prior + self.correlations.log_density
         self.at = density.structure.unpack(self.own)
         self.matrices = density.structure.implied(self.at)
-        covariance = (density.shares @ self.matrices.reshape(len(density.shares), -1)).reshape(len(means), -1)
-        self.means = Means(means, density.centre, covariance, density.priors.mean)
 
-    def evaluate(self) -> tuple[float, Floats]:
-        """The log density, up to a constant, and its gradient. Minus infinity where rounding leaves no model."""
-        density, structure = self.density, self.density.structure
-        maps = [self.means, self.variances, self.correlations, *self.directions]
-        prior = sum(each.log_density for each in maps if each is not None)
-        evaluation = density.likelihood(self.means.value, self.matrices) if np.isfinite(prior) else None
-        if evaluation is None or not np.isfinite(evaluation.value):
-            return -np.inf, np.zeros(len(self.coordinates))
-        of_means, by_covariance = self.means.back(evaluation.mean_gradient)
-        by_own = structure.pull_back(self.at, evaluation.gradient + density.shares[:, None, None] * by_covariance)
-        of_correlations = self._through_pairs(self.correlations, by_own) if self.correlations else np.empty(0)
-        of_directions = [
-            each.back(by_own[places]) for each, places in zip(self.directions, density.directions, strict=True)
-        ]
-        gradient = np.concatenate(
-            [of_means, self.variances.back(by_own[density.variances]), of_correlations, *of_directions]
-        )
-        return float(evaluation.value + prior), gradient
+    def back(self, of_means: Floats, by_matrices: Floats) -> Floats:
+        """The gradient by all coordinates, from that by the means' coordinates and that by the matrices."""
+        density = self.density
+        by_own = density.structure.pull_back(self.at, by_matrices)
+        others = [self._through_pairs(self.correlations, by_own)] if self.correlations else []
+        others += [each.back(by_own[..., own]) for each, own in zip(self.directions, density.directions, strict=True)]
+        return np.concatenate([of_means, self.variances.back(by_own[..., density.variances]), *others], axis=-1)
 
     def _through_pairs(self, correlations: Correlations, by_own: Floats) -> Floats:
         """The gradient by the correlations' coordinates. What passes through the variances is added to theirs."""
         density, by_correlations = self.density, np.zeros_like(self.matrices)
-        by_correlations[density.pair_places] = by_own[density.pairs] * density.deviation_products(self.own)
+        by_correlations[..., *density.pair_places] = by_own[..., density.pairs] * density.deviation_products(self.own)
         terms = by_correlations * correlations.value
-        by_own[density.residuals] += (terms.sum(axis=1) + terms.sum(axis=2)) / (2 * self.own[density.residuals])
+        by_own[..., density.residuals] += (terms + terms.mT).sum(axis=-1) / (2 * self.own[..., density.residuals])
         return correlations.back(by_correlations)
 
-    # What the optimiser needs in order to find the mode.
+
+class Position:
+    """The log posterior, up to a constant, at one vector of coordinates. It is evaluated only when it is asked for."""
+
+    def __init__(self, density: Density, coordinates: Floats) -> None:
+        self.density, self.coordinates, self.levels = density, coordinates, Levels(density, coordinates)
+        covariance = np.einsum("l,lab->ab", density.shares, self.levels.matrices)
+        self.means = Means(coordinates[density.places[0]], density.centre, covariance, density.priors.mean)
+        self._prior = self.levels.log_prior + self.means.log_density
 
     @cached_property
-    def _evaluated(self) -> tuple[float, Floats]:
-        return self.evaluate()
+    def _evaluation(self) -> Evaluation | None:
+        """None where rounding leaves no model."""
+        found = self.density.likelihood(self.means.value, self.levels.matrices) if np.isfinite(self._prior) else None
+        return found if found and np.isfinite(found.value) else None
 
     @property
     def value(self) -> float:
-        return self._evaluated[0]
-
-    @property
-    def gradient(self) -> Floats:
-        return self._evaluated[1]
+        return float(self._evaluation.value + self._prior) if self._evaluation else -np.inf
 
     @cached_property
-    def curvature(self) -> Floats:
-        """Minus the Hessian, by differences, with every direction given some curvature."""
-        step = 1e-6
-        moved = [Position(self.density, self.coordinates + step * axis).gradient for axis in np.eye(len(self.gradient))]
-        differences = (self.gradient - moved) / step
-        values, vectors = np.linalg.eigh((differences + differences.T) / 2)
-        return (vectors * np.maximum(np.abs(values), LEAST_CURVATURE)) @ vectors.T
+    def gradient(self) -> Floats:
+        if not self._evaluation:
+            return np.zeros(len(self.coordinates))
+        of_means, by_covariance = self.means.back(self._evaluation.mean_gradient)
+        return self.levels.back(
+            of_means, self._evaluation.gradient + self.density.shares[:, None, None] * by_covariance
+        )
+
+    @cached_property
+    def hessian(self) -> Floats:
+        moved = self.coordinates + NUDGE * np.eye(len(self.coordinates))
+        differences = ([Position(self.density, each).gradient for each in moved] - self.gradient) / NUDGE
+        return (differences + differences.T) / 2
+
+    def axes(self) -> tuple[Floats, Floats]:
+        """The eigenvalues and vectors of minus the Hessian, with every direction given some curvature."""
+        values, vectors = np.linalg.eigh(self.hessian)
+        return np.maximum(np.abs(values), LEAST_CURVATURE), vectors
 
     def curvatures(self) -> Iterator[Floats]:
-        yield self.curvature
+        values, vectors = self.axes()
+        yield (vectors * values) @ vectors.T

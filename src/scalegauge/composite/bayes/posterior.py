@@ -1,20 +1,23 @@
 """The posterior as a source of draws of the coefficients. A run that fails its diagnostics gives no result."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
-from importlib.metadata import version
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from scalegauge.arrays import Floats
-from scalegauge.composite.bayes.chains import Chains, Tuning, Whitened, run_chains
+from scalegauge.composite.bayes.chains import Chains, Tuning, run_chains
 from scalegauge.composite.bayes.density import Density, Position
 from scalegauge.composite.bayes.diagnostics import Diagnostics
+from scalegauge.composite.bayes.guide import Whitened
 from scalegauge.composite.bayes.settings import Priors, Sampler
+from scalegauge.composite.bayes.widening import widened
 from scalegauge.composite.coefficients import Variances
-from scalegauge.composite.fitting import Point, Problem
+from scalegauge.composite.fitting import Point
 from scalegauge.composite.items import parameters_by_level
+from scalegauge.composite.layouts import Anova
 from scalegauge.composite.likelihoods import Likelihood
+from scalegauge.composite.likelihoods.contrasts import Wishart
 from scalegauge.composite.targets import Target
 from scalegauge.composite.uncertainty import Intervals
 from scalegauge.data import limits
@@ -22,8 +25,8 @@ from scalegauge.errors import FitError, InputError
 from scalegauge.inference.intervals import Estimate, percentiles
 from scalegauge.words import listing
 
-# The second is tried if the first diverges at all, or fails: it takes shorter steps, and about three times as long.
-TUNINGS = (Tuning(warmup=200, acceptance=0.8), Tuning(warmup=500, acceptance=0.97))
+# The next is tried if one diverges at all, or fails. The second takes four times as long, and the third twenty.
+TUNINGS = (Tuning(200, 0.85, 1, guided=True), Tuning(500, 0.95, 3, guided=True), Tuning(500, 0.97, 2, guided=False))
 MOST_PARAMETERS = 1_000
 MOST_NUMBERS = 30_000_000  # draws times parameters
 
@@ -45,11 +48,14 @@ class Posterior:
 class Posteriors:
     """Of each factor model among `targets`. A draw of the first also gives the covariances for the saturated ones.
 
+    Args:
+        free, anova: The saturated fit, and its analysis of variance.
+
     Attributes:
         implied: The coefficients of those saturated targets.
     """
 
-    def __init__(self, targets: Sequence[Target], sampler: Sampler, how: Intervals) -> None:
+    def __init__(self, targets: Sequence[Target], free: Point, anova: Anova, sampler: Sampler, how: Intervals) -> None:
         saturated = [target for target in targets if not target.point.structure.n_factors]
         first, *others = dict.fromkeys(target.point for target in targets if target.point.structure.n_factors)
         size = len(first.parameters)
@@ -60,7 +66,7 @@ class Posteriors:
         by_model = [
             [own for own in targets if own.point is point] + saturated * (point is first) for point in (first, *others)
         ]
-        self.models = [_sample(own, self.priors, sampler, how.seed) for own in by_model]
+        self.models = [_sample(own, free, anova, self.priors, sampler, how.seed) for own in by_model]
         self.implied = [name for target in saturated for name in target.formulas]
         self.draws = {name: draws for model in self.models for name, draws in model.coefficients.items()}
         self.mixing = {name: own for model in self.models for name, own in model.diagnostics.coefficients.items()}
@@ -74,7 +80,6 @@ class Posteriors:
             for kind in ("factor", "residual")
         }
         return {
-            "nutpie": version("nutpie"),
             "chains": int(self.sampler.chains),
             "draws": int(self.sampler.draws),
             "priors": asdict(self.priors) | by_level,
@@ -90,7 +95,9 @@ def _estimate(name: str, draws: Floats, confidence: float) -> Estimate:
     return Estimate(name, median, float(draws.std(ddof=1)), lower, upper)
 
 
-def _sample(targets: Sequence[Target], priors: Priors, sampler: Sampler, seed: int) -> Posterior:
+def _sample(
+    targets: Sequence[Target], free: Point, anova: Anova, priors: Priors, sampler: Sampler, seed: int
+) -> Posterior:
     point = targets[0].point
     is_paired = point.structure.unpack(np.ones(point.structure.size)).residuals != 0
     if ((is_paired @ is_paired) != is_paired).any():
@@ -99,9 +106,11 @@ def _sample(targets: Sequence[Target], priors: Priors, sampler: Sampler, seed: i
             "q2,q3 need q1,q3. Add the missing pairs, or leave out --bayes."
         )
     density = Density(point, priors)
-    whitened = Whitened(density, *density.normal_approximation())
+    whitened = Whitened(density, Wishart(anova, free.matrices))
     for tuning in TUNINGS:
-        posterior = summarise(density, run_chains(whitened, sampler.chains, sampler.draws, tuning, seed), targets)
+        chains = run_chains(whitened, sampler.chains, sampler.draws, tuning, seed)
+        draws = widened(density, chains.coordinates.reshape(-1, len(whitened.mode)), targets[0], anova, seed)
+        posterior = summarise(density, replace(chains, coordinates=draws.reshape(chains.coordinates.shape)), targets)
         faults = posterior.diagnostics.faults()
         if not faults and not posterior.diagnostics.divergences:
             break
@@ -115,19 +124,12 @@ def _sample(targets: Sequence[Target], priors: Priors, sampler: Sampler, seed: i
     return posterior
 
 
-class _Unevaluated(Likelihood):
-    """The coefficients of a draw have no use for its likelihood."""
-
-    def __call__(self, mean: Floats, matrices: Floats) -> None:
-        return None
-
-
 def summarise(density: Density, chains: Chains, targets: Sequence[Target]) -> Posterior:
-    shape, problem = chains.coordinates.shape[:2], Problem(_Unevaluated(), density.structure)
+    shape, problem = chains.coordinates.shape[:2], targets[0].point.problem
     parameters, variances = [], []
     for coordinates in chains.coordinates.reshape(-1, chains.coordinates.shape[2]):
         position = Position(density, coordinates)
-        point = Point(problem, np.append(position.means.value, position.own))
+        point = Point(problem, np.append(position.means.value, position.levels.own))
         variances.append([target.composite(point).values for target in targets])
         parameters.append(dict(_item_parameters(point, density.likelihood, targets[0].composite.weights)))
     coefficients = {

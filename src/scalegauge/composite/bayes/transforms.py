@@ -2,7 +2,7 @@
 
 Each map is built at one point. It holds the `value` there and the `log_density` of the coordinates under the prior,
 Jacobian included and constants left out. `back` turns a gradient by the value into the gradient, by the coordinates,
-of that function plus the log density.
+of that function plus the log density. All but `Means` take several points at once, along a first axis.
 """
 
 from dataclasses import dataclass
@@ -47,7 +47,9 @@ class PositiveVariances:
         self.value = scale.noise * np.expm1(exponent)
         self._scale, self._slope = scale, np.exp(log_slope)
         self._tail = DF * scale.prior**2 + self.value
-        self.log_density = (exponent + log_slope - (np.log(self.value) + (DF + 1) * np.log(self._tail)) / 2).sum()
+        self.log_density = (exponent + log_slope - (np.log(self.value) + (DF + 1) * np.log(self._tail)) / 2).sum(
+            axis=-1
+        )
 
     def back(self, gradient: Floats) -> Floats:
         by_value = gradient - 0.5 / self.value - (DF + 1) / 2 / self._tail
@@ -58,15 +60,15 @@ class Direction:
     """Loadings with a mean square of 1. The coordinates' own length is idle, and is held within `slack` of 1."""
 
     def __init__(self, coordinates: Floats, slack: float) -> None:
-        self._length = np.sqrt(coordinates @ coordinates)
-        self._unit = coordinates / self._length
+        self._length = np.sqrt(np.vecdot(coordinates, coordinates))[..., None]
+        self._unit, self._size = coordinates / self._length, coordinates.shape[-1] ** 0.5
         self._strain = (self._length - 1) / slack**2
-        self.value = self._unit * len(coordinates) ** 0.5
-        self.log_density = -self._strain * (self._length - 1) / 2
+        self.value = self._unit * self._size
+        self.log_density = (self._strain[..., 0] * slack) ** 2 / -2
 
     def back(self, gradient: Floats) -> Floats:
-        gradient = gradient * (len(gradient) ** 0.5 / self._length)
-        return gradient - self._unit * (self._unit @ gradient + self._strain)
+        gradient = gradient * (self._size / self._length)
+        return gradient - self._unit * (np.vecdot(self._unit, gradient)[..., None] + self._strain)
 
 
 class CorrelationPattern:
@@ -91,22 +93,19 @@ class Correlations:
     def __init__(self, coordinates: Floats, pattern: CorrelationPattern) -> None:
         self._pattern, self._partial = pattern, np.tanh(coordinates)
         log_cosh = np.logaddexp(coordinates, -coordinates) - np.log(2)
-        taken, partial = np.zeros((2, *pattern.below.shape))
-        taken[pattern.below], partial[pattern.below] = log_cosh, self._partial
-        self._left = np.exp(taken - np.cumsum(taken, axis=2))
-        self._root = (partial + np.eye(partial.shape[1])) * self._left
-        self.value = self._root @ self._root.swapaxes(1, 2)
-        self.log_density = -pattern.exponents @ log_cosh
+        taken, partial = np.zeros((2, *coordinates.shape[:-1], *pattern.below.shape))
+        taken[..., pattern.below], partial[..., pattern.below] = log_cosh, self._partial
+        self._left = np.exp(taken - np.cumsum(taken, axis=-1))
+        self._root = (partial + np.eye(partial.shape[-1])) * self._left
+        self.value = self._root @ self._root.mT
+        self.log_density = -log_cosh @ pattern.exponents
 
     def back(self, gradient: Floats) -> Floats:
         """`gradient` may hold each pair's derivative on either side of the diagonal."""
-        below = self._pattern.below
-        by_root = (gradient + gradient.swapaxes(1, 2)) @ self._root
-        running = np.cumsum(by_root * self._root, axis=2)
-        later = (running[:, :, -1:] - running)[below]
-        return (by_root * self._left)[below] * (1 - self._partial**2) - self._partial * (
-            later + self._pattern.exponents
-        )
+        below, by_root = self._pattern.below, (gradient + gradient.mT) @ self._root
+        running = np.cumsum(by_root * self._root, axis=-1)
+        later = (running[..., -1:] - running)[..., below] + self._pattern.exponents
+        return (by_root * self._left)[..., below] * (1 - self._partial**2) - self._partial * later
 
 
 class Means:

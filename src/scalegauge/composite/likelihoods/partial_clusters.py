@@ -5,6 +5,8 @@ the precision N, the sum of W - E, and the posterior covariance K = inv(N + inv(
 precision Q = P(N - NKN)P.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -36,15 +38,14 @@ class Gains:
 
     With B = L D L' and S = L'PNPL, only D + S is inverted. Its rounding does not depend on the scale of L, so B may be
     singular.
-
-    Attributes:
-        shares: inv(D + S) S, from which Q follows.
     """
 
     def __init__(self, unknown: Floats, sizes: Floats, between: Floats, within: Floats) -> None:
         root, self.dual, signs = signed_root(between, within)
-        self.gains, self.shares, self.log_determinants = unknown, np.empty_like(unknown), np.empty(len(sizes))
-        self.signed_dual, variances, n_items = self.dual * signs, np.einsum("ak,ak->k", root, within @ root), len(root)
+        self.gains, self.log_determinants = unknown, np.empty(len(sizes))
+        self.signed_dual, self._root, self._back = self.dual * signs, root, within @ root
+        self._blocks: list[tuple[slice, Floats, Floats]] = []
+        variances, n_items = np.einsum("ak,ak->k", root, self._back), len(root)
         for block in even_blocks(len(sizes), 6 * root.size):  # which then stays in the cache
             evidence = -root.T @ (unknown[block].reshape(-1, n_items) @ root).reshape(-1, *root.shape)
             np.einsum("jaa->ja", evidence)[...] += sizes[block, None] * variances
@@ -54,15 +55,28 @@ class Gains:
                 stack = np.add(evidence.transpose(1, 2, 0), np.diag(signs)[:, :, None], order="C")
                 inverses, self.log_determinants[block] = small_inverses(stack)
                 inverses = np.ascontiguousarray(inverses.transpose(2, 0, 1))
-            np.matmul(inverses, evidence, out=self.shares[block])
             np.matmul(root, (inverses.reshape(-1, n_items) @ root.T).reshape(inverses.shape), out=self.gains[block])
-        self._root, self._within = root, within
+            self._blocks.append((block, inverses, evidence))
 
     def solve(self, totals: Floats) -> tuple[Floats, Floats]:
         """From the clusters' totals of filled residuals: their pulls (inv(V) times them) and their effects."""
-        turned = totals @ self._root
-        solved = turned - np.einsum("jba,jb->ja", self.shares, turned)
-        return solved @ self.dual.T, np.einsum("jab,jb->ja", self.gains, totals) @ self._within
+        solved = totals @ self._root
+        for block, inverses, _ in self._blocks:
+            solved[block] = np.einsum("jab,jb->ja", inverses, solved[block])
+        return solved @ self.signed_dual.T, solved @ self._back.T
+
+    def shares(self) -> Floats:
+        """(clusters, items, items): inv(D + S) S, from which Q follows."""
+        return np.concatenate([inverses @ evidence for _, inverses, evidence in self._blocks])
+
+    def precision(self, weights: Floats) -> Floats:
+        """The weighted sum of Q."""
+        total = np.zeros(self.dual.shape)
+        for block, inverses, evidence in self._blocks:
+            total += (inverses * weights[block, None, None]).reshape(-1, len(total)).T @ evidence.reshape(
+                -1, len(total)
+            )
+        return self.signed_dual @ total @ self.dual.T
 
 
 class PartialTerms:
@@ -74,7 +88,6 @@ class PartialTerms:
         n_clusters = len(block.clusters)
         unknown = conditional.totals(conditional.covariances, block.weights, block.unit, n_clusters)
         self._gains = Gains(unknown, block.sizes, *matrices)
-        self._around = conditional.around(self._gains.gains, block.unit)
         residuals = conditional.fill(block.values - mean)
         self.pulls, effects = self._gains.solve(block.by_cluster @ residuals)
         residuals -= effects.take(block.unit, axis=0)
@@ -82,13 +95,16 @@ class PartialTerms:
         self.deviances = self._gains.log_determinants + block.by_cluster @ conditional.log_determinants
         self.deviances += np.einsum("ja,ja->j", self.pulls, effects)
 
+    @cached_property
+    def _around(self) -> list[Floats]:
+        return self.conditional.around(self._gains.gains, self.block.unit)
+
     def sums(self, weights: Floats) -> Floats:
         """(4, items, items): over the clusters, counted `weights` times, the sums of Q and nK, and of E and EKE."""
         gains, conditional, by_row = self._gains, self.conditional, self.block.weights * weights[self.block.unit]
-        shares = (weights @ gains.shares.reshape(len(weights), -1)).reshape(self.within.shape)
         posterior = (weights * self.block.sizes @ gains.gains.reshape(len(weights), -1)).reshape(self.within.shape)
         at_gaps = (conditional.totals(own, by_row)[0] for own in (conditional.covariances, self._around))
-        return np.array([gains.signed_dual @ shares @ gains.dual.T, posterior, *at_gaps])
+        return np.array([gains.precision(weights), posterior, *at_gaps])
 
     def scores(self, means: Floats, between: Floats, within: Floats) -> Floats:
         """(clusters, k), for changes of the mean, of B, and of W (given as precision @ change @ precision)."""
@@ -102,7 +118,7 @@ class PartialTerms:
             quadratic_forms(self.pulls, between)
             + block.by_cluster @ (quadratic_forms(self.residuals, within) + conditional.traces(at_gaps, within))
             + traces(
-                gains.shares, gains.signed_dual.T @ (2 * self.within @ within @ self.between - between) @ gains.dual
+                gains.shares(), gains.signed_dual.T @ (2 * self.within @ within @ self.between - between) @ gains.dual
             )
             - traces(gains.gains, self.within @ within @ self.within) * block.sizes[:, None]
         )

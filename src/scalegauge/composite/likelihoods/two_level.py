@@ -151,44 +151,57 @@ class _Evaluation:
         between = data.complete_counts @ self.mean_precisions
         expected = np.array([between, data.n_rows - between * eigenvalues])
         self.mean_gradient = basis @ (data.complete_weights @ self.pulls)
-        self.determinant_gradient = (basis * expected[:, None, :]) @ basis.T / -2
-        fitted = basis @ fitted @ basis.T
+        self._of_complete, self._fitted = (basis * expected[:, None, :]) @ basis.T / -2, basis @ fitted @ basis.T
         self._kept: list[PartialTerms] = []
-        if data.blocks:
-            deviance += self._add_partial(fitted)
-        self.value = float(-deviance / 2)
-        self.gradient = self.determinant_gradient + fitted / 2
+        self.value = float(deviance + (self._add_partial() if data.blocks else 0)) / -2
 
     def _terms(self) -> Iterable[PartialTerms]:
         """Those of a single block are kept. Many would take too much memory."""
         return self._kept or (PartialTerms(own, self.mean, self.matrices, self.precision) for own in self.data.blocks)
 
-    def _add_partial(self, fitted: Floats) -> float:
-        """Add the share of the clusters with gaps to the gradients, and return their share of the deviance."""
-        data, precision, deviance = self.data, self.precision, 0.0
-        scatter, sums = np.zeros_like(precision), np.zeros((4, *precision.shape))
+    def _add_partial(self) -> float:
+        """Add what the answers of the clusters with gaps give to the gradients, and return their deviance."""
+        data, scatter, deviance, sums = self.data, np.zeros_like(self.precision), 0.0, []
         if (known := data.known) and (known.matrices == self.matrices).all() and (known.mean == self.mean).all():
             self._kept = known._kept
         for terms in self._terms():
             block, weights = terms.block, data.unit_weights[terms.block.clusters]
-            self._kept = [terms] * (len(data.blocks) == 1)
             scatter += weighted_scatter(terms.residuals, block.weights * weights[block.unit])
             self.mean_gradient += weights @ terms.pulls
-            fitted[0] += weighted_scatter(terms.pulls, weights)
-            sums += terms.sums(weights)
+            self._fitted[0] += weighted_scatter(terms.pulls, weights)
             deviance += weights @ terms.deviances
-        of_means, posterior, self._unknown, around = sums
-        fitted[1] += precision @ scatter @ precision
-        of_rows = (precision @ (self._unknown + around) + 2 * of_means @ self.matrices[0]) @ precision - posterior
-        self.determinant_gradient += np.array([-of_means - of_means.T, of_rows + of_rows.T]) / 4
-        return deviance + np.vdot(scatter, precision)
+            if len(data.blocks) == 1:
+                self._kept = [terms]
+            else:
+                sums.append(terms.sums(weights))
+        if sums:
+            self._sums = np.sum(sums, axis=0)
+        self._fitted[1] += self.precision @ scatter @ self.precision
+        return deviance + np.vdot(scatter, self.precision)
+
+    @cached_property
+    def _sums(self) -> Floats:
+        """Terms that are kept can wait: a sampler asks only for the value."""
+        return self._kept[0].sums(self.data.unit_weights[self._kept[0].block.clusters])
+
+    @cached_property
+    def determinant_gradient(self) -> Floats:
+        if not self.data.blocks:
+            return self._of_complete
+        (of_means, posterior, unknown, around), precision = self._sums, self.precision
+        of_rows = (precision @ (unknown + around) + 2 * of_means @ self.matrices[0]) @ precision - posterior
+        return self._of_complete + np.array([-of_means - of_means.T, of_rows + of_rows.T]) / 4
+
+    @property
+    def gradient(self) -> Floats:
+        return self.determinant_gradient + self._fitted / 2
 
     @cached_property
     def information(self) -> DiagonalInformation:
         """Rows with gaps are taken for complete ones that have the rows' mean precision."""
         data, n_items, within, found = self.data, len(self.mean), self.matrices[1], None
         if data.blocks:
-            wider = within @ np.linalg.solve(within - self._unknown / data.n_rows, within)
+            wider = within @ np.linalg.solve(within - self._sums[2] / data.n_rows, within)
             within = wider if (found := joint_basis(self.matrices[0], wider)) else within
         eigenvalues, basis = found or (self.eigenvalues, self.basis)
         # (sizes, levels * items): how far a change at each level moves the covariance of a cluster's mean.

@@ -91,12 +91,12 @@ def reliability(
         interval: How the intervals are made. The bootstrap resamples whole clusters, or persons.
         replicates: The number of bootstrap samples.
         target: The reliability for which the notes say how large a design would have to be.
-        bayes: Sample the posterior of the coefficients with NUTS. Needs the extra 'bayes'.
+        bayes: Sample the posterior of the coefficients, by Hamiltonian Monte Carlo.
         priors: With --bayes: the priors' scales in item SDs, as KEY=VALUE for mean, factor, residual or one level's
             (factor_between); and correlation, the LKJ shape.
         draws: With --bayes: the draws kept from each chain; 1,000 unless given.
         chains: With --bayes: the number of chains; 4 unless given.
-        save_draws: With --bayes: a netCDF file (.nc) for the draws, which ArviZ opens.
+        save_draws: With --bayes: a netCDF file (.nc) for the draws, which ArviZ opens. Needs the extra 'bayes'.
         person: The columns that say who answered. With --long they tell one set of answers from another; in a diary
             they may take the place of --cluster.
         wide: For a diary with a column for each item and occasion: the pattern of their names, such as

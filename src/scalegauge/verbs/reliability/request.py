@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from scalegauge.composite.bayes.settings import Sampler
 from scalegauge.composite.models import Construct
 from scalegauge.composite.uncertainty import Intervals
-from scalegauge.errors import InputError, missing_extra, refuse_any
+from scalegauge.errors import InputError, refuse_any
 from scalegauge.files import FilePath, check_draws_file
 from scalegauge.options import Names, as_list
 from scalegauge.words import flag, listing
@@ -145,7 +144,4 @@ def sampler_of(
         return None
     if given.pop("save_draws", None) is not None:
         check_draws_file(str(save_draws))
-    sampler = Sampler(**given)
-    if not find_spec("nutpie") or not find_spec("arviz"):
-        raise missing_extra("bayes", "--bayes")
-    return sampler
+    return Sampler(**given)

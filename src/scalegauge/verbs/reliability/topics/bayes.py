@@ -1,23 +1,20 @@
 """What a posterior adds: its diagnostics, its draws, and its sentences."""
 
-from collections.abc import Iterator
 from dataclasses import asdict
 
 import pandas as pd
 
 from scalegauge.composite.bayes.settings import DEFAULT_PRIORS, DF, Sampler
-from scalegauge.results import Draws, Section
+from scalegauge.contents import Draws, Section
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
 from scalegauge.words import count, decimal, listing
-
-MOST_UNDERSTATED = 1.25  # a robust standard error, against the posterior standard deviation
 
 
 def posterior(case: Case) -> Part:
     if not (found := case.analysis.posteriors):
         return Part()
-    likeliest, first = case.analysis.frequentist, found.models[0]
+    likeliest, quoted, first = case.analysis.frequentist, case.analysis.headline, found.models[0]
     table = pd.DataFrame(
         {"name": name, "mean": found.draws[name].mean()}
         | asdict(found.mixing[name])
@@ -31,22 +28,28 @@ def posterior(case: Case) -> Part:
         f"{table[['ess_bulk', 'ess_tail']].min(axis=None):,} effective draws, and "
         f"{count(found.divergences, 'draw') if found.divergences else 'no draw'} diverged"
     )
+    sampled = "Omega, alpha and the related coefficients" if found.implied else "The one-factor model's coefficients"
+    methods = [_sampling(found.sampler, sampled, case.coverage), _priors(found.sampler)]
+    if case.analysis.point.structure.is_covariance.any():
+        methods.append(f"Free correlations had an LKJ prior with shape {found.priors.correlation:g}.")
+    if found.implied:
+        methods.append("Alpha, the ICCs and any generalizability coefficients took each draw's implied covariances.")
     others = listing((name for name in likeliest if name not in found.draws), most=20, quote=False)
-    subject, methods = f"Apart from {others}, these" if others else "These", [_priors(found.sampler, case.coverage)]
-    methods += [
-        "Alpha, the ICCs and any generalizability coefficients took the covariances that each draw implies."
-    ] * bool(found.implied)
-    methods += [f"Free correlations had an LKJ prior with shape {found.priors.correlation:g}."] * bool(
-        case.analysis.point.structure.is_covariance.any()
-    )
+    subject = f"Apart from {others}, the" if others else "The"
+    findings, unsampled = _against_likelihood(case), [own for own in quoted if quoted[own].name not in found.draws]
+    if unsampled:
+        why = "autocorrelation" if found.implied else "several factors or loadings that differ between levels"
+        scores = listing((f"the {case.nouns[score]}" for score in unsampled), quote=False)
+        findings.append(
+            f"The quoted reliability of {scores} allows for {why}, and the sampled model does not. It is therefore "
+            "the maximum likelihood estimate with its robust interval, and the priors do not touch it."
+        )
+        methods.append(f"The reliability of {scores}, which allowed for {why}, was not sampled.")
+    caption = "The sampler's diagnostics, and the maximum likelihood estimates"
     return Part(
-        sections=[
-            Section("posterior", "The sampler's diagnostics, and the maximum likelihood estimates", table, brief=brief)
-        ],
-        findings=[
-            f"{subject} are posterior medians with credible intervals. {verdict}.",
-            *_too_narrow(case),
-        ],
+        sections=[Section("posterior", caption, table, brief=brief)],
+        findings=findings,
+        remarks=[f"{subject} coefficients are posterior medians with credible intervals. {verdict}."],
         cautions=[
             "The other tables, the advice on design and any note on a bound describe the maximum likelihood fit."
         ],
@@ -57,29 +60,28 @@ def posterior(case: Case) -> Part:
     )
 
 
-def _too_narrow(case: Case) -> Iterator[str]:
-    # Near a bound the two kinds of interval differ for other reasons than the answers' distribution.
-    likeliest, sampled = case.analysis.frequentist, case.analysis.coefficients
-    narrow = [
-        name
-        for name, own in likeliest.items()
-        if own.se > MOST_UNDERSTATED * sampled[name].se and 0 < own.lower < own.upper < 1
-    ]
-    if narrow:
-        yield (
-            f"For {listing(narrow, most=12, quote=False)}, the posterior is clearly narrower than the robust interval. "
-            "Unless your priors explain the difference, quote the robust one, from the table posterior."
-        )
+def _against_likelihood(case: Case) -> list[str]:
+    """Where the priors, or the one factor that they belong to, move a coefficient beyond its interval."""
+    sampled = case.analysis.coefficients
     apart = [
         f"{name} ({decimal(sampled[name].estimate, 3)} against {decimal(own.estimate, 3)})"
-        for name, own in likeliest.items()
+        for name, own in case.analysis.frequentist.items()
         if own.estimate > 0 and not sampled[name].lower - 0.005 <= own.estimate <= sampled[name].upper + 0.005
     ]
-    if apart:
-        yield f"The posterior differs from the maximum likelihood estimate for {listing(apart, quote=False)}."
+    text = f"The posterior differs from the maximum likelihood estimate for {listing(apart, quote=False)}."
+    return [text] * bool(apart)
 
 
-def _priors(sampler: Sampler, coverage: str) -> str:
+def _sampling(sampler: Sampler, sampled: str, coverage: str) -> str:
+    return (
+        f"{sampled} were then estimated by their posterior medians, with equal-tailed {coverage} credible intervals, "
+        f"from {sampler.chains} chains of {sampler.draws:,} Hamiltonian Monte Carlo draws that started around the "
+        "maximum likelihood fit. The draws were widened as far as the robust covariance of the sum score's variances "
+        "exceeded that of normal theory (Müller, 2013)."
+    )
+
+
+def _priors(sampler: Sampler) -> str:
     scales = DEFAULT_PRIORS | dict(sampler.priors)
 
     def scale_of(kind: str) -> str:
@@ -91,10 +93,7 @@ def _priors(sampler: Sampler, coverage: str) -> str:
         return f"{scales[kind]:g}" + f", but {listing(others, quote=False)}," * bool(others)
 
     return (
-        f"The coefficients of the factor model were posterior medians with equal-tailed {coverage} credible "
-        f"intervals, from {sampler.chains} chains of {sampler.draws:,} draws of the no-U-turn sampler (Hoffman & "
-        "Gelman, 2014) in nutpie, started around those fits. On the standardised items, standard deviations had "
-        f"half-t priors on {DF} degrees of freedom (Gelman, 2006) with scale {scale_of('factor')} for factors and "
-        f"{scale_of('residual')} for residuals; means had normal priors with SD {scales['mean']:g}, and the direction "
-        "of the loadings a uniform prior."
+        f"On the standardised items, standard deviations had half-t priors on {DF} degrees of freedom (Gelman, 2006) "
+        f"with scale {scale_of('factor')} for factors and {scale_of('residual')} for residuals; means had normal "
+        f"priors with SD {scales['mean']:g}, and the direction of the loadings a uniform prior."
     )

@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from scalegauge.results import Section
+from scalegauge.contents import Section
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
 from scalegauge.words import count, decimal, listing, p_value
 
 FEW_OCCASIONS = 5
+SLIGHT = 0.01  # a share of the score's variance
 PLANNED_DAYS = (1, 2, 3, 5, 7, 10, 14, 21, 30, 60)
 
 
@@ -23,18 +24,16 @@ def autocorrelation(case: Case) -> Part:
         why = f"The autocorrelation was not estimated: {diary.why_no_autocorrelation}."
         return Part(cautions=[f"{why} If there is any, the reliability of the person means is too high."])
     (adjusted, rho), plain = diary.autocorrelated, case.analysis.coefficients[diary.name]
-    opening = f"Ups and downs correlate {decimal(rho.estimate)} from one occasion to the next ({case.interval(rho)})"
+    opening = f"Ups and downs correlate {decimal(rho.estimate)} from one occasion to the next ({case.interval(rho)})."
+    result = f"The first-order autocorrelation of the within factor was {decimal(rho.estimate)} ({case.interval(rho)})"
     if not diary.autocorrelation_matters:
-        allowing = f"{opening}, and allowing for that gives {adjusted.name} = {decimal(adjusted.estimate)}."
-        return Part(remarks=[f"{allowing} That is not clearly lower, so the quoted coefficient stands."])
+        remark = f"{opening} Allowing for that gives person means {decimal(adjusted.estimate)}, not clearly less."
+        return Part(remarks=[remark], results=[f"{result}."])
     finding = (
-        f"{opening}; ignoring that gives person means {decimal(plain.estimate)} ({plain.name}). A run of good or bad "
-        "days passes for a lasting difference between persons, so that, RkR and the decision study are too hopeful."
+        f"{opening} A run of good days passes for a lasting difference between persons, so the quoted reliability of "
+        f"their means allows for it. Without that it would be {decimal(plain.estimate)} ({plain.name})."
     )
-    result = (
-        "The coefficient of the person mean allowed for a first-order autocorrelation of "
-        f"{decimal(rho.estimate)} ({case.interval(rho)}); without that it was {decimal(plain.estimate)}."
-    )
+    result += f". The coefficient of the person mean allowed for it, and was {decimal(plain.estimate)} without that."
     return Part(findings=[finding], results=[result])
 
 
@@ -50,19 +49,20 @@ def occasions(case: Case) -> Part:
     frame = pd.DataFrame(
         {"occasion": case.scale.time.labels, "n": sizes, "mean": diary.layout.means(case.sums, 1)} | asdict(omegas)
     )
-    remarks = []
+    sentences = []
     if test := tests["occasion_variance"]:
-        verdict = "differ beyond chance" if test.p < level else "do not clearly differ"
-        remarks.append(f"The occasions' means {verdict} ({p_value(test.p)}).")
+        slightly = "slightly, but " * (case.analysis.shares[1].estimate < SLIGHT)
+        verdict = f"differ {slightly}beyond chance" if test.p < level else "do not clearly differ"
+        sentences.append(f"The occasions' means {verdict} ({p_value(test.p)}).")
     if changes:
         low, high = map(decimal, np.nanquantile(omegas.estimate, [0, 1]))
-        verdict = "which is more than chance" if changes.p < level else "with no clear change"
-        remarks.append(f"At single occasions omega runs from {low} to {high}, {verdict} ({p_value(changes.p)}).")
+        verdict = "more" if changes.p < level else "no more"
+        sentences.append(
+            f"Single occasions' omegas run from {low} to {high}, {verdict} than by chance ({p_value(changes.p)})."
+        )
     if np.isfinite(diary.by_person.estimate).any():
         low, high = map(decimal, np.nanquantile(diary.by_person.estimate, [0.1, 0.9]))
-        remarks.append(
-            f"Persons' own omega_w, shrunk toward the average, lies between {low} and {high} for eight in ten."
-        )
+        sentences.append(f"Eight in ten persons' own changes have a reliability from {low} to {high}.")
     return Part(
         sections=[
             Section("tests", "Tests of differences between occasions", lines, "detail"),
@@ -70,7 +70,7 @@ def occasions(case: Case) -> Part:
                 "occasions", "Omega among the persons at each occasion", frame, "detail" if len(sizes) <= 60 else "rows"
             ),
         ],
-        remarks=remarks,
+        remarks=[" ".join(sentences)] * (bool(sentences) and not case.opposed),
         cautions=list(_cautions(case)),
         summary={"n_repeated_keys": diary.layout.n_rows - diary.layout.cells.nnz},
         curves={"reliability_over_time": partial(pd.DataFrame.dropna, frame)}
@@ -111,13 +111,14 @@ def generalizability(case: Case) -> Part:
     components = {"name": list(study.variances), "variance": variances, "share": variances / variances.sum()}
     decisions = study.decisions(np.unique([*PLANNED_DAYS, round(size)]))
     along = pd.DataFrame(study.decisions(np.unique(np.geomspace(1, max(30, 1.5 * size), 60).round().astype(int))))
-    advice = f"; RkR would reach {decimal(target)} with "
-    advice += count(needed, "occasion") if needed else "no practical number of occasions"
+    enough = count(needed, "occasion") if needed else "no practical number of occasions"
+    outlook = f"RkR would reach {decimal(target)} with {enough}"
+    if diary.autocorrelation_matters:
+        outlook = "It and the decision study also ignore the autocorrelation"
     remark = (
         f"Generalizability theory gives RkR = {decimal(found['RkR'].estimate)} for person means and Rc = "
-        f"{decimal(found['Rc'].estimate)} for change{advice * (not diary.autocorrelation_matters)}. It counts a "
-        "person's lasting leaning toward single items as true score, where omega counts it as error. Rc assumes "
-        "equally good items, and leaves out the change that all persons share."
+        f"{decimal(found['Rc'].estimate)} for change. Unlike omega, RkR counts a person's lasting leaning toward "
+        f"single items as true score. {outlook}."
     )
     intervals = ", and had Monte Carlo intervals" * (case.request.intervals.method == "bootstrap")
     method = (
@@ -125,6 +126,7 @@ def generalizability(case: Case) -> Part:
         f"components, estimated by restricted maximum likelihood{intervals}."
     )
     values = listing((f"{name} = {decimal(found[name].estimate)}" for name in diary.cranford), quote=False)
+    ignoring = ", which assume no autocorrelation," * diary.autocorrelation_matters
     return Part(
         sections=[
             Section(
@@ -134,7 +136,7 @@ def generalizability(case: Case) -> Part:
         ],
         remarks=[remark] * (not case.opposed),
         methods=[method],
-        results=[f"The generalizability coefficients were {values}."],
+        results=[f"The generalizability coefficients{ignoring} were {values}."],
         curves={
             "decision_study": partial(pd.melt, along, ["days", "items"], var_name="name", value_name="reliability")
         },
