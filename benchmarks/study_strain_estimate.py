@@ -65,13 +65,14 @@ def observed(rng):
         np.sign(frame["y"]).map({1: "up", -1: "down"}),
     )
     outcome = pick(rng, {}, {}, {"cuts": [0, 1]}, {"outcome": "word"}, {"outcome": ["y", "y2"], "pool": True})
+    outcome |= pick(rng, {}, {}, {"quantiles": [0.1, 0.5]}, {"outcome": ["y", "y2"]}, {"where": "half=1"})
     return sg.estimate(frame, **{"outcome": "y"} | outcome | design_options(rng, frame))
 
 
 def latent(rng):
     size = pick(rng, 25, 60, 200)
     gaps = {"inflation": pick(rng, 0, 0.6, 4), "respondent_gap": pick(rng, 0, 3), "urban_gap": pick(rng, 0, 8)}
-    study = sg.simulate.job_centres(size, pick(rng, 5, 20), seed=rng.integers(2**31), **gaps)
+    study = sg.simulate.job_centres(size, pick(rng, 5, 20, 25), seed=rng.integers(2**31), **gaps)
     items = list(rng.choice(study.columns[4:-1], pick(rng, 3, 6, 12), replace=False))
     calibration = sg.calibrate(
         study,
@@ -88,12 +89,13 @@ def latent(rng):
         study[items] = study[items].where(rng.random((len(study), len(items))) > pick(rng, 0, 0.6))
     frame = units(rng, size)
     options = design_options(rng, frame) | pick(rng, {}, {"cuts": [-1, 30]}, {"cut_scores": [1, 2]})
+    options |= pick(rng, {}, {}, {"quantiles": [0.1, 0.5]}, {"where": "half=1"})
     study = study.join(frame.set_axis(frame.index + 1), on="centre")
     return sg.estimate(study, calibration=calibration, plausible_values=pick(rng, 0, 0, 2), **options)
 
 
 def faults_of(result):
-    for name in {"estimates", "subscales", "correction"} & set(result.tables):
+    for name in {"estimates", "subscales", "correction", "self_report", "visits_alone"} & set(result.tables):
         table = result.tables[name]
         known = table.dropna(subset="se")
         slack, shares = 1e-9 * (1 + known["estimate"].abs()), known[known["name"].str.startswith("share=")]

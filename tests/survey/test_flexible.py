@@ -11,6 +11,7 @@ from scipy.stats import norm, t
 
 import scalegauge as sg
 from scalegauge.simulate.job_centres import true_values
+from scalegauge.simulate.questionnaire import draw_scores
 from scalegauge.survey import scales
 
 ITEMS = [f"physical_{k}" for k in range(1, 10)]
@@ -194,3 +195,40 @@ def test_the_shape_is_followed_without_a_mode(shape, words):
     assert words in " ".join(result.findings)
     drawn = np.digitize(result.tables["units"]["pv1"], result.tables["levels"]["from_measure"])
     assert list(np.bincount(drawn) / 5000) == pytest.approx([found[f"share={k}"] for k in "abc"], abs=0.02)
+
+
+def test_later_self_reports_without_visits_are_corrected_as_the_calibration_found(tmp_path):
+    faults = {"response_rate": 1, "inflation_slope": -0.3, "inflation_sd": 0.4}
+    model = MODEL | {"items": "physical_1:programmatic_10", "covariates": None, "subscales": {"physical": "physical_*"}}
+    first, later = sg.simulate.job_centres(3000, 250, **faults), sg.simulate.job_centres(3000, 0, **faults, seed=2)
+    fitted = sg.calibrate(first, save=tmp_path / "first.json", **model)
+    then, now = (sg.estimate(each, calibration=tmp_path / "first.json").tables for each in (first, later))
+    for table in ("estimates", "subscales"):
+        before, after = (each[table].set_index("name").loc["sd"] for each in (then, now))
+        assert abs(after["estimate"] - later["true_measure"].std()) < 2 * after["se"] < 0.16
+        assert after["se"] == pytest.approx(before["se"], rel=0.25)
+    assert fitted.calibration.parameters.sd < 0.85
+
+
+def test_the_raters_halo_is_no_part_of_the_population():
+    rng = np.random.default_rng(0)
+    traits, person = rng.normal(size=1500), np.repeat(np.arange(1500), 2)
+    standings = traits[person] + rng.normal(0, 0.8, 3000)
+    answers = {f"c{k}": draw_scores(rng, standings, np.array([-1.5, 0, 1.5]) + k / 5) for k in range(6)}
+    frame = pd.DataFrame(answers).assign(person=person, rater=(person + np.arange(3000) % 2) % 6)
+    fitted = sg.calibrate(frame, items="c*", person="person", facets="rater")
+    saved, sds = fitted.calibration, []
+    for rows in (frame, frame.drop_duplicates("person")):
+        sds.append(sg.estimate(rows, calibration=fitted).tables["estimates"].set_index("name")["estimate"]["sd"])
+    assert sds[0] ** 2 == pytest.approx(saved.parameters.sd**2 - saved.halo.sd**2 / 2 - 0.01, abs=0.01)
+    assert sds[0] / saved.parameters.sd == pytest.approx(1 / np.sqrt(1 + 0.8**2 / 2), abs=0.03)
+    assert sds[1] == pytest.approx(sds[0], abs=0.06)
+
+
+def test_many_profiles_choose_the_shape_on_a_part_and_fit_it_to_all(monkeypatch):
+    study = sg.simulate.job_centres(2000, 0, response_rate=1, shape=floor)
+    fitted = sg.calibrate(study, items=ITEMS, model="gpcm")
+    expected = sg.estimate(study, calibration=fitted, cut_scores=9).tables["estimates"]
+    monkeypatch.setattr("scalegauge.survey.shape.MOST_PROFILES", 300)
+    found = sg.estimate(study, calibration=fitted, cut_scores=9).tables["estimates"]
+    np.testing.assert_allclose(found[["estimate", "se"]], expected[["estimate", "se"]], atol=0.004)

@@ -12,7 +12,7 @@ from scipy.special import softmax
 import scalegauge as sg
 from scalegauge.irt.source import Source
 from scalegauge.simulate.job_centres import true_values
-from scalegauge.survey import population, scales
+from scalegauge.survey import links, population
 
 ITEMS = [f"physical_{k}" for k in (1, 2, 3, 4)] + [f"programmatic_{k}" for k in (1, 2)]
 MODEL = {"person": "centre", "items": ITEMS, "facets": "mode", "reference": {"mode": "visit"}}
@@ -64,7 +64,8 @@ def textbook(calibration, cut_score):
 
 
 def test_estimates_and_level_chances_are_the_textbook_integrals(calibration, monkeypatch):
-    monkeypatch.setattr(scales, "FEWEST_LINKING", 1000)  # self-report keeps its calibrated effect
+    monkeypatch.setattr(links, "link_for", lambda *given: None)  # self-report keeps its calibrated effect
+    monkeypatch.setattr(links, "FEWEST_LINKING", 1000)
     nodes, posterior, totals, above = textbook(calibration, 7)
     result = sg.estimate(STUDY, calibration=calibration, cut_scores=7, labels=["low", "high"])
     found = result.tables["estimates"].set_index("name")["estimate"]
@@ -132,7 +133,7 @@ def test_the_origin_changes_no_standard_error(calibration):
 def test_a_new_population_and_its_subgroups_are_not_shrunk(calibration):
     new = sg.simulate.job_centres(6000, 0, response_rate=1, urban_gap=2, seed=6)
     new = new.assign(place=new["urban"], urban=0)
-    found = rows(new, moved(calibration, subscales={}), by="place")
+    found = rows(new, calibration := moved(calibration, subscales={}, source=Source()), by="place")
     gap = found.loc[("mean", "place=1"), "estimate"] - found.loc[("mean", "place=0"), "estimate"]
     posteriors = sg.estimate(new, calibration=calibration).tables["units"]["posterior_mean"]
     assert gap == pytest.approx(2, abs=0.15)

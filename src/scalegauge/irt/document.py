@@ -210,6 +210,6 @@ def from_document(document: dict[str, Any]) -> Calibration:
         covered=covered,
         covariance=covariance,
         subscales=subscales,
-        source=Source.read(document.get("source") or document.get("fit", {}), n_terms),
+        source=Source.read(document.get("source") or document.get("fit", {}), n_terms, len(effects)),
         rescale=document["rescale"] and tuple(_numbers(document["rescale"], 2, "the reporting scale").tolist()),
     )

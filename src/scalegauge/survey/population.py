@@ -12,25 +12,25 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag, cho_solve
 
 from scalegauge.arrays import Floats
 from scalegauge.errors import FitError
 from scalegauge.irt.design import LOG_SD_UNIT, Design
 from scalegauge.irt.estimator import Fit, NoMaximum, maximum_likelihood
-from scalegauge.irt.latent.flexible import BATCH, Batch, Flexible, FlexibleEvaluation, Form
+from scalegauge.irt.latent.flexible import BATCH, Batch, Flexible, FlexibleEvaluation, Form, linked
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.predictors import Predictors
+from scalegauge.irt.source import Link
 from scalegauge.numerics.groups import first_rows
 from scalegauge.survey.design import Domains
 from scalegauge.survey.evidence import Evidence
 
 # The SDs of normal priors, which matter only where the answers say little.
 MEAN_PRIOR_SD, LOG_SD_PRIOR_SD = 10.0, 1.0
-LINK_PRIOR_SDS = (10.0, 0.5, 1.0)  # self-report's level, slope and log scatter
 COMPONENT_PRIOR_SDS = (3.0, 1.0, 2.0)  # a further component's mean, log SD and log odds
 LEANING_PRIOR_SD = 0.5  # for a subgroup, or for one SD of a covariate
-USUAL_LINK = (0.0, 0.0, np.log(0.2))
 LEAST_CENTRAL_SD = 0.5  # near zero the likelihood is flat in the log of the SD, and the prior would hold it there
 REACH, FINENESS = 7.0, 0.6  # of the grid: shares are then good to about 1e-5, and moments to rounding
 
@@ -51,14 +51,14 @@ class Distribution:
     form: Form
     parameters: Parameters
     centres: Floats
+    link_root: Floats
 
     @classmethod
-    def calibrated(cls, parameters: Parameters, mode: int | None = None) -> "Distribution":
-        """The calibration's normal distribution, with self-report as it usually is."""
-        link, sd = np.array(USUAL_LINK if mode is not None else ()), max(parameters.sd, LEAST_CENTRAL_SD)
-        return cls(
-            Form(1, mode, parameters.mean), replace(parameters, sd=sd, nesting=link), np.append(np.log(sd), link)
-        )
+    def calibrated(cls, parameters: Parameters, link: Link | None = None) -> "Distribution":
+        """The calibration's normal distribution."""
+        form, sd = Form(1, link.mode if link else None, parameters.mean), max(parameters.sd, LEAST_CENTRAL_SD)
+        values, root = (link.values, np.array(link.root)) if link else ([], np.empty((0, 0)))
+        return cls(form, replace(parameters, sd=sd, nesting=np.array(values)), np.append(np.log(sd), values), root)
 
 
 class PopulationModel:
@@ -74,12 +74,13 @@ class PopulationModel:
         self.weights = answering / answering[answering > 0].mean()
         units = Predictors.of(known.covariates, *(each.codes for each in (*known.subgroups, *known.cells)))
         responses = replace(evidence.responses, predictors=units[evidence.unit], weights=self.weights[evidence.unit])
-        apart = None if mode is None else responses.sums(responses.score * responses.under(mode)).astype(int)
+        apart = None if mode is None else responses.sums(responses.score * linked(responses, mode)).astype(int)
         self.sample = Sample(responses, evidence.instrument.parameters, apart=apart)
         patterns, silent = self.sample.patterns, np.flatnonzero(~evidence.answered)
         self.profile, kind = np.empty(len(weights), int), units[silent].kinds()
         self.profile[evidence.unit], self.profile[silent] = patterns.of_person, len(patterns.weights) + kind
         self.predictors, self.n_answering = units[first_rows(self.profile)], len(patterns.weights)
+        self._weights = weights
         self.batches = Batch.of(patterns.responses, evidence.instrument.parameters, mode)
 
     def fit(self, start: Distribution) -> "Fitted":
@@ -89,25 +90,23 @@ class PopulationModel:
         places, covariates = like.places, self.known.covariates
         sds = np.where(np.ptp(covariates, axis=0) > 0, covariates.std(axis=0), 1)
         # Centred on those who answered, a covariate that does not vary among them drops out of the fit.
-        slopes = np.zeros((places.size, n_terms))
-        slopes[places.regression], slopes[places.mean] = (
-            np.eye(n_terms),
-            -self.weights @ covariates / self.weights.sum(),
-        )
+        slopes, shares = np.zeros((places.size, n_terms)), self.weights / self.weights.sum()
+        slopes[places.regression], slopes[places.mean] = np.eye(n_terms), -shares @ covariates
         design = Design.held(like).freeing(np.append(places.mean, places.group_means), 1.5, MEAN_PRIOR_SD)
         design = design.along(slopes / sds, MEAN_PRIOR_SD**-2) if n_terms else design
         spreads = places.group_spreads[: sum(each.codes.max() + 1 for each in self.known.subgroups)]
         design = design.freeing(np.append(places.log_sd, spreads), 2 * LOG_SD_UNIT, LOG_SD_PRIOR_SD)
         leanings = LEANING_PRIOR_SD / np.append(sds, np.ones(self.predictors.n_groups))
-        shared = [*LINK_PRIOR_SDS[: form.n_linking], *COMPONENT_PRIOR_SDS * (form.n_components - 1)]
-        prior_sds = np.append(shared, leanings)[: len(places.nesting)]
-        if len(prior_sds):
-            units = np.minimum(prior_sds, 1.5)
-            design = design.along(np.eye(places.size)[:, places.nesting] * units, (units / prior_sds) ** 2)
+        of_shape = np.append(COMPONENT_PRIOR_SDS * (form.n_components - 1), leanings if form.n_components > 1 else [])
+        root = block_diag(LOG_SD_PRIOR_SD, start.link_root, np.diag(of_shape))
+        if len(root) > 1:
+            units, directions = np.minimum(1.5 / root.diagonal()[1:], 1), np.zeros((places.size, len(root) - 1))
+            directions[places.nesting] = root[1:, 1:] * units
+            design = design.along(directions, units**2)
         # A design's priors lie about its start. The tilt moves them to their centres.
         centred, tilt = np.append(places.log_sd, places.nesting), np.zeros(places.size)
         centres = np.pad(start.centres, (0, len(centred) - len(start.centres)))
-        tilt[centred] = (centres - design.offset[centred]) / np.append(LOG_SD_PRIOR_SD, prior_sds) ** 2
+        tilt[centred] = cho_solve((root, True), centres - design.offset[centred])
         try:
             fit = maximum_likelihood(Flexible(self.sample, self.batches, form), like, replace(design, tilt=tilt), False)
         except NoMaximum:
@@ -116,6 +115,14 @@ class PopulationModel:
                 "Check that the data belong with this calibration, and merge very small --by groups or --cells."
             ) from None
         return Fitted(self, fit, replace(start, parameters=fit.parameters))
+
+    def thinned(self, step: int) -> "PopulationModel":
+        """With the answers of every `step`th unit, in the order of their mean answers."""
+        evidence = self.evidence
+        ranks = np.argsort(np.argsort(self.sample.patterns.of_person, kind="stable"))
+        return PopulationModel(
+            evidence.where((ranks % step == 0)[evidence.responses.person]), self.known, self._weights, self.mode
+        )
 
     def _widened(self, start: Distribution) -> Parameters:
         given, added = start.parameters, (self.predictors.n_groups - len(start.parameters.group_means), 0)

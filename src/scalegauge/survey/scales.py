@@ -8,6 +8,8 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.predictors import Predictors
+from scalegauge.irt.source import Link
+from scalegauge.survey import links
 from scalegauge.survey.correction import correction_steps, self_report, visits_to_halve
 from scalegauge.survey.design import Design, Domains
 from scalegauge.survey.estimates import Estimate
@@ -20,8 +22,6 @@ from scalegauge.survey.subgroups import Block, Grouping
 from scalegauge.survey.trend import Drift, change, item_drift
 from scalegauge.survey.units import level_chances, plausible_values
 from scalegauge.survey.weighting import Weighting
-
-FEWEST_LINKING = 10  # units seen in both modes; with fewer, self-report keeps its calibrated effect
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,19 +70,20 @@ class Scale:
 
     @cached_property
     def n_linking(self) -> int:
-        """The units seen in both modes."""
-        if (mode := self.setting.mode) is None:
-            return 0
-        reporting = self.evidence.where(self.evidence.responses.under(mode)).answered
-        return int((reporting & self.visited & (self.setting.weighting.final > 0)).sum())
+        return links.n_linking(self.evidence, self.setting.mode, self.setting.weighting.final)
 
     @property
     def link_mode(self) -> int | None:
-        return self.setting.mode if self.n_linking >= FEWEST_LINKING else None
+        """Self-report's place, if these units show how it differs from the other mode."""
+        return self.setting.mode if self.n_linking >= links.FEWEST_LINKING else None
+
+    @cached_property
+    def link(self) -> Link | None:
+        return links.link_for(self.evidence, self.setting.mode, self.setting.weighting.final)
 
     @cached_property
     def _normal(self) -> Fitted:
-        return self._model([]).fit(Distribution.calibrated(self.evidence.instrument.parameters, self.link_mode))
+        return self._model([]).fit(Distribution.calibrated(self.evidence.instrument.parameters, self.link))
 
     @cached_property
     def _shaped(self) -> Fitted:
@@ -90,7 +91,9 @@ class Scale:
 
     def _model(self, subgroups: Sequence[Domains]) -> PopulationModel:
         known = replace(self.setting.known, subgroups=subgroups)
-        return PopulationModel(self.evidence, known, self.setting.weighting.final, self.link_mode)
+        return PopulationModel(
+            self.evidence, known, self.setting.weighting.final, self.link.mode if self.link else None
+        )
 
     def _with_subgroups(self, fitted: Fitted, groupings: Sequence[Grouping]) -> Fitted:
         subgroups = [own for each in groupings for own in self.setting.modelled(each)]
@@ -106,10 +109,8 @@ class Scale:
     @cached_property
     def found(self) -> list[LatentEstimates]:
         """For each grouping."""
-        (whole, *others), wanted = (
-            self.setting.groupings,
-            Wanted(self.cuts, self.setting.labels, self.setting.quantiles),
-        )
+        whole, *others = self.setting.groupings
+        wanted = Wanted(self.cuts, self.setting.labels, self.setting.quantiles)
         grouped = (self._estimator(self._shaped, each).estimate(each.domains, wanted) for each in others)
         return [self.overall.estimate(whole.domains, wanted), *grouped]
 
@@ -147,10 +148,9 @@ class Scale:
         """The correction's steps, each as the one subgroup of a block."""
         setting, blocks = self.setting, []
         predicted = bool(setting.known.cells) or setting.known.covariates.any()
+        is_linked = self.link is not None and self.link.mode == setting.mode
         for step in correction_steps(self.evidence, setting.mode, setting.counted, bool(predicted)):
-            wanted = Wanted(
-                self.cuts, setting.labels, (), step.left_in, step.as_reported and self.link_mode is not None
-            )
+            wanted = Wanted(self.cuts, setting.labels, (), step.left_in, step.as_reported and is_linked)
             domains = setting.groupings[0].domains.within(step.units)
             found = self.overall.estimate(domains, wanted)
             blocks.append(self._block(Grouping("", (step.name,), domains), found.estimates))

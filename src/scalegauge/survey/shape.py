@@ -1,6 +1,7 @@
 """The shape of the trait's distribution: normal, with a further component for as long as the answers call for one."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from scalegauge.survey.population import Distribution, Fitted, PopulationModel
 from scalegauge.survey.subgroups import Block, Columns
 
 MOST_COMPONENTS = 3
+MOST_PROFILES = 8_000  # with twice as many, the shape is chosen on a part of the units, and then fitted to all
 WORTH_TRYING = 6.0  # a score test's chi-square, on 2 degrees of freedom
 WORTH_KEEPING = 9.0  # the likelihood ratio's, for 3 more numbers
 # A component splits into two with about its own mean and SD. The minor one lies `APART` SDs toward the longer tail.
@@ -20,6 +22,10 @@ MINOR_SHARE, APART, NARROWER = 0.3, 1.4, 0.75
 
 
 def best_shape(normal: Fitted) -> Fitted:
+    if (step := normal.model.n_answering // MOST_PROFILES) > 1:
+        with suppress(FitError):
+            found = best_shape(normal.model.thinned(step).fit(normal.distribution)).distribution
+            return normal.model.fit(found) if found.form.n_components > 1 else normal
     fitted = normal
     while fitted.distribution.form.n_components < MOST_COMPONENTS:
         misfits = _misfits(fitted)
@@ -69,7 +75,7 @@ def _split(model: PopulationModel, given: Distribution, component: int, side: fl
         nesting=np.concatenate([link, others, leanings]),
     )
     centres = np.concatenate([[start.log_sd], given.centres[1 : 1 + form.n_linking], others])
-    return Distribution(replace(form, n_components=form.n_components + 1), start, centres)
+    return Distribution(replace(form, n_components=form.n_components + 1), start, centres, given.link_root)
 
 
 def components(fitted: Fitted, weights: Floats) -> Floats:

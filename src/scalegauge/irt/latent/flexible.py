@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.information import of_population
 from scalegauge.irt.kernel import Chunk, Curves, chunks_of
 from scalegauge.irt.latent.independent import grid_for
@@ -27,8 +27,14 @@ from scalegauge.irt.responses import Responses
 from scalegauge.numerics.matrices import Matrix, dense, stacked
 from scalegauge.numerics.quadrature import Grid
 
+EVERY_ANSWER = -1  # in the place of a mode
 BATCH = 2_000  # persons
 MOST_KEPT = 25  # batches whose posteriors are held on to; past this they are recomputed
+
+
+def linked(responses: Responses, mode: int) -> Mask:
+    """(answers,): those that rest on a standing of their own."""
+    return responses.under(mode) | (mode == EVERY_ANSWER)
 
 
 @dataclass(frozen=True)
@@ -86,7 +92,7 @@ class Batch:
             if mode is None:
                 parts: list[tuple[Responses, Ints]] = [(own, np.arange(own.n_persons))]
             else:
-                parts = [own.where(~own.under(mode)), own.where(own.under(mode))]
+                parts = [own.where(~linked(own, mode)), own.where(linked(own, mode))]
             answers = ((who, chunks_of(part, parameters)[0]) if len(who) else None for part, who in parts)
             found.append(cls(rows, own.predictors, tuple(answers)))
         return found

@@ -7,6 +7,7 @@ import numpy as np
 
 from scalegauge.irt import blanks
 from scalegauge.irt.source import Source
+from scalegauge.survey.links import with_self_report
 from scalegauge.verbs.calibrate import (
     checks,
     clusters,
@@ -60,7 +61,7 @@ def describe(analysis: Analysis, inputs: tuple[Path, ...]) -> CalibrationResult:
         **analysis.persons.sources(optimiser=analysis.fit.record, fit=asdict(analysis.record)),
         curves={**Drawn(analysis.calibration, analysis.persons.measurement).curves(), **Part.joined(parts).curves},
         inputs=inputs,
-        calibration=replace(analysis.calibration, source=_source(analysis)),
+        calibration=with_self_report(replace(analysis.calibration, source=_source(analysis)), analysis.units.responses),
     )
 
 

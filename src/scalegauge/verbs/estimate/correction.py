@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.contents import Section
-from scalegauge.survey.scales import FEWEST_LINKING
+from scalegauge.survey.links import FEWEST_LINKING
 from scalegauge.verbs.estimate import tables
 from scalegauge.verbs.estimate.latent import LatentAnalysis
 from scalegauge.verbs.part import Part

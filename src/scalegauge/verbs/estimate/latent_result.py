@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from scalegauge.contents import RowScores, Section
+from scalegauge.irt.latent.flexible import EVERY_ANSWER
 from scalegauge.options import Data
 from scalegauge.results import Result
 from scalegauge.survey.estimates import SHARE
@@ -94,6 +95,7 @@ def _calibration(analysis: LatentAnalysis, path: Path | None) -> Part:
     ]
     if analysis.whole.evidence.instrument.is_anchored:
         cautions.append("The calibration's anchored values count as exact: the intervals leave out their error.")
+    has_halo = analysis.whole.link is not None and analysis.whole.link.mode == EVERY_ANSWER
     shown = {name: str(value) for name, value in named.items() if value}
     return Part(
         sections=[Section("calibration", "The calibration", {"name": list(shown), "value": list(shown.values())})],
@@ -103,6 +105,7 @@ def _calibration(analysis: LatentAnalysis, path: Path | None) -> Part:
             f"distribution (Mislevy, 1991) under a {named['model']}"
             f"{f', calibrated on {source.n_persons:,} units' * bool(source.n_persons)}"
             f"{', with ' * bool(facets)}{named['facets']}.",
+            "The raters' impressions (halo) were taken out of the trait's spread." * has_halo,
             "Scores counted the first group's version of each split item." * bool(coding.regrouping.splits),
         ],
         provenance={"calibration": shown},
