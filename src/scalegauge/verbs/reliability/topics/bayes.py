@@ -35,7 +35,7 @@ def posterior(case: Case) -> Part:
     if found.implied:
         methods.append("Alpha, the ICCs and any generalizability coefficients took each draw's implied covariances.")
     others = listing((name for name in likeliest if name not in found.draws), most=20, quote=False)
-    subject = f"Apart from {others}, the" if others else "The"
+    subject = (f"Apart from {others}, the" if others else "The") if found.implied else "Only the one-factor model's"
     findings, unsampled = _against_likelihood(case), [own for own in quoted if quoted[own].name not in found.draws]
     if unsampled:
         why = "autocorrelation" if found.implied else "several factors or loadings that differ between levels"

@@ -112,7 +112,7 @@ def generalizability(case: Case) -> Part:
     decisions = study.decisions(np.unique([*PLANNED_DAYS, round(size)]))
     along = pd.DataFrame(study.decisions(np.unique(np.geomspace(1, max(30, 1.5 * size), 60).round().astype(int))))
     enough = count(needed, "occasion") if needed else "no practical number of occasions"
-    outlook = f"RkR would reach {decimal(target)} with {enough}"
+    outlook = f"RkR reaches {decimal(target)} with {enough}"
     if diary.autocorrelation_matters:
         outlook = "It and the decision study also ignore the autocorrelation"
     remark = (
