@@ -82,8 +82,9 @@ class Scenario:
             return {"sum": given(0) / given(0, 1)}
         true, between, both, total = given(0), given(0, 1), given(0, 2), given(0, 1, 2, 3)
         lasting = (both - true) * (self.over_days.mean() - 1 / self.size)
+        lost = lasting / (1 - 1 / self.size)  # what centring takes from a factor that is autocorrelated
         found = {"sum": both / total, "cluster_mean": true / (between + (total - between) / self.size + lasting)}
-        return found | {"centred": (both - true) / (total - between)}
+        return found | {"centred": (both - true - lost) / (total - between - lost)}
 
     def analysed(self, seed):
         rng, size = np.random.default_rng([15, seed]), self.size or 1

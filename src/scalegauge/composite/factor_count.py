@@ -19,9 +19,10 @@ from scalegauge.composite.layouts import Anova
 
 SCREENING = 0.05  # the level at which one factor's misfit starts the search
 LEVEL = 0.01  # of each test for a further factor
-LEAST_EIGENVALUE, LEAST_GAIN = 0.3, 0.003  # a factor with less of both, the second in reliability, is a trifle
+LEAST_GAIN = 0.003  # in reliability, from a factor that parallel analysis does not find
+SIZEABLE, LEAST_SIZEABLE_GAIN = 0.3, 0.0005  # the eigenvalue from which less is enough, as several may add up
 PAIR_SHARE = 0.75  # a pair of items that removes this much of the misfit that a factor would, is all of that factor
-MOST_MINOR = 6  # factors and pairs beyond those of the parallel analysis
+MOST_MINOR = 8  # factors and pairs beyond those of the parallel analysis
 TAIL_ROWS = 2000
 
 
@@ -36,9 +37,6 @@ class FactorTests:
         # Cutting a response into categories is much like adding an error to it.
         blur = np.diag(self.sample.coverage.diagonal() / likelihood.coverage.diagonal() - 1)
         self.blur = blur * (np.arange(len(self.df)) == len(self.df) - 1)[:, None, None]
-
-    def problem(self, level: int, pairs: tuple[tuple[int, int], ...]) -> FactorProblem:
-        return FactorProblem(1, self.noise[level], self.df[level], pairs)
 
     def heavy_tails(self, metric: Floats) -> float:
         """By how much the products of two items' residuals vary more than normal ones would."""
@@ -68,15 +66,17 @@ class FactorTests:
         return Trial(self, level, problem.solved(self.matrices[level]))
 
     def needed(self, level: int, pairs: tuple[tuple[int, int], ...], scree: Scree) -> FactorProblem:
-        found, n_items = self.trial(level, self.problem(level, pairs)), self.sample.n_items
-        for _ in range(scree.n_components + MOST_MINOR):
+        first = FactorProblem(max(scree.n_components - 1, 1), self.noise[level], self.df[level], pairs)
+        found, n_items = self.trial(level, first), self.sample.n_items
+        for _ in range(1 + MOST_MINOR):
             n_factors = found.problem.n_factors + 1
             is_major = n_factors <= scree.n_components
             if n_factors > n_items / (2 if is_major else 3) or found.p >= LEVEL:
                 break
             more = self.trial(level, replace(found.problem, n_factors=n_factors))
             gain = more.reliability - found.reliability
-            if not is_major and found.solution.eigenvalues[n_factors - 1] < LEAST_EIGENVALUE and gain < LEAST_GAIN:
+            is_sizeable = found.solution.eigenvalues[n_factors - 1] > SIZEABLE
+            if not is_major and gain < (LEAST_SIZEABLE_GAIN if is_sizeable else LEAST_GAIN):
                 break
             by_factor = found.misfit.chi_square - more.misfit.chi_square
             paired = None if is_major else found.with_pair()

@@ -10,6 +10,7 @@ from scalegauge.composite.coefficients import ratio
 from scalegauge.composite.covariances import Covariances, Linear, omega
 from scalegauge.composite.exploratory import FactorProblem
 
+NEGLIGIBLE = 1e-3  # a factor's part of the sum, beside the largest
 SECOND_ORDER_DF = 100  # sets how weakly a second-order factor that the correlations do not determine is held
 
 
@@ -55,7 +56,9 @@ def hierarchical(covariances: Covariances, weights: Floats, patterns: Mapping[in
     for level, pattern in patterns.items():
         if pattern.shape[1] > 1:
             parts = (weights @ pattern)[:, None] * np.linalg.pinv(pattern)  # what each factor adds to the sum
-            by_parts = _general_variance(parts @ covariances.true[level] @ parts.T)
+            shared = parts @ covariances.true[level] @ parts.T
+            varies = shared.diagonal() > NEGLIGIBLE * np.abs(shared).max()
+            parts, by_parts = parts[varies], _general_variance(shared[np.ix_(varies, varies)])
             found.by_true[level, level] = parts.T @ by_parts @ parts
     return found
 
@@ -65,7 +68,9 @@ def _general_variance(parts: Floats) -> Floats:
 
     That variance grows in proportion to the covariances, so it is their product with this gradient.
     """
-    ones, deviations = np.ones(parts.shape), np.sqrt(np.maximum(parts.diagonal(), 1e-150))
+    ones, deviations = np.ones(parts.shape), np.sqrt(parts.diagonal())
+    if len(parts) < 2 or (len(parts) == 2 and parts[0, 1] > deviations.prod()):
+        return ones * (len(parts) - 1)
     if len(parts) == 2:
         spread = deviations[0] / deviations[1] - deviations[1] / deviations[0]
         across = 1 + (deviations @ deviations) / (2 * deviations.prod())
@@ -74,7 +79,7 @@ def _general_variance(parts: Floats) -> Floats:
     solution = FactorProblem(1, 0 * ones, SECOND_ORDER_DF).solved(parts)
     by_parts = ones - solution.pull_back(ones)
     missed = (parts - solution.residuals).sum() - np.vdot(by_parts, parts)  # through the penalty and any bound
-    return by_parts + parts * missed / max(np.vdot(parts, parts), 1e-300)
+    return by_parts + parts * missed / np.vdot(parts, parts)
 
 
 def observed_patterns(latent: Covariances, observed: Covariances, patterns: Mapping[int, Floats]) -> dict[int, Floats]:
