@@ -212,10 +212,10 @@ def test_later_self_reports_without_visits_are_corrected_as_the_calibration_foun
 
 def test_the_raters_halo_is_no_part_of_the_population():
     rng = np.random.default_rng(0)
-    traits, person = rng.normal(size=1500), np.repeat(np.arange(1500), 2)
-    standings = traits[person] + rng.normal(0, 0.8, 3000)
+    traits, person = rng.normal(size=5000), np.repeat(np.arange(5000), 2)
+    standings = traits[person] + rng.normal(0, 0.8, 10_000)
     answers = {f"c{k}": draw_scores(rng, standings, np.array([-1.5, 0, 1.5]) + k / 5) for k in range(6)}
-    frame = pd.DataFrame(answers).assign(person=person, rater=(person + np.arange(3000) % 2) % 6)
+    frame = pd.DataFrame(answers).assign(person=person, rater=(person + np.arange(10_000) % 2) % 6)
     fitted = sg.calibrate(frame, items="c*", person="person", facets="rater")
     saved, sds = fitted.calibration, []
     for rows in (frame, frame.drop_duplicates("person")):

@@ -213,6 +213,13 @@ def test_a_condition_on_rows_keeps_those_answers_of_each_unit(calibration):
     pd.testing.assert_frame_equal(rows(STUDY, calibration, where="mode=web"), rows(web, calibration))
 
 
+def test_without_a_mode_the_correction_has_only_its_step_for_nonresponse():
+    result = sg.estimate(STUDY, calibration=calibrated(facets=None, reference=None))
+    steps = result.tables["correction"].query("name == 'mean'")
+    assert list(steps["step"]) == ["naive", "adjusted for SNR"]
+    assert list(steps["estimate"]) == pytest.approx([0, result.tables["estimates"]["estimate"][0]], abs=1e-3)
+
+
 def test_uncorrected_nonresponse_is_pointed_out():
     cautions = sg.estimate(STUDY, calibration=calibrated(covariates=None)).cautions
     assert any("not corrected for non-response" in note for note in cautions)

@@ -151,7 +151,8 @@ class Fitted:
     def covariance(self) -> Floats:
         """Of the free parameters. It is zero for what the answers leave to the calibration, which has its own error."""
         inverse = self.fit.covariance.inverse
-        return inverse - inverse * (self.fit.design.ridge - self.own_priors) @ inverse
+        values, vectors = np.linalg.eigh(inverse - inverse * (self.fit.design.ridge - self.own_priors) @ inverse)
+        return vectors * np.maximum(values, 0) @ vectors.T
 
     def population(self, parameters: Parameters | None = None, fineness: float = FINENESS) -> FlexibleEvaluation:
         """The posteriors of all profiles."""

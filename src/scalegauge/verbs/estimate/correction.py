@@ -22,9 +22,10 @@ def correction(analysis: LatentAnalysis) -> Part:
     caption = "The correction, step by step (SDR: social desirability; SNR: survey non-response)"
     scores = [step["expected_score"] for step in steps]
     naive, *partly, both = (tables.figure(each.value[0], scores[-1].se[0]) for each in scores)
-    own, inflation = Section("correction", caption, frame, brief=tuple(frame.columns[:6])), _inflation(analysis)
+    own = Section("correction", caption, frame, brief=tuple(frame.columns[:6]))
     if not partly:
         return Part(sections=[own], findings=[f"The units with answers alone would give {naive}, and all give {both}."])
+    inflation = _inflation(analysis)
     steps_taken = (
         f"The answers with {_modes(analysis)[0]} alone would give {naive}. Removing their bias gives {partly[0]}, "
         f"counting the other units gives {partly[1]}, and both together {both}."
