@@ -141,7 +141,7 @@ def test_an_item_to_reverse_leads_the_findings_of_several_scales():
     frame, scales = five_scales()
     result = sg.reliability(frame.assign(d1=-frame["d1"]), scales=scales)
     assert result.findings[0].startswith("d: 'd1' runs against")
-    assert "d" not in {*result.tables["correlations"]["first"], *result.tables["correlations"]["second"]}
+    assert len(result.tables["correlations"]) == 10
 
 
 def test_groups_of_a_diary_keep_every_plot():

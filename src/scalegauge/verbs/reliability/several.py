@@ -157,5 +157,5 @@ def _analysed(request: Request, job: _Job) -> Outcome:
         sections=[summary_section(topics.summary)], results=[reversal_sentence(job.reversed)] * bool(job.reversed)
     )
     part = Part.joined([rows, topics, own_row(case) if job.names else Part(), closing])
-    factors = factors_of(case) if "scale" in job.names and not case.opposed else ()
+    factors = factors_of(case) if "scale" in job.names else ()
     return Outcome(job.names, part, scale.rows, is_comparable=not lacking, factors=factors, nouns=case.nouns)
