@@ -1,4 +1,4 @@
-"""Coverage of the default 95% intervals of Lai's six coefficients.
+"""Coverage of the default 95% intervals of Lai's three alphas, and of the three quoted omegas.
 
     python benchmarks/study_coverage.py [SAMPLES [JOBS]]
 
@@ -40,9 +40,10 @@ def sample_covers(cell, seed):
         n_clusters, size, loadings=LOADINGS, icc=icc, residual_between=between, skew=skew, missing=missing, seed=seed
     )
     try:
-        table = sg.reliability(frame, items="y*", cluster="school").tables["coefficients"].set_index("name").loc[NAMES]
+        tables = sg.reliability(frame, items="y*", cluster="school").tables
     except sg.ScalegaugeError:
         return None
+    table = tables["coefficients"].set_index("name").loc[[*NAMES[:3], *tables["headline"]["name"]]]
     truth = np.array([frame.attrs["truth"][name] for name in NAMES])
     possible = (table["upper"] <= 1).all() and (table["lower"][table["estimate"] >= 0] >= 0).all()
     return [*((table["lower"] <= truth) & (truth <= table["upper"])), possible]

@@ -273,7 +273,7 @@ def test_opposed_items_lead_the_findings_and_nothing_is_recommended(reverse, fix
     ("options", "message"),
     [
         ({"subscales": {"a": "a*"}}, "at least two parts"),
-        ({"subscales": {"a": "a*", "b": "b1"}}, "'b' has fewer"),
+        ({"subscales": {"a": "a*", "b": "b1"}}, "fewer in 'b'"),
         ({"subscales": {"a": "a1:b1", "b": "b*"}}, "several have 'b1'"),
         ({"subscales": {"a": "a*", "b": "b*"}, "items": "a1:c1"}, "none has 'c1'"),
         ({"subscales": PARTS, "scales": PARTS}, "Use one of the two"),

@@ -116,7 +116,7 @@ def _groups(scale: Scale, request: Request) -> dict[str, tuple[int, ...]]:
         f"Each item belongs to one of --subscales, but several have {listing(items[counts > 1])}. Choose one.": (
             counts > 1
         ).any(),
-        f"A subscale needs at least 2 items that vary, and {listing(short)} has fewer. Merge it with another.": short,
+        f"A subscale needs at least 2 items that vary, and there are fewer in {listing(short)}. Merge parts.": short,
     }
     refuse_any(faults)
     return groups
