@@ -94,7 +94,8 @@ def against_the_rest(items: Sequence[str], values: Floats, reversed_items: Seque
     one = len(against) == 1
     return (
         f"{listing(against)} run{'s' * one} against the other items, and fall{'s' * one} as they rise. "
-        f"If that is due to the wording, {fix}.",
+        "Only the wording tells which of the two sets to reverse. For a high score to mean high answers to "
+        f"{listing([item for item in items if item not in against], most=3)}, {fix}.",
     )
 
 

@@ -28,7 +28,8 @@ def items(case: Case) -> Part:
     shown = ("loading_within", "residual_within") if analysis.two_level else ("loading", "residual")
     brief = (*(name for name in columns if name.startswith(("item", "mean", "icc", *shown))), *list(without)[:1])
     latent = ", with loadings on latent responses of variance 1" * (not is_linear)
-    caption = f"Items{latent}, and the coefficients without each"
+    single = ", with the loadings of a single factor" * (analysis.targets[0] is not analysis.one_factor[0])
+    caption = f"Items{latent or single}, and the quoted coefficients without each"
     by_level = partial(
         _variance_by_level, case.scale.items, case.levels, analysis.saturated.point.covariances.total, analysis.weights
     )
