@@ -18,6 +18,7 @@ from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.scoring import likelihood_measures
 from scalegauge.numerics.constrained import constrained_inverse, constrained_solver
+from scalegauge.numerics.matrices import gram
 from scalegauge.verbs.calibrate.new_answers import units_under
 
 NODES = np.linspace(-8, 8, 81)
@@ -155,3 +156,11 @@ def test_an_item_that_jumps_over_unused_categories_gets_a_grid_that_resolves_it(
     fitted = calibration.parameters
     sample = Sample(units_under(calibration, load(frame)).responses, fitted)
     assert np.abs(Evaluation(sample, fitted, np.linspace(-100, 100, 20_001)).gradient).max() < 2e-3
+
+
+@pytest.mark.parametrize("is_blocked", [True, False])
+def test_the_sparse_cross_product_is_the_dense_one(is_blocked):
+    rng = np.random.default_rng(1)
+    used = np.eye(12)[rng.integers(12, size=300)].repeat(5, axis=1) if is_blocked else rng.random((300, 60)) < 0.02
+    matrix = rng.normal(size=(300, 60)) * used
+    np.testing.assert_allclose(gram(sparse.csr_array(matrix)).toarray(), matrix.T @ matrix, atol=1e-12)

@@ -22,7 +22,7 @@ def two_groups(n, *slopes, **options):
     return pd.concat([half.assign(group=name) for half, name in zip(halves, "ab", strict=True)], ignore_index=True)
 
 
-def test_the_estimate_is_that_of_the_two_group_likelihood_and_z_is_near_the_likelihood_ratio():
+def test_the_estimate_is_that_of_the_two_group_likelihood_and_z_is_that_of_the_likelihood_ratio():
     frame = two_groups(1500, [1, 1, 1, 1], [1, 0.6, 1, 1], categories=3)
     counts = frame.assign(group=frame["group"] == "b").value_counts(["group", "q1", "q2", "q3", "q4"])
     group, *scores = np.array(counts.index.tolist()).T
@@ -49,7 +49,7 @@ def test_the_estimate_is_that_of_the_two_group_likelihood_and_z_is_near_the_like
         free.x[16] / np.sqrt(8e-6 * np.linalg.inv(hessian)[16, 16]), rel=0.01
     )
     assert row["slope"] == pytest.approx(free.x[16], rel=0.01)
-    assert -row["slope_z"] == pytest.approx(np.sqrt(tied.fun - free.fun), rel=0.06)
+    assert -row["slope_z"] == pytest.approx(np.sqrt(tied.fun - free.fun), rel=0.005)
     assert says(result, "'q2'", "lower for group=b")
 
 
@@ -87,3 +87,12 @@ def test_the_size_reads_the_same_in_every_model():
 def test_the_sizes_are_etss_classes(log_odds, se, is_significant, size):
     tests = interactions.Tests(*np.c_[[2 * log_odds, 2 * se, np.nan, np.nan, log_odds, 0]])
     assert tests.sizes(np.array([is_significant]), np.inf) == size
+
+
+def test_unequal_slopes_and_unequal_groups_make_no_dif_in_the_rasch_model():
+    frame = sg.simulate.questionnaire(3000, 6, slopes=np.linspace(0.5, 1.5, 6), group_gap=1, dif={"q3": 0.5})
+    table = sg.calibrate(frame, items="q*", dif="group").tables["dif"]
+    free = sg.calibrate(frame, items="q*", dif="group", model="gpcm").tables["dif"]
+    assert table.query("flagged")[["item", "kind"]].to_numpy().tolist() == [["q3", "uniform"]]
+    assert_allclose(table[["z", "slope_z"]], free[["z", "slope_z"]], atol=0.07)
+    assert_allclose(table["log_odds"], free["log_odds"], atol=0.01)

@@ -73,6 +73,7 @@ class Fit:
     restart: Design
     is_flat: bool
     record: dict[str, float | int | bool]
+    free: Floats
 
     @property
     def parameters(self) -> Parameters:
@@ -89,20 +90,24 @@ class Fit:
         return self.evaluation.value - slope / 2
 
 
-def maximum_likelihood(latent: Latent, like: Parameters, design: Design, with_items: bool = True) -> Fit:
-    """Maximise over any design, from its offset. One that holds the items may do without their information."""
+def maximum_likelihood(
+    latent: Latent, like: Parameters, design: Design, with_items: bool = True, start: Floats | None = None
+) -> Fit:
+    """Maximise over any design, from its offset or a `start`. One that holds the items needs no information on them."""
     with progress.steps("Fitting") as advance:
         search = _Search(latent, like, design, with_items)
-        point, record = search.run(advance)
+        point, record = search.run(np.zeros(len(design.ridge)) if start is None else start, advance)
         information = next(point.informations(5e-4))
         advance()
         inverse = constrained_inverse(point.reduced(information), design.constraints)
     parameters = point.evaluation.parameters
     if inverse is None:
         raise NoMaximum(parameters)
-    start = replace(parameters, sd=2 * SMALL_SD) if search.is_flat else parameters  # the climb from the floor is slow
-    restart, covariance = replace(design, offset=start.vector()), Covariance(search.design, inverse)
-    return Fit(latent, point.evaluation, search.design, information, covariance, restart, search.is_flat, record)
+    ended = replace(parameters, sd=2 * SMALL_SD) if search.is_flat else parameters  # the climb from the floor is slow
+    restart, covariance = replace(design, offset=ended.vector()), Covariance(search.design, inverse)
+    return Fit(
+        latent, point.evaluation, search.design, information, covariance, restart, search.is_flat, record, point.free
+    )
 
 
 class _Point:
@@ -147,9 +152,9 @@ class _Search:
         self._try_below = SMALL_SD if len(self._sd) and not design.ridge[self._sd].any() else 0
         self.is_flat, self._kept, self._outgrown = False, KeptCurvature(self.tolerance), False
 
-    def run(self, advance: progress.Advance) -> tuple[_Point, dict[str, float | int | bool]]:
-        free, iterations, reach, fineness = np.zeros(self.design.matrix.shape[1]), 0, 6.0, 1.0
-        parameters = self.like.with_vector(self.design.offset)
+    def run(self, free: Floats, advance: progress.Advance) -> tuple[_Point, dict[str, float | int | bool]]:
+        iterations, reach, fineness = 0, 6.0, 1.0
+        parameters = self.like.with_vector(self.design.vector(free))
         for _ in range(60):
             if self._is_flattening(parameters):
                 parameters = self._hold_sd(free, True)

@@ -13,7 +13,7 @@ from scipy import sparse
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.likelihood import Evaluation, Posteriors
 from scalegauge.irt.parameters import Parameters
-from scalegauge.numerics.matrices import Matrix, dense
+from scalegauge.numerics.matrices import Matrix, dense, gram
 
 MOST_DENSE = 1_500  # parameters whose information is held as a dense matrix
 MOST_DEGREES = 40
@@ -110,7 +110,7 @@ def _components(part: Posteriors, mix: Floats, population: Matrix | None) -> Mat
     """(patterns, flat vector): the scores' coefficients on one polynomial."""
     found = part.derivatives(mix, part.curves.parameters.places.size)
     n_patterns, size = found.shape
-    if not isinstance(found, np.ndarray) and found.nnz > (0.03 if size <= MOST_DENSE else 0.3) * n_patterns * size:
+    if not isinstance(found, np.ndarray) and found.nnz > (0.08 if size <= MOST_DENSE else 0.3) * n_patterns * size:
         found = found.toarray()
     if population is None:
         return found
@@ -127,6 +127,4 @@ def _cross_product(components: Matrix, columns: Ints) -> Matrix:
             return (components.T @ components)[np.ix_(columns, columns)]
         own = components.T[columns]
         return own @ own.T
-    own = components[:, columns]
-    own.sum_duplicates()
-    return own.T.tocsr() @ own
+    return gram(components[:, columns])

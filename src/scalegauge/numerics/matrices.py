@@ -9,6 +9,7 @@ from scalegauge.arrays import Floats
 
 Matrix: TypeAlias = Floats | sparse.sparray
 FEW_COLUMNS = 8  # up to here a dense matrix is the faster
+MOST_BLOCKS, DENSE_GAIN = 500, 5
 
 
 def dense(matrix: Matrix) -> Floats:
@@ -29,3 +30,18 @@ def with_diagonal(matrix: Matrix, added: Floats) -> Matrix:
     if not added.any():
         return matrix
     return matrix + (np.diag(added) if isinstance(matrix, np.ndarray) else sparse.diags_array(added))
+
+
+def gram(matrix: sparse.csr_array) -> sparse.csr_array:
+    """X'X of a sparse X. Rows that begin in one column often share the rest, and then a dense product is faster."""
+    lengths, size = np.diff(matrix.indptr), matrix.shape[1]
+    firsts, kind = np.unique(matrix.indices[matrix.indptr[:-1].clip(max=matrix.nnz - 1)], return_inverse=True)
+    used = np.zeros((len(firsts), size), bool) if len(firsts) <= MOST_BLOCKS else None
+    if used is not None:
+        used[kind.repeat(lengths), matrix.indices] = True
+    if used is None or np.bincount(kind) @ used.sum(axis=1) > DENSE_GAIN * matrix.nnz:
+        matrix.sum_duplicates()
+        return matrix.T.tocsr() @ matrix
+    blocks = [matrix[kind == place][:, own].toarray() for place, own in enumerate(used)]
+    spread = sparse.eye_array(size, format="csr", dtype=matrix.dtype)[np.nonzero(used)[1]]
+    return spread.T.tocsr() @ sparse.block_diag([sparse.coo_array(own.T @ own) for own in blocks], "csr") @ spread

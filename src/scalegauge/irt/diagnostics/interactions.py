@@ -5,6 +5,7 @@ the clearest significant pair is set free, the model is fitted again, and the re
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,8 +15,8 @@ from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.inference.sandwich import Sampling
 from scalegauge.inference.significance import SIGNIFICANCE, holm
 from scalegauge.irt.design import Specification
-from scalegauge.irt.diagnostics.pairs import Pairs, Shifted, Tilted
-from scalegauge.irt.estimator import Fit, NoMaximum, maximum_likelihood
+from scalegauge.irt.diagnostics.pairs import Copied, Pairs, Shifted, Tilted
+from scalegauge.irt.estimator import Fit, NoMaximum
 from scalegauge.irt.predictors import Predictors
 
 FEWEST_ANSWERS = 10  # in a pair, and to its item outside the pair
@@ -29,8 +30,8 @@ class Tests:
 
     Attributes:
         log_odds: The estimate, as the shift in cumulative log odds that moves the expected answers as much.
-        freed: The estimate is that of maximum likelihood, and z is as it was when the pair was set free. The other
-            estimates are one Newton step from 0.
+        freed: The estimate is that of maximum likelihood, and z that of the likelihood ratio when the pair was set
+            free. The other estimates are one Newton step from 0.
     """
 
     estimate: Floats
@@ -97,24 +98,26 @@ def dif(fit: Fit, wanted: Specification, groups: Ints, sampling: Sampling | None
         responses, groups = responses.of_persons(persons), groups[persons]
         sampling = sampling and replace(sampling, psu=sampling.psu[persons])
     responses = replace(responses, predictors=Predictors.of(responses.predictors.covariates, groups))
-    models = [kind(fit, responses, groups[responses.person]) for kind in (Shifted, Tilted)]
-    return _interactions(models, wanted, 0, sampling)
+    level = groups[responses.person]
+    copied = None
+    with suppress(NoMaximum):  # slopes need more answers than locations do, and persons who differ
+        copied = None if fit.is_flat else Copied(fit, responses, level)
+    if copied is None:
+        return _interactions([Shifted(fit, responses, level), None], wanted, 0, sampling)
+    located = Shifted(fit, responses, level) if fit.parameters.has_slopes else copied  # to stay in logits of theta
+    return _interactions([located, Tilted(copied)], wanted, 0, sampling)
 
 
 def _interactions(
-    models: Sequence[Pairs], wanted: Specification, reference: int, sampling: Sampling | None
+    models: Sequence[Pairs | None], wanted: Specification, reference: int, sampling: Sampling | None
 ) -> Interactions:
-    first = models[0]
+    first = next(filter(None, models))
     elsewhere, is_anchored = np.bincount(first.item, first.n)[first.item] - first.n, wanted.fixed_items[first.item]
     listed = (first.level != reference) | (first.n_levels > 2) | is_anchored
     own = np.flatnonzero(listed & (first.n >= FEWEST_ANSWERS) & ((elsewhere >= FEWEST_ANSWERS) | is_anchored))
     own = own[np.argsort(first.item[own], kind="stable")]
-    kinds = [_tested(first, own, len(models), sampling)]
-    for model in models[1:]:
-        try:
-            kinds.append(_tested(model, own, len(models), sampling))
-        except NoMaximum:  # slopes need more answers than locations do
-            kinds.append(Tests(*np.full((5, len(own)), np.nan), np.zeros(len(own), bool)))  # type: ignore[call-arg]
+    untested = Tests(*np.full((5, len(own)), np.nan), np.zeros(len(own), bool))  # type: ignore[call-arg]
+    kinds = [_tested(model, own, len(models), sampling) if model else untested for model in models]
     known = ~np.isnan(kinds[0].z)
     own, kinds, df = (
         own[known],
@@ -125,8 +128,7 @@ def _interactions(
 
 
 def _tested(pairs: Pairs, own: Ints, n_kinds: int, sampling: Sampling | None) -> Tests:
-    fit = maximum_likelihood(pairs.latent, pairs.like, pairs.design)
-    freed, z = np.zeros(len(own), bool), np.zeros(len(own))
+    fit, freed, z = pairs.fit, np.zeros(len(own), bool), np.zeros(len(own))
     item, level, n_items = pairs.item[own], pairs.level[own], np.bincount(pairs.level)
     while True:
         steps = pairs.steps(fit, own, freed, sampling)
@@ -134,14 +136,16 @@ def _tested(pairs: Pairs, own: Ints, n_kinds: int, sampling: Sampling | None) ->
         p = 2 * stdtr(sampling.degrees_of_freedom if sampling else np.inf, -np.abs(z))
         # Most of a level's items must stay tied, or there is nothing left to compare the free ones with.
         has_room = 2 * (np.bincount(level, freed, len(n_items)) + 1) < n_items
-        is_alone = np.bincount(pairs.item)[item] - np.bincount(item, freed)[item] < 2 * isinstance(pairs, Tilted)
+        is_alone = np.bincount(pairs.item)[item] - np.bincount(item, freed)[item] < 2 * isinstance(pairs, Copied)
         waiting = np.flatnonzero((holm(p) < SIGNIFICANCE / n_kinds) & ~freed & has_room[level] & ~is_alone)
         if not len(waiting) or freed.sum() == MOST_FREED:
             break
         clearest = waiting[np.abs(z[waiting]).argmax()]
         try:
-            fit = maximum_likelihood(pairs.latent, pairs.like, pairs.freeing(fit.restart, own[clearest]))
+            before, fit = pairs.freed(fit, own[clearest])
         except NoMaximum:
             break
         freed[clearest] = True
+        if sampling is None:  # in small samples the score test's tails are too heavy
+            z[clearest] = np.sign(z[clearest]) * np.sqrt(2 * max(fit.loglik - before.loglik, 0))
     return Tests(steps.change, steps.se, z, p, steps.change * pairs.in_log_odds(fit, own), freed)

@@ -9,7 +9,7 @@ from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.inference.sandwich import Sampling
 from scalegauge.irt.design import EXTREME_ADJUSTMENT, LOG_SD_UNIT, Design
 from scalegauge.irt.diagnostics.directions import Steps, apart_from, newton_steps
-from scalegauge.irt.estimator import Fit
+from scalegauge.irt.estimator import Fit, maximum_likelihood
 from scalegauge.irt.families import FAMILIES
 from scalegauge.irt.latent.independent import Independent
 from scalegauge.irt.likelihood import Sample
@@ -18,7 +18,8 @@ from scalegauge.irt.responses import Cells, Responses
 from scalegauge.numerics.groups import first_rows, renumbered
 
 FAINT = 1e-3  # a prior's precision, which settles what the answers at hand leave open
-SLOPE_PRIOR_SD = 1.0  # about the fitted slopes: it keeps those of small samples finite
+SPREAD_PRIOR_SD = 0.4  # of the log of a group's SD: a tiny group must not stretch the grid
+SLOPE_PRIOR_SD = 0.5  # about the fitted slopes: it keeps those of small samples finite
 
 
 class Pairs:
@@ -27,6 +28,7 @@ class Pairs:
     like: Parameters
     design: Design
     latent: Independent
+    fit: Fit
 
     def __init__(self, fit: Fit, responses: Responses, level: Ints) -> None:
         self.n_levels, n_items, cells = int(level.max()) + 1, len(fit.parameters.slopes), responses.cells
@@ -43,7 +45,7 @@ class Pairs:
             places, sizes = self.before.places, np.bincount(responses.predictors.groups[:, 0])
             others = np.delete(np.arange(len(sizes)), sizes.argmax())
             self.shared = self.shared.freeing(places.group_means[others], prior_sd=FAINT**-0.5)
-            self.shared = self.shared.freeing(places.group_spreads[others], LOG_SD_UNIT, prior_sd=1)
+            self.shared = self.shared.freeing(places.group_spreads[others], LOG_SD_UNIT, SPREAD_PRIOR_SD)
 
     def _bind(self, cells: Cells, places: Ints) -> None:
         """`places` (this flat vector,) holds the parameter that each one repeats, or -1."""
@@ -53,12 +55,19 @@ class Pairs:
         self.design = Design(
             repeats @ self.shared.matrix, self.like.vector(), self.shared.constraints, tilt, self.shared.ridge + FAINT
         )
+        self.fit = maximum_likelihood(self.latent, self.like, self.design)
+
+    def _widened(self, fit: Fit, design: Design) -> Fit:
+        """From where `fit` ended, with its priors still about their first centres."""
+        start = np.pad(fit.free, (0, len(design.ridge) - len(fit.free)))
+        return maximum_likelihood(self.latent, self.like, design, start=start)
 
     def steps(self, fit: Fit, pairs: Ints, freed: Mask, sampling: Sampling | None) -> Steps:
         """How much each pair differs from the item elsewhere: as fitted if `freed`, or else by one Newton step."""
         raise NotImplementedError
 
-    def freeing(self, design: Design, pair: int) -> Design:
+    def freed(self, fit: Fit, pair: int) -> tuple[Fit, Fit]:
+        """The fits just before and after this pair's difference is set free."""
         raise NotImplementedError
 
     def in_log_odds(self, fit: Fit, pairs: Ints) -> Floats:
@@ -97,20 +106,20 @@ class Shifted(Pairs):
         found = newton_steps(fit, directions, sampling, freed)
         return replace(found, change=found.change + directions @ fit.parameters.vector())
 
-    def freeing(self, design: Design, pair: int) -> Design:
-        tilt = design.tilt.copy()
+    def freed(self, fit: Fit, pair: int) -> tuple[Fit, Fit]:
+        tilt = fit.design.tilt.copy()
         tilt[self.places[pair]] = -EXTREME_ADJUSTMENT * self._extremes[pair]
-        return replace(design, tilt=tilt).freeing(self.places[[pair]])
+        return fit, self._widened(fit, replace(fit.design, tilt=tilt).freeing(self.places[[pair]]))
 
     def _moved(self, rates: Floats, locations: Floats, slopes: Floats) -> Floats:
         return rates.sum(axis=1) * np.abs(slopes)
 
 
-class Tilted(Pairs):
-    """Each pair is a copy of its item, tied to the others.
+class Copied(Pairs):
+    """Each pair is a copy of its item, tied to the others. Its location is tested, in log odds.
 
-    Every item has a slope here, also in the Rasch family: one that is as weak in all groups shows no DIF. The test of
-    a pair's slope allows for its own location, and for its own spread of steps.
+    Every item has a slope here, also in the Rasch family. Otherwise one that is steep in all groups would seem easier
+    for the stronger group.
     """
 
     def __init__(self, fit: Fit, responses: Responses, level: Ints) -> None:
@@ -123,31 +132,47 @@ class Tilted(Pairs):
         places = np.concatenate([steps, old.slopes[self.item], np.arange(old.slopes[-1] + 1, old.size)], axis=None)
         contexts, context = np.unique([self.level[self.pair], cells.context[self.source]], axis=1, return_inverse=True)
         self._bind(Cells(self.pair, context.ravel(), cells.levels[contexts[1]]), places)
-        unit, own = sparse.eye_array(len(places), format="csr"), self.like.places
+        own = self.like.places
         moving, occurs = self.like.family.moving_steps(self.like), self.like.possible[:, 1:]
         ranks = np.cumsum(occurs, axis=1) - occurs - (occurs.sum(axis=1, keepdims=True) - 1) / 2
         starts = np.arange(len(moving) + 1) * moving.shape[1]
-        self._slopes, shape = unit[own.slopes], (len(moving), own.size)
-        self._others = [
-            sparse.csr_array(((moving * each).ravel(), own.steps.ravel(), starts), shape) for each in (1.0, ranks / 2)
-        ]
+        self._shift, self._spread = (
+            sparse.csr_array(((moving * each).ravel(), own.steps.ravel(), starts), (len(moving), own.size))
+            for each in (1.0, ranks / 2)
+        )
+        # What is tested, what is allowed for, and how the first is read from the flat vector.
+        self._tested, self._others = self._shift, list[sparse.csr_array]()
+        self._reading = sparse.csr_array(self._shift / moving.sum(axis=1, keepdims=True))
 
     def steps(self, fit: Fit, pairs: Ints, freed: Mask, sampling: Sampling | None) -> Steps:
         tied = np.setdiff1d(np.arange(len(self.item)), pairs[freed])
-        elsewhere = tied[first_rows(self.item[tied])[self.item[pairs]]]
-        contrasts = self._slopes[pairs] - self._slopes[elsewhere]
-        directions = apart_from(fit, self._slopes[pairs], *(own[pairs] for own in self._others))
+        contrasts = self._reading[pairs] - self._reading[tied[first_rows(self.item[tied])[self.item[pairs]]]]
+        directions = self._tested[pairs]
+        directions = apart_from(fit, directions, *(own[pairs] for own in self._others)) if self._others else directions
         directions = sparse.csr_array(directions.multiply(~freed[:, None]) + contrasts.multiply(freed[:, None]))
         found = newton_steps(fit, directions, sampling, freed)
         return replace(found, change=found.change + contrasts @ fit.parameters.vector())
 
-    def freeing(self, design: Design, pair: int) -> Design:
-        directions = sparse.vstack([own[[pair]] for own in (self._slopes, *self._others)]).T
-        return design.along(directions, 30 * FAINT)
+    def freed(self, fit: Fit, pair: int) -> tuple[Fit, Fit]:
+        if self._others:
+            fit = self._widened(
+                fit, fit.design.along(sparse.vstack([own[[pair]] for own in self._others]).T, 30 * FAINT)
+            )
+        return fit, self._widened(fit, fit.design.along(self._tested[[pair]].T, 30 * FAINT))
+
+    def _moved(self, rates: Floats, locations: Floats, slopes: Floats) -> Floats:
+        return rates.sum(axis=1)
+
+
+class Tilted(Copied):
+    """The same model. A pair's slope is tested, allowing for its own location and its own spread of steps."""
+
+    def __init__(self, copied: Copied) -> None:
+        vars(self).update(vars(copied))
+        self._tested = self._reading = sparse.eye_array(self.like.places.size, format="csr")[self.like.places.slopes]
+        self._others = [self._shift, self._spread]
 
     def _moved(self, rates: Floats, locations: Floats, slopes: Floats) -> Floats:
         """The curves cross in the middle of the answers, and the gaps on both sides count."""
-        centres = np.bincount(self.pair, (rates * locations).sum(axis=1)) / np.bincount(
-            self.pair, rates.sum(axis=1) + 1e-100
-        )
-        return (rates * np.abs(locations - centres[self.pair, None])).sum(axis=1)
+        totals, moments = (np.bincount(self.pair, own.sum(axis=1)) for own in (rates + 1e-100, rates * locations))
+        return (rates * np.abs(locations - (moments / totals)[self.pair, None])).sum(axis=1)
