@@ -107,3 +107,20 @@ def test_levels_that_list_two_scales_leave_each_its_own():
 def test_anchors_cannot_hold_a_step_that_was_never_estimated(saved):
     with pytest.raises(sg.InputError, match="never saw"):
         sg.calibrate(EVERYBODY, items="q*", anchor=saved)
+
+
+@pytest.mark.parametrize(
+    ("own", "others", "is_shared"),
+    [((5, 6), (5, 8), True), ((5, 6), (5, 9), False), ((5, 7), (5, 11), True), ((5, 7), (5, 12), False)],
+)
+def test_a_scale_is_at_most_three_times_an_items_range(own, others, is_shared):
+    found = shared_scales(np.array([own, own, own, others], float), lambda item, answer: 1)
+    assert tuple(found[0]) == (others if is_shared else own)
+
+
+def test_a_reversed_item_thins_out_at_its_other_end():
+    frame = EVERYBODY[:300].assign(q6=[2] * 4 + [1] * 96 + [0] * 200)
+    for reverse in (None, "q6"):
+        assert column(sg.calibrate(frame, items="q*", reverse=reverse), "items", "max_score")[-1] == 3
+    frequent = sg.calibrate(frame.assign(q6=2 - frame["q6"]), items="q*")
+    assert column(frequent, "items", "max_score")[-1] == 2

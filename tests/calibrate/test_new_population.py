@@ -62,3 +62,17 @@ def test_a_posterior_mean_does_not_depend_on_who_else_is_scored(first):
 def test_persons_who_all_answer_alike_are_scored(answers, first):
     frame = pd.DataFrame([answers] * 300).add_prefix("q").assign(x=50)
     assert np.isfinite(column(sg.score(frame, calibration=first, plausible_values=1), "persons", "pv1")).all()
+
+
+def test_the_finding_gives_the_range_and_the_mean_on_the_reporting_scale():
+    scored = sg.score(year(2, 1, n=300), calibration=sg.calibrate(year(1, n=300), items="q*", rescale=[500, 100]))
+    measures, mean = column(scored, "persons"), summary(scored)["trait_mean"]
+    assert (
+        f"The measures of 300 persons run from {measures.min():.2f} to {measures.max():.2f} logits. Allowing for "
+        f"measurement error, their mean is {mean:.2f} logits ({500 + 100 * mean:.1f} points), against 0.00 logits "
+        "(500 points) in the calibration."
+    ) in scored.findings
+
+
+def test_a_distribution_is_fitted_from_ten_persons(first):
+    assert ["trait_mean" in summary(sg.score(year(2, n=n), calibration=first)) for n in (9, 10)] == [False, True]

@@ -11,7 +11,10 @@ from scipy.special import softmax
 
 import scalegauge as sg
 from scalegauge.irt import planning
+from scalegauge.irt.families import FAMILIES
+from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.planning import Projection
+from scalegauge.words import decimal
 
 ANSWERS = sg.simulate.questionnaire(4000, 6, categories=3, group_gap=1.5)
 
@@ -83,10 +86,29 @@ def test_the_stand_in_for_long_tests_is_close(monkeypatch):
     projection = Projection(sg.calibrate(ANSWERS, items="q*").calibration.parameters, 0.5, 1.0, 0.5)
     exact = projection.reliability(100, 3)
     monkeypatch.setattr(planning, "MOST_SCORES", 0)
-    assert_allclose(projection.reliability(100, 3), exact, atol=2e-3)
+    assert_allclose(projection.reliability(100, 3), exact, atol=5e-4)
 
 
 @pytest.mark.parametrize(("options", "message"), [({"n_raters": 2}, "--facets"), ({"size": 5}, "--cluster")])
 def test_options_that_a_calibration_cannot_use_are_refused(options, message):
     with pytest.raises(sg.InputError, match=message):
         sg.plan(sg.calibrate(ANSWERS[:100], items="q*"), **options)
+
+
+@pytest.mark.parametrize(
+    ("n_items", "expected"), [(1, [1, 0, 0, 0, 0]), (2, [0, 0, 0, 1, 1]), (3, [1, 1, 1, 0, 0]), (11, [3, 2, 2, 2, 2])]
+)
+def test_added_items_are_spread_over_the_locations(n_items, expected):
+    locations, slopes = np.array([0, 2, -2, 1, -1.0]), np.array([1, 0.2, 0.3, 2, 1])
+    steps = (locations[:, None] + [-1, 1]) * slopes[:, None]
+    parameters = Parameters(FAMILIES["gpcm"], np.ones((5, 3), bool), steps, slopes)
+    assert Projection(parameters, 0, 1)._copies(n_items).tolist() == expected
+
+
+def test_without_raters_the_findings_give_the_fewest_items():
+    result = sg.calibrate(ANSWERS, items="q*")
+    designs = sg.plan(result, n_items=range(1, 41)).tables["designs"].set_index("n_items")["reliability"]
+    assert sg.plan(result, target=0.9).findings == (
+        f"With 6 items, the measures have reliability {decimal(designs[6])}.",
+        f"It takes {designs.ge(0.9).idxmax()} items like these to reach .90.",
+    )

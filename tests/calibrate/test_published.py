@@ -76,3 +76,11 @@ def test_published_anchors_are_for_the_reversed_answers(written):
 def test_faulty_parameters_are_refused(text, message, written):
     with pytest.raises(sg.InputError, match=message):
         sg.score(ANSWERS, calibration=written(text))
+
+
+def test_categories_that_are_listed_downward_are_reversed(written):
+    upward = sg.score(ANSWERS[["q3"]], calibration=written(PLAIN))
+    downward = sg.score(AWKWARD[["q3"]], calibration=written("item,category,estimate\nq3,3,-1\nq3,2,0\nq3,1,1\n"))
+    assert_allclose(column(downward, "persons"), column(upward, "persons"))
+    short = sg.score(pd.DataFrame({"a": [3, 1]}), calibration=written("item,category,estimate\na,2,0\na,1,1\n"))
+    assert column(short, "persons", "raw_score").tolist() == [0, 2]

@@ -54,7 +54,11 @@ def test_weighted_kappa_is_that_of_psych_and_items_earn_none():
 
 def test_weighted_kappa_pools_all_pairs_of_a_level():
     frame = ratings(60).sample(frac=0.7, random_state=1)
-    long = frame.melt(["person", "rater"])
+    pair = frame[frame["person"] == frame.query("rater == 2")["person"].iloc[0]].sort_values(
+        "rater", key=lambda own: own != 2
+    )
+    frame.loc[pair.index[:2], "c3"] = [2, 3]  # an item with a single pair
+    long = frame.melt(["person", "rater"]).dropna()
     pairs = long.query("rater == 2").merge(long.query("rater != 2"), on=["person", "variable"])
     by_chance = sum(
         np.square(np.subtract.outer(*own[["value_x", "value_y"]].to_numpy().T)).sum() / len(own)

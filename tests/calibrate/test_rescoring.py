@@ -77,3 +77,8 @@ def test_a_recoding_is_remembered_by_item_and_not_by_range(tmp_path):
 def test_a_blank_weight_is_named():
     result = sg.calibrate(RATED.assign(w=[np.nan, 0] + [1] * 298), items="q*", weights="w")
     assert says(result, "2 rows whose weight is 0 or blank")
+
+
+def test_the_methods_say_what_was_recoded():
+    methods = sg.calibrate(RATED, items="q*", recode={5: 4, "q2:1": None}).methods
+    assert "Answers were recoded: 5 as 4 and 1 as missing in q2." in methods
