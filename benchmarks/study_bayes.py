@@ -23,14 +23,13 @@ CELLS = {
     "One level, 30 rows of 3 items": (partial(sg.simulate.schools, 5, 6, loadings=[0.7] * 3, icc=0), {}),
     "No common factor": (partial(sg.simulate.schools, 30, loadings=[0.001] * 4), NESTED),
 }
-FLOOR, BELL = (0.7, 0.18, 0.08, 0.04), (0.1, 0.2, 0.4, 0.2, 0.1)
+FLOOR = (0.7, 0.18, 0.08, 0.04)
 # Clusters, their size, and the answers.
 ANSWERS = {
+    "100 clusters of 10, four categories, 70% in the lowest": (100, 10, {"shares": FLOOR}),
+    "100 clusters of 10, skewness 2": (100, 10, {"skew": 2}),
     "400 rows, four categories, 70% in the lowest": (400, 1, {"shares": FLOOR, "icc": 0, "residual_between": 0}),
     "100 clusters of 10, normal": (100, 10, {}),
-    "100 clusters of 10, five categories, bell-shaped": (100, 10, {"shares": BELL}),
-    "100 clusters of 10, four categories, 70% in the lowest": (100, 10, {"shares": FLOOR}),
-    "40 clusters of 10, skewness 2": (40, 10, {"skew": 2}),
 }
 
 
@@ -69,10 +68,10 @@ def awkward(samples):
 
 
 def coverage(samples):
-    """The truth is the estimate from a sample 2,000 times as large."""
+    """The truth is the estimate from a sample 500 times as large."""
     print_header("Data", "--bayes: raw score, cluster mean, centred score", "Default interval")
     for cell in ANSWERS:
-        truth = headline(cell, 2000, 10**6)["headline"]["estimate"]
+        truth = headline(cell, 500, 10**6)["headline"]["estimate"]
         shares = np.mean(parallel_map(partial(covers, cell, truth), range(samples), cell), axis=0)
         print_row(cell, *(", ".join(f"{share:.1%}" for share in own) for own in shares))
 

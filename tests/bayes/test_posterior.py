@@ -150,7 +150,7 @@ def test_heavy_tails_widen_the_posterior_to_the_robust_error_unless_the_prior_de
         {"items": "y*", "cluster": "school"},
     )
     robust, wide = (by_name(sg.reliability(frame, **options, **more), "headline") for more in ({}, SHORT))
-    np.testing.assert_allclose(wide["se"], robust["se"], rtol=0.15)
+    np.testing.assert_allclose(wide["upper"] - wide["lower"], robust["upper"] - robust["lower"], rtol=0.15)
     strong = options | SHORT | {"priors": {"residual_between": 0.001}}
     held = sg.reliability(frame, **strong).draws[0].variables["residual_between"]
     monkeypatch.setattr(posterior, "widened", lambda density, coordinates, *_: coordinates)

@@ -26,6 +26,7 @@ def test_the_added_variance_is_the_sum_over_pairs_at_their_true_distance(rho):
     distances = [np.abs(np.subtract.outer(step[person == own], step[person == own])) for own in range(6)]
     expected = [(np.sum(float(rho) ** each) - len(each)) / each.size for each in distances]
     assert series.added_variance(rho) == pytest.approx(expected)
+    assert series.added_variance(np.array([0.1, rho]))[1] == pytest.approx(expected)
     assert (step[series.rows][series.neighbours] % 4 != 3).all()
 
 
@@ -82,8 +83,13 @@ def test_persons_own_reliabilities_follow_their_truth_and_are_shrunk_by_their_ro
 def test_the_populations_derivatives_equal_differences():
     rng = np.random.default_rng(3)
     squares, freedom, at = rng.uniform(0.5, 3, (3, 20)), rng.uniform(2, 15, (2, 20)), np.array([0.2, 0.7])
-    point = _Population(squares, freedom, at)
-    up, down = ([_Population(squares, freedom, at + step) for step in side * 1e-5 * np.eye(2)] for side in (1, -1))
+    counts = rng.integers(1, 4, 20)
+    point = _Population(squares, freedom, counts, at)
+    singly = _Population(squares.repeat(counts, 1), freedom.repeat(counts, 1), np.ones(counts.sum()), at)
+    assert point.value == pytest.approx(singly.value)
+    up, down = (
+        [_Population(squares, freedom, counts, at + step) for step in side * 1e-5 * np.eye(2)] for side in (1, -1)
+    )
     for place, (high, low) in enumerate(zip(up, down, strict=True)):
         assert point.gradient[place] == pytest.approx((high.value - low.value) / 2e-5, rel=1e-6)
         assert next(point.curvatures())[place] == pytest.approx((low.gradient - high.gradient) / 2e-5, rel=1e-5)

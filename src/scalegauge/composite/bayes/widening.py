@@ -6,13 +6,14 @@ fully under a weak prior, and hardly at all under a strong one (compare Müller,
 """
 
 import numpy as np
+from scipy.special import ndtri
 
 from scalegauge.arrays import Floats
 from scalegauge.composite.bayes.density import Density, Levels
 from scalegauge.composite.influence import whitening
 from scalegauge.composite.layouts import Anova
 from scalegauge.composite.targets import Target
-from scalegauge.composite.uncertainty import TOTAL_AND_ERROR, influences, sampling_distribution
+from scalegauge.composite.uncertainty import TOTAL_AND_ERROR, SamplingDistribution, influences, sampling_distribution
 from scalegauge.numerics.blocks import even_blocks
 
 
@@ -28,13 +29,22 @@ def widened(density: Density, coordinates: Floats, target: Target, anova: Anova,
     squares = np.concatenate(stacks) @ to_squares.T
     to_logs, logs = to_squares / np.median(squares, axis=0)[:, None], np.log(squares)
     (found,) = influences(target.point, [statistic], anova.design_effect)
-    robust = sampling_distribution(statistic.values, found, anova, seed).vcov
+    robust = _of_logs(sampling_distribution(statistic.values, found, anova, seed), to_squares)
     # Axes on which the model's error is 1, and the sandwich's is uncorrelated.
     unit = whitening(to_logs @ found.model_vcov @ to_logs.T)
-    inflation, axes = np.linalg.eigh(unit @ to_logs @ robust @ to_logs.T @ unit.T)
+    inflation, axes = np.linalg.eigh(unit @ robust @ unit.T)
     # Principal components of the draws there. Their SDs, at most 1, are how far the data decide each.
     components, lengths, turn = np.linalg.svd((logs - logs.mean(axis=0)) @ unit.T @ axes, full_matrices=False)
     passed = np.minimum(lengths / np.sqrt(len(logs)), 1)[:, None] * turn
     added, directions = np.linalg.eigh(passed * np.maximum(inflation - 1, 0) @ passed.T)
     components = components @ directions
     return coordinates + components * (np.sqrt(1 + added) - 1) @ (components.T @ coordinates)
+
+
+def _of_logs(distribution: SamplingDistribution, to_squares: Floats) -> Floats:
+    """The log mean squares' covariance. Its SDs come from the 95% limits, which allow for the sandwich's noise."""
+    vcov = to_squares @ distribution.vcov @ to_squares.T
+    lower, upper = np.quantile(to_squares @ distribution.draws.stack(), [0.025, 0.975], axis=1)
+    errors = -np.log(np.clip(lower / upper, 1e-2, 1)) / (2 * ndtri(0.975))
+    scales = errors / np.sqrt(np.maximum(vcov.diagonal(), 1e-300))
+    return vcov * np.outer(scales, scales)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dtbtrs
 from scipy.special import stdtrit
 
 from scalegauge.arrays import Floats, Ints, Mask
@@ -50,17 +49,21 @@ class Series:
         near = self.gaps[self.gap] <= NEIGHBOURS
         self.neighbours = np.flatnonzero(near & same_day if (near & same_day).any() else near)
 
-    def correlations(self, rho: float) -> Floats:
-        """At each of the distinct gaps. A negative correlation changes sign with every whole step."""
-        return abs(rho) ** self.gaps * (np.cos(np.pi * np.minimum(self.gaps, 1e6)) if rho < 0 else 1)
+    def correlations(self, rho: Floats | float) -> Floats:
+        """(..., distinct gaps). A negative correlation changes sign with every whole step."""
+        rho = np.asarray(rho)[..., None]
+        return abs(rho) ** self.gaps * np.where(rho < 0, np.cos(np.pi * np.minimum(self.gaps, 1e6)), 1)
 
-    def added_variance(self, rho: float) -> Floats:
-        """(persons,): what the correlations between a person's rows add to the variance of the factor's mean."""
-        bands = np.ones((2, len(self.rows)))
-        bands[1, :-1] = -self.correlations(rho)[self.gap]
-        # A row's correlations with itself and all earlier rows sum to 1 + (that with the last) * (the last's sum).
-        sums = dtbtrs(bands, np.ones((len(self.rows), 1)), uplo="L")[0][:, 0]
-        return 2 * np.bincount(self.person, sums - 1, self.n_persons) / np.maximum(self.sizes, 1) ** 2
+    def added_variance(self, rho: Floats | float) -> Floats:
+        """(..., persons): what the correlations between a person's rows add to the variance of the factor's mean."""
+        correlations, longest = np.ascontiguousarray(self.correlations(rho).T), np.argsort(-self.sizes)
+        earlier, totals = np.zeros((2, self.n_persons, *np.shape(rho)))
+        starts = (np.cumsum(self.sizes) - self.sizes)[longest]
+        # A row's correlations with all earlier rows sum to (that with the last) * (1 + the last's sum).
+        for step, n_going in enumerate(self.n_persons - np.cumsum(np.bincount(self.sizes))[1:-1]):
+            earlier = correlations[self.gap[starts[:n_going] + step]] * (1 + earlier[:n_going])
+            totals[:n_going] += earlier
+        return 2 * totals[np.argsort(longest)].T / np.maximum(self.sizes, 1) ** 2
 
     def mean_correlation(self, added: Floats) -> Floats:
         """Between two rows of a person, from `added_variance`. Centring takes this share from the factor's variance."""
@@ -131,10 +134,8 @@ class Autocorrelation:
         near = np.array([np.bincount(series.person[first], own, series.n_persons) for own in by_pair])
         if (n_persons := np.count_nonzero(near[1] > 1e-12)) < FEWEST_PERSONS:
             raise NotEstimable(f"fewer than {FEWEST_PERSONS} persons answered at two occasions in a row")
-        added = np.array([series.added_variance(rho) for rho in GRID])
-        lagged = np.array([series.correlations(rho) for rho in GRID]) @ np.bincount(
-            series.gap[first], reach, len(series.gaps)
-        )
+        added = series.added_variance(GRID)
+        lagged = series.correlations(GRID) @ np.bincount(series.gap[first], reach, len(series.gaps))
         ratios = (1 - lagged / reach.sum()) / (1 - series.mean_correlation(added))
         if not ratios[-1] < 0.9:
             raise NotEstimable("that takes three or more occasions from each person")

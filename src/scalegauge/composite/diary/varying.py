@@ -22,7 +22,7 @@ from scalegauge.numerics.newton import maximise
 FEWEST_AT_OCCASION = 10
 NODES = np.linspace(-5, 5, 81)
 LEAST_LOG_RATIO = -12.0
-MOST_FITTED = 5_000  # persons, evenly spaced by their F ratio, who determine the population's two parameters
+BIN = 0.08  # persons whose F ratios and degrees of freedom are this close, as logs, enter the population's fit as one
 
 
 class Split:
@@ -113,7 +113,8 @@ def _logs(parameters: Floats) -> Floats:
 class _Population:
     """The persons' likelihood if the log of factor over error variance is normal, with this mean and SD."""
 
-    def __init__(self, squares: Floats, df: Floats, parameters: Floats) -> None:
+    def __init__(self, squares: Floats, df: Floats, counts: Floats, parameters: Floats) -> None:
+        self.counts = counts
         (signal, misfit, slope), (first, second) = squares[:, :, None], df[:, :, None]
         self.inflation, self.df = 1 + slope * np.exp(_logs(parameters)), (first, second)
         self.misfit, self.signal = second * misfit, first * signal / self.inflation
@@ -122,7 +123,7 @@ class _Population:
         self.posterior = np.exp(logs - peak)
         totals = self.posterior.sum(axis=1, keepdims=True)
         self.posterior /= totals
-        self.value = float((peak + np.log(totals)).sum())
+        self.value = float(counts @ (peak + np.log(totals))[:, 0])
 
     @cached_property
     def _derivatives(self) -> tuple[Floats, Floats]:
@@ -132,15 +133,15 @@ class _Population:
         slope = true * ((first + second) * share - first) / 2
         bend = slope * (1 - true) - true**2 * (first + second) * share * (1 - share) / 2
         along = np.stack([np.ones(len(NODES)), NODES], axis=1)
-        return (self.posterior * slope) @ along, along.T * (self.posterior * (slope**2 + bend)).sum(axis=0) @ along
+        return (self.posterior * slope) @ along, along.T * (self.counts @ (self.posterior * (slope**2 + bend))) @ along
 
     @property
     def gradient(self) -> Floats:
-        return self._derivatives[0].sum(axis=0)
+        return self.counts @ self._derivatives[0]
 
     def curvatures(self) -> Iterable[Floats]:
         scores, second = self._derivatives
-        yield scores.T @ scores - second
+        yield scores.T * self.counts @ scores - second
 
 
 def by_person(split: Split, correlation: float, confidence: float) -> Omegas:
@@ -158,7 +159,7 @@ def by_person(split: Split, correlation: float, confidence: float) -> Omegas:
     prior = _prior(squares, df, pooled)
     omegas, places = split.omega(np.exp(_logs(prior))), np.flatnonzero(usable)
     for block in even_blocks(len(places), len(NODES)):
-        posterior = _Population(squares[:, block], df[:, block], prior).posterior
+        posterior = _Population(squares[:, block], df[:, block], np.ones(len(places[block])), prior).posterior
         limits = [_quantile(posterior, omegas, (1 + side * confidence) / 2) for side in (-1, 1)]
         found[:, places[block]] = posterior @ omegas, *limits
     return Omegas(*found)
@@ -166,10 +167,12 @@ def by_person(split: Split, correlation: float, confidence: float) -> Omegas:
 
 def _prior(squares: Floats, df: Floats, pooled: Floats) -> Floats:
     """The mean and the SD over persons of the log of factor over error variance."""
-    stride = -(-squares.shape[1] // MOST_FITTED)
-    fitted = np.argsort(squares[0] / squares[1])[stride // 2 :: stride]
+    logs = np.log(np.maximum([squares[0] / squares[1], squares[2], *df], 1e-6))
+    bins = np.unique(np.round(logs.T / BIN).astype(int) @ 1024 ** np.arange(4), return_inverse=True)[1]
+    counts = np.bincount(bins) * 1.0
+    ratio, slope, *binned_df = np.exp(group_sums(bins, logs.T, len(counts)).T / counts)
     mean, deviation = maximise(
-        partial(_Population, squares[:, fitted], df[:, fitted]),
+        partial(_Population, np.array([ratio, np.ones(len(counts)), slope]), np.array(binned_df), counts),
         np.array([np.log(max((pooled[0] / squares[1].mean() - 1) / pooled[2], 1e-2)), 0.5]),
         np.array([LEAST_LOG_RATIO, -np.inf]),
         tolerance=1e-6,
@@ -177,7 +180,7 @@ def _prior(squares: Floats, df: Floats, pooled: Floats) -> Floats:
         max_iterations=40,
     ).parameters
     # These two are estimates too; without this, a variance of zero would give no interval.
-    precisions = 1 / (deviation**2 + (2 / df[:, fitted]).sum(axis=0) * min(1 + np.exp(-mean) / pooled[2], 3) ** 2)
+    precisions = 1 / (deviation**2 + (2 / df).sum(axis=0) * min(1 + np.exp(-mean) / pooled[2], 3) ** 2)
     variance = max(deviation**2, np.sqrt(2 / (precisions @ precisions))) + 1 / precisions.sum()
     return np.array([mean, np.sqrt(variance)])
 
