@@ -3,7 +3,7 @@
     python benchmarks/mutants.py --number 100 --seed 1 composite irt survey inference verbs
 
 Each mutant changes one operator, number or function in a copy of the source. The test files that reach its line are
-run on that copy, the quickest first. Survivors are printed, to be judged: some are equivalent to the original.
+run on that copy, first those that run most of its file. Survivors are printed, to be judged: some are equivalent.
 """
 
 import argparse
@@ -15,8 +15,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 
 from coverage import CoverageData
@@ -67,30 +68,43 @@ def mutated(source, node):
     return ast.unparse(Swap().visit(ast.parse(source)))
 
 
-def passes(copy, *command, timeout=None):
-    settings = {"PYTHONPATH": str(copy / "src"), "PYTHONDONTWRITEBYTECODE": "1"}
+def run(copy, source, *command, timeout=None):
+    """Whether the command passes; None if its time runs out."""
+    settings = os.environ | {"PYTHONPATH": str(source)}
     try:
         done = subprocess.run(
-            [sys.executable, "-m", *command], cwd=copy, env=os.environ | settings, capture_output=True, timeout=timeout
+            [sys.executable, "-m", *map(str, command)], cwd=copy, env=settings, capture_output=True, timeout=timeout
         )
     except subprocess.TimeoutExpired:
-        return False
+        return None
     return done.returncode in (0, 5)  # 5: the file has only tests that are not run by default
 
 
-def reach(copy, tests):
-    """For each line of the source, the test files that run it, with their times."""
-    found = defaultdict(list)
-    for test in tests:
-        start = time.perf_counter()
-        if not passes(copy, "coverage", "run", "--source", "src", "-m", "pytest", "-x", test):
-            sys.exit(f"{test} fails without a mutation.")
-        seconds, data = time.perf_counter() - start, CoverageData(copy / ".coverage")
-        data.read()
-        for file in data.measured_files():
-            for line in data.lines(file):
-                found[Path(file), line].append((seconds, test))
-    return found
+def reach(copy, test):
+    """The seconds that a test file takes, and the lines that it runs in each file of the source."""
+    start, record = time.perf_counter(), test.with_suffix(".coverage")
+    if not run(copy, copy / "src", "coverage", "run", "--data-file", record, "--source", "src", "-m", "pytest", test):
+        sys.exit(f"{test} fails without a mutation.")
+    data = CoverageData(record)
+    data.read()
+    return time.perf_counter() - start, {Path(file): set(data.lines(file)) for file in data.measured_files()}
+
+
+def fate(copy, reached, patience, path, node):
+    """'caught', or how the mutant survived."""
+    text, start = path.read_text(), time.perf_counter()
+    statements = [each.lineno for each in ast.walk(ast.parse(text)) if isinstance(each, ast.stmt)]
+    lines = {node.lineno, max(each for each in statements if each <= node.lineno)}
+    tests = [(-len(own[path]), seconds, test) for test, (seconds, own) in reached.items() if own[path] & lines]
+    with tempfile.TemporaryDirectory() as folder:
+        source = shutil.copytree(copy / "src", Path(folder, "src"))
+        (source / path.relative_to(copy / "src")).write_text(mutated(text, node))
+        for _, seconds, test in sorted(tests, key=lambda each: each[0] / each[1] ** 0.2):
+            if time.perf_counter() - start > patience:
+                return "not caught in time"
+            if not run(copy, source, "pytest", "-x", test, timeout=30 + 3 * seconds):
+                return "caught"
+    return "survived" if tests else "never run"
 
 
 def main():
@@ -99,26 +113,22 @@ def main():
     parser.add_argument("--number", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--tests", nargs="+", default=["tests"], help="only the test files in these folders")
+    parser.add_argument("--patience", type=float, default=600, help="seconds, after which a mutant counts as alive")
+    parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder).resolve() / "copy"
-        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(args.jobs) as threads:
+        copy = shutil.copytree(ROOT, Path(folder).resolve() / "copy", ignore=shutil.ignore_patterns(".*"))
         files = sorted(file for each in args.folders for file in (copy / "src/scalegauge" / each).rglob("*.py"))
         chosen = random.Random(args.seed).sample([place for file in files for place in places(file)], args.number)
-        tests = reach(copy, sorted(test for each in args.tests for test in (copy / each).rglob("test_*.py")))
-        survivors = 0
-        for path, node in chosen:
-            source = path.read_text()
-            path.write_text(mutated(source, node))
-            lines = [each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.stmt)]
-            statement = max(each.lineno for each in lines if each.lineno <= node.lineno)
-            own = sorted(tests[path, node.lineno] or tests[path, statement])
-            if all(passes(copy, "pytest", "-x", test, timeout=30 + 5 * seconds) for seconds, test in own):
-                survivors += 1
+        tests = sorted(test for each in args.tests for test in (copy / each).rglob("test_*.py"))
+        reached, caught = dict(zip(tests, threads.map(partial(reach, copy), tests), strict=True)), 0
+        fates = threads.map(partial(fate, copy, reached, args.patience), *zip(*chosen, strict=True))
+        for number, ((path, node), outcome) in enumerate(zip(chosen, fates, strict=True), 1):
+            caught += outcome == "caught"
+            if outcome != "caught":
                 change = f"{ast.unparse(node)} -> {ast.unparse(changed(node))}"
-                print(f"{path.relative_to(copy)}:{node.lineno}: {change[:200]}{' (never run)' * (not own)}", flush=True)
-            path.write_text(source)
-    print(f"{args.number - survivors} of {args.number} mutants were caught")
+                print(f"{number}. {path.relative_to(copy)}:{node.lineno}: {change[:200]} ({outcome})", flush=True)
+    print(f"{caught} of {args.number} mutants were caught")
 
 
 if __name__ == "__main__":

@@ -239,3 +239,8 @@ def test_libreoffice_opens_the_report(tmp_path, ending, kind):
     assert all(name.strip() in cells for name in AWKWARD)
     assert "Omega was estimated by maximum likelihood." in page.getroot().text_content()
     assert ending == "xlsx" or page.xpath("//img")
+
+
+def test_the_limits_of_an_interval_share_their_decimals():
+    lower, upper = columns_of(pd.DataFrame({"lower": [0.006], "upper": [0.3226]}))
+    assert (lower.cells, upper.cells) == (("0.006",), ("0.323",))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # Widths are counted in digits.
 LINE = 100  # across a page, in a table's type
 GAP = 2.4  # between columns
-WIDEST_TEXT = 26  # longer cells may wrap
+WIDEST_TEXT = 20  # longer cells may wrap
 
 
 @dataclass(frozen=True)

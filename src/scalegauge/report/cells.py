@@ -85,12 +85,14 @@ class Column:
     numeric: bool
 
 
-def _column(name: str, series: pd.Series, statistics: list[str] | None) -> Column:
+def _column(name: str, series: pd.Series, frame: pd.DataFrame, statistics: list[str] | None) -> Column:
     values = series.tolist()
     numbers = [value for value in values if _is_number(value) and np.isfinite(float(value))]
     numeric = (bool(numbers) or pd.api.types.is_float_dtype(series)) and not _IDENTIFIER.fullmatch(name)
     if statistics and name == "value":  # each row is a different statistic
         return Column(name, tuple(map(cell, values, statistics)), numeric)
+    if name.endswith("lower") and (upper := name.removesuffix("lower") + "upper") in frame:  # limits share decimals
+        numbers += [value for value in frame[upper].tolist() if _is_number(value) and np.isfinite(float(value))]
     largest = max(map(abs, numbers), default=0.0)
     if 1 < largest < 1e12 and all(value == int(value) for value in numbers):
         values = [int(value) if _is_number(value) and np.isfinite(value) else value for value in values]
@@ -101,31 +103,27 @@ def _column(name: str, series: pd.Series, statistics: list[str] | None) -> Colum
 def columns_of(frame: pd.DataFrame) -> list[Column]:
     """A table's columns, formatted."""
     statistics = [str(name) for name in frame["name"]] if "name" in frame else None
-    return [_column(str(name), series, statistics) for name, series in frame.items()]
+    return [_column(str(name), series, frame, statistics) for name, series in frame.items()]
 
 
 def panels(columns: list[Column], width: Callable[[Column], float], room: float) -> list[list[Column]]:
-    """A wide table in the fewest parts that each fit `room`, and repeat the columns that name the rows."""
-    widths = {column: width(column) for column in columns}
+    """A wide table in parts that each fit `room`, and repeat the columns that name the rows."""
 
-    def fits(some: list[Column], space: float) -> bool:
-        return sum(widths[column] for column in some) <= space
-
-    def packed(space: float) -> list[list[Column]]:
-        parts = [list(keys)]
-        for column in columns[len(keys) :]:
-            if not fits([*parts[-1], column], room if parts[-1] == keys else space):
-                parts.append(list(keys) if fits([*keys, column], room) else [])
-            parts[-1].append(column)
-        return parts
+    def fits(some: list[Column], space: float = room) -> bool:
+        return sum(map(width, some)) <= space
 
     keys = columns[: next((position for position, column in enumerate(columns) if column.numeric), 1) or 1]
     while len(keys) > 1 and not fits(keys, room * 0.6):
         keys.pop()
-    if len(parts := packed(room)) == 1:
-        return parts
-    # The narrowest packing spreads the columns evenly, so that none is left alone in the last part.
-    return next(each for each in map(packed, np.linspace(room / 2, room, 20)) if len(each) == len(parts))
+    parts: list[list[Column]] = [[]]
+    for column in columns[len(keys) :]:
+        if parts[-1] and not fits([*keys, *parts[-1], column]):
+            parts.append([])
+        parts[-1].append(column)
+    # The last two are evened out, so that no column is left alone.
+    while len(parts) > 1 and len(parts[-2]) > len(parts[-1]) + 1 and fits([*keys, parts[-2][-1], *parts[-1]]):
+        parts[-1].insert(0, parts[-2].pop())
+    return [each for part in parts for each in ([keys + part] if fits(keys + part) else [keys, part]) if each]
 
 
 def shortened(texts: Sequence[str], longest: int) -> list[str]:
