@@ -117,6 +117,7 @@ SCENARIOS = {
     "1 factor, ordinal": Scenario(1, 8, 0, 300, likert=True, ordinal=True),
     "2 factors at .7, 200 rows": Scenario(2, 4, 0.7, 200),
     "2 factors of 3 items": Scenario(2, 3, 0.3, 300),
+    "4 factors of 2 items": Scenario(4, 2, 0.4, 400),
     "3 factors at .15": Scenario(3, 4, 0.15, 400),
     "4 factors, cross-loadings, gaps": Scenario(4, 4, 0.3, 400, cross=0.3, missing=0.1),
     "5 factors at .6": Scenario(5, 4, 0.6, 500),
@@ -153,7 +154,7 @@ def general_factor(samples):
                 print_row(name, "named" if is_named else "found", coefficient, f"{bias:+.3f}", f"{covers.mean():.1%}")
 
 
-def main(samples=400, jobs=1, *chosen):
+def main(samples=200, jobs=1, *chosen):
     print_header("Scenario", "Score", "Truth", "Bias", "Coverage", "Several factors", "Bias of omega")
     for name, scenario in SCENARIOS.items():
         if chosen and not any(word in name for word in chosen):

@@ -283,3 +283,20 @@ def test_opposed_items_lead_the_findings_and_nothing_is_recommended(reverse, fix
 def test_refusals(options, message):
     with pytest.raises(sg.InputError, match=message):
         sg.reliability(DATA, **options)
+
+
+@pytest.mark.parametrize(("correlation", "name"), [(0.55, "omega_total"), (0.8, "omega")])
+def test_two_items_are_a_factor_if_they_share_most_with_each_other(correlation, name):
+    frame = exactly(simple_structure([2, 2], correlation, 0.6)[1], 2000)
+    assert sg.reliability(frame, items="y*").tables["headline"]["name"][0] == name
+
+
+def test_few_clusters_take_the_factors_that_their_rows_show():
+    true, total = simple_structure([3] * 4, 0.3)
+    within, means = exactly(total, 300), exactly(0.2 * true + total / 10 + 0.01 * np.eye(12), 30, seed=2)
+    school = np.arange(300) // 10
+    frame = within - within.groupby(school).transform("mean") + means.to_numpy()[school]
+    tables = sg.reliability(frame.assign(school=school), items="y*", cluster="school").tables
+    assert tables["summary"].set_index("name")["value"]["n_factors_between"] < 4
+    truth = 0.2 * true.sum() / (0.2 * true.sum() + total.sum() / 10 + 0.12)
+    assert tables["headline"]["estimate"][1] == pytest.approx(truth, abs=0.012)

@@ -24,7 +24,7 @@ from scalegauge.composite.planning import Components
 from scalegauge.composite.sample import well_conditioned
 from scalegauge.composite.subscales import Subscales, fit_correlated
 from scalegauge.composite.targets import Composite, Target, distributions
-from scalegauge.composite.totals import Exploration, score_reliabilities
+from scalegauge.composite.totals import FOR_MISFIT, Exploration, score_reliabilities
 from scalegauge.composite.uncertainty import Intervals, SamplingDistribution, estimates
 from scalegauge.errors import FitError
 from scalegauge.inference.intervals import Estimate
@@ -34,8 +34,6 @@ if TYPE_CHECKING:
     from scalegauge.composite.diary.analysis import Diary
 
 NUISANCE_ICCS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3)
-# By how much a simpler model's reliability must be off before it gives way: for further factors, and for other misfit.
-FOR_FACTORS, FOR_MISFIT = 0.005, 0.01
 
 
 class SingularWithin(FitError):
@@ -195,19 +193,8 @@ class Analysis:
     @cached_property
     def unrestricted(self) -> Exploration | None:
         """The factors that were found, if they take the place of the assumed ones."""
-        if not (found := self.exploration):
-            return None
-        is_several = max(found.counts.values()) > 1
-        if not is_several and (self.subscales or len(found.counts) == 1):
-            return None
-        moves = self.reliabilities(found.source(found.saturated)) - self.reliabilities(self.assumed.covariances)
-        if self.subscales:
-            return found if (np.abs(moves) >= 2 * FOR_MISFIT).any() else None
-        return (
-            found
-            if found.has_major_factors or (np.abs(moves) >= (FOR_FACTORS if is_several else FOR_MISFIT)).any()
-            else None
-        )
+        found = self.exploration
+        return found if found and found.replaces(self.assumed.covariances, self.scores, bool(self.subscales)) else None
 
     @cached_property
     def inflating_pair(self) -> tuple[tuple[int, int], Floats] | None:

@@ -26,13 +26,15 @@ PULL = 1.0
 class FactorProblem:
     """`n_factors` factors of one level, whose estimate has `df` degrees of freedom and the sampling error `noise`.
 
-    The residuals of the `pairs` of items may covary.
+    The residuals of the `pairs` of items may covary. With `given` loadings (items, factors), the factors are those,
+    and only their covariances are free.
     """
 
     n_factors: int
     noise: Floats
     df: float
     pairs: tuple[tuple[int, int], ...] = ()
+    given: Floats | None = None
 
     @cached_property
     def cells(self) -> tuple[Ints, Ints]:
@@ -78,11 +80,16 @@ class FactorSolution:
     ) -> None:
         self.problem, self.standardised, self.scale, self.parameters = problem, standardised, scale, parameters
         reduced = standardised - problem.matrix(parameters)
-        values, vectors = np.linalg.eigh(reduced)
-        self.eigenvalues, n_kept = values[::-1], min(problem.n_factors, np.count_nonzero(values > 0))
-        self._axes = vectors[:, ::-1][:, :n_kept]
-        self._loadings = self._axes * np.sqrt(self.eigenvalues[:n_kept])
-        self._left = reduced - self._loadings @ self._loadings.T
+        if problem.given is None:
+            values, vectors = np.linalg.eigh(reduced)
+            self.eigenvalues, n_kept = values[::-1], min(problem.n_factors, np.count_nonzero(values > 0))
+            self._axes = vectors[:, ::-1][:, :n_kept]
+            self._loadings = self._axes * np.sqrt(self.eigenvalues[:n_kept])
+            self._left = reduced - self._loadings @ self._loadings.T
+        else:
+            self._loadings = problem.given / scale[:, None]
+            self._axes = np.linalg.qr(self._loadings)[0]
+            self._left = self._projection @ reduced @ self._projection
         self._pull, away = PULL / problem.df * problem.copies, parameters - start
         self.value = -float(np.vdot(self._left, self._left) + self._pull @ away**2) / 2
         self.gradient = problem.copies * self._left[problem.cells] - self._pull * away

@@ -71,7 +71,12 @@ class FactorTests:
         for _ in range(1 + MOST_MINOR):
             n_factors = found.problem.n_factors + 1
             is_major = n_factors <= scree.n_components
-            if n_factors > n_items / (2 if is_major else 3) or found.p >= LEVEL:
+            if n_factors > n_items / 2 or found.p >= LEVEL:
+                break
+            paired = None if is_major else found.with_pair()
+            if paired and paired.stands_apart:
+                paired = None
+            elif not is_major and n_factors > n_items / 3:
                 break
             more = self.trial(level, replace(found.problem, n_factors=n_factors))
             gain = more.reliability - found.reliability
@@ -79,7 +84,6 @@ class FactorTests:
             if not is_major and gain < (LEAST_SIZEABLE_GAIN if is_sizeable else LEAST_GAIN):
                 break
             by_factor = found.misfit.chi_square - more.misfit.chi_square
-            paired = None if is_major else found.with_pair()
             is_pair = paired and found.misfit.chi_square - paired.misfit.chi_square >= PAIR_SHARE * by_factor
             found = paired if paired and is_pair else more
         return replace(found.problem, pairs=pairs)
@@ -131,6 +135,11 @@ class Trial:
         )
         removed = self.misfit.chi_square - best.misfit.chi_square if best else 0.0
         return best if self.tests.p(self.level, removed, 1, self.misfit.metric) < LEVEL / len(first) else None
+
+    @property
+    def stands_apart(self) -> bool:
+        """The last pair's items share more with each other alone than with the rest, as a subscale's would."""
+        return bool(abs(self.solution.parameters[-1]) > self.closeness / 2)
 
     @property
     def closeness(self) -> float:

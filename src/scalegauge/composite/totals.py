@@ -11,11 +11,14 @@ from scalegauge.composite.coefficients import Score, ratio
 from scalegauge.composite.covariances import Covariances, omega
 from scalegauge.composite.dimensions import Scree
 from scalegauge.composite.exploratory import Factored, FactorProblem
-from scalegauge.composite.factor_count import LEVEL, FactorTests
+from scalegauge.composite.factor_count import LEAST_GAIN, LEVEL, FactorTests
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.models import Model
 from scalegauge.composite.rotation import hierarchical, observed_patterns, rotated
 from scalegauge.composite.targets import Composite
+
+# By how much reliability must be off before one factor gives way to several, to other misfit, and named ones give way.
+FOR_FACTORS, FOR_MISFIT, FOR_NAMED = 0.005, 0.01, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,23 +71,45 @@ class Exploration:
         return [at for at, n_free in own if self.tests.rejects(at, fitted.matrices[at], n_free, significance)]
 
     @cached_property
-    def source(self) -> Unrestricted:
+    def _shown(self) -> Unrestricted:
+        """The factors that each level shows by itself."""
         problems = {
             level: self.tests.needed(level, self._pairs(level), self.screes[level]) for level in self.model.true_levels
         }
         return Unrestricted(problems, self.model.bounded)
 
-    @property
-    def counts(self) -> dict[int, int]:
-        return {level: own.n_factors for level, own in self.source.problems.items()}
+    @cached_property
+    def source(self) -> Unrestricted:
+        """Few clusters hide factors that the rows show. An outer level takes those, if they leave it less error."""
+        problems, inner = dict(self._shown.problems), self.latent.solutions[self.model.true_levels[-1]].loadings
+        for level, own in self._shown.problems.items():
+            if own.n_factors < inner.shape[1]:
+                before, after = (self.tests.trial(level, replace(own, given=each)) for each in (None, inner))
+                problems[level] = after.problem if after.reliability > before.reliability + LEAST_GAIN else own
+        is_same = all(own.given is None for own in problems.values())
+        return self._shown if is_same else Unrestricted(problems, self.model.bounded)
 
     @property
-    def has_major_factors(self) -> bool:
-        return any(min(own, self.screes[level].n_components) > 1 for level, own in self.counts.items())
+    def counts(self) -> dict[int, int]:
+        return {level: own.n_factors for level, own in self._shown.problems.items()}
+
+    def replaces(self, assumed: Covariances, scores: Sequence[Score], is_named: bool) -> bool:
+        """Whether these factors are quoted in the place of one, or of the named ones."""
+        is_several = max(self.counts.values()) > 1
+        if not is_several and (is_named or len(self.counts) == 1):
+            return False
+        if not is_named and any(min(own, self.screes[level].n_components) > 1 for level, own in self.counts.items()):
+            return True
+        own, other = (
+            score_reliabilities(each, self.tests.weights, scores) for each in (self.source(self.saturated), assumed)
+        )
+        return bool(
+            (np.abs(own - other) >= (FOR_NAMED if is_named else FOR_FACTORS if is_several else FOR_MISFIT)).any()
+        )
 
     @property
     def latent(self) -> Factored:
-        return self.source.factored(self.saturated)[0]
+        return self._shown.factored(self.saturated)[0]
 
     @cached_property
     def _rotations(self) -> dict[int, tuple[Floats, Floats]]:
@@ -131,7 +156,7 @@ class Exploration:
     def closest_pair(self, has_several: bool) -> tuple[int, int] | None:
         """The two items whose covariance, were it error, would take most from a level's reliability."""
         losses = {}
-        for level, problem in self.source.problems.items():
+        for level, problem in self._shown.problems.items():
             trial = self.tests.trial(level, problem if has_several else replace(problem, n_factors=1))
             if trial.p < LEVEL and (paired := trial.with_pair()):
                 losses[trial.reliability - paired.reliability] = paired.problem.pairs[-1]
