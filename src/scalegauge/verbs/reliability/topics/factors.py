@@ -57,11 +57,14 @@ def unrestricted(case: Case) -> Part:
     )
     prefix = "omega_total" if analysis.subscales else "omega"
     assumed = np.array([analysis.coefficients[prefix + own.suffix].estimate for own in analysis.scores])
-    opening = (
-        "The subscales as named do not do, and give" if analysis.subscales else "One factor does not do, and gives"
-    )
+    why = f" (SRMR {listing(poor, quote=False)})" if (poor := poor_srmrs(case)) else ""
+    opening = ("One factor does not do{}, and gives", "The subscales as named do not do{}, and give")[
+        bool(analysis.subscales)
+    ]
     needs = f"allows for {counts}" if is_several else "lets the loadings differ between the levels"
-    finding = f"{opening} {_largest_change(case, assumed)}. What is quoted {needs}.{_together(case, patterns)}"
+    finding = (
+        f"{opening.format(why)} {_largest_change(case, assumed)}. What is quoted {needs}.{_together(case, patterns)}"
+    )
     methods = [
         "Omega total was based on unrestricted factors, fitted by least squares to the estimated "
         f"{'correlations' if case.ordinal else 'covariances'}{' at each level' * bool(case.units)}. Factors were added "
