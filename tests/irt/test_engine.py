@@ -164,3 +164,16 @@ def test_the_sparse_cross_product_is_the_dense_one(is_blocked):
     used = np.eye(12)[rng.integers(12, size=300)].repeat(5, axis=1) if is_blocked else rng.random((300, 60)) < 0.02
     matrix = rng.normal(size=(300, 60)) * used
     np.testing.assert_allclose(gram(sparse.csr_array(matrix)).toarray(), matrix.T @ matrix, atol=1e-12)
+
+
+@pytest.mark.parametrize("model", ["pcm", "grm"])
+def test_the_short_cuts_for_large_samples_change_nothing(model, monkeypatch):
+    frame = sg.simulate.questionnaire(900, 12, missing=0.3, graded=model == "grm").assign(
+        w=lambda own: 1 + own.index % 3
+    )
+    plain = sg.calibrate(frame, items="q*", model=model, weights="w").tables
+    for name in ("starts.PILOT_PATTERNS", "starts.PILOT_ANSWERS", "responses.MANY_PATTERNS"):
+        monkeypatch.setattr(f"scalegauge.irt.{name}", 30)
+    quick = sg.calibrate(frame, items="q*", model=model, weights="w").tables
+    for name in ("coefficients", "items", "persons"):
+        pd.testing.assert_frame_equal(quick[name], plain[name], atol=2e-3)

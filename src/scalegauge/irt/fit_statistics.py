@@ -1,6 +1,5 @@
 """Infit and outfit (Wright and Masters, 1982), at the persons' ML measures and without the extreme ones."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,8 +8,9 @@ from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt import categories
+from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
-from scalegauge.irt.responses import Patterns, Responses
+from scalegauge.irt.responses import Responses
 from scalegauge.irt.scoring import Measures
 
 ACCEPTABLE = (0.6, 1.4)
@@ -65,47 +65,45 @@ class Residuals:
         category_measures: (cells, categories): the sum, over the answers, of theta less the effects.
     """
 
-    def __init__(self, parameters: Parameters, responses: Responses, patterns: Patterns, measures: Measures) -> None:
+    def __init__(self, parameters: Parameters, sample: Sample, measures: Measures) -> None:
+        responses, patterns, distinct = sample.responses, sample.patterns, sample.distinct
         self.parameters, self.responses, self.patterns, self.measures = parameters, responses, patterns, measures
         own, n_cells = patterns.responses, len(responses.cells.item)
         n_categories, shifts = parameters.possible.shape[1], own.cells.shifts(parameters.effects)
         self.expected, self.variance = np.empty(len(own.cell)), np.empty(len(own.cell))
-        self.by_cell, by_pattern = np.zeros((6, n_cells)), np.zeros((4, own.n_persons))
-        self._fitted = np.empty((3, own.n_persons))
-        counted = np.bincount(patterns.of_person) * (measures.extreme == 0) * 1.0
+        self.by_cell, self._by_pattern = np.zeros((6, n_cells)), np.zeros((7, own.n_persons))
+        self.category_measures, squares = np.zeros((n_cells, n_categories)), np.empty((2, len(distinct.score)))
+        is_inner = measures.extreme == 0
+        counted = np.bincount(patterns.of_person) * is_inner * 1.0
         for span, part in own.in_blocks():
             found = categories.answer_moments(parameters, part, measures.estimate[span], shifts)
             answers, fourth, squared = slice(*own.starts[[span.start, span.stop]]), found.fourth, found.variance**2
             self.expected[answers], self.variance[answers] = found.expected, found.variance
-            terms = np.ones(len(squared)), found.variance, fourth - squared, fourth / squared - 1
-            self._add(part, terms, counted[span], by_pattern[:, span], self.by_cell[:4])
+            terms = [np.ones(len(squared)), found.variance, fourth - squared, fourth / squared - 1]
+            table = sparse.csc_array(
+                (squared, part.cell, part.starts.astype(part.cell.dtype)), (n_cells, part.n_persons)
+            )
+            for table.data, of_cells in zip(terms, self.by_cell, strict=False):
+                of_cells += table @ counted[span]
             fitted = [found.variance, squared, found.third]
             if parameters.has_slopes:
                 slopes = parameters.slopes.take(part.item)
                 fitted = [slopes**2 * found.variance, slopes**2 * squared, slopes * found.third]
-            self._fitted[:, span] = [part.sums(each) for each in fitted]
-        self._by_person = np.empty((6, responses.n_persons))
-        self._by_person[:4] = by_pattern.take(patterns.of_person, axis=1)
-        self.category_measures = np.zeros((n_cells, n_categories))
-        for span, part in responses.in_blocks():
-            pattern, shared = patterns.of_person[span], self.shared(span, part)
-            squares = (part.score - self.expected.take(shared)) ** 2
-            residuals = squares, squares / self.variance.take(shared)
-            self._add(part, residuals, np.sign(counted[pattern]), self._by_person[4:, span], self.by_cell[4:])
-            locations = part.locations(measures.estimate[pattern], shifts)
-            by_category = np.bincount(part.cell * n_categories + part.score, locations, n_cells * n_categories)
-            self.category_measures += by_category.reshape(n_cells, n_categories)
+            self._by_pattern[:, span] = [part.lengths, *map(part.sums, terms[1:] + fitted)]
 
-    @staticmethod
-    def _add(part: Responses, terms: Sequence[Floats], times: Floats, by_person: Floats, by_cell: Floats) -> None:
-        """Sum each term of the answers by person, and by cell with each person counted `times` times."""
-        table = sparse.csc_array(
-            (terms[0], part.cell, part.starts.astype(part.cell.dtype)), (by_cell.shape[1], len(times))
+            rows, at = distinct.of(span)
+            cell, score, counts = distinct.cell[rows].astype(np.intp), distinct.score[rows], distinct.counts[rows]
+            np.square(score - found.expected[at], out=squares[0, rows])
+            np.divide(squares[0, rows], found.variance[at], out=squares[1, rows])
+            inner = counts * is_inner[span].repeat(part.lengths)[at]
+            self.by_cell[4:] += [np.bincount(cell, inner * each, n_cells) for each in squares[:, rows]]
+            locations = counts * part.locations(measures.estimate[span], shifts)[at]
+            by_category = np.bincount(cell * n_categories + score, locations, n_cells * n_categories)
+            self.category_measures += by_category.reshape(n_cells, n_categories)
+        self._by_pattern[:4] *= is_inner
+        self._by_person = np.vstack(
+            [self._by_pattern[:4].take(patterns.of_person, 1), *map(distinct.by_person, squares)]
         )
-        for term, of_persons, of_cells in zip(terms, by_person, by_cell, strict=True):
-            table.data = term
-            of_persons[:] = part.sums(term) * (times > 0)
-            of_cells += table @ times
 
     def shared(self, persons: slice, part: Responses) -> Ints:
         """For the answers of `part`, which holds `persons`: their places among the patterns' answers."""
@@ -120,7 +118,7 @@ class Residuals:
     def person_misfit(self) -> dict[str, Floats | Mask]:
         """Infit, less what fitting the person's own measure takes from its mean and variance (Snijders, 2001)."""
         (information, squares, skew), (_, variance, noise, _, observed, _) = (
-            self._fitted.take(self.patterns.of_person, axis=1),
+            self._by_pattern[4:].take(self.patterns.of_person, axis=1),
             self._by_person,
         )
         expected = variance - squares / information

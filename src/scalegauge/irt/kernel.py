@@ -7,6 +7,7 @@ boundary of a cell, with A = log(1 + exp z). Either way, the derivative of A by 
 
 from copy import copy
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -140,25 +141,24 @@ class Chunk:
         places = cell_places(self.places, self.responses.cells).astype(np.int32)
         return (places if self._raw is None else places[:, :-1]).take(self.responses.cell, axis=0).ravel()
 
-    def picked(self, functions: Floats, mix: Floats, answer: Ints, score: Ints) -> Floats:
+    def picked(self, functions: Floats, mix: Floats, answer: Ints | slice, score: Ints) -> Floats:
         """(answers, k): `functions` (cells, categories, k, nodes), weighted by the pattern's `mix`, at these scores."""
         (n_cells, n_categories, width, n_nodes), responses = functions.shape, self.responses
-        table: Floats
         if self.is_dense:
-            table, answer = (
-                mix @ functions.reshape(-1, n_nodes).T,
-                (responses.person * n_cells + responses.cell)[answer],
-            )
+            table, places = mix @ functions.reshape(-1, n_nodes).T, responses.person * n_cells + responses.cell
         else:
-            table = self._mixed(functions.reshape(n_cells, -1, n_nodes), mix)
-        return table.reshape(-1, width).take(answer * n_categories + score, axis=0)
+            table, places = self._tiled(functions.reshape(n_cells, -1, n_nodes), mix), self._tiles[1]
+        return table.reshape(-1, width).take(places[answer] * n_categories + score, axis=0)
 
     def _mixed(self, functions: Floats, mix: Floats) -> Floats:
         """(answers, k): `functions` (cells, k, nodes) of each answer's cell, weighted by its pattern's row of `mix`."""
-        (tiles, places), width = self._tiles, functions.shape[1]
+        return self._tiled(functions, mix).reshape(-1, functions.shape[1]).take(self._tiles[1], axis=0)
+
+    def _tiled(self, functions: Floats, mix: Floats) -> Any:
+        tiles, width = self._tiles[0], functions.shape[1]
         functions = functions.astype(mix.dtype, copy=False).reshape(-1, mix.shape[1])
         tables = [mix.take(patterns, axis=0) @ functions[low * width : high * width].T for low, high, patterns in tiles]
-        return np.concatenate(tables, axis=None).reshape(-1, width).take(places, axis=0)
+        return np.concatenate(tables, axis=None)
 
     @cached_property
     def _tiles(self) -> tuple[list[tuple[int, int, Ints]], Ints]:

@@ -9,10 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.irt.distinct import Distinct
 from scalegauge.irt.kernel import Chunk, Curves, cell_places, chunks_of
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Patterns, Responses
-from scalegauge.numerics.matrices import Matrix, dense
+from scalegauge.numerics.matrices import FEW_COLUMNS, Matrix, dense
 
 
 class Sample:
@@ -25,7 +26,7 @@ class Sample:
         category_counts: Floats | None = None,
         apart: Ints | None = None,
     ) -> None:
-        self.responses, self.cells = responses, responses.cells
+        self.responses, self.cells, self._has_slopes = responses, responses.cells, parameters.has_slopes
         self.patterns = Patterns.of(responses, parameters, apart)
         self.chunks = chunks_of(self.patterns.responses, parameters)
         self.category_counts = (
@@ -34,25 +35,9 @@ class Sample:
         self.cell_places = cell_places(parameters.places, self.cells)
 
     @cached_property
-    def distinct(self) -> "Distinct":
-        """Persons of one pattern may have given different answers, with the same total."""
-        responses, own, n_categories = self.responses, self.patterns.responses, self.category_counts.shape[1]
-        if own.n_persons == responses.n_persons:
-            return Distinct(np.arange(len(own.cell)), own.score, self.patterns.weights.repeat(own.lengths))
-        offsets = (own.starts[self.patterns.of_person] - responses.starts[:-1]).repeat(responses.lengths)
-        keys = (offsets + np.arange(len(offsets))) * n_categories + responses.score
-        weights = np.bincount(keys, None if responses.weights is None else responses.weights.repeat(responses.lengths))
-        used = np.flatnonzero(weights)
-        return Distinct(*np.divmod(used, n_categories), weights[used].astype(float))
-
-
-@dataclass(frozen=True)
-class Distinct:
-    """The answers that occur: their `place` among the patterns' answers, their score, and their total weight."""
-
-    place: Ints
-    score: Ints
-    weights: Floats
+    def distinct(self) -> Distinct:
+        are_alike = self._has_slopes or len(self.patterns.weights) == self.responses.n_persons
+        return Distinct(self.responses, self.patterns, self.category_counts.shape[1], are_alike)
 
 
 def by_parameters(by_boundary: Floats, curves: Curves) -> Floats:
@@ -187,7 +172,11 @@ class Evaluation(ABC):
         columns = np.repeat(sample.cell_places, n_categories, axis=0).ravel()
         rows = np.arange(n_cells * n_categories + 1) * width
         table = sparse.csr_array((by_category.ravel(), columns, rows), (len(rows) - 1, places.size)) @ directions
+        if table.shape[1] <= FEW_COLUMNS:
+            keys = sample.distinct.cell * n_categories + sample.distinct.score
+            of_constants = np.array([sample.distinct.by_person(own.take(keys)) for own in dense(table).T]).T
+            return of_constants + by_pattern[sample.patterns.of_person]
         given = (np.ones(len(responses.cell)), responses.cell * n_categories + responses.score, responses.starts)
         table = dense(table) if table.shape[0] < responses.n_persons else table
-        of_constants = sparse.csr_array(given, (responses.n_persons, table.shape[0])) @ table
-        return dense(of_constants) + by_pattern[sample.patterns.of_person]
+        marks = sparse.csr_array(given, (responses.n_persons, table.shape[0]))
+        return dense(marks @ table) + by_pattern[sample.patterns.of_person]

@@ -89,8 +89,7 @@ class Measurement:
 
     @cached_property
     def residuals(self) -> Residuals:
-        sample = self.evaluation.sample
-        return Residuals(self.evaluation.parameters, sample.responses, sample.patterns, self.ml)
+        return Residuals(self.evaluation.parameters, self.evaluation.sample, self.ml)
 
     @cached_property
     def fitted_halo(self) -> tuple[Halo, Fit] | None:

@@ -12,6 +12,8 @@ from scalegauge.irt.predictors import Predictors
 from scalegauge.numerics.blocks import blocks
 from scalegauge.numerics.groups import first_rows, group_sums, renumbered
 
+MOSTLY_UNLIKE, MANY_PATTERNS = 0.9, 1_000
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -214,6 +216,11 @@ class Patterns:
             if place is not None and place.any():
                 keys += rng.integers(2**64, size=place.max() + 1, dtype=np.uint64)[place]
         _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
+        if len(first) > max(
+            MOSTLY_UNLIKE * len(keys), MANY_PATTERNS
+        ):  # little is saved, and their answers are quicker to read
+            first = np.argsort(keys, kind="stable")
+            pattern = np.argsort(first)
         order = np.argsort(shares[first], kind="stable")
         first, pattern = first[order], np.argsort(order)[pattern]
         weights = np.bincount(pattern, responses.weights).astype(float)

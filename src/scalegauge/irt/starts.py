@@ -5,18 +5,37 @@ from dataclasses import replace
 import numpy as np
 
 from scalegauge.arrays import Floats
-from scalegauge.irt.design import Specification, design_of
-from scalegauge.irt.estimator import Fit, maximum_likelihood
+from scalegauge.irt.design import Design, Specification, design_of
+from scalegauge.irt.estimator import Fit, NoMaximum, maximum_likelihood
 from scalegauge.irt.latent.independent import Independent
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
+
+PILOT_PATTERNS, PILOT_ANSWERS = 5_000, 500  # the answers are for each parameter
 
 
 def fit_afresh(sample: Sample, given: Parameters, wanted: Specification) -> Fit:
     """Of independent persons with a normal trait. `given` holds the fixed values; the rest is replaced."""
     start = _starting_values(given, wanted, sample)
     design = design_of(start, wanted, sample.responses.predictors.covariates.std(axis=0))
-    return maximum_likelihood(Independent(sample), start, design)
+    return maximum_likelihood(Independent(sample), start, design, start=_pilot(sample, start, design))
+
+
+def _pilot(sample: Sample, start: Parameters, design: Design) -> Floats | None:
+    """Slopes take many steps to find. In a large sample, a part of it brings them near at a fraction of the cost."""
+    patterns = sample.patterns.responses
+    per_parameter = len(patterns.cell) / max(design.n_free, 1)
+    stride = int(min(patterns.n_persons / PILOT_PATTERNS, per_parameter / PILOT_ANSWERS))
+    if not start.has_slopes or stride < 4:
+        return None
+    part = Sample(patterns.of_persons(np.arange(0, patterns.n_persons, stride)), start)
+    try:
+        fit = maximum_likelihood(
+            Independent(part), start, replace(design, tilt=0 * design.tilt, ridge=design.ridge + 1)
+        )
+    except NoMaximum:
+        return None
+    return None if fit.is_flat else fit.free
 
 
 def _starting_values(given: Parameters, wanted: Specification, sample: Sample) -> Parameters:

@@ -21,7 +21,7 @@ from scalegauge.irt.latent.normal import Normal
 from scalegauge.irt.likelihood import Evaluation
 from scalegauge.irt.ratings import Ratings
 from scalegauge.numerics.blocks import even_blocks
-from scalegauge.numerics.groups import group_sums
+from scalegauge.numerics.groups import first_rows, group_sums
 from scalegauge.numerics.quadrature import normalised
 
 LEAST_CHANCE = 1e-10  # the posteriors are not known well enough to be divided by less
@@ -144,24 +144,21 @@ class Predictions:
         """
         sample, (chances, powers) = self.evaluation.sample, self._curves
         functions = powers[:, None] / np.maximum(chances, LEAST_CHANCE)[:, :, None]
-        patterns, answers = sample.patterns.responses, sample.distinct
-        weights = answers.weights * (patterns.lengths > 1).repeat(patterns.lengths)[answers.place]
         for part in self.evaluation.posteriors():
-            first, last = patterns.starts[[part.chunk.patterns.start, part.chunk.patterns.stop]]
-            own = slice(*np.searchsorted(answers.place, [first, last]))
-            place, score = answers.place[own], answers.score[own]
-            mix = part.weights.astype(np.float32)
-            total, mean, square = part.chunk.picked(functions[..., part.window], mix, place - first, score).T
-            mean = mean / total
-            yield patterns.cell[place], score, weights[own], mean, np.maximum(square / total - mean**2, 1e-7)
+            own, (rows, at) = part.chunk.responses, sample.distinct.of(part.chunk.patterns)
+            score, mix = sample.distinct.score[rows], part.weights.astype(np.float32)
+            total, mean, square = part.chunk.picked(functions[..., part.window], mix, at, score).T
+            mean, weights = mean / total, sample.distinct.weights[rows] * (own.lengths > 1).repeat(own.lengths)[at]
+            yield own.cell[at], score, weights, mean, np.maximum(square / total - mean**2, 1e-7)
 
     @cached_property
     def _by_cell(self) -> Floats:
         """(cells, N_SUMS)"""
         found = np.zeros((len(self.evaluation.sample.cells.item), N_SUMS))
         for cell, score, weights, mean, variance in self.answers():
-            table = sparse.csc_array((weights, cell, np.arange(len(cell) + 1)), (len(found), len(cell)))
-            found += table @ _terms(score - mean, mean, variance).T
+            starts = np.arange(len(cell) + 1, dtype=cell.dtype)
+            table = sparse.csc_array((weights, cell, starts), (len(found), len(cell)))
+            found += np.transpose([table @ own for own in _terms(score - mean, mean.astype(float), variance)])
         return found
 
     def _ratings(self, facet: int) -> Iterator[tuple[Ints, Floats]]:
@@ -188,8 +185,9 @@ class Predictions:
 def _without_each(ratings: Ratings, curves: Curves) -> Floats:
     """(ratings, nodes): the posterior of each rating's person, given their other ratings."""
     own, parameters = ratings.responses, curves.parameters
-    logs = Chunk(slice(None), own, parameters, False).log_likelihoods(curves)
-    prior = Normal.of(parameters, own.predictors).joint(curves.nodes)[0]
-    others = group_sums(ratings.person, logs, ratings.person[-1] + 1)[ratings.person] - logs + prior
-    weights = np.exp(np.maximum(others - others.max(axis=1, keepdims=True), -40), dtype=np.float32)
-    return weights / weights.sum(axis=1, keepdims=True)
+    logs, firsts = Chunk(slice(None), own, parameters, False).log_likelihoods(curves), first_rows(ratings.person)
+    prior = Normal.of(parameters, own.predictors[firsts]).joint(curves.nodes)[0]
+    others = np.subtract((group_sums(ratings.person, logs, len(firsts)) + prior)[ratings.person], logs, out=logs)
+    others -= others.max(axis=1, keepdims=True)
+    weights = np.exp(np.maximum(others, -40, dtype=np.float32))
+    return weights / (weights @ np.ones(weights.shape[1], np.float32))[:, None]

@@ -68,7 +68,7 @@ def _samples(
         except NoMaximum:  # rare, in small samples; the values that made the data then stand in for its estimates
             own = parameters
         measures = likelihood_measures(own, sample.patterns.responses)
-        residuals = Residuals(own, sample.responses, sample.patterns, measures)
+        residuals = Residuals(own, sample, measures)
         found.append((mean_squares(residuals), first_component(residuals).eigenvalue if with_component else np.nan))
     return found
 

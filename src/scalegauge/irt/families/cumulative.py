@@ -40,13 +40,13 @@ def statistic(score: Ints) -> Ints:
 
 
 def ceiling(parameters: Parameters, item: Ints, score: Ints) -> Floats:
-    return terms_met(parameters, item, score).sum(axis=1) * parameters.slopes.take(item)
+    return (np.minimum(score, 1) + (score < parameters.tops.take(item))) * parameters.slopes.take(item)
 
 
 def terms_met(parameters: Parameters, item: Ints, score: Ints) -> Floats:
-    boundary = np.arange(1, parameters.steps.shape[1] + 1)
-    near = (boundary == score[:, None]) | (boundary == score[:, None] + 1)
-    return (near & (boundary <= parameters.tops[item, None])).astype(float)
+    width = parameters.steps.shape[1]
+    table = (np.eye(width + 1, width) + np.eye(width + 1, width, -1)) * parameters.has_step[:, None]
+    return table.reshape(-1, width).take(item * (width + 1) + score, axis=0)
 
 
 def constants(parameters: Parameters, item: Ints, at_zero: Floats) -> tuple[Floats, Floats, Floats]:
