@@ -17,7 +17,7 @@ from harness import print_header, print_row
 
 import scalegauge as sg
 from scalegauge.numerics.parallel import parallel_map, workers
-from scalegauge.simulate.job_centres import CUT_SCORES, DOMAINS, LEVELS, MEAN_ITEM_LOCATION, true_values
+from scalegauge.simulate.job_centres import CUT_SCORES, DOMAINS, LEVELS, mean_item_location, true_values
 
 KEYS = ["subscale", "group", "name"]
 PLAIN = {"response_rate": 1, "inflation": 0}
@@ -77,8 +77,10 @@ def one_plain_study(process, seed):
         options = {"cut_scores": CUT_SCORES, "labels": LEVELS, "census": target == "census"}
         tables = sg.estimate(frame, calibration=calibration, **options).tables
         values, mean = (own.copy(), frame["true_measure"].mean()) if target == "census" else (process.copy(), 0)
-        for scale in ("all", "physical"):  # a mean in logits is told against the items
-            values[scale, "all", "mean"] = mean + calibration.tables["items"]["estimate"].mean() - MEAN_ITEM_LOCATION
+        saved = calibration.calibration
+        for scale, own in {"": saved, **saved.traits}.items():  # a mean in logits is told against the items
+            location = (own.parameters.steps * own.parameters.location_weights).sum(axis=1).mean()
+            values[scale or "all", "all", "mean"] = mean + location - mean_item_location(scale)
         found.append(beside(tables, values, target))
     return pd.concat(found)
 

@@ -66,6 +66,15 @@ def test_quantiles_and_woodruffs_intervals(design):
         np.testing.assert_allclose(found.xs(group, level="group")[["estimate", "lower", "upper", "se"]], expected)
 
 
+def test_quantiles_of_plausible_values_are_pooled_by_rubins_rules():
+    each = pd.DataFrame([rows(outcome=f"pv{k}", quantiles=0.5, **FULL).loc["quantile=0.5", "all"] for k in (1, 2, 3)])
+    found = rows(outcome="pv*", pool=True, quantiles=0.5, **FULL).loc["quantile=0.5", "all"]
+    se = np.sqrt((each["se"] ** 2).mean() + 4 / 3 * each["estimate"].var())
+    assert [*pair(found), (found["lower"] + found["upper"]) / 2] == pytest.approx(
+        [each["estimate"].mean(), se, each["estimate"].mean()]
+    )
+
+
 def test_blank_outcomes_are_a_subgroup_of_the_design():
     assert pair(rows(outcome="partial", **FULL).loc["mean", "all"]) == pytest.approx(R["blanks"])
 

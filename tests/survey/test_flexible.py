@@ -7,12 +7,14 @@ import pandas as pd
 import pytest
 from scipy.optimize import approx_fprime, brentq
 from scipy.special import softmax
-from scipy.stats import norm, t
+from scipy.stats import gamma, norm, t
 
 import scalegauge as sg
 from scalegauge.simulate.job_centres import true_values
 from scalegauge.simulate.questionnaire import draw_scores
 from scalegauge.survey import scales
+from scalegauge.survey.correction import visits_to_halve
+from scalegauge.survey.shape import outline
 
 ITEMS = [f"physical_{k}" for k in range(1, 10)]
 MODEL = {"person": "centre", "facets": "mode", "reference": {"mode": "visit"}, "covariates": "responded"}
@@ -232,3 +234,26 @@ def test_many_profiles_choose_the_shape_on_a_part_and_fit_it_to_all(monkeypatch)
     monkeypatch.setattr("scalegauge.survey.shape.MOST_PROFILES", 300)
     found = sg.estimate(study, calibration=fitted, cut_scores=9).tables["estimates"]
     np.testing.assert_allclose(found[["estimate", "se"]], expected[["estimate", "se"]], atol=0.004)
+
+
+@pytest.mark.parametrize(("visits", "is_linked"), [(9, False), (10, True)])
+def test_ten_units_in_both_modes_show_how_self_report_differs(visits, is_linked):
+    study = sg.simulate.job_centres(200, visits, response_rate=1)
+    result = sg.estimate(study, calibration=sg.calibrate(study, items=ITEMS, **MODEL | {"covariates": None}))
+    assert ("self_report" in result.tables, "visits_alone" in result.tables) == (is_linked, is_linked)
+    assert any("is the calibration's" in each for each in result.cautions) != is_linked
+
+
+def test_the_outline_of_a_distribution():
+    nodes = np.linspace(-12, 40, 5201)
+    assert outline(nodes, gamma.pdf(nodes, 4)) == pytest.approx((1, 1.5, 0), abs=1e-4)
+    assert outline(nodes, 0.3 * norm.pdf(nodes, -5) + 0.7 * norm.pdf(nodes, 3))[2] == pytest.approx(0.3, abs=1e-4)
+    assert outline(nodes, norm.pdf(nodes, -1.3) + norm.pdf(nodes, 1.3))[2] == 0  # the trough is shallow
+    assert outline(nodes, 0.04 * norm.pdf(nodes, -8) + norm.pdf(nodes))[2] == 0  # the second peak is faint
+
+
+def test_the_visits_that_halve_an_interval():
+    pulls = np.full(100, 0.01 * 0.9)  # 100 of 1,000 units, with an SD of 1
+    assert visits_to_halve(1 / 100 - 1 / 1000, pulls, 1000) == round(1 / (0.009 / 4 + 0.001))
+    assert visits_to_halve(0.0125, pulls, 1000) is None
+    assert visits_to_halve(0.001, pulls, 100) is None

@@ -208,6 +208,12 @@ def test_a_subpopulation_is_that_subgroup_with_the_design_kept_whole(calibration
     assert summary["n_psus"] == frame["school"].nunique()
 
 
+def test_units_outside_a_subpopulation_need_no_place_in_the_design(calibration):
+    frame = STUDY.assign(school=(STUDY["centre"] // 7).where(STUDY["centre"] > 20), real=1 * (STUDY["centre"] > 20))
+    found = rows(frame, calibration, psu="school", where="real=1")
+    pd.testing.assert_frame_equal(found, rows(frame.query("real == 1"), calibration, psu="school"))
+
+
 def test_a_condition_on_rows_keeps_those_answers_of_each_unit(calibration):
     web = STUDY.query("mode == 'web'")
     pd.testing.assert_frame_equal(rows(STUDY, calibration, where="mode=web"), rows(web, calibration))

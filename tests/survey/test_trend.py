@@ -1,14 +1,16 @@
 """What a calibration remembers of its own data: the change from them, their design, and their name."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from scipy.stats import t
+from scipy.stats import norm, t
 
 import scalegauge as sg
+from scalegauge.survey.trend import Drift
 
 LOCATIONS = np.linspace(-1.5, 1.5, 12)
 
@@ -106,3 +108,30 @@ def test_the_design_carries_over_and_the_result_names_the_calibration(tmp_path):
         "has 'w', which these data lack" in each
         for each in sg.estimate(frame.drop(columns="w"), calibration=fitted).cautions
     )
+
+
+def test_a_calibration_in_format_1_knows_its_own_data_and_a_damaged_source_is_refused(first, tmp_path):
+    first.save(path := tmp_path / "first.json")
+    document = json.loads(path.read_text())
+    source = document.pop("source")
+    path.write_text(json.dumps(document | {"format_version": 1}))
+    assert ["drift" in sg.estimate(year(seed), calibration=path).tables for seed in (0, 1)] == [False, True]
+    for damage in ({"covariate_means": [1]}, {"design": {"fpc": "n"}}, {"self_report": {"mode": 0, "values": [0] * 3}}):
+        path.write_text(json.dumps(document | {"source": source | damage}))
+        with pytest.raises(sg.ScalegaugeError, match="damaged"):
+            sg.estimate(year(0), calibration=path)
+
+
+def test_drift_under_a_clustered_design_has_the_errors_of_the_clusters(first):
+    once = year(4, 300)
+    copies = pd.concat([once.assign(school=range(300))] * 4)
+    plain, clustered = sg.estimate(once, calibration=first), sg.estimate(copies, calibration=first, psu="school")
+    np.testing.assert_allclose(clustered.tables["drift"]["se"], plain.tables["drift"]["se"], rtol=0.08)
+
+
+def test_a_drift_is_named_if_it_is_both_clear_and_large():
+    drift = Drift(
+        np.arange(4), np.array([0.3, -0.29, 0.5, -0.5]), np.array([0.01, 0.01, 0.3, 0.2]), np.full(4, 0.25), 0.16
+    )
+    assert list(drift.flagged) == [True, False, False, True]
+    assert (drift.p_holm[3], drift.link_error) == pytest.approx((2 * 2 * norm.cdf(-2.5), 0.2))

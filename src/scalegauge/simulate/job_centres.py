@@ -21,7 +21,10 @@ _STEPS = {
     for domain, hardness in DOMAINS.items()
     for number, offset in enumerate([-0.6, 0.9, 0.3, -1.1, 0.0, 0.5, -0.3, -0.5, 0.6, 0.2], 1)
 }
-MEAN_ITEM_LOCATION = float(np.mean([steps.mean() for steps in _STEPS.values()]))
+
+
+def mean_item_location(domain: str = "") -> float:
+    return float(np.mean([steps.mean() for item, steps in _STEPS.items() if item.startswith(domain)]))
 
 
 def job_centres(

@@ -1,12 +1,14 @@
 """The analysis of one trait, that of all the items or of a subscale. Each part is made when it is first needed."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.errors import FitError
 from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.source import Link
 from scalegauge.survey import links
@@ -173,7 +175,9 @@ class Scale:
         if not evidence.bounds(self.setting.counted):
             return None
         setting = replace(self.setting, groupings=self.setting.groupings[:1], mode=None, baseline=None, quantiles=())
-        return Scale(evidence, setting, self.cuts).blocks[0]
+        with suppress(FitError):  # a check must not stop the estimates
+            return Scale(evidence, setting, self.cuts).blocks[0]
+        return None
 
     @property
     def visits_to_halve(self) -> int | None:

@@ -23,7 +23,7 @@ from scalegauge.survey.evidence import Evidence, Instrument
 from scalegauge.survey.latent import LatentEstimates
 from scalegauge.survey.population import LOG_SD_PRIOR_SD, MEAN_PRIOR_SD, Distribution
 
-DRIFT_PRIOR_SD = 3.0  # logits: it keeps an item finite that everybody now passes
+DRIFT_PRIOR_SD = 5.0  # logits: it keeps an item finite that everybody now passes
 DRIFTED = 0.3  # logits: a smaller displacement is not worth naming
 
 
@@ -70,8 +70,8 @@ def item_drift(evidence: Evidence, weights: Floats, layout: Sampling, mode: int 
     )
     moves[own] = parameters.has_step[items] * parameters.slopes[items, None]
     locations[own] = parameters.location_weights[items] / parameters.slopes[items, None]
-    free = np.array([places.mean, *([] if mode is None else [places.effects[mode]])])
-    design = Design.held(parameters).freeing(free, 1.5, MEAN_PRIOR_SD).along(moves.T, DRIFT_PRIOR_SD**-2)
+    design = Design.held(parameters).along(moves.T, DRIFT_PRIOR_SD**-2)  # a change in the mean moves them all
+    design = design if mode is None else design.freeing(places.effects[[mode]], 1.5, MEAN_PRIOR_SD)
     design = design.freeing(np.array([places.log_sd]), LOG_SD_UNIT, LOG_SD_PRIOR_SD)
     fit = maximum_likelihood(Independent(Sample(responses, parameters)), parameters, design)
     is_simple = len(layout.stratum) == len(layout.psu) and np.ptp(weights[units]) == 0

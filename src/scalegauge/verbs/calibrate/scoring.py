@@ -5,7 +5,6 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from scalegauge.arrays import Mask
 from scalegauge.contents import Section

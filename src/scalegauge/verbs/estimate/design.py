@@ -33,17 +33,17 @@ LONELY_TREATMENTS = {
 }
 
 
-def without_unplaced_rows(table: Table, options: DesignOptions) -> Table:
+def without_unplaced_rows(table: Table, options: DesignOptions, person: str | None = None) -> Table:
     """A row outside the subpopulation or the subsample stays in the design, if it has a place there."""
     columns = table.select([*options.strata, *options.zones, *filter(None, [options.psu, options.fpc])])
     if not columns or (table.selected is None and options.weights is None):
         return table
     unused = np.zeros(len(table), bool) if options.weights is None else ~(table.numbers(options.weights) > 0)
     unused = unused if table.selected is None else unused | ~table.selected
-    if (
-        not unused.any()
-        or not (unplaced := unused & np.any([table.groups(each).codes < 0 for each in columns], 0)).any()
-    ):
+    unplaced = unused & np.any([table.groups(each).codes < 0 for each in columns], 0) if unused.any() else unused
+    if person:  # any one row can place a unit
+        unplaced = ~np.isin(unit := table.groups(person).codes, unit[~unplaced])
+    if not unplaced.any():
         return table
     note = f"Left out {count(int(unplaced.sum()), 'row')} that the estimates do not use, and the design does not place."
     return table.take(~unplaced).noting(note)

@@ -48,7 +48,7 @@ def read_sampled(data: Data, calibration: Calibration, request: Request, options
     table = load(data, wanted, request.missing_codes, coding.missing_codes, subpopulation=True, **request.file)
     person = options.person or next(iter(table.columns.matching(coding.person) if coding.person else ()), None)
     design, table = _carried_over(saved, request.design, table)
-    table = _whole_units(table, person) if person else without_unplaced_rows(table, design)
+    table = without_unplaced_rows(_whole_units(table, person) if person else table, design, person)
     units = units_under(calibration, table, person, long=options.long, missing_codes=as_list(request.missing_codes))
     items, n_units = np.arange(len(coding.items)), len(units.persons.labels)
     evidence = Evidence(Instrument(calibration), items, units.responses, units.answered, n_units)
