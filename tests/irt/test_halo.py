@@ -109,3 +109,11 @@ def test_the_halo_is_the_raters_although_the_criteria_are_a_facet_too():
 def test_bias_is_tested_over_whole_persons():
     tables = [sg.calibrate(FRAME, bias="rater", **RATED, **design).tables["bias"] for design in ({}, {"psu": "person"})]
     assert_allclose(*(table[["se", "p"]] for table in tables))
+
+
+@pytest.mark.parametrize(("n_raters", "n_named"), [(24, 24), (60, 12)])
+def test_the_wright_map_names_the_raters(n_raters, n_named):
+    result = sg.calibrate(sg.simulate.raters(300, n_raters, n_items=2), **RATED)
+    names = [own.get_text() for own in result.plots()["wright_map"].axes[1].get_yticklabels()]
+    ordered = [f"rater {own}" for own in result.tables["facets"].sort_values("estimate", ascending=False)["level"]]
+    assert [own for own in names if "more" not in own] == ordered[: n_named // 2] + ordered[-n_named // 2 :]

@@ -28,6 +28,7 @@ from scalegauge.report.plots.canvas import (
 from scalegauge.report.plots.source import Source
 
 USUAL_FIT = (0.6, 1.4)
+FIT_STATISTICS = ("noise", "discrimination", "infit", "outfit")
 MOST_GROUPS = 4
 
 
@@ -37,26 +38,26 @@ def _largest(frame: pd.DataFrame, size: pd.Series, number: int) -> pd.DataFrame:
 
 def item_fit(source: Source) -> Iterator[Plot]:
     frame = source["items"].dropna(subset=["infit", "outfit"])
-    note = f"The model expects a mean square of 1. The band covers {USUAL_FIT[0]} to {USUAL_FIT[1]}."
+    shown = [name for name in FIT_STATISTICS if name in frame]
+    note = f"The band covers {USUAL_FIT[0]} to {USUAL_FIT[1]}. Under the model, noise and discrimination are 1; infit "
+    note += "and outfit lie below 1 on a short test."
     if len(frame) > MOST_ITEMS:
-        frame = _largest(frame, (frame[["infit", "outfit"]] - 1).abs().max(axis=1), len(frame))
+        frame = _largest(frame, (frame[shown] - 1).abs().max(axis=1), len(frame))
         note += " The items that fit worst come first."
-    limits = (
-        min(0.4, frame[["infit", "outfit"]].min().min() - 0.1),
-        max(1.6, frame[["infit", "outfit"]].max().max() + 0.1),
-    )
+    limits = min(0.4, frame[shown].min().min() - 0.1), max(1.6, frame[shown].max().max() + 0.1)
     for page in pages(frame, "item"):
         figure = blank(rows_height(len(page.keys)))
         axes = figure.subplots()
         axes.axvspan(*USUAL_FIT, color=PALE, alpha=0.6, lw=0)
         axes.axvline(1, color=GREY, lw=0.7)
         rows = np.arange(len(page.keys))
-        points = axes.plot(page.frame["infit"], rows, **point_style(0), zorder=3)
-        points += axes.plot(page.frame["outfit"], rows, **point_style(1), mfc="none", ms=6)
+        looks = ({"mfc": "none"} if name.endswith("fit") else {"zorder": 3} for name in shown)
+        styles = (point_style(place) | look for place, look in enumerate(looks))
+        points = [axes.plot(page.frame[name], rows, **style)[0] for name, style in zip(shown, styles, strict=True)]
         name_rows(axes, labels(page.keys))
-        axes.set(xlim=limits, xlabel="Mean square")
+        axes.set(xlim=limits, xlabel="Observed over expected")
         axes.grid(axis="y", color="#D8D8D8", lw=0.5)
-        legend(figure, points, ["Infit", "Outfit"])
+        legend(figure, points, map(str.capitalize, shown))
         yield page.plot("item_fit", "Item fit", note, figure)
 
 
@@ -113,7 +114,10 @@ def _differences(source: Source, frame: pd.DataFrame, name: str, title: str) -> 
 
 
 def dif(source: Source) -> Iterator[Plot]:
-    yield from _differences(source, source["dif"], "dif", "Differential item functioning")
+    frame = source["dif"]
+    if "kind" in frame:  # slopes are not drawn
+        frame = frame.assign(flagged=frame["kind"].isin(["uniform", "both"]))
+    yield from _differences(source, frame, "dif", "Differential item functioning")
 
 
 def bias(source: Source) -> Iterator[Plot]:

@@ -23,21 +23,23 @@ from scalegauge.report.plots.canvas import (
 )
 from scalegauge.report.plots.source import Source
 
-MOST_NAMED_LEVELS = 12
+MOST_NAMED_LEVELS, AT_EACH_END = 25, 6
 PERSONS_HEIGHT = 1.1
 
 
 def _facet_rows(source: Source) -> list[tuple[str, pd.Series]]:
-    """A row for each level of a small facet, and one for all levels of a large one."""
+    """A row for each level. In a large facet, those between the harshest and the most lenient share one."""
     if not source.has("facets", "facet", "level", "estimate"):
         return []
     rows = []
     for facet, part in by(source["facets"].dropna(subset="estimate"), "facet"):
-        if len(part) > MOST_NAMED_LEVELS:
-            rows.append((f"{label(facet, 20)} ({len(part):,} levels)", part["estimate"]))
-        else:
-            levels = by(part.sort_values("estimate", ascending=False), "level")
-            rows += [(f"{label(facet, 16)} {label(level, 20)}", each["estimate"]) for level, each in levels]
+        ordered = part.sort_values("estimate", ascending=False, kind="stable")
+        names = (f"{label(facet, 16)} {own}" for own in labels(ordered["level"], 20))
+        own = [(name, ordered["estimate"].iloc[[place]]) for place, name in enumerate(names)]
+        if len(own) > MOST_NAMED_LEVELS:
+            rest = ordered["estimate"].iloc[AT_EACH_END:-AT_EACH_END]
+            own[AT_EACH_END:-AT_EACH_END] = [(f"{label(facet, 16)}: {len(rest):,} more", rest)]
+        rows += own
     return rows
 
 

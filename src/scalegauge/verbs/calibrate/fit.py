@@ -21,7 +21,7 @@ OF_LEVELS = {
     "reversed": "run against the others",
     "weak": "hardly follow the differences between persons",
     "noisy": "are erratic",
-    "predictable": "follow the others more closely than the model allows",
+    "predictable": "are more predictable than the model allows",
 }
 METHOD = (
     "Misfit was judged by predicting each answer from the person's other answers: the mean square of the errors, or "
@@ -42,7 +42,11 @@ def misfit(analysis: Analysis) -> Part:
         findings += _finding(own, facet.levels, among, "ratings under", OF_LEVELS)
     what = listing(["item", *(f"level of '{facet.name}'" for facet in analysis.coding.facets)], quote=False, last="or")
     is_sound = not findings and not np.isnan(items.noise).all()
-    return Part(findings=findings, remarks=[f"No {what} clearly misfits."] * is_sound, methods=[METHOD])
+    return Part(
+        findings=[" ".join(findings)] * bool(findings),
+        remarks=[f"No {what} clearly misfits."] * is_sound,
+        methods=[METHOD],
+    )
 
 
 def _finding(fit: Misfit, names: Sequence[str], among: str, whose: str, how: Mapping[str, str]) -> list[str]:

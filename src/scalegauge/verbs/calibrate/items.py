@@ -91,7 +91,7 @@ def steps(analysis: Analysis) -> Part:
     if len(misfits := np.unique(names[is_disordered & (analysis.item_fit.kinds != "")[item]])):
         caution += f"Check the coding of {listing(misfits)} first, where there is misfit too."
     else:
-        caution += "The mean measures in the table of categories tell which. To merge categories, use --recode."
+        caution += "To merge or reorder categories, use --recode."
     return Part(sections=[Section("steps", caption, columns, "detail")], cautions=[caution] * int(is_disordered.any()))
 
 
