@@ -51,6 +51,10 @@ def test_the_tables_count_from_the_bottom_of_the_scale_and_the_estimates_stay():
     assert_allclose(result.tables["items"][["mean_score", "max_score"]], np.c_[SCREENED.mean(), [3] * 6])
     categories = result.tables["categories"]
     assert categories["n"].tolist() == [(SCREENED[item] == code).sum() for item in SCREENED for code in LEVELS]
+    assert_allclose(categories["share"], categories["n"] / len(SCREENED))
+    measures = [column(result, "persons")[SCREENED["q1"] == code].mean() for code in LEVELS[1:]]
+    assert_allclose(categories["mean_measure"][:4], [np.nan, *measures])
+    assert categories["thin"].tolist() == (categories["n"] < 10).tolist()
     assert categories["score"].tolist() == categories["category"].tolist() == LEVELS * 6
     assert says(result, "Nobody chose category 0 of 'q1', 0 of 'q2' and 3 of 'q6'")
     table, persons = result.tables["score_table"], result.tables["persons"]
@@ -124,3 +128,9 @@ def test_a_reversed_item_thins_out_at_its_other_end():
         assert column(sg.calibrate(frame, items="q*", reverse=reverse), "items", "max_score")[-1] == 3
     frequent = sg.calibrate(frame.assign(q6=2 - frame["q6"]), items="q*")
     assert column(frequent, "items", "max_score")[-1] == 2
+
+
+def test_only_the_items_that_do_not_vary_are_left_out():
+    result = sg.calibrate(EVERYBODY[:200].assign(q1=2, q2=np.nan), items="q*")
+    assert says(result, "Left out 'q1', which everybody answered alike")
+    assert says(result, "Left out 'q2', which nobody answered")

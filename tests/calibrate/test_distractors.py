@@ -47,6 +47,7 @@ def test_miskeyed_items_are_named_with_their_likely_keys_and_not_called_reversed
     result = sg.calibrate(exam(800), items="q*", key="ABDDAECDAB")
     table = result.tables["distractors"]
     assert table.query("likely_key")[["item", "choice"]].to_numpy().tolist() == [["q3", "C"], ["q6", "B"]]
+    assert table.query("key")["choice"].tolist() == list("ABDDAECDAB")
     assert table.query("item == 'q6' and key")[["choice", "n"]].to_numpy().tolist() == [["E", 0]]
     assert any("2 items are likely miskeyed" in finding and "'q3' ('C'" in finding for finding in result.findings)
     assert "--reverse" not in " ".join([*result.findings, *result.notes])
@@ -64,3 +65,17 @@ def test_a_likely_key_is_significant_large_and_the_best_choice():
     r, p = np.array([-0.2, 0.1, 0.3, 0.2, -0.2, 0.09, -0.2, 0.3]), np.array([1, 0.012, 0, 0.03, 1, 0.03, 1, 0.03])
     assert np.flatnonzero(likely_keys(item, is_key, r, p)).tolist() == [1]
     assert np.flatnonzero(likely_keys(item, is_key, r, p * 0)).tolist() == [1, 7]
+
+
+def test_of_two_right_answers_one_may_be_chosen_once_or_never():
+    frame = exam()
+    frame.loc[0, "q1"] = "E"
+    table = sg.calibrate(frame, items="q*", key=["A,E", "B,F", *KEY[2:]]).tables["distractors"]
+    assert table.query("key")["choice"].tolist() == ["A", "E", *KEY[1:]]
+
+
+def test_the_curves_are_of_fifths_of_the_rest_score():
+    rest, choice = np.arange(100.0), (np.arange(100) >= 50) * 1
+    locations, shares = Choices("q", ["A", "B"], np.array([False, True]), choice, np.arange(100), rest).traces(2 * rest)
+    assert_allclose(locations, [19, 59, 99, 139, 179])
+    assert_allclose(shares[:, 1], [0, 0, 0.5, 1, 1])

@@ -102,6 +102,7 @@ def test_added_items_are_spread_over_the_locations(n_items, expected):
     locations, slopes = np.array([0, 2, -2, 1, -1.0]), np.array([1, 0.2, 0.3, 2, 1])
     steps = (locations[:, None] + [-1, 1]) * slopes[:, None]
     parameters = Parameters(FAMILIES["gpcm"], np.ones((5, 3), bool), steps, slopes)
+    assert Projection(parameters, 0, 1)._weights.tolist() == [4, 1, 1, 9, 4]
     assert Projection(parameters, 0, 1)._copies(n_items).tolist() == expected
 
 

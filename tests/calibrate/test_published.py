@@ -68,6 +68,7 @@ def test_published_anchors_are_for_the_reversed_answers(written):
         (PLAIN.replace("q3,4", ",4"), "needs an item"),
         (GRADED.replace(",grm", "").replace(",model", ""), "gpcm or grm"),
         (GRADED.replace("grm", "3pl"), "must hold one of"),
+        (GRADED.replace("slope", "other"), "needs a column 'slope'"),
         (GRADED.replace("grm", "pcm"), "has no column 'slope'"),
         (GRADED.replace("3,1,2", "3,-1,2"), "'sad' has thresholds that are out of order"),
         (GRADED.replace("3,1,2", "3,1,"), "'sad' needs one slope"),

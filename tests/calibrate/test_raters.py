@@ -127,3 +127,15 @@ def test_on_a_short_test_the_observed_scores_lie_about_the_curve_as_their_band_s
     assert 0.6 < np.sqrt(np.mean(((points["observed"] - centre) / se) ** 2)) < 1.25
     own, curve = points["item"] == "q3", curves.query("item == 'q3'")
     assert_allclose(np.interp(points["measure"][own], curve["measure"], curve["expected"]), centre[own], atol=3e-3)
+
+
+def test_the_observed_scores_are_in_seven_bins_that_hold_every_answer():
+    frame = ratings(300)
+    frame["c0"] = (frame["c0"] - 2 * (frame["rater"] == 3)).clip(1)
+    result = sg.calibrate(frame, **RATED)
+    points = result.curves["observed_scores"]().query("item == 'c1'")
+    assert points["n"].sum() == len(frame)
+    assert_allclose(points["n"], len(frame) / 7, rtol=0.3)
+    assert np.average(points["observed"], weights=points["n"]) == pytest.approx(frame["c1"].mean())
+    expected = 1 + expectation(result, "c1", points["measure"])[0]
+    assert_allclose((points["lower"] + points["upper"]) / 2, expected, atol=1e-3)
