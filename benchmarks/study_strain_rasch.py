@@ -23,7 +23,7 @@ from scalegauge.irt.estimator import NoMaximum, maximum_likelihood
 from scalegauge.irt.latent.independent import Independent
 from scalegauge.irt.likelihood import Sample
 from scalegauge.numerics.parallel import parallel_map
-from scalegauge.verbs.calibrate.new_answers import units_under
+from scalegauge.responses.new_answers import units_under
 
 
 def nasty(seed):

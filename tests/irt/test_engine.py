@@ -19,7 +19,7 @@ from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.scoring import likelihood_measures
 from scalegauge.numerics.constrained import constrained_inverse, constrained_solver
 from scalegauge.numerics.matrices import gram
-from scalegauge.verbs.calibrate.new_answers import units_under
+from scalegauge.responses.new_answers import units_under
 
 NODES = np.linspace(-8, 8, 81)
 MODELS = ["pcm", "gpcm", "grm"]

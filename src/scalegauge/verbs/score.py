@@ -16,12 +16,12 @@ from scalegauge.irt.new_population import FEWEST_IN_A_GROUP
 from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.subscales import Subscales
 from scalegauge.options import Data, FileOptions, Names, as_list
+from scalegauge.responses.new_answers import blanks_note, scale_of, units_under, wanted_under
+from scalegauge.responses.units import Units
 from scalegauge.results import Result, summary_section
 from scalegauge.verbs.calibrate.model import model_named
-from scalegauge.verbs.calibrate.new_answers import blanks_note, scale_of, units_under, wanted_under
 from scalegauge.verbs.calibrate.persons import MEANINGS, Measured, measures
 from scalegauge.verbs.calibrate.saved import CalibrationResult, open_calibration
-from scalegauge.verbs.calibrate.units import Units
 from scalegauge.verbs.part import Part, joined
 from scalegauge.verbs.wrapper import verb
 from scalegauge.version import __version__

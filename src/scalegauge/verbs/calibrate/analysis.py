@@ -33,12 +33,12 @@ from scalegauge.irt.starts import fit_afresh
 from scalegauge.irt.subscales import Subscales
 from scalegauge.numerics.groups import group_sums
 from scalegauge.options import as_list
+from scalegauge.responses.regrouped import standing_for
+from scalegauge.responses.units import Units
 from scalegauge.verbs.calibrate.anchors import with_anchors
 from scalegauge.verbs.calibrate.persons import Measured
 from scalegauge.verbs.calibrate.prepare import Prepared, prepare
-from scalegauge.verbs.calibrate.regrouped import standing_for
 from scalegauge.verbs.calibrate.request import Request
-from scalegauge.verbs.calibrate.units import Units
 from scalegauge.words import count, listing
 
 FEWEST_PERSONS = 5

@@ -16,7 +16,7 @@ from scalegauge.irt.calibration import Calibration, Coding
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.regrouping import Regrouping
 from scalegauge.options import as_list
-from scalegauge.verbs.calibrate.new_answers import refuse_unknown_codes, scale_of
+from scalegauge.responses.new_answers import refuse_unknown_codes, scale_of
 from scalegauge.verbs.calibrate.request import Request
 from scalegauge.words import flag, listing
 

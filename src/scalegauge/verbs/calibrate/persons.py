@@ -17,8 +17,8 @@ from scalegauge.irt.diagnostics.links import n_repeats
 from scalegauge.irt.latent.clusters import ClusterEvaluation
 from scalegauge.irt.measurement import QUOTED, Measurement
 from scalegauge.irt.subscales import Subscales
+from scalegauge.responses.units import Units
 from scalegauge.results import Role, RowScores, Section
-from scalegauge.verbs.calibrate.units import Units
 from scalegauge.verbs.estimates import coefficients_section, estimate_columns
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, coverage, decimal, listing

@@ -16,14 +16,14 @@ from scalegauge.irt import blanks
 from scalegauge.irt.calibration import Coding
 from scalegauge.irt.diagnostics.links import identifies_persons
 from scalegauge.options import as_list
+from scalegauge.responses.answered import Answered
+from scalegauge.responses.new_answers import blanks_note, refuse_other_choices
+from scalegauge.responses.ranges import answer_scales, rating_scales, scales_of, usable_items
+from scalegauge.responses.regrouped import asked_for, regrouped, standing_for
+from scalegauge.responses.units import Persons, Units, leave_out, responses_of
 from scalegauge.verbs.calibrate.anchors import anchored_items, with_anchored_codes, with_remembered
-from scalegauge.verbs.calibrate.answered import Answered
-from scalegauge.verbs.calibrate.new_answers import blanks_note, refuse_other_choices
-from scalegauge.verbs.calibrate.ranges import answer_scales, rating_scales, scales_of, usable_items
-from scalegauge.verbs.calibrate.regrouped import asked_for, regrouped, standing_for
 from scalegauge.verbs.calibrate.request import Request
 from scalegauge.verbs.calibrate.terms import covariates_of, facets_of
-from scalegauge.verbs.calibrate.units import Persons, Units, leave_out, responses_of
 from scalegauge.words import command_line, count, listing
 
 

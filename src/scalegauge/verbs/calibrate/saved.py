@@ -11,8 +11,8 @@ from scalegauge.errors import InputError
 from scalegauge.files import FilePath, whole_file
 from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.document import FORMAT, VERSION, from_document, to_document
+from scalegauge.responses.published import SUFFIXES, open_published
 from scalegauge.results import Result
-from scalegauge.verbs.calibrate.published import SUFFIXES, open_published
 
 MOST_BYTES = 500 * 2**20
 

@@ -13,8 +13,8 @@ from scalegauge.errors import InputError
 from scalegauge.irt import blanks
 from scalegauge.irt.calibration import Facet
 from scalegauge.numerics.groups import renumbered
+from scalegauge.responses.units import Persons
 from scalegauge.verbs.calibrate.request import Request
-from scalegauge.verbs.calibrate.units import Persons
 
 
 def facets_of(table: Table, request: Request, kept: Mask) -> tuple[tuple[Facet, ...], Ints]:

@@ -8,7 +8,7 @@ from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.errors import InputError
 from scalegauge.irt.answer_scales import shared_scales
 from scalegauge.irt.regrouping import Regrouping
-from scalegauge.verbs.calibrate.answered import Answered
+from scalegauge.responses.answered import Answered
 from scalegauge.words import listing
 
 Scales = Mapping[str, Sequence[float]]  # item -> the lowest and the highest answer of its scale, after any reversal

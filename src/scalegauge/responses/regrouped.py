@@ -13,8 +13,8 @@ from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
 from scalegauge.irt.regrouping import Regrouping, Variant
 from scalegauge.options import as_list
-from scalegauge.verbs.calibrate.answered import Answered
-from scalegauge.verbs.calibrate.units import Persons
+from scalegauge.responses.answered import Answered
+from scalegauge.responses.units import Persons
 from scalegauge.words import count, listing
 
 MOST_GROUPS = 100

@@ -13,7 +13,7 @@ from scalegauge.data.cells import written
 from scalegauge.errors import InputError
 from scalegauge.irt.calibration import Coding
 from scalegauge.irt.responses import Cells, Responses
-from scalegauge.verbs.calibrate.answered import Answered
+from scalegauge.responses.answered import Answered
 from scalegauge.words import count
 
 

@@ -14,9 +14,9 @@ from scalegauge.errors import InputError
 from scalegauge.irt import blanks
 from scalegauge.irt.calibration import Calibration, Coding
 from scalegauge.options import as_list
-from scalegauge.verbs.calibrate.answered import Answered
-from scalegauge.verbs.calibrate.regrouped import regrouped
-from scalegauge.verbs.calibrate.units import Persons, Units, leave_out, responses_of
+from scalegauge.responses.answered import Answered
+from scalegauge.responses.regrouped import regrouped
+from scalegauge.responses.units import Persons, Units, leave_out, responses_of
 from scalegauge.words import count, listing
 
 
