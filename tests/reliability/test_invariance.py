@@ -245,3 +245,22 @@ def test_blank_groups_are_left_out_with_a_note_and_scales_are_tested_apart():
 def test_refusals(columns, options, words):
     with pytest.raises(sg.InputError, match=words):
         analysed(two_groups(200).assign(**columns), **options)
+
+
+@pytest.mark.parametrize(("shared", "is_poor"), [(0.3, False), (0.65, True)])
+def test_a_poor_configural_fit_is_said(shared, is_poor):
+    frame, wording = two_groups(), np.random.default_rng(9).normal(0, shared, 2000)
+    frame = frame.assign(y0=frame["y0"] + wording, y1=frame["y1"] + wording)
+    result = analysed(frame)
+    first = result.tables["invariance"].iloc[0]
+    assert first["cfi"] > 0.9
+    assert first["robust_p"] < 0.05
+    assert 0.1 * is_poor < first["rmsea"] < 0.1 + 0.1 * is_poor
+    assert ("configural model fits poorly" in " ".join(result.findings)) == is_poor
+    assert "poorly" not in " ".join(analysed(frame, correlated="y0,y1").findings)
+
+
+def test_the_best_item_of_one_group_may_have_no_loading_in_another():
+    result = analysed(two_groups(4000, loadings=[-0.8, 0, 0, 0, 0, 0]))
+    assert at_fault(result) == [["loading", "y0"]]
+    assert result.tables["invariance"]["p"][0] > 0.05

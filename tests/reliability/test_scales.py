@@ -186,4 +186,5 @@ def test_single_items_have_observed_correlations():
     means = frame.assign(f=SUMS["f"]).groupby("school")[["f", "y5"]].mean()
     assert result.tables["correlations"]["observed"][1] == pytest.approx(means.corr().iloc[0, 1], abs=1e-4)
     assert "estimate" not in result.tables["correlations"]
+    assert result.tables["scales"]["alpha_2l"].isna().tolist() == [False, True]
     assert any("a single item cannot show its error" in note for note in result.notes)
