@@ -154,6 +154,8 @@ def test_notes_that_differ_in_numbers_give_ranges():
     said = [("Left out 1 row (0.5%) of 'q 1'.", "a"), ("Left out 1,200 rows (12.0%) of 'q 1'.", "b")]
     said += [("Left out 9 rows (3.1%) of 'q 1'.", "c"), ("Left out 3 rows (1.0%) of 'q 2'.", "c")]
     expected = ["Left out 1–1,200 rows (0.5–12.0%) of 'q 1'.", "c: Left out 3 rows (1.0%) of 'q 2'."]
+    said += [("It runs from .57 to .91.", "a"), ("It runs from .69 to .91.", "b")]
+    expected.append("a: It runs from .57 to .91. b: It runs from .69 to .91.")
     assert merged([*ranged(said).values()], 3) == expected
 
 

@@ -8,6 +8,7 @@ from scalegauge.words import listing
 
 MOST_NAMED = 12
 _NUMBER = re.compile(r"(?<![\w(.])-?(\d{1,3}(,\d{3})+|\d*\.\d+|\d+)(?!\w)|(?<=\()\d*\.?\d+(?=%)")
+_RANGE = re.compile(r"\d%? (to|and) -?[\d.]")
 Said = list[tuple[str, list[str]]]  # each text, and the analyses that it concerns
 
 
@@ -35,10 +36,13 @@ def _pieces(text: str) -> list[str]:
 
 
 def ranged(said: Sequence[tuple[str, str]]) -> dict[str, tuple[str, list[str]]]:
-    """Texts that differ only in their numbers become one, with the range of each; by their template."""
+    """Texts that differ only in their numbers become one, with the range of each; by their template.
+
+    One that holds a range already keeps its own numbers.
+    """
     by_key: dict[str, list[tuple[list[str], str]]] = {}
     for text, name in said:
-        by_key.setdefault(template(text), []).append((_pieces(text), name))
+        by_key.setdefault(text if _RANGE.search(text) else template(text), []).append((_pieces(text), name))
     found = {}
     for key, own in by_key.items():
         pieces = list(max((pieces for pieces, _ in own), key=lambda pieces: len("".join(pieces[::2]))))  # the plural
@@ -50,12 +54,12 @@ def ranged(said: Sequence[tuple[str, str]]) -> dict[str, tuple[str, list[str]]]:
 
 
 def merged(said: Said, n_all: int) -> list[str]:
-    """Each text says whom it concerns, unless that is all. Those with the same later sentences become one."""
+    """Each text says whom it concerns, unless that is all. Those that are alike become one."""
     by_key: dict[str, tuple[str, list[str]]] = {}
     for text, names in said:
         first, _, rest = text.partition(". ")
         opening = f"{listing(names, quote=False)}: " * (len(names) < n_all) + first + "." * bool(rest)
-        by_key.setdefault(rest or text, (rest, []))[1].append(opening)
+        by_key.setdefault(rest or template(text), (rest, []))[1].append(opening)
     found = []
     for rest, openings in by_key.values():
         more = f"And {len(openings) - MOST_NAMED:,} more, in the table notes." * (len(openings) > MOST_NAMED)
