@@ -1,6 +1,6 @@
 """The whole default `calibrate` from a data frame, beside Python's mirt and TAM with their item fit and person scores.
 
-    python benchmarks/speed_rasch.py [pcm] [raters] [many-raters] [clusters PISA2015_USA.CSV]
+    python benchmarks/speed_rasch.py [pcm] [raters] [traits] [many-raters] [clusters PISA2015_USA.CSV]
 
 The peers keep their default settings. Their coarse quadrature stretches the scale, so the answers are compared by the
 correlation of the persons' measures, and by the log-likelihood.
@@ -16,6 +16,7 @@ import pandas as pd
 from harness import print_header, print_row, run_r, timed
 
 import scalegauge as sg
+from scalegauge.simulate.questionnaire import draw_scores
 
 # Name: persons, items, share missing.
 DESIGNS = {
@@ -90,6 +91,29 @@ def raters():
     )
 
 
+def traits():
+    """In seconds of CPU."""
+    rng, names, seconds = np.random.default_rng(2027), "abc", []
+    thetas = 1.2 * rng.multivariate_normal(np.zeros(3), 0.6 + 0.4 * np.eye(3), 3000).T
+    steps = np.add.outer(np.linspace(-1, 1, 8), [-1.0, 0, 1])
+    frame = pd.DataFrame(
+        {
+            f"{name}{item}": draw_scores(rng, theta, own, 1, False)
+            for name, theta in zip(names, thetas, strict=True)
+            for item, own in enumerate(steps)
+        }
+    )
+    for _ in range(9):
+        start = time.process_time()
+        result = calibrated(frame, items="*", subscales={name: f"{name}*" for name in names})
+        seconds.append(time.process_time() - start)
+    ours, tam = np.median(seconds), run_r("tam_traits.R", frame)
+    difference = np.abs(result.tables["correlations"]["estimate"] - tam["correlations"]).max()
+    print_header("Correlated traits", "scalegauge", "TAM", "Ratio", "Largest difference in a correlation")
+    times = f"{ours * 1000:.0f} ms", f"{tam['seconds']:.1f} s", f"{tam['seconds'] / ours:.0f}×"
+    print_row("3,000 persons, three traits of 8 items", *times, f"{difference:.3f}")
+
+
 def many_raters():
     frame = sg.simulate.raters(36_000, 11_000, 4, n_items=9, seed=2027)
     start, cpu = time.perf_counter(), time.process_time()
@@ -114,7 +138,7 @@ def clusters(path):
 
 if __name__ == "__main__":
     words = sys.argv[1:] or ["pcm", "raters"]
-    for word, job in {"many-raters": many_raters, "pcm": pcm, "raters": raters}.items():
+    for word, job in {"many-raters": many_raters, "pcm": pcm, "raters": raters, "traits": traits}.items():
         if word in words:
             job()
     if "clusters" in words:

@@ -40,6 +40,7 @@ def nasty(seed):
         sd=pick(0, 0.3, 1, 1, 2, 6),
         severity_sd=pick(0, 0.5, 4),
         missing=pick(0, 0, 0.2, 0.6),
+        halo_sd=(0, 0, 0.5, 2)[seed % 4],
         seed=[10, seed],
     )
     if rng.random() < 0.1:
@@ -55,7 +56,10 @@ def nasty(seed):
     }
     options |= pick({}, {"facets": "rater"})
     extras = [{"covariates": "x"}, {"weights": "w"}, {"cluster": "school"}, {"measure": "wle"}, {"measure": "eap"}]
-    return frame, options | pick({}, {}, {}, *extras)
+    options |= pick({}, {}, {}, *extras)
+    frame["group"], half = by_person(rng.integers(2, size=150)), n_items // 2
+    subscales = {"subscales": {"a": f"c1:c{half}", "b": f"c{half + 1}:c{n_items}"}, "plausible_values": 2}
+    return frame, options | pick({}, {}, subscales, {"dif": "group"})
 
 
 def faults_of(result):

@@ -135,7 +135,8 @@ def sharpness(parameters: Parameters) -> float:
     offsets, (item, upper) = parameters.offsets, np.nonzero(parameters.possible)
     # Each category with the one that occurs below it, and in the place of the lowest, the highest with the lowest.
     lower, upper = np.where(upper > 0, np.roll(upper, 1), 0), np.where(upper > 0, upper, parameters.tops[item])
-    meeting = (offsets[upper, item] - offsets[lower, item]) / (upper - lower) / parameters.slopes[item]
+    slopes = np.where(parameters.slopes == 0, 1, parameters.slopes)
+    meeting = (offsets[upper, item] - offsets[lower, item]) / (upper - lower) / slopes[item]
     return float(2 * np.sqrt(information(parameters, item, meeting)[0].max()))
 
 
