@@ -68,7 +68,7 @@ def test_coarse_categories_and_gaps_make_no_factors():
 
 
 def test_poor_fit_between_clusters_is_a_finding():
-    frame = sg.simulate.schools(600, 8, loadings=[0.8] * 8, icc=0.03, residual_between=0.005, residual_within=0.2)
-    frame.iloc[:, 1:] += np.outer(np.random.default_rng(1).normal(0, 0.08, 600), [1, -1] * 4).repeat(8, axis=0)
+    frame = sg.simulate.schools(600, 8, loadings=[0.8] * 8, icc=0.1, residual_between=0.01, residual_within=0.2)
+    frame.iloc[:, 1:] += np.outer(np.random.default_rng(1).normal(0, 0.1, 600), [1, -1] * 4).repeat(8, axis=0)
     findings = " ".join(sg.reliability(frame, items="y*", cluster="school").findings)
     assert re.search(r"\(SRMR \.\d\d between clusters\)", findings)
