@@ -52,10 +52,16 @@ def test_the_test_of_fit_is_lavaans_wlsmv_with_the_same_weights(prefix):
     n_rows = tables["items"]["n"][0]
     assert found["chi_square"] * (n_rows - 1) / n_rows == pytest.approx(expected["chisq"], rel=1e-4)
     assert found["df"] == expected["df"]
-    # The scaling rests on the polychorics' covariance, for which lavaan has another consistent estimator.
-    assert found["robust_chi_square"] == pytest.approx(expected["chisq.scaled"], rel=0.05)
     assert found["robust_cfi"] == pytest.approx(expected["cfi.robust"], abs=1e-3)
     assert found["robust_rmsea"] == pytest.approx(expected["rmsea.robust"], abs=5e-3)
+
+
+def test_the_scaled_test_of_fit_has_the_mean_and_variance_of_its_chi_square():
+    frames = (sg.simulate.ordered(500, 1, loadings=[0.9] * 8, seed=seed) for seed in range(60))
+    found = [sg.reliability(own, items="y*", ordinal=True, checks=True).tables["fit"].iloc[0] for own in frames]
+    scaled, plain = (np.array([own[name] for own in found]) for name in ("robust_chi_square", "chi_square"))
+    assert scaled.mean() == pytest.approx(20, abs=2.5 * np.sqrt(40 / 60)) and plain.mean() < 15
+    assert scaled.var(ddof=1) == pytest.approx(40, rel=2.5 * np.sqrt(2.6 / 60))
 
 
 def test_gaps_completely_at_random_give_much_what_lavaan_gets_pairwise():

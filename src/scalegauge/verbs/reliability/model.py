@@ -31,6 +31,8 @@ def fitted_case(scale: Scale, request: Request, reversed_items: Sequence[str] = 
 
 def _opposed(scale: Scale, request: Request) -> Opposed | None:
     """Items of opposite weights are meant to differ, so each sign's items are looked at on their own."""
+    if request.construct == "shared-configural":  # where a nuisance factor may well pull opposed items together
+        return None
     for is_own in (scale.item_weights > 0, scale.item_weights < 0):
         own = np.flatnonzero(is_own)
         against = own[opposed_items(scale.values if is_own.all() else scale.values[:, own])]

@@ -39,7 +39,7 @@ def dimensions(case: Case) -> Part:
         ],
         summary=summary,
         methods=[f"Parallel analysis (Horn, 1965) used the 95th percentile{null}."],
-        results=[f"The number of components was {listing(counts[::-1], quote=False)}."],
+        results=[f"The number of components was {listing(counts[::-1], quote=False)}."] * (not analysis.unrestricted),
         curves={"parallel_analysis": partial(pd.DataFrame, columns)},
     )
 

@@ -61,6 +61,7 @@ def unrestricted(case: Case) -> Part:
     opening = ("One factor does not do{}, and gives", "The subscales as named do not do{}, and give")[
         bool(analysis.subscales)
     ]
+    opening = opening if is_several else "Equal loadings at all levels do not do{}, and give"
     needs = f"allows for {counts}" if is_several else "lets the loadings differ between the levels"
     finding = (
         f"{opening.format(why)} {_largest_change(case, assumed)}. What is quoted {needs}.{_together(case, patterns)}"
@@ -77,7 +78,7 @@ def unrestricted(case: Case) -> Part:
         findings=[finding] * (not case.opposed),
         summary={f"n_factors{case.suffixes[level]}": own for level, own in found.counts.items()},
         methods=methods[: 1 + (is_several and not analysis.subscales)],
-        results=[f"The items needed {counts}."],
+        results=[f"The items needed {counts}{', with loadings that differed between the levels' * (not is_several)}."],
     )
 
 
