@@ -22,6 +22,7 @@ nav:
       - other-tools.md
   - Analyses:
       - reliability.md
+      - scales.md
       - diaries.md
       - ordinal.md
       - bayes.md
