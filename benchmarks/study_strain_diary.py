@@ -71,7 +71,7 @@ def study(seed):
 
 
 def faults_of(result, options):
-    yield from coefficient_faults(result, None if options["unbounded"] else "(?!autocorrelation)")
+    yield from coefficient_faults(result, None if options["unbounded"] else "(?!autocorrelation|alpha|icc[12])")
     summary = result.tables["summary"].set_index("name")["value"]
     if "weights" not in options and summary["loglik"] < summary["loglik_two_level"] - 1e-4:
         yield "a likelihood below the two-level model's"

@@ -222,3 +222,8 @@ def test_chains_that_disagree_crawl_or_stick_are_faults(spoil, fault):
     draws, calm = np.random.default_rng(1).standard_normal((2, 1000)), np.zeros((2, 1000))
     assert not Diagnostics.of({"omega": draws}, draws[:, :, None], calm).faults()
     assert fault in " ".join(Diagnostics.of({"omega": spoil(draws)}, draws[:, :, None], calm).faults())
+
+
+def test_draws_that_pile_up_at_one_are_no_fault():
+    draws = np.random.default_rng(1).standard_normal((2, 1000))
+    assert not Diagnostics.of({"icc": np.minimum(draws, 1)}, draws[:, :, None], np.zeros((2, 1000))).faults()
