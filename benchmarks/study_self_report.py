@@ -68,7 +68,7 @@ def one_study(seed, scenario):
 
 
 def study(studies, file=None, scenarios=tuple(SCENARIOS)):
-    """For each scenario and share: the number of studies, the bias, the spread, the mean SE, and coverage."""
+    """For each scenario and share: the number of studies, the bias, the RMSE, the mean SE, and coverage."""
     done = [pd.read_csv(file)] if file and file.exists() else []
     for seed in range(done[0]["seed"].nunique() if done else 0, studies):
         done.append(pd.concat(parallel_map(partial(one_study, seed), scenarios, "Studies")))
@@ -79,7 +79,7 @@ def study(studies, file=None, scenarios=tuple(SCENARIOS)):
     return rows.groupby(["scenario", "scale", "name"], sort=False).agg(
         studies=("seed", "size"),
         bias=("miss", "mean"),
-        sd=("miss", "std"),
+        error=("miss", lambda misses: (misses**2).mean() ** 0.5),
         se=("se", lambda errors: (errors**2).mean() ** 0.5),
         coverage=("hit", "mean"),
         seconds=("seconds", "mean"),
@@ -94,10 +94,11 @@ def main():
     arguments = parser.parse_args()
     with workers(arguments.jobs):
         results = study(arguments.studies, arguments.resume)
-    print_header("The truth", "Studies", "Largest bias", "SE/SD", "Mean coverage", "Its range", "CPU time")
+    print_header("The truth", "Studies", "Largest bias", "RMSE", "SE", "Mean coverage", "Its range", "CPU time")
     for scenario, own in results.groupby("scenario", sort=False):
         coverage = f"{own['coverage'].mean():.1%}", f"{own['coverage'].min():.1%} to {own['coverage'].max():.1%}"
-        accuracy = f"{100 * own['bias'].abs().max():.1f} points", f"{(own['se'] / own['sd']).mean():.2f}"
+        errors = own["bias"].abs().max(), *(own[["error", "se"]] ** 2).mean() ** 0.5
+        accuracy = (f"{100 * each:.1f}" for each in errors)
         print_row(scenario, own["studies"].min(), *accuracy, *coverage, f"{own['seconds'].mean():.1f} s")
 
 

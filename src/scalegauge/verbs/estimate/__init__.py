@@ -8,7 +8,7 @@ from scalegauge.errors import InputError
 from scalegauge.numerics.parallel import workers
 from scalegauge.options import Data, FileOptions, Names, Numbers, as_list
 from scalegauge.results import Result
-from scalegauge.verbs.estimate.options import DesignOptions, WeightOptions
+from scalegauge.sampling.options import DesignOptions, WeightOptions
 from scalegauge.verbs.estimate.request import LatentOptions, ObservedOptions, Request
 from scalegauge.verbs.wrapper import verb
 from scalegauge.words import flag

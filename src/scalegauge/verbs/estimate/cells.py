@@ -10,13 +10,13 @@ from scalegauge.arrays import Floats, Mask
 from scalegauge.contents import Section
 from scalegauge.data import Table, covariate_matrix
 from scalegauge.errors import InputError
+from scalegauge.sampling.groupings import grouping
+from scalegauge.sampling.options import WeightOptions
 from scalegauge.survey.design import Domains
 from scalegauge.survey.nonresponse import Comparison, describe_cells
 from scalegauge.survey.outcomes import ObservedAnalysis
 from scalegauge.survey.propensity import propensity_classes, response_propensities
 from scalegauge.survey.subgroups import Grouping
-from scalegauge.verbs.estimate.groupings import grouping
-from scalegauge.verbs.estimate.options import WeightOptions
 from scalegauge.verbs.estimate.tables import figure
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing

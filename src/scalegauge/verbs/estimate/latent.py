@@ -14,7 +14,7 @@ from scalegauge.survey.raking import combined
 from scalegauge.survey.scales import Scale, Setting
 from scalegauge.survey.weighting import Adjustments, adjust
 from scalegauge.verbs.estimate.cells import read_cells
-from scalegauge.verbs.estimate.design import read_design
+from scalegauge.verbs.estimate.design import described_design
 from scalegauge.verbs.estimate.levels import cut_points, read_labels
 from scalegauge.verbs.estimate.raking import read_margins
 from scalegauge.verbs.estimate.request import LatentOptions, Request
@@ -39,7 +39,7 @@ class LatentAnalysis:
         )
         self.sampled = sampled = read_sampled(data, calibration, request, options)
         labels, table, evidence = read_labels(calibration, request, options), sampled.table, sampled.evidence
-        design, self.of_design = read_design(table, sampled.design)
+        design, self.of_design = described_design(table, sampled.design)
         groupings = request.groupings(table, MOST_SUBGROUPS)
         inside = groupings[0].domains.codes == 0
         design = design.asked(inside, evidence.answered)

@@ -12,13 +12,14 @@ from scalegauge.data import Table, load
 from scalegauge.errors import InputError
 from scalegauge.options import Data
 from scalegauge.results import Result
+from scalegauge.sampling.design import without_unplaced_rows
 from scalegauge.survey.design import Design, Domains
 from scalegauge.survey.observed import effective_size
 from scalegauge.survey.outcomes import ObservedAnalysis, Outcome
 from scalegauge.survey.subgroups import Grouping
 from scalegauge.verbs.estimate import raking, tables
 from scalegauge.verbs.estimate.cells import ReadCells, nonresponse, read_cells
-from scalegauge.verbs.estimate.design import read_design, without_unplaced_rows
+from scalegauge.verbs.estimate.design import described_design
 from scalegauge.verbs.estimate.outcome import read_outcomes
 from scalegauge.verbs.estimate.request import ObservedOptions, Request
 from scalegauge.verbs.part import Part
@@ -31,7 +32,7 @@ MOST_SUBGROUPS = 100_000
 def observed_result(data: Data, request: Request, options: ObservedOptions) -> Result:
     table = load(data, [options.outcome, *request.columns], request.missing_codes, subpopulation=True, **request.file)
     table = without_unplaced_rows(table, request.design)
-    outcomes, (design, of_design) = read_outcomes(table, request, options), read_design(table, request.design)
+    outcomes, (design, of_design) = read_outcomes(table, request, options), described_design(table, request.design)
     groupings, used = request.groupings(table, MOST_SUBGROUPS), np.zeros(len(table), bool)
     parts = [Part(cautions=table.notes, methods=[f"Estimates were made with scalegauge {__version__}."])]
     weights: dict[str, object] = {"row": table.row_numbers}

@@ -8,8 +8,8 @@ from scalegauge.arrays import Ints
 from scalegauge.data import Table, limits, outcome_values
 from scalegauge.data.cells import folded, listed_codes, number, written
 from scalegauge.errors import InputError
+from scalegauge.sampling.groupings import MOST_LEVELS
 from scalegauge.survey.outcomes import Outcome
-from scalegauge.verbs.estimate.groupings import MOST_LEVELS
 from scalegauge.verbs.estimate.request import ObservedOptions, Request
 from scalegauge.words import count, listing
 

@@ -12,10 +12,10 @@ from scalegauge.data import Table, limits
 from scalegauge.data.cells import number, written
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
+from scalegauge.sampling.options import WeightOptions
 from scalegauge.survey.raking import Margin
 from scalegauge.survey.subgroups import Grouping
 from scalegauge.survey.weighting import Weighting
-from scalegauge.verbs.estimate.options import WeightOptions
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing
 

@@ -10,10 +10,10 @@ from scalegauge.data import Codes, Table, limits
 from scalegauge.data.cells import written
 from scalegauge.errors import InputError
 from scalegauge.options import FileOptions
+from scalegauge.sampling.groupings import MOST_LEVELS, grouping
+from scalegauge.sampling.options import DesignOptions, WeightOptions
 from scalegauge.survey.design import Domains
 from scalegauge.survey.subgroups import Grouping
-from scalegauge.verbs.estimate.groupings import MOST_LEVELS, grouping
-from scalegauge.verbs.estimate.options import DesignOptions, WeightOptions
 from scalegauge.words import count, flag, listing
 
 

@@ -18,13 +18,13 @@ from scalegauge.numerics.groups import first_rows
 from scalegauge.options import Data, as_list
 from scalegauge.responses.new_answers import units_under, wanted_under
 from scalegauge.responses.units import Units
+from scalegauge.sampling.design import without_unplaced_rows
+from scalegauge.sampling.groupings import with_blank
+from scalegauge.sampling.options import DesignOptions
 from scalegauge.survey.correction import evident_mode
 from scalegauge.survey.design import Domains
 from scalegauge.survey.evidence import Evidence, Instrument
 from scalegauge.survey.population import Conditioning
-from scalegauge.verbs.estimate.design import without_unplaced_rows
-from scalegauge.verbs.estimate.groupings import with_blank
-from scalegauge.verbs.estimate.options import DesignOptions
 from scalegauge.verbs.estimate.request import LatentOptions, Request
 from scalegauge.words import command_line, count, flag, listing
 

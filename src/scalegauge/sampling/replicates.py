@@ -9,10 +9,10 @@ from scalegauge.arrays import Floats
 from scalegauge.data import Table, limits
 from scalegauge.errors import InputError
 from scalegauge.inference.sandwich import Sampling
+from scalegauge.sampling.groupings import complete_groups
+from scalegauge.sampling.options import DesignOptions
 from scalegauge.survey import replicates as schemes
 from scalegauge.survey.replicates import Replicates
-from scalegauge.verbs.estimate.groupings import complete_groups
-from scalegauge.verbs.estimate.options import DesignOptions
 from scalegauge.words import command_line, count, listing
 
 MOST_REPLICATES = 4_000

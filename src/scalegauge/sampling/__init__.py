@@ -1,0 +1,1 @@
+"""A table's columns to a checked sampling design, and to subgroups."""
