@@ -12,6 +12,7 @@ import scalegauge as sg
 from scalegauge.irt import measurement
 
 FRAME, ITEMS, NODES = with_halo(0.8), ["c0", "c1", "c2", "c3"], np.linspace(-7, 7, 71)
+MARKS = np.eye(5)[FRAME["rater"].astype(int)].reshape(-1, 2, 5)
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +27,11 @@ def plain(monkeypatch):
         return sg.calibrate(FRAME, measure="eap", **RATED)
 
 
+def effects_covariance(result):
+    own = np.isin(result.calibration.covered, result.calibration.parameters.places.effects)
+    return result.calibration.covariance[np.ix_(own, own)]
+
+
 def joint(likelihoods, variances):
     """(persons, nodes): the density of the trait and the answers."""
     smoothed = likelihoods @ norm.pdf(NODES[:, None], NODES, np.sqrt(variances[1]))
@@ -38,7 +44,7 @@ def information(result, thetas):
     return sum(expectation(result, item, locations)[1] for item in ITEMS).reshape(-1, 2)
 
 
-def test_the_variances_the_posteriors_and_the_reliability_are_those_of_the_double_integral(result, tmp_path):
+def test_the_variances_the_posteriors_and_the_reliability_are_those_of_the_double_integral(result, plain, tmp_path):
     likelihoods = np.exp(log_likelihoods(result, FRAME, ITEMS, NODES).sum(axis=1))
     variances = summary(result)[["variance_persons", "variance_halo"]].to_numpy(float)
     best = minimize(lambda logs: -np.log(joint(likelihoods, np.exp(logs)).sum(axis=1)).sum(), [0, -1])
@@ -46,6 +52,10 @@ def test_the_variances_the_posteriors_and_the_reliability_are_those_of_the_doubl
     means, squares = np.array([NODES, NODES**2]) @ softmax(np.log(joint(likelihoods, variances) + 1e-300), axis=1).T
     explained = means.var(ddof=1) / (means.var(ddof=1) + np.mean(squares - means**2))
     expected = explained * np.corrcoef(column(result, "persons"), means)[0, 1] ** 2
+    marks, known = MARKS.mean(axis=1), information(result, column(result, "persons"))
+    from_raters = np.trace(np.cov(marks.T, ddof=0) @ effects_covariance(plain))
+    from_raters *= 2 + 2 * np.median(variances[1] * (known**2).sum(axis=1) / known.sum(axis=1))
+    expected *= 1 - from_raters / column(result, "persons").var(ddof=1)
     assert column(result, "headline") == pytest.approx(expected, abs=1e-4)
     result.save(tmp_path / "rated.json")
     scored = sg.score(FRAME, calibration=tmp_path / "rated.json")
@@ -65,13 +75,11 @@ def test_the_estimates_stay_and_the_errors_grow_by_the_impressions(result, plain
     known, halo = information(result, column(result, "persons")), summary(result)["variance_halo"]
     errors = 1 / known.sum(axis=1) + halo * (known**2).sum(axis=1) / known.sum(axis=1) ** 2
     assert_allclose(column(result, "persons", "se") ** 2, errors, rtol=1e-3)
-    known, marks = information(plain, column(plain, "persons")), np.eye(5)[FRAME["rater"].astype(int)].reshape(-1, 2, 5)
+    known, marks = information(plain, column(plain, "persons")), MARKS
     loads = known[..., None] * (
         marks - (known[..., None] * marks).sum(axis=1, keepdims=True) / known.sum(axis=1)[:, None, None]
     )
-    calibration = plain.calibration
-    own = np.isin(calibration.covered, calibration.parameters.places.effects)
-    inverse, loads = calibration.covariance[np.ix_(own, own)], loads.reshape(-1, 5)
+    inverse, loads = effects_covariance(plain), loads.reshape(-1, 5)
     covariance = inverse + halo * inverse @ loads.T @ loads @ inverse
     assert_allclose(column(result, "facets", "se") ** 2, covariance.diagonal(), rtol=1e-3)
     effects = column(result, "facets")
@@ -117,3 +125,11 @@ def test_the_wright_map_names_the_raters(n_raters, n_named):
     names = [own.get_text() for own in result.plots()["wright_map"].axes[1].get_yticklabels()]
     ordered = [f"rater {own}" for own in result.tables["facets"].sort_values("estimate", ascending=False)["level"]]
     assert [own for own in names if "more" not in own] == ordered[: n_named // 2] + ordered[-n_named // 2 :]
+
+
+@pytest.mark.parametrize("halo_sd", [0, 0.6])
+def test_the_reliability_allows_for_the_errors_of_many_raters(halo_sd):
+    frame = sg.simulate.raters(2000, 330, halo_sd=halo_sd)
+    result = sg.calibrate(frame, **RATED)
+    truth = np.corrcoef(column(result, "persons"), frame["true_measure"][::2])[0, 1] ** 2
+    assert column(result, "headline") == pytest.approx(truth, abs=0.008 + halo_sd / 50)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from math import factorial
 
 import numpy as np
+from scipy import sparse
 
 from scalegauge.arrays import Floats
 from scalegauge.inference.sandwich import Sampling
@@ -88,3 +89,23 @@ def standard_errors(influences: Floats, weights: Floats | None, sampling: Sampli
         return np.sqrt(sandwich(influences, weights, sampling, np.zeros((influences.shape[1],) * 2)).diagonal())
     terms = influences if weights is None else influences * weights[:, None]
     return np.sqrt(np.einsum("pk,pk->k", terms, terms) * len(terms) / max(len(terms) - 1, 1))
+
+
+def variance_from_effects(fit: Fit) -> float:
+    """Among the persons' measures: what the errors of their facet levels' estimates add to it."""
+    patterns, places, cells = fit.sample.patterns, fit.parameters.places, fit.sample.cells
+    own, n_facets, shares = patterns.responses, cells.levels.shape[1], patterns.weights / patterns.weights.sum()
+    met = (1 / own.lengths).repeat(own.lengths), own.cell, own.starts
+    marks = (
+        np.ones(cells.effects.size),
+        places.effects[cells.effects].ravel(),
+        np.arange(len(cells.item) + 1) * n_facets,
+    )
+    by_cell = sparse.csr_array(marks, (len(cells.item), places.size)) @ fit.design.matrix
+    loads = sparse.csr_array(met, (own.n_persons, len(cells.item))) @ by_cell
+    products, means, inverse = (
+        (loads.T @ loads.multiply(shares[:, None])).tocoo(),
+        shares @ loads,
+        fit.covariance.inverse,
+    )
+    return float(products.data @ inverse[products.row, products.col] - means @ inverse @ means)

@@ -11,7 +11,13 @@ from scalegauge.inference.intervals import Estimate
 from scalegauge.irt.estimator import Fit
 from scalegauge.irt.fit_statistics import Residuals
 from scalegauge.irt.halo import Halo, fit_halo, person_draws, person_posteriors
-from scalegauge.irt.influence import MeasureRates, standard_errors, through_estimates, through_posteriors
+from scalegauge.irt.influence import (
+    MeasureRates,
+    standard_errors,
+    through_estimates,
+    through_posteriors,
+    variance_from_effects,
+)
 from scalegauge.irt.latent.clusters import ClusterEvaluation, through_variances
 from scalegauge.irt.latent.independent import Independent, IndependentEvaluation, evaluate
 from scalegauge.irt.latent.normal import Normal
@@ -159,7 +165,22 @@ class Measurement:
         sampling = fit.covariance.sampling if fit else None
         errors = standard_errors(influences, self.evaluation.sample.responses.weights, sampling)
         df = sampling.degrees_of_freedom if sampling else np.inf
-        return [own.estimate(name, se, confidence, df) for (name, own), se in zip(shares.items(), errors, strict=True)]
+        kept = {QUOTED: self._kept_despite_effects()}
+        pairs = zip(shares.items(), errors, strict=True)
+        return [own.estimate(name, se, confidence, df, kept.get(name, 1)) for (name, own), se in pairs]
+
+    def _kept_despite_effects(self) -> float:
+        """The share of the reliability that is left where levels rest on few ratings, as those of many raters do.
+
+        Their errors add to the measures. Under a halo they count twice, since they also hide disagreement.
+        """
+        if not self.fit or not len(self.fit.parameters.effects):
+            return 1.0
+        plain = self.ml.take(self.evaluation.sample.patterns.of_person)
+        added = self.halo and self.halo.added_variances(self.fit.parameters, self.fit.sample.responses, plain.estimate)
+        factor = 1 if added is None else 2 + 2 * np.median(added / plain.se**2)
+        spread = np.cov(plain.estimate, aweights=self.fit.sample.responses.weights) + 1e-100
+        return float(max(1 - factor * variance_from_effects(self.fit) / spread, 0))
 
     @cached_property
     def _shares(self) -> dict[str, ErrorShare]:

@@ -107,8 +107,11 @@ class ErrorShare:
         by_mean = rates.eap + 2 * rates.eap_square * eaps + rates.product * measures
         return self.weights * (by_mean - 2 * self.eaps[0] * rates.theta_square), self.weights * rates.theta_square
 
-    def estimate(self, name: str, log_se: float, confidence: float, df: float = np.inf) -> Estimate:
-        if self.formula is not marginal and self.value > 0.99:  # no variance to speak of, and so no influence on it
+    def estimate(self, name: str, log_se: float, confidence: float, df: float = np.inf, kept: float = 1) -> Estimate:
+        """Of the reliability, times `kept`."""
+        share = self.value + (1 - kept) * (1 - self.value)
+        log_se *= kept * self.value / share if share else 1
+        if self.formula is not marginal and share > 0.99:  # no variance to speak of, and so no influence on it
             log_se = max(log_se, np.sqrt(2 / self.n))
-        factor, share = np.exp(min(stdtrit(min(df, self.n - 1), (1 + confidence) / 2) * log_se, 50)), self.value
+        factor = np.exp(min(stdtrit(min(df, self.n - 1), (1 + confidence) / 2) * log_se, 50))
         return share_estimate(name, 1 - share, share * log_se, 1 - share * factor, 1 - share / factor)
