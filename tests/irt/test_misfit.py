@@ -78,8 +78,8 @@ def test_a_persons_noise_allows_for_their_own_measure(model):
         (1.5, 0.59, 0.01, "weak"),
         (1, 0.5, 0.175, "weak"),  # z = 2.86, and the limit for ten tests is 2.81
         (1, 0.5, 0.18, ""),
-        (1, -0.22, 0.1, "weak"),
-        (1, -0.24, 0.1, "reversed"),
+        (1, -0.16, 0.1, "weak"),
+        (1, -0.17, 0.1, "reversed"),
     ],
 )
 def test_a_misfit_needs_both_size_and_significance(noise, slope, se, kind):

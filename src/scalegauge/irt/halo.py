@@ -120,7 +120,9 @@ def _score_sums(
     slopes = chunk.weighted_scores(parameters.slopes).astype(np.float32)[:, None] - counts @ rates
     known = np.maximum(np.einsum("rq,rq->r", weights, counts @ bends), 1e-12).astype(float)
     scores, shares = np.einsum("rq,rq->r", weights, slopes * slopes) - known, known / ratings.totals(known)
-    rate = known**2 * (1 - 1 / own.lengths) * np.maximum(1 - 2 * shares + ratings.totals(shares**2), 0)
+    is_new = np.diff(own.cell, prepend=-1) != 0  # repeats of one answer are no sign of a halo
+    is_new[own.starts[:-1]] = True
+    rate = known**2 * (1 - 1 / own.sums(is_new)) * np.maximum(1 - 2 * shares + ratings.totals(shares**2), 0)
     sampled = np.ones(own.n_persons) if own.weights is None else own.weights
     return np.array([scores, rate, 2 * sampled * rate, known * (shares < 1), shares < 1]) @ sampled
 

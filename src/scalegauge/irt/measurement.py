@@ -177,8 +177,10 @@ class Measurement:
         if not self.fit or not len(self.fit.parameters.effects):
             return 1.0
         plain = self.ml.take(self.evaluation.sample.patterns.of_person)
-        added = self.halo and self.halo.added_variances(self.fit.parameters, self.fit.sample.responses, plain.estimate)
-        factor = 1 if added is None else 2 + 2 * np.median(added / plain.se**2)
+        factor = 1.0
+        if self.halo:
+            added = self.halo.added_variances(self.fit.parameters, self.fit.sample.responses, plain.estimate)
+            factor = 2 + 2 * float(np.median(added / plain.se**2))
         spread = np.cov(plain.estimate, aweights=self.fit.sample.responses.weights) + 1e-100
         return float(max(1 - factor * variance_from_effects(self.fit) / spread, 0))
 

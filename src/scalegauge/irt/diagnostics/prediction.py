@@ -25,7 +25,7 @@ from scalegauge.numerics.groups import first_rows, group_sums
 from scalegauge.numerics.quadrature import normalised
 
 LEAST_CHANCE = 1e-10  # the posteriors are not known well enough to be divided by less
-CLEARLY_NEGATIVE = 2.33  # standard errors
+CLEARLY_NEGATIVE = 1.645  # standard errors
 N_SUMS = 9
 
 
