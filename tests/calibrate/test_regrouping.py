@@ -20,11 +20,6 @@ def melted(frame, keys=("person", "group")):
     return frame.melt(list(keys), var_name="item", value_name="answer").sample(frac=1, random_state=1)
 
 
-def split_by_hand(frame, item):
-    variants = {f"{item}{level}": frame[item].where(frame["group"] == level) for level in "ab"}
-    return frame.drop(columns=item).assign(**variants)
-
-
 @pytest.mark.parametrize("model", ["pcm", "grm"])
 def test_a_testlet_is_the_sum_of_its_items(model):
     found = sg.calibrate(ANSWERS, items="q*", testlets={"pair": ["q2", "q4"]}, model=model)
@@ -52,9 +47,9 @@ def test_a_testlet_is_summed_within_each_rating():
         sg.calibrate(long, testlets={"pair": "c1:c2"}, **LONG)
 
 
-def test_a_split_item_is_one_item_for_each_group_and_the_groups_have_their_own_means():
+def test_a_split_item_is_one_item_for_each_group_whether_or_not_the_column_is_a_covariate():
     found = sg.calibrate(ANSWERS, items="q*", split={"q6": "group"})
-    expected = sg.calibrate(split_by_hand(ANSWERS, "q6"), items="q*", covariates="group")
+    expected = sg.calibrate(ANSWERS, items="q*", split={"q6": "group"}, covariates="group")
     assert found.tables["items"]["item"].tolist()[-2:] == ["q6 (group=a)", "q6 (group=b)"]
     for table in ("steps", "persons", "regression"):
         assert_allclose(column(found, table), column(expected, table), atol=1e-8)

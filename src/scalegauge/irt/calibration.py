@@ -9,11 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints, Mask
-from scalegauge.irt import categories
+from scalegauge.irt import blanks, categories
 from scalegauge.irt.diagnostics.curves import mean_expected_score
 from scalegauge.irt.estimator import Fit
 from scalegauge.irt.halo import Halo
 from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.regrouping import Regrouping
 from scalegauge.irt.source import Source
 
@@ -49,6 +50,7 @@ class Coding:
     terms: tuple[str, ...] = ()
     centres: Floats = field(default_factory=lambda: np.empty(0))  # (terms,)
     term_covariance: Floats | None = None  # (terms, terms), from which blanks are predicted
+    spread_terms: tuple[int, ...] = ()  # the places of the terms that have an SD of their own: the groups of splits
 
     @cached_property
     def margins(self) -> Ints:
@@ -77,6 +79,11 @@ class Coding:
     @cached_property
     def effect_names(self) -> list[tuple[str, str]]:
         return [(facet.name, level) for facet in self.facets for level in facet.levels]
+
+    def predictors(self, covariates: Floats, *factors: Ints) -> Predictors:
+        """`covariates` (persons, terms) are centred, and may have blanks. With no columns, all stand at the centres."""
+        known = covariates if covariates.shape[1] else np.zeros((len(covariates), len(self.terms)))
+        return Predictors.of(blanks.filled(known, self.term_covariance), *factors, spread_terms=self.spread_terms)
 
     def of_items(self, items: Ints) -> "Coding":
         return replace(self, items=tuple(self.items[item] for item in items), lowest=self.lowest[items])

@@ -77,12 +77,14 @@ class _Series:
         self.trait, self.fit, self.evaluation = trait, trait.measurement.fit, trait.measurement.fine_evaluation
         parameters, patterns, nodes = self.fit.parameters, self.fit.sample.patterns, self.evaluation.nodes
         self.pattern, self.posteriors = patterns.of_person, self.evaluation.dense_posteriors
-        variances = self.evaluation.variances / parameters.sd**2
+        self.prior = prior = Normal.of(parameters, patterns.responses.predictors)
+        variances = self.evaluation.variances / prior.sds**2
         self.reliability = float(np.clip(1 - np.average(variances, weights=patterns.weights), 0, 0.999))
-        means = (Normal.of(parameters, patterns.responses.predictors).means - parameters.mean) / parameters.sd
-        steps, kind = np.unique(np.round(means / MEAN_STEP), return_inverse=True)
+        shapes = np.array([(prior.means - parameters.mean) / prior.sds, np.log(prior.sds / parameters.sd)])
+        steps, kind = np.unique(np.round(shapes / MEAN_STEP), axis=1, return_inverse=True)
+        (means, log_sds), kind = MEAN_STEP * steps[..., None], kind.ravel()
         self._kinds = np.split(np.argsort(kind), np.cumsum(np.bincount(kind))[:-1])
-        scores = (nodes - parameters.mean) / parameters.sd - MEAN_STEP * steps[:, None]
+        scores = (nodes - parameters.mean) / (parameters.sd * np.exp(log_sds)) - means
         self._polynomials = _hermite(scores, int(np.clip(20 / max(variances.min(), 1e-6), 24, MOST_TERMS)))
         self.coefficients = self._by_kind(self.posteriors, self._polynomials.swapaxes(1, 2))
 
@@ -101,7 +103,7 @@ class _Series:
         mixes = [replace(part, weights=part.weights * values[part.chunk.patterns, part.window]) for part in parts]
         gradient, n = evaluation.gradient_of(mixes, with_prior=True), np.arange(n_terms)
         # The mean and the SD also move the standard score itself.
-        by_mean = (rates[:, 1:] * own[:, :-1]) @ np.sqrt(n[1:]) / parameters.sd
+        by_mean = (rates[:, 1:] * own[:, :-1]) @ np.sqrt(n[1:]) / self.prior.sds
         by_sd = (rates * own) @ n + (rates[:, 2:] * own[:, :-2]) @ np.sqrt(n * (n - 1))[2:]
         predictors = self.fit.sample.patterns.responses.predictors
         gradient[parameters.places.mean :] -= predictors.by_parameters(np.array([by_mean, by_sd])).sum(axis=0)

@@ -17,6 +17,7 @@ from scalegauge.numerics.matrices import Matrix
 
 EXTREME_ADJUSTMENT = 0.3  # score points by which a lowest or highest possible total moves inward
 LOG_SD_UNIT = 0.35  # the search's longest step must not take an SD far from what the grid suits
+GROUP_LOG_SD_PRIOR = 0.7  # the SD of a weak prior, which keeps the SD of a tiny group from zero and infinity
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,17 @@ class Design:
         """With these places free as well. `unit` is the longest step that the search takes in them."""
         entries = np.full(len(places), unit), (places, np.arange(len(places)))
         return self.along(sparse.csr_array(entries, (len(self.offset), len(places))), (unit / prior_sd) ** 2)
+
+    def freeing_spreads(self, places: Ints, terms: Floats) -> "Design":
+        """With the log SD's regression on those of the `terms` (persons, places) that vary.
+
+        They are contrasts with a first group. The prior is on each group, so that it matters not which is first.
+        """
+        if not (varies := (ranges := np.ptp(terms, axis=0)) > 1e-9).any():
+            return self
+        directions = np.zeros((len(self.offset), varies.sum()))
+        directions[places[varies]] = np.linalg.cholesky(np.eye(varies.sum()) + 1) / ranges[varies, None]
+        return self.along(LOG_SD_UNIT * directions, (LOG_SD_UNIT / GROUP_LOG_SD_PRIOR) ** 2)
 
     def holding(self, place: int) -> "Design":
         kept = np.setdiff1d(np.arange(len(self.ridge)), self.moving(np.array([place])))

@@ -28,6 +28,7 @@ def _names(coding: Coding, parameters: Parameters) -> list[list[Any]]:
         ["mean"],
         *(["regression", term] for term in coding.terms),
         ["log_sd"],
+        *(["spread", coding.terms[term]] for term in coding.spread_terms),
     ]
 
 
@@ -79,6 +80,8 @@ def to_document(calibration: Calibration) -> dict[str, Any]:
             "centres": coding.centres.tolist(),
             "term_covariance": None if coding.term_covariance is None else coding.term_covariance.tolist(),
             "regression": parameters.regression.tolist(),
+            "spread_terms": [coding.terms[term] for term in coding.spread_terms],
+            "spreads": parameters.spreads.tolist(),
             "errors": errors[places.mean :].tolist(),
         },
         "subscales": dict(calibration.subscales),
@@ -138,6 +141,7 @@ def _coding(document: dict[str, Any]) -> Coding:
         facets=tuple(Facet(*each) for each in facets),
         covariates={name: levels and list(levels) for name, levels in population["covariates"].items()},
         terms=tuple(map(str, population["terms"])),
+        spread_terms=tuple(map(population["terms"].index, population.get("spread_terms", []))),
         centres=_numbers(population["centres"], n_terms, "the centres"),
         term_covariance=_numbers(np.ravel(spread), n_terms**2, "'term_covariance'").reshape(n_terms, -1)
         if spread
@@ -182,9 +186,11 @@ def from_document(document: dict[str, Any]) -> Calibration:
     _require(0 < np.abs(of_items("slope")).max() < 100 and np.abs(steps).max() < 1e3, "a slope or a step is impossible")
     n_terms = sum(1 if levels is None else len(levels) - 1 for levels in coding.covariates.values())
     regression = _numbers(population["regression"], n_terms, "the regression")
+    spreads = _numbers(population.get("spreads", []), len(coding.spread_terms), "the spreads")
+    _require((np.abs(spreads) < 10).all(), "a group's SD is impossible")
     family, effects = FAMILIES[document["model"]], of_facets("effects")
-    parameters = Parameters(family, possible, steps, of_items("slope"), effects, mean, regression, sd)
-    population_errors = _numbers(population["errors"], len(coding.terms) + 2, "the population's errors")
+    parameters = Parameters(family, possible, steps, of_items("slope"), effects, mean, regression, sd, spreads)
+    population_errors = _numbers(population["errors"], len(coding.terms) + len(spreads) + 2, "the population's errors")
     place_of = {tuple(name): place for place, name in enumerate(_names(coding, parameters))}
     covered = np.array([place_of[tuple(name)] for name in document["covariance"]["parameters"]], int)
     covariance = np.zeros((len(covered), len(covered)))
@@ -195,6 +201,7 @@ def from_document(document: dict[str, Any]) -> Calibration:
     traits = {name: from_document(own | {"traits": {}}) for name, own in document.get("traits", {}).items()}
     for name, own in traits.items():
         is_alike = own.coding.facets == coding.facets and own.coding.terms == coding.terms
+        is_alike &= own.coding.spread_terms == coding.spread_terms
         is_alike &= own.coding.items == tuple(item for item in coding.items if item in subscales[name])
         tops = parameters.tops[np.isin(coding.items, subscales[name])]
         _require(is_alike and (own.parameters.tops == tops).all(), f"the trait '{name}' is not of its subscale")

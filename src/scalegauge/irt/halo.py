@@ -130,11 +130,12 @@ def _score_sums(
 def person_posteriors(evaluation: ClusterEvaluation, prior: Normal) -> tuple[Floats, Floats]:
     """(persons,): the mean and the variance of the trait, without the impressions."""
     means, variances = evaluation.units
-    return prior.means + evaluation.between * means, evaluation.between**2 * variances
+    between = evaluation.between_by_cluster
+    return prior.means + between * means, between**2 * variances
 
 
 def person_draws(evaluation: ClusterEvaluation, prior: Normal, number: int, rng: np.random.Generator) -> Floats:
     nodes, persons = evaluation.unit_nodes, np.arange(len(prior.means))
     parts = [(slice(0, len(persons)), nodes[0], evaluation.shared)]
     draws = draws_from(parts, nodes[1] - nodes[0], persons, rng.random((len(persons), number)))
-    return prior.means[:, None] + evaluation.between * draws
+    return prior.means[:, None] + evaluation.between_by_cluster[:, None] * draws

@@ -228,9 +228,10 @@ class Measurement:
         return latent.at(parameters, latent.grids(parameters, 8.0, 0.5)[0].nodes)
 
     def standard_posteriors(self) -> tuple[Floats, float, Floats]:
-        """The nodes (persons, nodes) as standard scores, the SD that is their unit, and their weights."""
+        """The nodes (persons, nodes) as standard scores, their unit over the prior's SD, and their weights."""
         if self.halo:
-            nested = self._nested
-            return np.sign(nested.between) * nested.unit_nodes + 0 * nested.shared, abs(nested.between), nested.shared
-        fine, sd = self.fine_evaluation, self.evaluation.parameters.sd
-        return (fine.nodes - self._prior.means[:, None]) / sd, sd, fine.dense_posteriors[fine.sample.patterns.of_person]
+            nested, unit = self._nested, self._nested.between / self.evaluation.parameters.sd
+            return np.sign(unit) * nested.unit_nodes + 0 * nested.shared, abs(unit), nested.shared
+        fine, prior = self.fine_evaluation, self._prior
+        nodes = (fine.nodes - prior.means[:, None]) / prior.sds[:, None]
+        return nodes, 1.0, fine.dense_posteriors[fine.sample.patterns.of_person]

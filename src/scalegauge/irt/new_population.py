@@ -18,7 +18,7 @@ LOG_SD_PRIOR = 0.5
 
 
 def refitted(parameters: Parameters, responses: Responses) -> Evaluation:
-    """The posteriors under these persons' own mean, SD and regression on whichever covariates vary among them."""
+    """The posteriors under these persons' own mean, SD and regressions on whichever covariates vary among them."""
     places, spreads = parameters.places, responses.predictors.covariates.std(axis=0)
     design = Design.held(parameters).freeing(np.array([places.mean]), prior_sd=MEAN_PRIOR * max(parameters.sd, 1))
     design = design.freeing(np.array([places.log_sd]), LOG_SD_UNIT, LOG_SD_PRIOR)
@@ -26,6 +26,7 @@ def refitted(parameters: Parameters, responses: Responses) -> Evaluation:
         directions = np.zeros((places.size, varies.sum()))
         directions[places.regression[varies], np.arange(varies.sum())] = 1 / spreads[varies]
         design = design.along(directions, (REGRESSION_PRIOR * max(parameters.sd, 1)) ** -2)
+    design = design.freeing_spreads(places.spreads, responses.predictors.of_spread)
     start = replace(parameters, sd=max(parameters.sd, 0.5))  # from an SD at its floor the prior would not let go
     design = replace(design, offset=start.vector())
     return maximum_likelihood(Independent(Sample(responses, start)), start, design, with_items=False).evaluation

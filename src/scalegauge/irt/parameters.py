@@ -14,7 +14,18 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints, Mask
 
 Model = Literal["pcm", "rsm", "gpcm", "grm"]
-PARTS = ("steps", "slopes", "effects", "mean", "regression", "group_means", "log_sd", "group_spreads", "nesting")
+PARTS = (
+    "steps",
+    "slopes",
+    "effects",
+    "mean",
+    "regression",
+    "group_means",
+    "log_sd",
+    "spreads",
+    "group_spreads",
+    "nesting",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +62,7 @@ class Places:
     regression: Ints
     group_means: Ints
     log_sd: int
+    spreads: Ints
     group_spreads: Ints
     nesting: Ints
     size: int
@@ -64,6 +76,7 @@ class Parameters:
         possible: (items, boundaries + 1): the categories that can occur. Items are padded to the longest.
         steps: (items, boundaries), on the scale of z: a step in logits of theta is this over the slope.
         effects: The levels of all facets, one after the other.
+        spreads: The regression of the log of the SD on the covariates that are `spread_terms`.
         group_means, group_spreads: What each group of persons adds to the mean, and to the log of the SD.
         nesting: The parameters of a nested latent distribution.
     """
@@ -76,6 +89,7 @@ class Parameters:
     mean: float = 0.0
     regression: Floats = field(default_factory=lambda: np.empty(0))
     sd: float = 1.0
+    spreads: Floats = field(default_factory=lambda: np.empty(0))
     group_means: Floats = field(default_factory=lambda: np.empty(0))
     group_spreads: Floats = field(default_factory=lambda: np.empty(0))
     nesting: Floats = field(default_factory=lambda: np.empty(0))

@@ -36,9 +36,12 @@ class Projection:
         """For the calibration's own population and one whole test, with the facets at their means."""
         parameters, coding = calibration.parameters, calibration.coding
         covariance, slopes = coding.term_covariance, parameters.regression
-        sd = np.hypot(calibration.spread[0], 0 if covariance is None else np.sqrt(slopes @ covariance @ slopes))
+        sd, spreads = calibration.spread[0], np.zeros(len(slopes))
+        spreads[list(coding.spread_terms)] = parameters.spreads
+        if covariance is not None:  # the groups' mean variance is that of a lognormal SD
+            sd = float(np.hypot(sd * np.exp(spreads @ covariance @ spreads), np.sqrt(slopes @ covariance @ slopes)))
         mean, halo = parameters.mean - calibration.mean_effects.sum(), calibration.halo.sd if calibration.halo else 0
-        return cls(parameters.of_items(np.flatnonzero(coding.counted)), mean, float(sd), halo)
+        return cls(parameters.of_items(np.flatnonzero(coding.counted)), mean, sd, halo)
 
     @cached_property
     def _weights(self) -> Ints:

@@ -77,7 +77,7 @@ class Responses:
         cell: Ints,
         score: Ints,
         cells: Cells,
-        covariates: Floats,
+        predictors: Predictors,
         weights: Floats | None = None,
     ) -> tuple["Responses", Ints]:
         """From rows that each hold `lengths` answers of one `person`; and which persons have any."""
@@ -88,7 +88,7 @@ class Responses:
         answered = np.flatnonzero(by_person)
         starts = np.concatenate([[0], np.cumsum(by_person[answered])])
         weights = None if weights is None else weights[answered] / weights[answered].mean()
-        return cls(starts, cell, score, cells, Predictors.of(covariates[answered]), weights), answered
+        return cls(starts, cell, score, cells, predictors[answered], weights), answered
 
     @property
     def n_persons(self) -> int:

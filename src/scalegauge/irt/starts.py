@@ -17,7 +17,9 @@ PILOT_PATTERNS, PILOT_ANSWERS = 5_000, 500  # the answers are for each parameter
 def fit_afresh(sample: Sample, given: Parameters, wanted: Specification) -> Fit:
     """Of independent persons with a normal trait. `given` holds the fixed values; the rest is replaced."""
     start = _starting_values(given, wanted, sample)
-    design = design_of(start, wanted, sample.responses.predictors.covariates.std(axis=0))
+    predictors = sample.responses.predictors
+    design = design_of(start, wanted, predictors.covariates.std(axis=0))
+    design = design.freeing_spreads(start.places.spreads, predictors.of_spread)
     return maximum_likelihood(Independent(sample), start, design, start=_pilot(sample, start, design))
 
 
@@ -68,7 +70,7 @@ def _starting_values(given: Parameters, wanted: Specification, sample: Sample) -
             steps[own] = locations[own, None] + shared - shared[within[own][0]].mean()
     moved = within if given.model == "rsm" else given.family.moving_steps(given)
     steps = np.where(fixed[:, None], given.steps, (steps + mean) * moved)
-    return replace(given, steps=steps, slopes=slopes, effects=effects, mean=mean, sd=sd)
+    return replace(given, steps=steps, slopes=slopes, effects=effects, mean=mean, sd=sd, spreads=0 * given.spreads)
 
 
 def _linear_model(shares: Floats, sample: Sample, n_effects: int) -> tuple[float, float, float, Floats]:

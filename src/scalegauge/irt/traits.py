@@ -90,7 +90,8 @@ class _Margin:
 
     def __init__(self, trait: Trait, predictors: Predictors) -> None:
         self.trait, self.prior = trait, Normal.of(trait.measurement.population.evaluation.parameters, predictors)
-        self.nodes, self.sd, weights = trait.measurement.population.standard_posteriors()
+        self.nodes, unit, weights = trait.measurement.population.standard_posteriors()
+        self.sd = unit * self.prior.sds[:, None]
         means = np.einsum("pq,pq->p", weights, self.nodes)
         variances = np.clip(np.einsum("pq,pq->p", weights, self.nodes**2) - means**2, 1e-6, 1)
         self.normal = tuple(
@@ -101,7 +102,7 @@ class _Margin:
 
     def excess(self, scores: Floats) -> Floats:
         """(persons, draws): the log of the likelihood over its normal stand-in."""
-        spacing, last = self.nodes[0, 1] - self.nodes[0, 0], self._excess.shape[1] - 1
+        spacing, last = self.nodes[:, 1:2] - self.nodes[:, :1], self._excess.shape[1] - 1
         places = np.clip((scores[self.trait.persons] - self.nodes[:, :1]) / spacing, 0, last - 1e-9)
         below, above = (np.take_along_axis(self._excess, places.astype(int) + step, 1) for step in (0, 1))
         return self.trait.spread(below + places % 1 * (above - below), len(scores), 0)

@@ -11,7 +11,6 @@ from scalegauge.data import Table, covariate_matrix
 from scalegauge.data.answers import AnswerOptions
 from scalegauge.data.cells import answer_key, folded, written
 from scalegauge.errors import InputError
-from scalegauge.irt import blanks
 from scalegauge.irt.calibration import Calibration, Coding
 from scalegauge.options import as_list
 from scalegauge.responses.answered import Answered
@@ -50,7 +49,7 @@ def units_under(
     lengths, item, score = answers.listed(sources, coding.lowest - coding.margins[0], kept)
     if coding.margins[0].any():
         score = score - coding.margins[0].astype(score.dtype)[item]
-    predictors = blanks.filled(covariates, coding.term_covariance)
+    predictors = coding.predictors(covariates)
     responses, answered = responses_of((lengths, item, score), persons, levels, len(coding.items), predictors)
     units = Units(table, persons, answered, responses, covariates, (*table.notes, *notes))
     return _within_the_model(units, calibration) if coding.unchosen else units

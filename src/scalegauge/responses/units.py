@@ -12,6 +12,7 @@ from scalegauge.data import Groups, Table
 from scalegauge.data.cells import written
 from scalegauge.errors import InputError
 from scalegauge.irt.calibration import Coding
+from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.responses import Cells, Responses
 from scalegauge.responses.answered import Answered
 from scalegauge.words import count
@@ -108,11 +109,11 @@ def responses_of(
     persons: Persons,
     levels: Ints,
     n_items: int,
-    covariates: Floats,
+    predictors: Predictors,
     weights: Floats | None = None,
 ) -> tuple[Responses, Ints]:
     """The responses, and which persons they are of. `levels` (rows, facets) are places among the effects."""
     lengths, item, score = listed
     rows = np.flatnonzero(lengths)
     cells, cell = Cells.of(item, lengths[rows], levels[rows], n_items)
-    return Responses.of_rows(persons.of_row[rows], lengths[rows], cell, score, cells, covariates, weights)
+    return Responses.of_rows(persons.of_row[rows], lengths[rows], cell, score, cells, predictors, weights)

@@ -61,7 +61,7 @@ class Instrument:
         parameters, places = self.parameters, self.parameters.places
         stretch, location, unit = np.zeros((3, places.size))
         stretch[places.slopes], stretch[places.effects] = -parameters.slopes, parameters.effects
-        stretch[places.mean :] = [parameters.mean, *parameters.regression, 1]
+        stretch[places.mean : places.log_sd + 1] = [parameters.mean, *parameters.regression, 1]
         location[places.steps] = parameters.location_weights * parameters.slopes[:, None]
         unit[places.slopes] = parameters.slopes
         kept = 0 if self.is_anchored else 1 + parameters.has_slopes

@@ -21,7 +21,6 @@ from scalegauge.irt.estimator import Fit, NoMaximum, maximum_likelihood
 from scalegauge.irt.latent.flexible import BATCH, Batch, Flexible, FlexibleEvaluation, Form, linked
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
-from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.source import Link
 from scalegauge.numerics.groups import first_rows
 from scalegauge.survey.design import Domains
@@ -72,7 +71,8 @@ class PopulationModel:
         """The answers under `mode` rest on a standing of their own."""
         self.evidence, self.known, self.mode, answering = evidence, known, mode, weights * evidence.answered
         self.weights = answering / answering[answering > 0].mean()
-        units = Predictors.of(known.covariates, *(each.codes for each in (*known.subgroups, *known.cells)))
+        factors = (each.codes for each in (*known.subgroups, *known.cells))
+        units = evidence.instrument.calibration.coding.predictors(known.covariates, *factors)
         responses = replace(evidence.responses, predictors=units[evidence.unit], weights=self.weights[evidence.unit])
         apart = None if mode is None else responses.sums(responses.score * linked(responses, mode)).astype(int)
         self.sample = Sample(responses, evidence.instrument.parameters, apart=apart)
@@ -96,6 +96,7 @@ class PopulationModel:
         design = design.along(slopes / sds, MEAN_PRIOR_SD**-2) if n_terms else design
         spreads = places.group_spreads[: sum(each.codes.max() + 1 for each in self.known.subgroups)]
         design = design.freeing(np.append(places.log_sd, spreads), 2 * LOG_SD_UNIT, LOG_SD_PRIOR_SD)
+        design = design.freeing_spreads(places.spreads, self.predictors.of_spread[: self.n_answering])
         leanings = LEANING_PRIOR_SD / np.append(sds, np.ones(self.predictors.n_groups))
         of_shape = np.append(COMPONENT_PRIOR_SDS * (form.n_components - 1), leanings if form.n_components > 1 else [])
         root = block_diag(LOG_SD_PRIOR_SD, start.link_root, np.diag(of_shape))

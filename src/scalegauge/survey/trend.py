@@ -16,7 +16,6 @@ from scalegauge.irt.design import LOG_SD_UNIT, Design
 from scalegauge.irt.estimator import maximum_likelihood
 from scalegauge.irt.latent.independent import Independent
 from scalegauge.irt.likelihood import Sample
-from scalegauge.irt.predictors import Predictors
 from scalegauge.survey.design import ratio_or_zero
 from scalegauge.survey.estimates import Estimate, Spread
 from scalegauge.survey.evidence import Evidence, Instrument
@@ -59,7 +58,7 @@ def item_drift(evidence: Evidence, weights: Floats, layout: Sampling, mode: int 
     """Among the units with `weights`. `gradient` is their mean's, by the calibration's parameters."""
     instrument, persons = evidence.instrument, np.flatnonzero(weights[evidence.unit])
     parameters, units = Distribution.calibrated(instrument.parameters).parameters, evidence.unit[persons]
-    places, predictors = parameters.places, Predictors.of(np.zeros((len(units), len(parameters.regression))))
+    places, predictors = parameters.places, instrument.calibration.coding.predictors(np.empty((len(units), 0)))
     responses = evidence.responses.of_persons(persons)
     responses = replace(responses, predictors=predictors, weights=weights[units] / weights[units].mean())
     items = np.flatnonzero(np.bincount(responses.item))

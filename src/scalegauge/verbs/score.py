@@ -13,7 +13,6 @@ from scalegauge.files import FilePath
 from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.measurement import Measure, Measurement
 from scalegauge.irt.new_population import FEWEST_IN_A_GROUP
-from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.subscales import Subscales
 from scalegauge.options import Data, FileOptions, Names, as_list
 from scalegauge.responses.new_answers import blanks_note, scale_of, units_under, wanted_under
@@ -82,13 +81,11 @@ def score(
     )
     responses, n_terms = units.responses, len(saved.parameters.regression)
     is_group, has_covariates = responses.n_persons >= FEWEST_IN_A_GROUP, units.covariates.shape[1] == n_terms
-    if not has_covariates:
-        if measure == "eap" or (plausible_values and not is_group):
-            raise InputError(
-                f"Posteriors under this calibration need {listing(saved.coding.covariates)}.\n"
-                "Add that to the data, or use --measure ml or wle without --plausible-values."
-            )
-        responses = replace(responses, predictors=Predictors.of(np.zeros((responses.n_persons, n_terms))))
+    if not has_covariates and (measure == "eap" or (plausible_values and not is_group)):
+        raise InputError(
+            f"Posteriors under this calibration need {listing(saved.coding.covariates)}.\n"
+            "Add that to the data, or use --measure ml or wle without --plausible-values."
+        )
     has_prior = saved.parameters.has_slopes or not saved.is_published  # published slopes are for a standard normal
     measurement = Measurement.of_new(saved.parameters, responses, measure, saved.halo, has_prior)
     reported = list(MEANINGS) if is_group else []

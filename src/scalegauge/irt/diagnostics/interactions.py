@@ -97,7 +97,8 @@ def dif(fit: Fit, wanted: Specification, groups: Ints, sampling: Sampling | None
     if len(persons) < len(groups):
         responses, groups = responses.of_persons(persons), groups[persons]
         sampling = sampling and replace(sampling, psu=sampling.psu[persons])
-    responses = replace(responses, predictors=Predictors.of(responses.predictors.covariates, groups))
+    known = responses.predictors
+    responses = replace(responses, predictors=Predictors.of(known.covariates, groups, spread_terms=known.spread_terms))
     level = groups[responses.person]
     copied = None
     with suppress(NoMaximum):  # slopes need more answers than locations do, and persons who differ

@@ -74,7 +74,8 @@ def _samples(
 
 
 def _drawn(parameters: Parameters, responses: Responses, rng: np.random.Generator) -> Responses:
-    thetas = rng.normal(Normal.of(parameters, responses.predictors).means, parameters.sd)
+    prior = Normal.of(parameters, responses.predictors)
+    thetas = rng.normal(prior.means, prior.sds)
     shifts, scores = responses.cells.shifts(parameters.effects), []
     for span, part in responses.in_blocks():
         chances = categories.probabilities(parameters, part.item, part.locations(thetas[span], shifts))

@@ -20,7 +20,7 @@ from scalegauge.irt.estimator import NUDGE, Fit, NoMaximum, maximum_likelihood
 from scalegauge.irt.influence import through_estimates
 from scalegauge.irt.information import complete_information, missing_information
 from scalegauge.irt.latent.independent import grid_for
-from scalegauge.irt.latent.nested import Membership, NestedEvaluation
+from scalegauge.irt.latent.nested import Kernels, Membership, NestedEvaluation
 from scalegauge.irt.latent.normal import Normal
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
@@ -44,6 +44,7 @@ def fit_clusters(one_level: Fit, cluster: Ints) -> Fit:
     products = (np.bincount(cluster, offsets) ** 2 - np.bincount(cluster, offsets**2)) / sizes
     icc = products.sum() / (sizes - 1).sum() * before.sd**2 / np.mean(offsets**2) ** 2
     like = replace(before, nesting=np.arcsin(np.sqrt(np.clip([icc], 0.02, 0.8))))
+    like = replace(like, spreads=0 * like.spreads)  # a design's priors lie about its start
     design = one_level.restart.carried(before.places_in(like), like).freeing(like.places.nesting, unit=0.3)
     return maximum_likelihood(Clusters(one_level.sample.responses, like, cluster), like, design)
 
@@ -62,10 +63,12 @@ class Clusters:
     def grids(self, parameters: Parameters, reach: float, fineness: float) -> tuple[Grid, ...]:
         """Theta is resolved as if u were known, and u as finely as the largest cluster determines it."""
         patterns, (between, within) = self.sample.patterns.responses, split_sd(parameters)
-        theta = grid_for(parameters, patterns, Normal.of(parameters, patterns.predictors), reach + 0.5, 1.0)
-        known = max((SPACING_PER_SD / theta.spacing) ** 2 - parameters.sd**-2, 1e-6)
-        of_theta = SPACING_PER_SD / np.sqrt(known + within**-2)
-        of_unit = SPACING_PER_SD / np.sqrt(1 + self.sizes.max() * between**2 / (within**2 + 1 / known))
+        prior = Normal.of(parameters, patterns.predictors)
+        theta, scales = grid_for(parameters, patterns, prior, reach + 0.5, 1.0), prior.sds / parameters.sd
+        known = max((SPACING_PER_SD / theta.spacing) ** 2 - prior.sds.min() ** -2, 1e-6)
+        of_theta = SPACING_PER_SD / np.sqrt(known + (within * scales.min()) ** -2)
+        noise = within**2 + 1 / known / scales.max() ** 2
+        of_unit = SPACING_PER_SD / np.sqrt(1 + self.sizes.max() * between**2 / noise)
         grids = replace(theta, spacing=0.85 * fineness * of_theta), Grid(-reach, reach, 0.75 * fineness * of_unit)
         if len(self.cluster) * sum(len(grid.nodes) for grid in grids) > MOST_WEIGHTS:
             raise NoMaximum(parameters)
@@ -138,21 +141,38 @@ def through_variances(fit: Fit, shares: Callable[["ClusterEvaluation"], Sequence
 
 
 class ClusterEvaluation(NestedEvaluation):
+    """A group's own SD stretches both parts of the trait: `scales` (patterns,) multiply `between` and `within`."""
+
     def __init__(self, latent: Clusters, parameters: Parameters, nodes: Floats, unit_nodes: Floats) -> None:
         super().__init__(latent.sample, parameters, nodes)
-        self.cluster, self.unit_nodes, (self.between, self.within) = latent.cluster, unit_nodes, split_sd(parameters)
+        predictors, (between, within) = self.sample.patterns.responses.predictors, split_sd(parameters)
+        scales = np.exp(predictors.of_spread @ parameters.spreads)
+        self.cluster, self.unit_nodes = latent.cluster, unit_nodes
+        self.between, self.within, self.scales = between, within, scales
         self.differenced = np.arange(parameters.places.mean, parameters.places.size)
-        effects, variance = parameters.mean + self.between * unit_nodes, self.within**2
-        kernel = np.exp(np.maximum(np.subtract.outer(nodes, effects) ** 2 / (-2 * variance), -300))
-        kernel *= (nodes[1] - nodes[0]) / np.sqrt(2 * np.pi * variance)
+        kernels: Kernels = []
+        for scale in (distinct := np.unique(scales)):
+            gaps = np.subtract.outer(nodes, parameters.mean + between * scale * unit_nodes) / (within * scale)
+            kernel = (
+                np.exp(np.maximum(gaps**2 / -2, -300)) * (nodes[1] - nodes[0]) / (np.sqrt(2 * np.pi) * within * scale)
+            )
+            kernels.append((np.flatnonzero(scales == scale) if len(distinct) > 1 else slice(None), kernel))
         prior = np.log((unit_nodes[1] - unit_nodes[0]) / np.sqrt(2 * np.pi)) - unit_nodes**2 / 2
         # The covariates' share of the normal's exponent separates into a factor in theta and one in u.
-        self._shifts = self.sample.patterns.responses.predictors.covariates @ parameters.regression
-        tilts = self._shifts / variance
+        self._shifts = predictors.covariates @ parameters.regression
+        tilts = self._shifts / (within * scales) ** 2
         logs = [chunk.log_likelihoods(self.curves, tilts[chunk.patterns]) for chunk in self.sample.chunks]
-        self.integrate(latent.members, logs, kernel, prior, -tilts[:, None] * np.add.outer(self._shifts / 2, effects))
+        factors = (
+            np.outer(-tilts * between * scales, unit_nodes) - (tilts * (self._shifts / 2 + parameters.mean))[:, None]
+        )
+        self.integrate(latent.members, logs, kernels, prior, factors)
         if abs(parameters.nesting[0]) >= WIDEST_ANGLE:
             self.value = -np.inf
+
+    @property
+    def between_by_cluster(self) -> Floats:
+        """(clusters,), where the members of each are of one group, as one person's ratings are."""
+        return self.between * self.scales[first_rows(self.cluster)]
 
     @cached_property
     def units(self) -> tuple[Floats, Floats]:
@@ -162,12 +182,12 @@ class ClusterEvaluation(NestedEvaluation):
 
     @cached_property
     def own_parts(self) -> tuple[Floats, Floats, Floats]:
-        """(patterns,): the posterior mean and variance of the person's own part, and its covariance with u."""
+        """(patterns,): the posterior mean and variance of the own part over its scale, and its covariance with u."""
         centred = self.shared * (self.unit_nodes - self.units[0][:, None])
-        shared = np.concatenate([mix @ self.nodes for _, mix in self.mixes(centred)])
+        shared = np.concatenate([mix @ self.nodes for _, mix in self.mixes(centred)]) / self.scales
         means, variances = (each[self.cluster] for each in self.units)
-        own_means = self.means - self.parameters.mean - self._shifts - self.between * means
-        own_variances = self.variances - 2 * self.between * shared + self.between**2 * variances
+        own_means = (self.means - self.parameters.mean - self._shifts) / self.scales - self.between * means
+        own_variances = self.variances / self.scales**2 - 2 * self.between * shared + self.between**2 * variances
         return own_means, own_variances, shared - self.between * variances
 
     @cached_property
@@ -175,7 +195,7 @@ class ClusterEvaluation(NestedEvaluation):
         (means, variances, with_units), variance = self.own_parts, self.within**2
         by_within = (means**2 + variances) / variance - 1  # by the log of that SD
         by_between = (with_units + means * self.units[0][self.cluster]) / variance
-        rates = np.array([means / variance, by_within + self.between * by_between])
+        rates = np.array([means / variance / self.scales, by_within + self.between * by_between])
         by_angle = self.within * by_between - self.between / self.within * by_within
         return np.column_stack([self.sample.patterns.responses.predictors.by_parameters(rates), by_angle])
 

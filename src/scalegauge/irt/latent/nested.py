@@ -10,9 +10,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.kernel import Chunk
 from scalegauge.irt.likelihood import Evaluation, Posteriors
+
+Kernels = list[tuple[Ints | slice, Floats]]  # some patterns, and their kernel (nodes, shared nodes)
 
 
 class Membership:
@@ -33,16 +35,18 @@ class NestedEvaluation(Evaluation):
     """
 
     def integrate(
-        self, members: Membership, logs: list[Floats], kernel: Floats, prior: Floats, factors: Floats | float = 0
+        self, members: Membership, logs: list[Floats], kernels: Kernels, prior: Floats, factors: Floats | float = 0
     ) -> None:
-        """The E-step, from each chunk's log-likelihoods, the `kernel` (nodes, shared nodes) and the log `prior`.
+        """The E-step, from each chunk's log-likelihoods, the `kernels` and the log `prior`.
 
         `factors` (patterns, shared nodes) are added to the smoothed log-likelihoods.
         """
-        self.members, self.kernel, heights = members, kernel, np.vstack(logs)
+        self.members, self.kernels, heights = members, kernels, np.vstack(logs)
         peaks = heights.max(axis=1, keepdims=True)
         self.heights = np.exp(np.maximum(heights - peaks, -300))
-        self.smoothed = np.maximum(self.heights @ kernel, 1e-150)
+        self.smoothed = np.empty((len(heights), len(prior)))
+        for patterns, kernel in kernels:
+            self.smoothed[patterns] = np.maximum(self.heights[patterns] @ kernel, 1e-150)
         joint = members.counts @ (np.log(self.smoothed) + peaks + factors) + prior
         peaks = joint.max(axis=1, keepdims=True)
         self.shared = np.exp(np.maximum(joint - peaks, -300))
@@ -53,7 +57,9 @@ class NestedEvaluation(Evaluation):
 
     def mixes(self, by_unit: Floats) -> Iterator[tuple[Chunk, Floats]]:
         """(patterns, nodes): the posteriors of theta given the shared part, summed over it with these weights."""
-        mix = self.heights * ((self.members.shares @ by_unit / self.smoothed) @ self.kernel.T)
+        ratios, mix = self.members.shares @ by_unit / self.smoothed, np.empty_like(self.heights)
+        for patterns, kernel in self.kernels:
+            mix[patterns] = self.heights[patterns] * (ratios[patterns] @ kernel.T)
         return ((chunk, mix[chunk.patterns]) for chunk in self.sample.chunks)
 
     @cached_property

@@ -20,7 +20,7 @@ class Normal:
     @classmethod
     def of(cls, parameters: Parameters, predictors: Predictors) -> "Normal":
         means = parameters.mean + predictors.covariates @ parameters.regression
-        sds = np.full(len(means), parameters.sd)
+        sds = parameters.sd * np.exp(predictors.of_spread @ parameters.spreads)
         for group in predictors.groups.T:
             means, sds = means + parameters.group_means[group], sds * np.exp(parameters.group_spreads[group])
         return cls(means, sds)

@@ -128,6 +128,7 @@ def analyse(table: Table, request: Request) -> Analysis:
     )
     anchored, terms = np.zeros(len(coding.effect_names), bool), np.zeros(len(coding.terms))
     given = Parameters(FAMILIES[request.model], possible, steps, np.ones(n_items), 1.0 * anchored, regression=terms)
+    given = replace(given, spreads=np.zeros(len(coding.spread_terms)))
     if request.anchor:
         given, anchored = with_anchors(given, coding, prepared.anchors, counts, request)
     wanted = _specification(prepared, extreme_levels(responses.cells, by_cell, given) * ~anchored, anchored, request)

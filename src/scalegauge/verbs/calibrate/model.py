@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from scalegauge.irt.calibration import Facet
+from scalegauge.irt.design import GROUP_LOG_SD_PRIOR
 from scalegauge.irt.diagnostics.levels import person_separation
 from scalegauge.irt.estimator import LEAST_SD
 from scalegauge.results import Section, summary_section
@@ -50,6 +51,11 @@ def _methods(analysis: Analysis) -> Iterator[str]:
         yield f"Additive facets (Linacre, 1989) allowed for {listing(named, quote=False)}."
     if coding.covariates:
         yield f"The latent trait was regressed on {listing(coding.covariates, most=30, quote=False)}."
+    if coding.spread_terms:
+        yield (
+            "Each group with item parameters of its own also had its own latent SD, with a weak normal prior on its "
+            f"log (SD {GROUP_LOG_SD_PRIOR}); the overall latent SD is their geometric mean over the persons."
+        )
     if wanted.fixed_items.any():
         yield (
             f"The scale was set by anchoring {count(int(wanted.fixed_items.sum()), 'item')} to an earlier calibration."
@@ -75,6 +81,11 @@ def regression(analysis: Analysis) -> Part:
     slopes, errors = analysis.parameters.regression, analysis.calibration.errors[analysis.parameters.places.regression]
     p = analysis.fit.covariance.p_values(slopes / errors)
     columns = {"term": list(terms), "estimate": slopes, "se": errors, "z": slopes / errors, "p": p}
+    if own := list(analysis.coding.spread_terms):
+        ratios, log_errors = np.full((2, len(terms)), np.nan)
+        ratios[own] = np.exp(analysis.parameters.spreads)
+        log_errors[own] = analysis.calibration.errors[analysis.parameters.places.spreads]
+        columns |= {"sd_ratio": ratios, "sd_ratio_se": ratios * log_errors}
     clearest = np.sort(np.argsort(p)[:MOST_NAMED_TERMS])
     named = [f"{slopes[term]:+.2f} logits for '{terms[term]}' ({p_value(p[term])})" for term in clearest]
     others = f" The regression has {count(len(terms) - len(named), 'more term')}." * (len(terms) > len(named))

@@ -12,7 +12,6 @@ from scalegauge.data.answers import item_index
 from scalegauge.data.cells import written
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
-from scalegauge.irt import blanks
 from scalegauge.irt.calibration import Coding
 from scalegauge.irt.diagnostics.links import identifies_persons
 from scalegauge.options import as_list
@@ -86,7 +85,7 @@ def prepare(table: Table, request: Request) -> Prepared:
     if request.anchor:
         columns = [answers.among(source, kept) for source in sources]
         coding, tops = with_anchored_codes(coding, tops, anchors, columns, request.anchor)
-    listed, predictors = answers.listed(sources, coding.lowest, kept), blanks.filled(covariates, coding.term_covariance)
+    listed, predictors = answers.listed(sources, coding.lowest, kept), coding.predictors(covariates)
     responses = responses_of(listed, persons, levels, len(items), predictors, weights)[0]
     if silent := len(persons.labels) - len(answered):
         notes.append(f"Left out {count(silent, 'person')} with no answer that counts.")

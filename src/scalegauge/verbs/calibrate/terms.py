@@ -1,6 +1,6 @@
 """The model's terms beside the items: facets with their levels, and covariates with their blanks."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -35,11 +35,12 @@ def facets_of(table: Table, request: Request, kept: Mask) -> tuple[tuple[Facet, 
 
 
 def covariates_of(
-    table: Table, request: Request, splitting: Iterable[str], persons: Persons, answered: Ints, weights: Floats | None
+    table: Table, request: Request, splitting: Collection[str], persons: Persons, answered: Ints, weights: Floats | None
 ) -> tuple[Floats, dict[str, Any]]:
     """(persons, terms), centred and with blanks; and their fields of the coding.
 
-    The groups of the `splitting` columns get their own means, or a real difference would leak into the split items.
+    The groups of the `splitting` columns get their own means and SDs, or a real difference would leak into the split
+    items.
     """
     found = covariate_matrix(table, request.covariates, categorical=request.categorical)
     by_row, terms, coding = found.values, found.terms, dict(found.coding)
@@ -55,4 +56,7 @@ def covariates_of(
     centres, covariance = blanks.moments(
         values[answered], np.ones(len(answered)) if weights is None else weights[answered]
     )
-    return values - centres, {"covariates": coding, "terms": terms, "centres": centres, "term_covariance": covariance}
+    columns = [name for name, levels in coding.items() for _ in range(1 if levels is None else len(levels) - 1)]
+    spread_terms = tuple(place for place, name in enumerate(columns) if name in splitting)
+    described = {"covariates": coding, "terms": terms, "centres": centres, "term_covariance": covariance}
+    return values - centres, described | {"spread_terms": spread_terms}
