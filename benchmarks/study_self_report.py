@@ -37,22 +37,16 @@ def heavy_tails(rng, n):
     return 0.75 * rng.standard_t(4, n)
 
 
-def long_upper_tail(rng, n):
-    return rng.lognormal(0.4, 0.5, n) - 1.5
-
-
 BY_DOMAIN, WEAK, UNEVEN = (
     {"inflation": (1.0, 0.6, 0.2), "correlation": 0.6},
     {"inflation_slope": -0.3},
     {"inflation_sd": 0.7},
 )
 SCENARIOS = {
-    "The textbook model": {},
     "30% at the floor; the weak inflate more": {"shape": floor} | WEAK,
     "15% at the ceiling; inflation by domain": {"shape": ceiling} | BY_DOMAIN,
     "Two groups; uneven inflation": {"shape": two_groups} | UNEVEN,
     "Heavy tails; the weak inflate more": {"shape": heavy_tails} | WEAK,
-    "A long upper tail; uneven inflation": {"shape": long_upper_tail} | UNEVEN,
     "All three faults of self-report": BY_DOMAIN | WEAK | UNEVEN,
 }
 

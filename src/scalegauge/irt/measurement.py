@@ -181,8 +181,8 @@ class Measurement:
         if self.halo:
             added = self.halo.added_variances(self.fit.parameters, self.fit.sample.responses, plain.estimate)
             factor = 2 + 2 * float(np.median(added / plain.se**2))
-        spread = np.cov(plain.estimate, aweights=self.fit.sample.responses.weights) + 1e-100
-        return float(max(1 - factor * variance_from_effects(self.fit) / spread, 0))
+        spread = float(np.cov(plain.estimate, aweights=self.fit.sample.responses.weights)) + 1e-100
+        return max(1 - factor * variance_from_effects(self.fit) / spread, 0.0)
 
     @cached_property
     def _shares(self) -> dict[str, ErrorShare]:

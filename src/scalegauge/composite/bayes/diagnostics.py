@@ -63,7 +63,7 @@ class Mixing:
         tails = [_effective_size((halves <= limit) * 1.0) for limit in np.quantile(draws, [0.05, 0.95])]
         error = float(draws.std(ddof=1) / np.sqrt(_effective_size(halves)))
         # A tail has no size of its own if its draws all round to the coefficient's bound.
-        return cls(r_hat(draws), _effective_size(_normal_scores(halves)), float(np.fmin(*tails)), error)
+        return cls(r_hat(draws), _effective_size(_normal_scores(halves)), float(np.fmin.reduce(tails)), error)
 
 
 @dataclass(frozen=True)
