@@ -5,7 +5,7 @@
 Needs the extra `bayes`, and CmdStan: activate conda-forge's `cmdstan`, or set CMDSTAN. As in MIDUS, the occasions have
 no variance of their own. Both samplers run on one core, and are timed in CPU seconds. Ours is charged for the whole
 analysis. Stan is not charged for compiling or for adaptation: it is handed a start, a mass matrix and a step size that
-were tuned to these data beforehand.
+were tuned to these data beforehand. Our draws are not widened here, as Stan's are not.
 """
 
 import argparse
@@ -24,6 +24,7 @@ import xarray
 from harness import print_header, print_row
 
 import scalegauge as sg
+from scalegauge.composite.bayes import posterior as sampling
 from scalegauge.composite.three_levels import Crossing
 
 MODEL = Path(__file__).with_name("cross_classified.stan")
@@ -121,6 +122,7 @@ def largest_gap(ours, stan, statistic):
 
 def main(options):
     frame = sg.simulate.diary(occasion=0, residual_occasion=0).dropna()
+    sampling.widened = lambda density, coordinates, *_: coordinates
     start = time.process_time()
     result = sg.reliability(frame, items=ITEMS, cluster="person", time="day", bayes=True)
     seconds = time.process_time() - start

@@ -56,9 +56,10 @@ def refitted(resample: Likelihood, fitted: Point) -> Point | None:
     problem, rise, value = Problem(resample.starting_from(fitted.evaluation), fitted.structure), 0.0, -np.inf
     point, lower = Point(problem, fitted.parameters), fitted.structure.lower
     for _ in range(0 if fitted.problem.semidefinite else MOST_STEPS):
-        if not point.value > value or point.is_diverging:
+        guide = point if rise else fitted  # whose information is at hand, and serves as well for the first step
+        if not point.value > value or guide.is_diverging:
             break
-        step = point.solve(point.gradient, lower - point.own)
+        step = guide.solve(point.gradient, lower - point.own)
         last, rise, value = rise, float(point.gradient @ step), point.value
         point = Point(problem, np.maximum(point.parameters + step, problem.lower(step)))
         if 0 <= rise < max(ROUGH, np.sqrt(NEXT_RISE * max(last, 0))):

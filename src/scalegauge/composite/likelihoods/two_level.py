@@ -60,7 +60,7 @@ class TwoLevel(Likelihood):
         rows = rows[np.argsort(self.cluster[rows], kind="stable")]
         unit = np.searchsorted(clusters, self.cluster[rows])
         cost = np.bincount(unit, sample.n_items + sample.n_missing[rows] ** 2) + sample.n_items**2
-        for block in blocks(cost / 8):  # a block takes many small steps, which a larger one shares
+        for block in blocks(cost / 4):  # a block takes many small steps, which a larger one shares
             own = clusters[block]
             span = slice(*np.searchsorted(unit, [block.start, block.stop]))
             missing = np.concatenate([sample.missing[rows[span]], np.zeros((len(own), sample.n_items), bool)])
