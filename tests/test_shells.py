@@ -50,7 +50,7 @@ def documented_commands():
     pages = [root / "README.md", root / "CHANGELOG.md", *root.glob("docs/**/*.md")]
     text = "\n".join(page.read_text("utf-8") for page in pages)
     blocks = "".join(re.findall(r"(?s)```.*?```", text))
-    return re.findall(r"(?m)^(?:\$ )?(scalegauge [a-z-]+ .*?)(?: +#.*)?$", blocks)
+    return re.findall(r"(?m)^(?:\$ )?(scalegauge [a-z-]+ .*?)(?: > \S+)?(?: +#.*)?$", blocks)
 
 
 @pytest.mark.manual
