@@ -15,6 +15,7 @@ import numpy as np
 from harness import print_header, print_row, timed
 
 import scalegauge as sg
+from scalegauge.cli.flags import pairs_of
 from scalegauge.options import options_of
 
 
@@ -36,11 +37,13 @@ LOADINGS = np.linspace(0.5, 0.9, 8)
 DATA = {
     "schools": lambda times: described(sg.simulate.schools(300 * times, loadings=LOADINGS, seed=7), "school"),
     "gaps": lambda times: sg.simulate.schools(300 * times, loadings=LOADINGS, missing=0.05, seed=7),
+    "factors": lambda times: sg.simulate.subscales(3000 * times, missing=0.02, seed=7),
     "ordered": lambda times: sg.simulate.ordered(300 * times, loadings=LOADINGS, seed=7),
     "ordered-gaps": lambda times: sg.simulate.ordered(300 * times, loadings=LOADINGS, missing=0.05, seed=7),
     "diary": lambda times: sg.simulate.diary(200 * times, 7, 4, missing=0.02, seed=7),
     "answers": lambda times: described(sg.simulate.questionnaire(3000 * times, 20, missing=0.03, seed=7), "person"),
     "ratings": lambda times: sg.simulate.raters(1000 * times, 30, seed=7),
+    "halo": lambda times: sg.simulate.raters(1000 * times, 30, halo_sd=0.7, seed=7),
     "classes": lambda times: sg.simulate.classrooms(150 * times, seed=7),
     "survey": survey,
 }
@@ -50,6 +53,8 @@ SURVEY, LATENT = "estimate survey --outcome y", "estimate answers --calibration 
 COMMANDS = [
     "reliability schools --items y*",
     "reliability gaps --items y*",
+    "reliability factors --items a1:c4",
+    "reliability factors --scales a=a* b=b* c=c*",
     "reliability ordered --items y* --ordinal",
     SCHOOLS,
     *(
@@ -57,7 +62,7 @@ COMMANDS = [
         for options in (
             *("--construct within", "--construct shared", "--construct shared-configural --nuisance-icc 0.05"),
             *("--checks", "--correlated y1,y2", "--weights w", "--unbounded", "--by region"),
-            *("--interval bootstrap", "--bayes"),
+            *("--interval bootstrap", "--bayes", "--subscales a=y1:y4 b=y5:y8", "--invariance region"),
         )
     ),
     *(f"reliability gaps --items y* --cluster school{more}" for more in ("", " --checks", " --interval bootstrap")),
@@ -71,9 +76,10 @@ COMMANDS = [
         for options in (
             *("--model rsm", "--model gpcm", "--model grm", "--covariates x region", "--weights w --strata stratum"),
             *("--measure wle", "--plausible-values 10", "--checks", "--dif group", "--anchor saved.json"),
-            "--simulate-limits 100",
+            *("--simulate-limits 100", "--subscales a=q1:q10 b=q11:q20", "--testlets a=q1:q3", "--split q1=group"),
         )
     ),
+    RATINGS.replace("ratings", "halo"),
     *(RATINGS + more for more in ("", " --bias rater", " --checks")),
     "calibrate classes --items q* --cluster school",
     "score answers --calibration saved.json",
@@ -84,6 +90,7 @@ COMMANDS = [
             *(" --propensity x --weights w --trim 3", " --strata stratum --psu psu --replication jkn --cells region"),
         )
     ),
+    f"{SURVEY} --weights w --quantiles 0.25 0.5 0.75 --where region!=0",
     *(LATENT + more for more in ("", " --by region --cut-scores 20 40", " --plausible-values 10")),
 ]
 
@@ -102,6 +109,8 @@ def keywords(verb, words):
         option = options_of(verb)[name.replace("-", "_")]
         values = [option.kind(value) if option.kind in (int, float) else value for value in values]
         found[option.name] = values if option.shape == "several" else values[0] if values else True
+        if option.shape == "pairs":
+            found[option.name] = pairs_of(option, values)
     return found
 
 
