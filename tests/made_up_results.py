@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from scalegauge.results import Result, Section, summary_section
+from scalegauge.contents import Section, summary_section
+from scalegauge.results import Result
 
 AWKWARD = (
     "<script>alert(1)</script>",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from scalegauge.contents import Columns, Contents, Draws, Role, RowScores, Section, summary_section  # noqa: F401
+from scalegauge.contents import Contents
 from scalegauge.files import FilePath
 
 if TYPE_CHECKING:

@@ -18,10 +18,10 @@ from made_up_results import AWKWARD, plain, with_curves
 from python_calamine import CalamineWorkbook
 
 from scalegauge import InputError, Result
+from scalegauge.contents import RowScores, Section
 from scalegauge.data import Table, load
 from scalegauge.report import excel_cells, export
 from scalegauge.report.excel import write_sheet
-from scalegauge.results import RowScores, Section
 
 ROWS = pd.DataFrame(
     {

@@ -21,13 +21,13 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 from scalegauge import InputError, Result
+from scalegauge.contents import Section
 from scalegauge.report.blocks import Bullets, Table
 from scalegauge.report.cells import Column, cell, columns_of, panels, printable, shortened
 from scalegauge.report.document import blocks_of
 from scalegauge.report.html import notebook_view
 from scalegauge.report.markdown import markdown
 from scalegauge.report.terminal import to_text
-from scalegauge.results import Section
 
 NAMES = (*AWKWARD, CONTROL)
 SPELT_OUT = (*AWKWARD, r"red\x1b[31m\x00\x07\u202e")

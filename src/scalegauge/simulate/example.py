@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from scalegauge.results import Result, Section
+from scalegauge.contents import Section
+from scalegauge.results import Result
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Floats
+from scalegauge.contents import Section
 from scalegauge.errors import InputError
-from scalegauge.results import Result, Section
+from scalegauge.results import Result
 from scalegauge.simulate.example import Example
 from scalegauge.simulate.questionnaire import draw_scores, partial_credit
 

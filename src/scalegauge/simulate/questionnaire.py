@@ -7,8 +7,9 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.contents import Section
 from scalegauge.errors import InputError
-from scalegauge.results import Result, Section
+from scalegauge.results import Result
 from scalegauge.simulate.example import Example
 
 

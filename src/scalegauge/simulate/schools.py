@@ -8,8 +8,9 @@ from scipy.special import ndtri
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.coefficients import Variances, lai_scores, latent_icc, reliabilities
+from scalegauge.contents import Section
 from scalegauge.errors import InputError
-from scalegauge.results import Result, Section
+from scalegauge.results import Result
 from scalegauge.simulate.example import Example
 
 

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from scalegauge.contents import Section
 from scalegauge.data import limits
 from scalegauge.errors import InputError
 from scalegauge.files import FilePath
 from scalegauge.irt.comparison import ModelRecord
 from scalegauge.options import Names, as_list
-from scalegauge.results import Result, Section
+from scalegauge.results import Result
 from scalegauge.verbs.calibrate.saved import read_json
 from scalegauge.verbs.wrapper import verb
 from scalegauge.version import __version__

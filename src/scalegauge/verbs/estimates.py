@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from scalegauge.contents import Section
 from scalegauge.inference.intervals import Estimate
-from scalegauge.results import Section
 from scalegauge.words import coverage
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from scalegauge.results import Draws, Section
+from scalegauge.contents import Draws, Section
 
 MOST_FINDINGS = 5
 

@@ -10,10 +10,11 @@ import pandas as pd
 
 from scalegauge.composite.coefficients import SUM, Score, Size, lai_scores
 from scalegauge.composite.planning import MOST_ITEMS, Components
+from scalegauge.contents import Section
 from scalegauge.errors import InputError, refuse_any
 from scalegauge.files import FilePath
 from scalegauge.options import Numbers, as_list
-from scalegauge.results import Result, Section
+from scalegauge.results import Result
 from scalegauge.verbs import designs
 from scalegauge.verbs.calibrate.planning import MOST_RATERS, of_calibration
 from scalegauge.verbs.calibrate.saved import is_calibration, open_calibration

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from scalegauge.contents import summary_section
 from scalegauge.data import Codes, load
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
@@ -17,7 +18,7 @@ from scalegauge.irt.subscales import Subscales
 from scalegauge.options import Data, FileOptions, Names, as_list
 from scalegauge.responses.new_answers import blanks_note, scale_of, units_under, wanted_under
 from scalegauge.responses.units import Units
-from scalegauge.results import Result, summary_section
+from scalegauge.results import Result
 from scalegauge.verbs.calibrate.model import model_named
 from scalegauge.verbs.calibrate.persons import MEANINGS, Measured, measures
 from scalegauge.verbs.calibrate.saved import CalibrationResult, open_calibration

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from scalegauge.contents import Section
 from scalegauge.irt.diagnostics.residuals import (
     DEPENDENT,
     FEWEST_SHARED,
@@ -13,7 +14,6 @@ from scalegauge.irt.diagnostics.residuals import (
     most_unexpected,
 )
 from scalegauge.irt.diagnostics.simulated import mean_squares
-from scalegauge.results import Section
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.calibrate.curves import Drawn
 from scalegauge.verbs.part import Part

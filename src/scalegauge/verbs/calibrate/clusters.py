@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from scalegauge.contents import Section, summary_section
 from scalegauge.irt.latent.clusters import level_reliabilities, variance_components
-from scalegauge.results import Section, summary_section
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.estimates import coefficients_section, estimate_columns
 from scalegauge.verbs.part import Part

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Ints
+from scalegauge.contents import Role, Section
 from scalegauge.irt.calibration import Facet
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
 from scalegauge.irt.diagnostics.levels import equality_test, separation, separation_indices
 from scalegauge.irt.diagnostics.links import subsets
 from scalegauge.irt.fair_averages import population_averages
-from scalegauge.results import Role, Section
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.calibrate.persons import EXTREMES
 from scalegauge.verbs.part import Part

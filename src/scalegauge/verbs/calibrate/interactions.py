@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from scalegauge.contents import Section
 from scalegauge.data import limits
 from scalegauge.data.cells import written
 from scalegauge.data.names import NameIndex
@@ -18,7 +19,6 @@ from scalegauge.inference.significance import SIGNIFICANCE, holm
 from scalegauge.irt.diagnostics import interactions as engine
 from scalegauge.irt.diagnostics.directions import displacements
 from scalegauge.irt.estimator import NoMaximum
-from scalegauge.results import Section
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part
 from scalegauge.words import command_line, count, listing

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.contents import Section
 from scalegauge.irt.diagnostics.curves import disordered, step_sums
 from scalegauge.irt.diagnostics.links import subsets
-from scalegauge.results import Section
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.calibrate.facets import unlinked
 from scalegauge.verbs.part import Part

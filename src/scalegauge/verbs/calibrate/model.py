@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from scalegauge.contents import Section, summary_section
 from scalegauge.irt.calibration import Facet
 from scalegauge.irt.design import GROUP_LOG_SD_PRIOR
 from scalegauge.irt.diagnostics.levels import person_separation
 from scalegauge.irt.estimator import LEAST_SD
-from scalegauge.results import Section, summary_section
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part
 from scalegauge.version import __version__

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Floats
+from scalegauge.contents import Role, RowScores, Section
 from scalegauge.errors import InputError
 from scalegauge.inference.intervals import Estimate
 from scalegauge.irt.calibration import Calibration
@@ -18,7 +19,6 @@ from scalegauge.irt.latent.clusters import ClusterEvaluation
 from scalegauge.irt.measurement import QUOTED, Measurement
 from scalegauge.irt.subscales import Subscales
 from scalegauge.responses.units import Units
-from scalegauge.results import Role, RowScores, Section
 from scalegauge.verbs.estimates import coefficients_section, estimate_columns
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, coverage, decimal, listing

@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.contents import RowScores, summary_section
 from scalegauge.data import Table, limits, wide_answers
 from scalegauge.data.answers import AnswerOptions, item_index
 from scalegauge.data.cells import written
 from scalegauge.errors import InputError, ScalegaugeError
 from scalegauge.numerics.parallel import parallel_map
-from scalegauge.results import Result, RowScores, summary_section
+from scalegauge.results import Result
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.joint import Factors, between_scales, factors_of
 from scalegauge.verbs.reliability.keys import Keys

@@ -8,10 +8,11 @@ from typing import Any
 import pandas as pd
 
 import scalegauge
+from scalegauge.contents import Section
 from scalegauge.errors import ScalegaugeError
 from scalegauge.files import FilePath
 from scalegauge.numerics.parallel import parallel_map, workers
-from scalegauge.results import Result, Section
+from scalegauge.results import Result
 from scalegauge.verbs.run.study_file import FORMAT, Analysis, Earlier, Study, read_study
 from scalegauge.verbs.wrapper import verb
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from scalegauge.composite.checks import RatioTest, loading_contrasts
 from scalegauge.composite.dimensions import largest_residuals, srmr
-from scalegauge.results import Section
+from scalegauge.contents import Section
 from scalegauge.verbs.estimates import estimate_columns
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case

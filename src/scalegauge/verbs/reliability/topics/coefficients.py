@@ -8,8 +8,8 @@ import pandas as pd
 
 from scalegauge.composite.coefficients import Score
 from scalegauge.composite.planning import fewest
+from scalegauge.contents import Section
 from scalegauge.inference.intervals import Estimate
-from scalegauge.results import Section
 from scalegauge.verbs import designs
 from scalegauge.verbs.estimates import coefficients_section, estimate_columns
 from scalegauge.verbs.part import Part

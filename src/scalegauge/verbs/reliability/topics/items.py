@@ -9,7 +9,7 @@ import pandas as pd
 from scalegauge.arrays import Floats
 from scalegauge.composite.classical import item_rest, shape
 from scalegauge.composite.items import descriptives, parameters_by_level, shares_by_level
-from scalegauge.results import Section
+from scalegauge.contents import Section
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scalegauge.results import Section
+from scalegauge.contents import Section
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
 from scalegauge.verbs.reliability.topics.coefficients import in_order

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from scalegauge.results import Section
+from scalegauge.contents import Section
 from scalegauge.verbs import designs
 from scalegauge.verbs.estimates import estimate_columns
 from scalegauge.verbs.part import Part
