@@ -34,7 +34,7 @@ def nasty(seed):
         missing=rng.choice([0, 0, 0.1, 0.6]),
         seed=[8, seed],
     )
-    options = {"items": "y*", "ordinal": True, "missing_codes": "none"}
+    options = {"items": "y*", "ordinal": True, "missing_codes": "none", "min_answered": 1}
     if rng.random() < 0.2:
         frame["y2"] = frame["y1"].where(rng.random(len(frame)) < 0.95, frame["y2"])
     if rng.random() < 0.2:

@@ -162,3 +162,14 @@ def test_the_result_travels_and_prints(frame):
     assert max(map(len, repr(result).splitlines())) <= 100
     assert all(len(curve()) for curve in result.curves.values())
     assert "probit" in result.methods and len(result.references) == 4
+
+
+def test_correlations_that_no_distribution_has_leave_the_one_factor_result():
+    rows = [[1, 2, 2, 1, 11], [2, 2, 2, 8, 4], [3, 1, 2, 2, 1], [3, 2, 2, 2, 4], [3, 2, 1, 4, 2]]
+    rows += [[3, 2, 2, 2, 3], [4, 2, 1, 5, 8], [5, 1, 1, 11, 3], [5, 2, 2, 8, 8], [5, 2, 2, 9, 6]]
+    tiny = pd.DataFrame(rows, columns=["school", *ITEMS])
+    headline = sg.reliability(tiny, items=ITEMS, cluster="school", ordinal=True, missing_codes="none").tables[
+        "headline"
+    ]
+    assert headline["name"].tolist() == ["omega_2l", "omega_b", "omega_w"]
+    assert headline["estimate"].between(0, 1).all()

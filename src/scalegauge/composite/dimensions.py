@@ -15,6 +15,7 @@ from scalegauge.arrays import Floats
 from scalegauge.composite.coefficients import WITHIN, ratio
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.layouts import Anova
+from scalegauge.composite.sample import well_conditioned
 from scalegauge.composite.uncertainty import admissible
 
 SIMULATIONS = 100
@@ -46,7 +47,8 @@ class MeanSquares:
     def of(cls, saturated: Point, anova: Anova) -> "MeanSquares":
         coverage, matrices = saturated.problem.likelihood.coverage, saturated.matrices
         gaps = coverage / np.outer(coverage.diagonal(), coverage.diagonal())
-        inner = np.concatenate([matrices[:WITHIN], matrices[WITHIN:] * gaps])
+        # Correlations that were found pair by pair may be those of no distribution.
+        inner = np.concatenate([matrices[:WITHIN], [well_conditioned(matrices[WITHIN] * gaps, 1e-6)]])
         df = np.append(anova.df[:WITHIN], anova.df[WITHIN] / np.mean(1 / coverage))
         if saturated.problem.semidefinite:  # one free scoring step undoes the constraint
             base = admissible(saturated)

@@ -80,7 +80,7 @@ def weighted_scatter(rows: Floats, weights: Floats | None) -> Floats:
 
 
 def well_conditioned(covariance: Floats, floor: float) -> Floats:
-    """A start for a covariance matrix: the eigenvalues of its correlations are raised to `floor`."""
+    """The covariance matrix, with the eigenvalues of its correlations raised to `floor`."""
     deviation = np.sqrt(np.maximum(covariance.diagonal(), 1e-10))
     scales = deviation[:, None] * deviation
     values, vectors = np.linalg.eigh(covariance / scales)

@@ -98,11 +98,13 @@ class Exploration:
         is_several = max(self.counts.values()) > 1
         if not is_several and (is_named or len(self.counts) == 1):
             return False
-        if not is_named and any(min(own, self.screes[level].n_components) > 1 for level, own in self.counts.items()):
-            return True
         own, other = (
             score_reliabilities(each, self.tests.weights, scores) for each in (self.source(self.saturated), assumed)
         )
+        if not np.isfinite(own).all():  # too few rows for the free covariances to be those of any scores
+            return False
+        if not is_named and any(min(own, self.screes[level].n_components) > 1 for level, own in self.counts.items()):
+            return True
         return bool(
             (np.abs(own - other) >= (FOR_NAMED if is_named else FOR_FACTORS if is_several else FOR_MISFIT)).any()
         )

@@ -65,10 +65,10 @@ def categories(case: Case) -> Part:
 
 
 def _beside_linear(case: Case) -> Iterator[str]:
-    if not case.linear:
+    if not case.linear_analysis:
         yield "The linear model has no fit for these answers, so its column is empty. Leave out --ordinal to see why."
         return
-    pairs = [(own, case.linear[own.name]) for own in case.analysis.headline.values() if own.name in case.linear]
+    pairs = list(zip(case.analysis.headline.values(), case.linear_analysis.headline.values(), strict=True))
     values = listing((f"{linear.name} = {decimal(linear.estimate)}" for _, linear in pairs), quote=False)
     agrees = all(abs(own.estimate - linear.estimate) < NEGLIGIBLE for own, linear in pairs)
     verdict = f" That is within {decimal(NEGLIGIBLE)}, so the choice of model hardly matters here." * agrees
