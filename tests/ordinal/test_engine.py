@@ -115,3 +115,11 @@ def test_influence_equals_the_effect_of_reweighting_the_units(construct, nested)
             moved = (analysis(1 + change).variances.stack() - analysis(1 - change).variances.stack()) / 2
             assert moved[column] == pytest.approx(change @ effects, rel=0.02)
             np.testing.assert_allclose(moved, change @ by_unit, atol=0.03 * moved[column])
+
+
+def test_a_cluster_has_the_same_share_of_the_pairs_of_rows_as_of_the_rows():
+    crosstabs = dwls_of(ordered(12, (2, 9), shares=SHARES), weights=1).crosstabs
+    rows = [crosstabs.row_weights[crosstabs.cluster == each] for each in range(12)]
+    of_pairs = crosstabs.pair_weights * [2 * np.triu(np.outer(own, own), 1).sum() for own in rows]
+    of_rows = np.array([own.sum() for own in rows])
+    np.testing.assert_allclose(of_pairs / of_pairs.sum(), of_rows / of_rows.sum())
