@@ -219,3 +219,8 @@ def test_an_item_that_one_group_never_met_is_not_tested():
     result = sg.calibrate(frame.assign(q1=frame["q1"].where(frame["group"] == "b")), items="q*", dif="group")
     assert result.tables["dif"]["item"].tolist() == ["q2", "q3", "q4", "q5"]
     assert says(result, "No test was made for 1 pair")
+
+
+def test_a_facets_test_has_one_degree_of_freedom_less_than_it_has_levels(rated):
+    own = rated.tables["facet_summary"].iloc[0]
+    assert own["df"] == len(rated.tables["facets"]) - 1 == own["n_levels"] - 1

@@ -82,3 +82,10 @@ def test_a_blank_weight_is_named():
 def test_the_methods_say_what_was_recoded():
     methods = sg.calibrate(RATED, items="q*", recode={5: 4, "q2:1": None}).methods
     assert "Answers were recoded: 5 as 4 and 1 as missing in q2." in methods
+
+
+def test_anchoring_takes_over_the_key_for_long_input_too(keyed):
+    long = CHOICES.filter(like="q").rename_axis("id").reset_index().melt("id")
+    found = sg.calibrate(long, long=["variable", "value"], person="id", anchor=keyed).tables["persons"]
+    expected = sg.calibrate(CHOICES, items="q*", anchor=keyed).tables["persons"]
+    assert found["raw_score"].tolist() == expected["raw_score"].tolist()

@@ -229,3 +229,17 @@ def test_refusals(options, words):
 def test_blank_weights_are_named():
     frame = LIKERT.assign(w=[np.nan, 0] + [1] * (len(LIKERT) - 2))
     assert "Left out 2 rows whose weight is 0 or blank." in sg.reliability(frame, items=ITEMS, weights="w").notes
+
+
+def test_only_a_coefficient_below_zero_is_said_to_be():
+    frame = sg.simulate.schools(30, seed=1)
+    opposed = frame.assign(y1=-frame["y1"], y2=-frame["y2"])
+    sound, turned = (" ".join(sg.reliability(each, items="y*").notes) for each in (frame, opposed))
+    assert "below zero" not in sound
+    assert "alpha came out below zero" in turned
+
+
+@pytest.mark.parametrize("confidence", [0, 1, 1.5, 95])
+def test_a_confidence_outside_0_to_1_is_refused(confidence):
+    with pytest.raises(sg.InputError, match="--confidence lies between 0 and 1"):
+        sg.reliability(sg.simulate.schools(10), items="y*", confidence=confidence)

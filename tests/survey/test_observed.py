@@ -214,3 +214,10 @@ def test_several_outcomes_are_each_as_it_would_be_alone(tmp_path):
 def test_a_median_among_ties_may_lie_in_the_category_below():
     found = table(pd.DataFrame({"y": np.repeat([1, 2, 3], [49, 31, 20])}), quantiles=0.5).iloc[-1]
     assert list(found[["name", "estimate", "lower", "upper"]]) == ["quantile=0.5", 2, 1, 2]
+
+
+def test_a_sampling_fraction_is_a_population_size():
+    frame = pd.DataFrame({"y": np.random.default_rng(1).normal(size=40), "size": 160, "fraction": 0.25})
+    for column in ("size", "fraction"):
+        mean = sg.estimate(frame, outcome="y", fpc=column).tables["estimates"].set_index("name").loc["mean"]
+        assert mean["se"] == pytest.approx(np.sqrt(0.75 * frame["y"].var() / 40))
