@@ -204,6 +204,7 @@ def test_draws_never_overwrite_an_input(flat, arviz, tmp_path):
 
 
 def test_a_failed_run_is_reported_as_failed_and_writes_nothing(pair, monkeypatch, tmp_path):
+    pytest.importorskip("h5netcdf")
     monkeypatch.setattr(posterior, "TUNINGS", [Tuning(50, acceptance=0.001, thinning=1, guided=True)])
     with pytest.raises(FitError, match=r"The Bayesian run failed.* diverged"):
         sg.reliability(pair, items="y*", save_draws=tmp_path / "d.nc", **SHORT)

@@ -243,3 +243,9 @@ def test_only_a_coefficient_below_zero_is_said_to_be():
 def test_a_confidence_outside_0_to_1_is_refused(confidence):
     with pytest.raises(sg.InputError, match="--confidence lies between 0 and 1"):
         sg.reliability(sg.simulate.schools(10), items="y*", confidence=confidence)
+
+
+def test_item_rest_correlations_do_not_depend_on_the_unit():
+    frame = sg.simulate.schools(30, seed=1).filter(like="y") / 1000
+    expected = [frame[item].corr(frame.drop(columns=item).sum(axis=1)) for item in frame]
+    assert sg.reliability(frame, items="y*").tables["items"]["item_rest"].tolist() == pytest.approx(expected)

@@ -257,3 +257,11 @@ def test_the_visits_that_halve_an_interval():
     assert visits_to_halve(1 / 100 - 1 / 1000, pulls, 1000) == round(1 / (0.009 / 4 + 0.001))
     assert visits_to_halve(0.0125, pulls, 1000) is None
     assert visits_to_halve(0.001, pulls, 100) is None
+
+
+@pytest.mark.parametrize(("gap", "words"), [(0, "was normal"), (4, "was a mixture of 2 normal")])
+def test_the_methods_name_the_shape_that_was_found(gap, words):
+    rng = np.random.default_rng(1)
+    theta = rng.normal(size=2000) + gap * rng.choice([-0.5, 0.5], 2000)
+    frame = pd.DataFrame({f"q{k}": draw_scores(rng, theta, np.array([-2.0, 0, 2]) + k / 5) for k in range(10)})
+    assert words in sg.estimate(frame, calibration=sg.calibrate(frame, items="q*")).methods

@@ -61,7 +61,7 @@ def unrestricted(case: Case) -> Part:
     opening = ("One factor does not do{}, and gives", "The subscales as named do not do{}, and give")[
         bool(analysis.subscales)
     ]
-    opening = opening if is_several else "Equal loadings at all levels do not do{}, and give"
+    opening = opening if is_several else "Equal loadings at all levels do not hold{}, and give"
     needs = f"allows for {counts}" if is_several else "lets the loadings differ between the levels"
     finding = (
         f"{opening.format(why)} {_largest_change(case, assumed)}. What is quoted {needs}.{_together(case, patterns)}"
