@@ -69,8 +69,8 @@ def test_from_upload_to_downloaded_report(page, tmp_path, monkeypatch, capsys):
     pick(page, "reliability_cluster", "school")
     analyse(page, "holds 99")
 
-    assert "--" not in page.locator(".problem").text_content()
     page.locator(".problem button", has_text="Missing codes").first.click()
+    assert "--" not in page.locator(".problem").text_content()
     page.keyboard.type("98 99")
     analyse(page, "Findings")
     assert page.locator(".report img").count() > 0
