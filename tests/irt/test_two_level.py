@@ -108,7 +108,8 @@ def test_plausible_values_keep_the_posteriors_and_the_variance_between_clusters(
     z = (draws - persons[["estimate"]].to_numpy()) / persons[["se"]].to_numpy()
     assert (z.mean(), z.std()) == pytest.approx((0, 1), abs=0.02)
     within = draws.reshape(150, 6, 100).var(axis=1, ddof=1).mean()
-    assert (within, draws.var() - within) == pytest.approx(found[["variance_within", "variance_between"]], abs=0.03)
+    expected = found["variance_within"], found["variance_between"]
+    assert (within, draws.var() - within) == pytest.approx(expected, abs=0.03)
 
 
 @pytest.mark.parametrize(("table", "options"), [("dif", {"dif": "kind"}), ("bias", {"facets": "kind", "bias": "kind"})])
