@@ -12,7 +12,7 @@ class Distinct:
 
     def __init__(self, responses: Responses, patterns: Patterns, n_categories: int, are_alike: bool) -> None:
         """`are_alike`: the persons of a pattern gave the very same answers."""
-        own, self._responses, self._patterns, self._width = patterns.responses, responses, patterns, n_categories
+        own, self._patterns = patterns.responses, patterns
         self._keys: Ints | None = None
         if are_alike:
             self.cell, self.score = own.cell, own.score

@@ -56,11 +56,6 @@ class Normal:
         total, first, second = self.moments(nodes, mix, 2)
         return np.array([first / self.sds, second - total])
 
-    def pointwise(self, nodes: Floats) -> tuple[Floats, ...]:
-        """The same derivatives at each node, (persons, nodes), up to a constant for each person."""
-        standard = (nodes - self.means[:, None]) / self.sds[:, None]
-        return standard / self.sds[:, None], standard**2
-
     def curvatures(self, nodes: Floats, posteriors: Floats) -> tuple[Floats, Floats]:
         """(2, 2, persons): the information if theta were known, and what its uncertainty costs."""
         one, first, second, third, fourth = self.moments(nodes, posteriors, 4)
