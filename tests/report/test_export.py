@@ -5,7 +5,7 @@ import errno
 import zipfile
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 
 import lxml.etree
 import numpy as np
@@ -20,7 +20,7 @@ from python_calamine import CalamineWorkbook
 from scalegauge import InputError, Result
 from scalegauge.contents import RowScores, Section
 from scalegauge.data import Table, load
-from scalegauge.report import excel_cells, export
+from scalegauge.report import export
 from scalegauge.report.excel import write_sheet
 
 ROWS = pd.DataFrame(
@@ -164,7 +164,8 @@ def test_no_output_replaces_an_input(tmp_path):
 
 def sheet_of(path):
     with zipfile.ZipFile(path) as book:
-        lxml.etree.fromstring(book.read("xl/worksheets/sheet1.xml"))  # Excel is stricter than calamine
+        sheet = lxml.etree.fromstring(book.read("xl/worksheets/sheet1.xml"))  # Excel is stricter than calamine
+    assert not sheet.findall(".//{*}f") + sheet.findall(".//{*}hyperlink")
     rows = CalamineWorkbook.from_path(path).get_sheet_by_name("Scores", load_merged_cells=False).to_python()
     return [row[0] for row in rows[1:]]
 
@@ -173,6 +174,8 @@ def sheet_of(path):
     ("column", "cells"),
     [
         (["a\x1b\r\n", "<r>&amp;</r>", "_x0041_", "😀"], None),
+        (["=1+1", "{=A1}", "http://a.b", "007"], None),
+        ([timedelta(hours=27 + hour) for hour in range(4)], None),
         ([1 / 3, 1e-300, -np.inf, np.nan], [1 / 3, 1e-300, "-inf", ""]),
         (pd.array([2**60 + 1, 7, None, -3]), [str(2**60 + 1), 7, "", -3]),
         (
@@ -185,9 +188,9 @@ def sheet_of(path):
         (pd.Series(["cut \ud83d", [1], None, "a"], dtype=object), ["cut \\ud83d", "[1]", "", "a"]),
     ],
 )
-def test_excel_keeps_every_kind_of_cell(tmp_path, monkeypatch, column, cells):
-    monkeypatch.setattr(excel_cells, "ROWS_AT_ONCE", 3)
-    result = scored(rows=pd.DataFrame({"mine": column, "q1": 1.0}))
+@pytest.mark.parametrize("beside", [1.0, time(8, 30)], ids=["the quick writer", "the writer of clock times"])
+def test_excel_keeps_every_kind_of_cell(tmp_path, column, cells, beside):
+    result = scored(rows=pd.DataFrame({"mine": column, "q1": beside}))
     result.save_scores(tmp_path / "scores.xlsx")
     assert sheet_of(tmp_path / "scores.xlsx") == (cells or column)
     for ending in ("csv", "sav"):

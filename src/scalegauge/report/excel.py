@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 from io import BytesIO
 from pathlib import Path
 
 import pandas as pd
+import xlsxturbo
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.worksheet import Worksheet
@@ -16,13 +18,14 @@ from scalegauge.errors import InputError
 from scalegauge.report.blocks import Block, Bullets, Figure, Heading, Paragraph, Reference
 from scalegauge.report.cells import columns_of, printable
 from scalegauge.report.document import sections_of
-from scalegauge.report.excel_cells import write_rows, write_text
+from scalegauge.report.excel_cells import CLOCK_TYPES, held_cells, write_rows, write_text
 from scalegauge.report.headings import heading
 from scalegauge.report.tables import column_heading, users_words
 
 MOST_ROWS = 20_000  # of a table in a report; a million would be slow to open
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
 TEXT_WIDTH = 120  # characters
+DATE_WIDTH = 19
 SCREEN_DPI = 96
 ROW_PIXELS = 20
 
@@ -51,14 +54,40 @@ def write_sheet(frame: pd.DataFrame, path: Path) -> None:
             f"An Excel sheet holds {SHEET_ROWS - 1:,} rows and {SHEET_COLUMNS:,} columns, and these scores have "
             f"{len(frame):,} and {frame.shape[1]:,}. Save them as .csv or .sav."
         )
+    columns = [held_cells(column) for _, column in frame.items()]
+    kinds = [set(map(type, column)) if column.dtype == object else set() for column in columns]
+    dated = [place for place, own in enumerate(kinds) if any(issubclass(kind, date) for kind in own)]
+    if not any(issubclass(kind, CLOCK_TYPES) for own in kinds for kind in own):
+        _write_quickly(pd.concat(columns, axis=1).rename(columns=str), dated, path)
+        return
     with _workbook(path) as book:
         sheet = _sheet(book, "Scores")
         sheet.write_row(0, 0, [str(name) for name in frame.columns], book.add_format({"bold": True}))
         sheet.freeze_panes(1, 0)
-        for place, (_, column) in enumerate(frame.items()):
-            if pd.api.types.infer_dtype(column) in ("date", "datetime", "datetime64"):
-                sheet.set_column(place, place, 19)
+        for place in dated:
+            sheet.set_column(place, place, DATE_WIDTH)
         write_rows(book, sheet, frame, 1)
+
+
+def _write_quickly(frame: pd.DataFrame, dated: list[int], path: Path) -> None:
+    """Over ten times as fast as XlsxWriter, but it would turn times of day and durations into text."""
+    content = BytesIO()
+    try:
+        xlsxturbo.df_to_xlsx(
+            frame,
+            content,
+            "Scores",
+            freeze_panes=True,
+            column_widths=dict.fromkeys(dated, DATE_WIDTH),
+            header_format={"bold": True},
+            constant_memory=True,
+            compression_level=2,
+        )
+    except BaseException as error:
+        if type(error).__name__ == "PanicException":  # how it tells of a full disk; the class cannot be imported
+            raise OSError("the rows could not be stored in the temporary folder") from error
+        raise
+    path.write_bytes(content.getbuffer())
 
 
 def _number_format(cells: tuple[str, ...]) -> str:
