@@ -2,14 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, TypedDict, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypedDict, TypeVar, Union, get_args, get_origin, get_type_hints
 
 Data = Any  # a path, "-" for standard input, or a pandas, Polars or Arrow table
 Names = str | Sequence[str] | None
 Numbers = float | Sequence[float] | None
+T = TypeVar("T")
 
 
 class FileOptions(TypedDict, total=False):
@@ -28,6 +29,18 @@ def as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def from_arguments(kind: type[T], given: Mapping[str, Any]) -> T:
+    """A dataclass from a verb's arguments, where one value may stand for a list and None for an empty one."""
+    tidy: dict[Any, Any] = {Sequence: as_list, list: as_list, Mapping: lambda value: value or {}}
+    values = {
+        own.name: from_arguments(own.type, given)  # type: ignore[arg-type]
+        if is_dataclass(own.type)
+        else tidy.get(get_origin(own.type), lambda same: same)(given[own.name])
+        for own in fields(kind)  # type: ignore[arg-type]
+    }
+    return kind(**values)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Literal, get_args, get_origin
 import scalegauge
 from scalegauge.cli.flags import unwrapped_help
 from scalegauge.options import FileOptions, Option, options_of
+from scalegauge.verbs.estimate.request import LATENT_ONLY, OBSERVED_ONLY
 
 Widget = Literal["picker", "groups", "choice", "switch", "lines", "text"]
 Source = Literal["columns", "items", "answers", "levels", "conditions", "sheets"]
@@ -92,8 +93,8 @@ _NEEDS: dict[str, dict[str, tuple[str, str | bool]]] = {
         "anchored": ("anchor", True),
     },
     "estimate": {
-        **dict.fromkeys(("outcome", "shares", "pool"), ("of", "outcome")),
-        **dict.fromkeys(("cut_scores", "person", "long", "self_report", "plausible_values"), ("of", "calibration")),
+        **dict.fromkeys(("outcome", *OBSERVED_ONLY), ("of", "outcome")),
+        **dict.fromkeys(LATENT_ONLY, ("of", "calibration")),
         "classes": ("propensity", True),
     },
 }

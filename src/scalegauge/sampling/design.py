@@ -24,7 +24,7 @@ LONELY_TREATMENTS = {
 
 def without_unplaced_rows(table: Table, options: DesignOptions, person: str | None = None) -> Table:
     """A row outside the subpopulation or the subsample stays in the design, if it has a place there."""
-    columns = table.select([*options.strata, *options.zones, *filter(None, [options.psu, options.fpc])])
+    columns = table.select([*options.strata, *options.jackknife_zones, *filter(None, [options.psu, options.fpc])])
     if not columns or (table.selected is None and options.weights is None):
         return table
     unused = np.zeros(len(table), bool) if options.weights is None else ~(table.numbers(options.weights) > 0)
@@ -50,15 +50,13 @@ def read_design(table: Table, options: DesignOptions) -> tuple[Design, list[str]
         weights = table.weights(options.weights)
     else:
         weights = np.ones(len(table)) if options.fpc is None else 1 / layout.fraction[strata]
-    shipped = options.replicate_weights or options.zones
-    cautions = [] if shipped else _check_lonely(layout, names, options)
+    cautions = [] if options.is_shipped else _check_lonely(layout, names, options)
     replicates = read_replicates(table, options, layout, names, weights, cautions)
-    if shipped and (options.strata or options.psu is not None):
+    if options.is_shipped and (options.strata or options.psu is not None):
         cautions.append("The replicates carry the design, so --strata and --psu add nothing to the standard errors.")
     if zero := int((weights == 0).sum()):
         cautions.append(f"A weight that is 0 or blank leaves {count(zero, 'unit')} out of the estimates.")
-    design = Design(weights, layout, options.lonely, replicates)
-    return design, cautions
+    return Design(weights, layout, options.lonely_psu, replicates), cautions
 
 
 def _strata(table: Table, options: DesignOptions) -> tuple[Ints, tuple[str, ...]]:
@@ -105,17 +103,17 @@ def _check_lonely(layout: Sampling, names: tuple[str, ...], options: DesignOptio
     if len(layout.stratum) == 1:
         raise InputError(f"All rows lie in one PSU of '{options.psu}', so no variance can be estimated. Check --psu.")
     which = f"{'stratum' if lonely.sum() == 1 else 'strata'} {listing(compress(names, lonely))}"
-    if options.lonely == "refuse":
+    if options.lonely_psu == "refuse":
         raise InputError(
             f"There is only one PSU in the {which}, and a variance needs two.\n"
             "Merge it with a similar stratum, or add --lonely-psu adjust (errs on the large side), --lonely-psu "
             "average, or --lonely-psu certainty if the PSU was certain to be selected."
         )
-    if lonely.all() and options.lonely != "adjust":
+    if lonely.all() and options.lonely_psu != "adjust":
         raise InputError("Every stratum has only one PSU. Merge the strata in pairs, or use --lonely-psu adjust.")
-    if options.method and options.lonely != "certainty":
+    if options.method and options.lonely_psu != "certainty":
         raise InputError(
             f"Replicates cannot be built for the single PSU in the {which}. "
             "Merge it with a similar stratum, or leave out --replication."
         )
-    return [f"The single PSU in the {which} was {LONELY_TREATMENTS[options.lonely]}."]
+    return [f"The single PSU in the {which} was {LONELY_TREATMENTS[options.lonely_psu]}."]

@@ -40,25 +40,25 @@ class DesignOptions:
     psu: str | None
     fpc: str | None
     census: bool
-    lonely: Lonely
+    lonely_psu: Lonely
     replication: str | None
     replicate_weights: list[str]
     replicate_scale: list[float]
-    zones: list[str]
+    jackknife_zones: list[str]
     fay: float | None
 
     def __post_init__(self) -> None:
-        shipped = self.replicate_weights or self.zones
         finite = self.fpc is not None or self.census
         faults = {
             "--census says that every unit was sampled, so --fpc has no place. Give one of them.": (
                 self.census and self.fpc is not None
             ),
             "Give the replicates once: --replicate-weights or --jackknife-zones.": (
-                self.replicate_weights and self.zones
+                self.replicate_weights and self.jackknife_zones
             ),
             "--fpc and --census cannot be applied to these replicates. Leave them out, or give --strata and --psu "
-            "with --replication jkn or with no replication.": finite and (shipped or self.method in ("brr", "fay")),
+            "with --replication jkn or with no replication.": finite
+            and (self.is_shipped or self.method in ("brr", "fay")),
             "--fay belongs to --replication fay. Add that, or leave --fay out.": (
                 self.fay is not None and self.method != "fay"
             ),
@@ -72,11 +72,16 @@ class DesignOptions:
     @property
     def columns(self) -> list[str]:
         single = [name for name in (self.weights, self.psu, self.fpc) if name is not None]
-        return [*single, *self.strata, *self.replicate_weights, *self.zones]
+        return [*single, *self.strata, *self.replicate_weights, *self.jackknife_zones]
+
+    @property
+    def is_shipped(self) -> bool:
+        """Whether the file itself holds the replicates."""
+        return bool(self.replicate_weights or self.jackknife_zones)
 
     @property
     def method(self) -> str | None:
-        return self.replication or ("jk2-full" if self.zones else None)
+        return self.replication or ("jk2-full" if self.jackknife_zones else None)
 
     @property
     def fay_factor(self) -> float:

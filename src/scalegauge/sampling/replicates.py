@@ -23,7 +23,7 @@ def read_replicates(
 ) -> Replicates | None:
     if options.replicate_weights:
         return _shipped(table, options, weights, notes)
-    return _zones(table, options) if options.zones else _built(layout, strata, options)
+    return _zones(table, options) if options.jackknife_zones else _built(layout, strata, options)
 
 
 def _built(layout: Sampling, names: tuple[str, ...], options: DesignOptions) -> Replicates | None:
@@ -50,14 +50,15 @@ def _built(layout: Sampling, names: tuple[str, ...], options: DesignOptions) -> 
 
 
 def _zones(table: Table, options: DesignOptions) -> Replicates:
-    if len(options.zones) != 2:
+    if len(options.jackknife_zones) != 2:
         raise InputError("--jackknife-zones takes two columns: the zone, then the replicate code (JKZONE JKREP).")
     if options.method not in ("jk2", "jk2-full"):
         raise InputError("With --jackknife-zones, --replication is jk2-full (two replicates a zone) or jk2 (one).")
-    zones, doubled = complete_groups(table, options.zones[0], "jackknife zone"), table.numbers(options.zones[1])
+    zone, code = options.jackknife_zones
+    zones, doubled = complete_groups(table, zone, "jackknife zone"), table.numbers(code)
     if not np.isin(doubled, (0, 1)).all() or np.ptp(doubled) == 0:
         raise InputError(
-            f"The replicate code '{table.name(options.zones[1])}' must be 0 in some rows and 1 in all the others. "
+            f"The replicate code '{table.name(code)}' must be 0 in some rows and 1 in all the others. "
             "Name the zone first and the code second, or recode it."
         )
     limits.at_most(MOST_REPLICATES // 2, len(zones.labels), "jackknife zones", "Is the first column an id?")

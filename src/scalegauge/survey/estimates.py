@@ -52,20 +52,6 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Differences:
-    """Each later subgroup less each earlier one."""
-
-    first: Ints
-    second: Ints
-    value: Floats
-    se: Floats
-    lower: Floats
-    upper: Floats
-    freedom: Floats
-    p: Floats
-
-
-@dataclass(frozen=True)
 class Estimate:
     """One statistic in each of k subgroups."""
 
@@ -115,8 +101,8 @@ class Estimate:
         upper = np.where(inside, expit(logit(safe) + half), share + (1 - share) * reach)
         return lower, upper
 
-    def differences(self, confidence: float, most_freedom: float) -> Differences:
-        """All pairs, with Satterthwaite's degrees of freedom."""
+    def differences(self, confidence: float, most_freedom: float) -> tuple[Ints, Ints, dict[str, Floats]]:
+        """Each later subgroup, each earlier one, and their difference, with Satterthwaite's degrees of freedom."""
         second, first = np.triu_indices(len(self.value), 1)
         variances, freedom = self.se**2, np.maximum(self.freedom, 1)
         apart = variances[first] + variances[second]
@@ -129,7 +115,8 @@ class Estimate:
         value = self.value[first] - self.value[second]
         margin = stdtrit(joint, (1 + confidence) / 2) * se
         p = np.where(se > 0, 2 * stdtr(joint, -np.abs(ratio_or_zero(value, se))), np.nan)
-        return Differences(first, second, value, se, value - margin, value + margin, joint, p)
+        limits = {"lower": value - margin, "upper": value + margin}
+        return first, second, {"estimate": value, "se": se, **limits, "df": joint, "p": p}
 
 
 def pooled(imputed: Sequence[Estimate]) -> Estimate:

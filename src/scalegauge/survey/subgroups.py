@@ -66,19 +66,9 @@ class Block:
         """For each statistic, every pair of subgroups."""
         names = np.array(self.grouping.names, object)
         for each in self.estimates if 1 < len(names) <= MOST_COMPARED else ():
-            pairs = each.differences(confidence, most_df)
-            shown = (self.respondents[pairs.first] > 0) & (self.respondents[pairs.second] > 0)
-            columns = {
-                "name": np.full(len(shown), each.name, object),
-                "group": names[pairs.first],
-                "versus": names[pairs.second],
-                "estimate": pairs.value,
-                "se": pairs.se,
-                "lower": pairs.lower,
-                "upper": pairs.upper,
-                "df": pairs.freedom,
-                "p": pairs.p,
-                "p_holm": holm(pairs.p),
-            }
+            first, second, found = each.differences(confidence, most_df)
+            shown = (self.respondents[first] > 0) & (self.respondents[second] > 0)
+            keys = {"name": np.full(len(shown), each.name, object), "group": names[first], "versus": names[second]}
+            columns: Columns = {**keys, **found, "p_holm": holm(found["p"])}
             if each.name != "change":  # its differences are the mean's
                 yield {column: values[shown] for column, values in columns.items()}

@@ -126,8 +126,13 @@ class Plot:
         return self._pictures[kind]
 
 
-def blank(height: float, width: float = WIDTH) -> Figure:
-    return NotebookFigure(figsize=(width, height), layout="constrained")
+def blank(height: float) -> Figure:
+    return NotebookFigure(figsize=(WIDTH, height), layout="constrained")
+
+
+def single(height: float) -> tuple[Figure, Axes]:
+    figure = blank(height)
+    return figure, figure.subplots()
 
 
 def labels(values: Iterable[object], longest: int = LONGEST_LABEL) -> list[str]:
@@ -223,8 +228,7 @@ def by(frame: pd.DataFrame, key: str) -> list[tuple[Any, pd.DataFrame]]:
 def stacked_shares(frame: pd.DataFrame, key: str, value: str, colours: Sequence[Any], x_name: str) -> Figure:
     """A bar for each value of `key`, divided among the frame's levels."""
     keys, levels = frame[key].unique().tolist(), by(frame, "level")
-    figure = blank(rows_height(len(keys)))
-    axes = figure.subplots()
+    figure, axes = single(rows_height(len(keys)))
     start, handles, texts = np.zeros(len(keys)), [], []
     roomy = (frame[value] >= 0.06).all()
     for (_, part), colour in zip(levels, colours, strict=True):

@@ -11,12 +11,12 @@ from scalegauge.report.plots.canvas import (
     RED,
     SKY,
     Plot,
-    blank,
     by,
     label,
     legend,
     ordered_colours,
     pages,
+    single,
 )
 from scalegauge.report.plots.panels import Panel, Range, panel_grid, ticks_within
 from scalegauge.report.plots.source import Source
@@ -104,8 +104,7 @@ def expected_scores(source: Source) -> Iterator[Plot]:
 
 def information(source: Source) -> Iterator[Plot]:
     frame = source["information"]
-    figure = blank(3.0)
-    left = figure.subplots()
+    figure, left = single(3.0)
     right = left.twinx()
     lines = left.plot(frame["measure"], frame["information"], color=BLUE)
     lines += right.plot(frame["measure"], frame["se"], color=RED, linestyle="--")

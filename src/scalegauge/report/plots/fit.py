@@ -14,7 +14,6 @@ from scalegauge.report.plots.canvas import (
     PALE,
     ROWS_A_PAGE,
     Plot,
-    blank,
     by,
     intervals,
     label,
@@ -24,6 +23,7 @@ from scalegauge.report.plots.canvas import (
     pages,
     point_style,
     rows_height,
+    single,
 )
 from scalegauge.report.plots.source import Source
 
@@ -46,8 +46,7 @@ def item_fit(source: Source) -> Iterator[Plot]:
         note += " The items that fit worst come first."
     limits = min(0.4, frame[shown].min().min() - 0.1), max(1.6, frame[shown].max().max() + 0.1)
     for page in pages(frame, "item"):
-        figure = blank(rows_height(len(page.keys)))
-        axes = figure.subplots()
+        figure, axes = single(rows_height(len(page.keys)))
         axes.axvspan(*USUAL_FIT, color=PALE, alpha=0.6, lw=0)
         axes.axvline(1, color=GREY, lw=0.7)
         rows = np.arange(len(page.keys))
@@ -67,8 +66,7 @@ def facet_levels(source: Source) -> Iterator[Plot]:
             continue  # the table says it all
         levels = part.sort_values("estimate", ascending=False, kind="stable")
         few = len(levels) <= ROWS_A_PAGE
-        figure = blank(rows_height(len(levels), 0.6) if few else 2.8)
-        axes = figure.subplots()
+        figure, axes = single(rows_height(len(levels), 0.6) if few else 2.8)
         if few:
             estimate, se = levels["estimate"], levels["se"].astype(float)
             intervals(axes, levels.assign(lower=estimate - se, upper=estimate + se), np.arange(len(levels)))
@@ -94,8 +92,7 @@ def _differences(source: Source, frame: pd.DataFrame, name: str, title: str) -> 
         frame = frame.assign(item=frame["item"].astype(str) + ", " + frame["group"].astype(str)).drop(columns="group")
     series = len(by(frame, "group"))
     for page in pages(frame, "item", ROWS_A_PAGE if series <= 2 else 24):
-        figure = blank(rows_height(len(page.keys)) + 0.04 * len(page.keys) * max(0, series - 2))
-        axes = figure.subplots()
+        figure, axes = single(rows_height(len(page.keys)) + 0.04 * len(page.keys) * max(0, series - 2))
         row_of, points, names = {item: row for row, item in enumerate(page.keys)}, [], []
         flagged = []
         for position, (group, part) in enumerate(by(page.frame, "group")):

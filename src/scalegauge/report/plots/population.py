@@ -25,6 +25,7 @@ from scalegauge.report.plots.canvas import (
     ordered_colours,
     pages,
     rows_height,
+    single,
     stacked_shares,
     statistic,
 )
@@ -83,8 +84,7 @@ def _cut_points(axes: Axes, cuts: pd.DataFrame) -> str:
 
 
 def distribution(source: Source) -> Iterator[Plot]:
-    figure = blank(3.2)
-    axes = figure.subplots()
+    figure, axes = single(3.2)
     every = by(source["population"], "group")
     groups, lines = every[: len(COLOURS)], []
     for position, (_, part) in enumerate(groups):

@@ -32,6 +32,7 @@ from scalegauge.report.plots.canvas import (
     ordered_colours,
     pages,
     rows_height,
+    single,
     stacked_shares,
     statistic,
 )
@@ -72,8 +73,7 @@ def coefficients(source: Source) -> Iterator[Plot]:
             ", ".join([*(label(row[key], 20) for key in keys), statistic(row["name"])])
             for _, row in page.frame.iterrows()
         ]
-        figure = blank(rows_height(len(names), 0.6 + 0.3 * (len(others) > 0)))
-        axes = figure.subplots()
+        figure, axes = single(rows_height(len(names), 0.6 + 0.3 * (len(others) > 0)))
         is_quoted = (page.frame["line"] < len(quoted)).to_numpy()
         kinds = [own for own in (is_quoted, ~is_quoted) if own.any()]
         marks = [intervals(axes, page.frame[own], np.flatnonzero(own), int(own is not is_quoted)) for own in kinds]
@@ -179,8 +179,7 @@ def parallel_analysis(source: Source) -> Iterator[Plot]:
 
 
 def by_size(source: Source) -> Iterator[Plot]:
-    figure = blank(3.5)
-    axes = figure.subplots()
+    figure, axes = single(3.5)
     lines, names, (analyses, cut) = [], [], _analyses(source["reliability_by_size"])
     iccs = [] if analyses[0][0] else by(source["reliability_by_size"].sort_values("icc", kind="stable"), "icc")
     for position, (name, part) in enumerate([] if iccs else analyses):

@@ -8,7 +8,7 @@ from scalegauge.files import FilePath, checked_target
 from scalegauge.irt.measurement import Measure
 from scalegauge.irt.parameters import Model
 from scalegauge.numerics.parallel import workers
-from scalegauge.options import Data, FileOptions, Names, Numbers
+from scalegauge.options import Data, FileOptions, Names, Numbers, from_arguments
 from scalegauge.verbs.calibrate.analysis import analyse
 from scalegauge.verbs.calibrate.request import Request
 from scalegauge.verbs.calibrate.result import describe
@@ -92,7 +92,7 @@ def calibrate(
     """
     given = locals().copy()
     anchors, anchor_paths = open_calibration(anchor, model) if anchor is not None else (None, ())
-    request = Request.of(given | {"anchor": anchors})
+    request = from_arguments(Request, given | {"anchor": anchors})
     table = load(data, request.columns, missing_codes, **file)
     inputs = (*table.paths, *anchor_paths)
     if save is not None:

@@ -1,8 +1,8 @@
 """The options of `calibrate`, checked against each other."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, get_origin
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -50,14 +50,6 @@ class Request:
     simulate_limits: int
     confidence: float
     seed: int
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Request":
-        """From the verb's arguments, where one value may stand for a list and None for an empty one."""
-        tidy: dict[Any, Any] = {Sequence: as_list, Mapping: lambda value: value or {}}
-        return cls(
-            **{own.name: tidy.get(get_origin(own.type), lambda same: same)(given[own.name]) for own in fields(cls)}
-        )
 
     def __post_init__(self) -> None:
         anchor_model = self.anchor.parameters.model if self.anchor else self.model

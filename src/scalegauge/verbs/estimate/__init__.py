@@ -4,14 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 from scalegauge.data import Codes
-from scalegauge.errors import InputError
 from scalegauge.numerics.parallel import workers
-from scalegauge.options import Data, FileOptions, Names, Numbers, as_list
+from scalegauge.options import Data, FileOptions, Names, Numbers, from_arguments
 from scalegauge.results import Result
-from scalegauge.sampling.options import DesignOptions, WeightOptions
-from scalegauge.verbs.estimate.request import LatentOptions, ObservedOptions, Request
+from scalegauge.verbs.estimate.request import Request
 from scalegauge.verbs.wrapper import verb
-from scalegauge.words import flag
 
 
 @verb
@@ -93,51 +90,12 @@ def estimate(
             a calibration with a two-level facet that has a reference level.
         plausible_values: The number of plausible values to draw for each unit. --scores saves them.
     """
-    request = Request(
-        DesignOptions(
-            weights,
-            as_list(strata),
-            psu,
-            fpc,
-            census,
-            lonely_psu,
-            replication,
-            as_list(replicate_weights),
-            as_list(replicate_scale),
-            as_list(jackknife_zones),
-            fay,
-        ),
-        WeightOptions(as_list(cells), as_list(propensity), classes, rake or {}, trim),
-        as_list(by),
-        cross,
-        as_list(cuts),
-        as_list(labels),
-        as_list(quantiles),
-        missing_codes,
-        confidence,
-        file,
-    )
-    if bool(as_list(outcome)) == (calibration is not None):
-        raise InputError(
-            "Say what to estimate: either --outcome, for a column of the data, or --calibration, for the trait behind "
-            "the items. Give one of the two."
-        )
+    request = from_arguments(Request, locals())
     with workers(jobs, scheduler):
         if calibration is None:
             from scalegauge.verbs.estimate.observed import observed_result
 
-            latent = {"cut_scores": as_list(cut_scores), "person": person, "long": as_list(long)}
-            _only_with("calibration", **latent, self_report=self_report, plausible_values=plausible_values)
-            return observed_result(data, request, ObservedOptions(as_list(outcome), shares, pool))
+            return observed_result(data, request)
         from scalegauge.verbs.estimate.latent_result import latent_result
 
-        _only_with("outcome", shares=shares, pool=pool)
-        options = LatentOptions(as_list(cut_scores), person, as_list(long), self_report or {}, plausible_values, seed)
-        return latent_result(data, calibration, request, options)
-
-
-def _only_with(needed: str, **options: object) -> None:
-    for name, value in options.items():
-        if value:
-            hint = " For cut points on the outcome's own scale, use --cuts." if name == "cut_scores" else ""
-            raise InputError(f"{flag(name)} works only with {flag(needed)}. Leave it out.{hint}")
+        return latent_result(data, request)

@@ -40,6 +40,12 @@ def _modes(analysis: LatentAnalysis) -> tuple[str, str]:
     return f"{facet} '{level}'", f"{facet} '{next(each.reference for each in coding.facets if each.name == facet)}'"
 
 
+def _of_each_scale(analysis: LatentAnalysis, name: str, caption: str) -> Section:
+    blocks = [(scale, [block]) for scale, own in analysis.scales if (block := getattr(own, name))]
+    frame = tables.by_scale(blocks, lambda own: tables.estimates_frame(own, analysis.confidence))
+    return Section(name, caption, frame.drop(columns=["group", "design_effect"]), "detail")
+
+
 def _inflation(analysis: LatentAnalysis) -> Part:
     whole, confidence, (own, trusted) = analysis.whole, analysis.confidence, _modes(analysis)
     if whole.self_report is None:
@@ -60,11 +66,9 @@ def _inflation(analysis: LatentAnalysis) -> Part:
     if scatter.interval(confidence)[0][0] > CLEAR_SCATTER:
         sd = tables.with_interval(scatter, confidence, " logits", named=False)
         sentences.append(f"The gap varies between like units, with an SD of {sd}.")
-    blocks = [(name, scale.self_report) for name, scale in analysis.scales if scale.self_report]
-    frame = tables.by_scale(blocks, lambda block: tables.estimates_frame([block], confidence))
     caption = f"How much higher units stand by {own}, in logits: on average, for each logit of the trait, and its SD"
     return Part(
-        sections=[Section("self_report", caption, frame.drop(columns=["group", "design_effect"]), "detail")],
+        sections=[_of_each_scale(analysis, "self_report", caption)],
         methods=[
             f"Answers by {own} rested on a linear function of the trait plus a normal part of each unit's own, "
             f"estimated from the {count(whole.n_linking, 'unit')} seen in both modes."
@@ -77,8 +81,6 @@ def visits(analysis: LatentAnalysis) -> Part:
     if (alone := analysis.whole.visits_alone) is None:
         return Part()
     confidence, trusted, n_visits = analysis.confidence, _modes(analysis)[1], int(alone.respondents[0])
-    blocks = [(name, scale.visits_alone) for name, scale in analysis.scales if scale.visits_alone]
-    frame = tables.by_scale(blocks, lambda block: tables.estimates_frame([block], confidence))
     needed = analysis.whole.visits_to_halve
     more = (
         f"About {round(needed - n_visits, -1) or 10:,} more such units" if needed else "No number of further such units"
@@ -89,7 +91,7 @@ def visits(analysis: LatentAnalysis) -> Part:
         f"{tables.with_interval(alone['expected_score'], confidence)}. {more} would halve the main estimate's interval."
     )
     return Part(
-        sections=[Section("visits_alone", caption, frame.drop(columns=["group", "design_effect"]), "detail")],
+        sections=[_of_each_scale(analysis, "visits_alone", caption)],
         findings=[finding],
         summary={"n_visits": n_visits, **({"visits_to_halve": needed} if needed else {})},
     )

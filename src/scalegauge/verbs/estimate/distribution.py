@@ -73,15 +73,15 @@ def trend(analysis: LatentAnalysis) -> Part:
 
 
 def units(analysis: LatentAnalysis) -> Part:
-    whole, setting, options = analysis.whole, analysis.setting, analysis.options
+    whole, setting, request = analysis.whole, analysis.setting, analysis.request
     means, sds = posterior_moments(whole.overall.population)[:, whole.overall.model.profile]
     columns: dict[str, Any] = {"person": analysis.sampled.units.persons.labels, "has_answers": whole.evidence.answered}
     columns |= {"final_weight": setting.weighting.final, "posterior_mean": means, "posterior_sd": sds}
     if labels := setting.labels:
         columns["level"] = np.array(labels, object)[whole.chances.argmax(axis=1)]
         columns |= {f"probability={label}": each for label, each in zip(labels, whole.chances.T, strict=True)}
-    if options.plausible_values:
-        draws = whole.plausible_values(options.plausible_values, options.seed)
+    if request.plausible_values:
+        draws = whole.plausible_values(request.plausible_values, request.seed)
         columns |= {f"pv{number}": each for number, each in enumerate(draws, 1)}
     levels = _levels(analysis) if labels else Part()
     return replace(

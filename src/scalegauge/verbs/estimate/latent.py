@@ -17,28 +17,20 @@ from scalegauge.verbs.estimate.cells import read_cells
 from scalegauge.verbs.estimate.design import described_design
 from scalegauge.verbs.estimate.levels import cut_points, read_labels
 from scalegauge.verbs.estimate.raking import read_margins
-from scalegauge.verbs.estimate.request import LatentOptions, Request
+from scalegauge.verbs.estimate.request import Request
 from scalegauge.verbs.estimate.sampled import read_mode, read_predictors, read_sampled
 from scalegauge.words import count
 
 MOST_SUBGROUPS = 1_000  # and as many cells
-MOST_PLAUSIBLE_VALUES = 200
 
 
 class LatentAnalysis:
     """The checked input. `whole` is the scale of all the items."""
 
-    def __init__(self, data: Data, calibration: Calibration, request: Request, options: LatentOptions) -> None:
-        if not 0 <= options.plausible_values <= MOST_PLAUSIBLE_VALUES:
-            raise InputError(f"--plausible-values lies from 0 to {MOST_PLAUSIBLE_VALUES}, such as 10.")
-        self.calibration, self.request, self.options, self.confidence = (
-            calibration,
-            request,
-            options,
-            request.confidence,
-        )
-        self.sampled = sampled = read_sampled(data, calibration, request, options)
-        labels, table, evidence = read_labels(calibration, request, options), sampled.table, sampled.evidence
+    def __init__(self, data: Data, calibration: Calibration, request: Request) -> None:
+        self.calibration, self.request, self.confidence = calibration, request, request.confidence
+        self.sampled = sampled = read_sampled(data, calibration, request)
+        labels, table, evidence = read_labels(calibration, request), sampled.table, sampled.evidence
         design, self.of_design = described_design(table, sampled.design)
         groupings = request.groupings(table, MOST_SUBGROUPS)
         inside = groupings[0].domains.codes == 0
@@ -67,13 +59,13 @@ class LatentAnalysis:
             known=known,
             groupings=groupings,
             kinds=sampled.kinds,
-            mode=read_mode(sampled, options.self_report, base),
+            mode=read_mode(sampled, request.self_report, base),
             baseline=evidence.baseline(base > 0, inside),
             labels=labels,
             quantiles=request.quantiles,
             rescale=calibration.rescale,
         )
-        self.whole = Scale(evidence, self.setting, cut_points(evidence, calibration, request, options))
+        self.whole = Scale(evidence, self.setting, cut_points(evidence, calibration, request))
 
     @cached_property
     def subscales(self) -> dict[str, Scale]:
@@ -82,7 +74,7 @@ class LatentAnalysis:
         with progress.steps("Subscales", len(self.calibration.subscales)) as advance:
             for name in self.calibration.subscales:
                 if (evidence := self.whole.evidence.of_subscale(name)).bounds(self.setting.counted):
-                    cuts = cut_points(evidence, self.calibration, self.request, self.options)
+                    cuts = cut_points(evidence, self.calibration, self.request)
                     found[name] = Scale(evidence, self.setting, cuts)
                     found[name].blocks  # noqa: B018
                 advance()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from scalegauge.verbs.estimate import raking, tables
 from scalegauge.verbs.estimate.correction import correction, visits
 from scalegauge.verbs.estimate.distribution import shape, trend, units
 from scalegauge.verbs.estimate.latent import LatentAnalysis
-from scalegauge.verbs.estimate.request import LatentOptions, Request
+from scalegauge.verbs.estimate.request import Request
 from scalegauge.verbs.part import Part
 from scalegauge.version import __version__
 from scalegauge.words import count, coverage, listing
@@ -26,15 +25,15 @@ from scalegauge.words import count, coverage, listing
 WHY_BLANK = "one unit or PSU holds all the answers, or they all lie at one extreme"
 
 
-def latent_result(data: Data, source: Any, request: Request, options: LatentOptions) -> Result:
-    calibration, paths = open_calibration(source)
-    analysis = LatentAnalysis(data, calibration, request, options)
+def latent_result(data: Data, request: Request) -> Result:
+    calibration, paths = open_calibration(request.calibration)
+    analysis = LatentAnalysis(data, calibration, request)
     setting, table, persons = analysis.setting, analysis.sampled.units.table, analysis.sampled.units.persons
     errors = "They include the measurement error and, by the delta method, the error of the calibration."
     df, each_unit = setting.design.degrees_of_freedom, units(analysis)
     parts = [
         _estimates(analysis),
-        _calibration(analysis, paths[0] if isinstance(source, str | Path) else None),
+        _calibration(analysis, paths[0] if isinstance(request.calibration, str | Path) else None),
         _population(analysis),
         shape(analysis),
         trend(analysis),
@@ -48,7 +47,7 @@ def latent_result(data: Data, source: Any, request: Request, options: LatentOpti
         each_unit,
     ]
     used = int(np.append(setting.counted, False)[persons.of_row].sum())
-    rows = {"rows_used": used, "rows_left_out": len(table) - used, "seed": options.seed}
+    rows = {"rows_used": used, "rows_left_out": len(table) - used, "seed": request.seed}
     return Result(
         title="Population estimates on a calibration",
         **tables.result_fields(parts),

@@ -6,14 +6,14 @@ from scalegauge.data.cells import written
 from scalegauge.errors import InputError
 from scalegauge.irt.calibration import Calibration
 from scalegauge.survey.evidence import Evidence, Linearised
-from scalegauge.verbs.estimate.request import LatentOptions, Request
+from scalegauge.verbs.estimate.request import Request
 from scalegauge.words import listing
 
 FURTHEST_CUT = 20  # logits
 
 
-def read_labels(calibration: Calibration, request: Request, options: LatentOptions) -> list[str]:
-    scores, most, rescale = options.cut_scores, calibration.max_total(), calibration.rescale
+def read_labels(calibration: Calibration, request: Request) -> list[str]:
+    scores, most, rescale = request.cut_scores, calibration.max_total(), calibration.rescale
     if request.cuts and scores:
         raise InputError("Give the cut points once: --cuts in logits, or --cut-scores as expected totals.")
     labels = request.level_labels(scores or request.cuts, "cut_scores" if scores else "cuts")
@@ -31,9 +31,9 @@ def read_labels(calibration: Calibration, request: Request, options: LatentOptio
     return labels
 
 
-def cut_points(evidence: Evidence, whole: Calibration, request: Request, options: LatentOptions) -> Linearised:
+def cut_points(evidence: Evidence, whole: Calibration, request: Request) -> Linearised:
     """In logits. A cut score keeps its fraction of the highest score."""
-    instrument, scores = evidence.instrument, np.array(options.cut_scores) * evidence.max_total / whole.max_total()
+    instrument, scores = evidence.instrument, np.array(request.cut_scores) * evidence.max_total / whole.max_total()
     if not len(scores):
         return Linearised(
             np.array(request.cuts, float), np.zeros((len(request.cuts), instrument.parameters.places.size))

@@ -21,7 +21,7 @@ from scalegauge.verbs.estimate import raking, tables
 from scalegauge.verbs.estimate.cells import ReadCells, nonresponse, read_cells
 from scalegauge.verbs.estimate.design import described_design
 from scalegauge.verbs.estimate.outcome import read_outcomes
-from scalegauge.verbs.estimate.request import ObservedOptions, Request
+from scalegauge.verbs.estimate.request import Request
 from scalegauge.verbs.part import Part
 from scalegauge.version import __version__
 from scalegauge.words import count, coverage, listing
@@ -29,10 +29,10 @@ from scalegauge.words import count, coverage, listing
 MOST_SUBGROUPS = 100_000
 
 
-def observed_result(data: Data, request: Request, options: ObservedOptions) -> Result:
-    table = load(data, [options.outcome, *request.columns], request.missing_codes, subpopulation=True, **request.file)
+def observed_result(data: Data, request: Request) -> Result:
+    table = load(data, [request.outcome, *request.columns], request.missing_codes, subpopulation=True, **request.file)
     table = without_unplaced_rows(table, request.design)
-    outcomes, (design, of_design) = read_outcomes(table, request, options), described_design(table, request.design)
+    outcomes, (design, of_design) = read_outcomes(table, request), described_design(table, request.design)
     groupings, used = request.groupings(table, MOST_SUBGROUPS), np.zeros(len(table), bool)
     parts = [Part(cautions=table.notes, methods=[f"Estimates were made with scalegauge {__version__}."])]
     weights: dict[str, object] = {"row": table.row_numbers}

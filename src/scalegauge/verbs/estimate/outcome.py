@@ -10,28 +10,26 @@ from scalegauge.data.cells import folded, listed_codes, number, written
 from scalegauge.errors import InputError
 from scalegauge.sampling.groupings import MOST_LEVELS
 from scalegauge.survey.outcomes import Outcome
-from scalegauge.verbs.estimate.request import ObservedOptions, Request
+from scalegauge.verbs.estimate.request import Request
 from scalegauge.words import count, listing
 
 
-def read_outcomes(table: Table, request: Request, options: ObservedOptions) -> list[Outcome]:
-    columns = table.select(options.outcome)
-    if options.pool and len(columns) < 2:
+def read_outcomes(table: Table, request: Request) -> list[Outcome]:
+    columns = table.select(request.outcome)
+    if request.pool and len(columns) < 2:
         raise InputError(
             f"--outcome names only {listing(columns)}, but --pool needs all of a score's plausible values."
         )
-    if not options.pool and len({re.sub(r"(?i)(?<![a-z])pv_?\d+", "pv#", name) for name in columns}) < len(columns):
+    if not request.pool and len({re.sub(r"(?i)(?<![a-z])pv_?\d+", "pv#", name) for name in columns}) < len(columns):
         raise InputError(f"{listing(columns)} hold plausible values. Name those of one score, and add --pool.")
     limits.at_most(MOST_LEVELS, len(columns), "outcomes", "Narrow --outcome.")
-    return [
-        _outcome(table, own, request, options) for own in ([columns] if options.pool else [[name] for name in columns])
-    ]
+    return [_outcome(table, own, request) for own in ([columns] if request.pool else [[name] for name in columns])]
 
 
-def _outcome(table: Table, columns: list[str], request: Request, options: ObservedOptions) -> Outcome:
+def _outcome(table: Table, columns: list[str], request: Request) -> Outcome:
     labels = request.level_labels(request.cuts, "cuts")
-    if options.shares or _is_text(table, columns[0]):
-        if options.pool or request.cuts or request.quantiles:
+    if request.shares or _is_text(table, columns[0]):
+        if request.pool or request.cuts or request.quantiles:
             raise InputError(f"'{columns[0]}' is taken as categories, but --cuts, --quantiles and --pool need numbers.")
         return _categories(table, columns[0], request)
     numbers = [outcome_values(table, column, request.missing_codes) for column in columns]

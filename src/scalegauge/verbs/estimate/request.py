@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,28 +17,15 @@ from scalegauge.survey.design import Domains
 from scalegauge.survey.subgroups import Grouping
 from scalegauge.words import count, flag, listing
 
-
-@dataclass(frozen=True)
-class ObservedOptions:
-    outcome: list[str]
-    shares: bool
-    pool: bool
-
-
-@dataclass(frozen=True)
-class LatentOptions:
-    cut_scores: list[float]
-    person: str | None
-    long: list[str]
-    self_report: Mapping[str, str]
-    plausible_values: int
-    seed: int
+LATENT_ONLY = ("cut_scores", "person", "long", "self_report", "plausible_values")
+OBSERVED_ONLY = ("shares", "pool")
+MOST_PLAUSIBLE_VALUES = 200
 
 
 @dataclass(frozen=True)
 class Request:
-    """The options that observed and latent outcomes share."""
-
+    outcome: list[str]
+    calibration: Any
     design: DesignOptions
     weighting: WeightOptions
     by: list[str]
@@ -45,11 +33,30 @@ class Request:
     cuts: list[float]
     labels: list[str]
     quantiles: list[float]
+    shares: bool
+    pool: bool
+    cut_scores: list[float]
+    person: str | None
+    long: list[str]
+    self_report: Mapping[str, str]
+    plausible_values: int
+    seed: int
     missing_codes: Codes
     confidence: float
     file: FileOptions
 
     def __post_init__(self) -> None:
+        if bool(self.outcome) == (self.calibration is not None):
+            raise InputError(
+                "Say what to estimate: either --outcome, for a column of the data, or --calibration, for the trait "
+                "behind the items. Give one of the two."
+            )
+        needed, misplaced = ("--calibration", LATENT_ONLY) if self.outcome else ("--outcome", OBSERVED_ONLY)
+        for name in filter(vars(self).get, misplaced):
+            hint = " For cut points on the outcome's own scale, use --cuts." * (name == "cut_scores")
+            raise InputError(f"{flag(name)} works only with {needed}. Leave it out.{hint}")
+        if not 0 <= self.plausible_values <= MOST_PLAUSIBLE_VALUES:
+            raise InputError(f"--plausible-values lies from 0 to {MOST_PLAUSIBLE_VALUES}, such as 10.")
         limits.at_most(MOST_LEVELS, len(self.quantiles), "quantiles", "Give fewer.")
         if not all(0 < each < 1 for each in self.quantiles) or len(set(self.quantiles)) < len(self.quantiles):
             given = listing(map(written, self.quantiles), quote=False)

@@ -25,7 +25,7 @@ from scalegauge.survey.correction import evident_mode
 from scalegauge.survey.design import Domains
 from scalegauge.survey.evidence import Evidence, Instrument
 from scalegauge.survey.population import Conditioning
-from scalegauge.verbs.estimate.request import LatentOptions, Request
+from scalegauge.verbs.estimate.request import Request
 from scalegauge.words import command_line, count, flag, listing
 
 MOST_KINDS = 100  # a column of --where with more values is an id or a measurement
@@ -42,14 +42,14 @@ class Sampled:
     kinds: list[Ints]
 
 
-def read_sampled(data: Data, calibration: Calibration, request: Request, options: LatentOptions) -> Sampled:
+def read_sampled(data: Data, calibration: Calibration, request: Request) -> Sampled:
     coding, saved = calibration.coding, calibration.source.design
-    wanted = [*wanted_under(coding, options.long), options.person, *saved.values(), *request.columns]
+    wanted = [*wanted_under(coding, request.long), request.person, *saved.values(), *request.columns]
     table = load(data, wanted, request.missing_codes, coding.missing_codes, subpopulation=True, **request.file)
-    person = options.person or next(iter(table.columns.matching(coding.person) if coding.person else ()), None)
+    person = request.person or next(iter(table.columns.matching(coding.person) if coding.person else ()), None)
     design, table = _carried_over(saved, request.design, table)
     table = without_unplaced_rows(_whole_units(table, person) if person else table, design, person)
-    units = units_under(calibration, table, person, long=options.long, missing_codes=as_list(request.missing_codes))
+    units = units_under(calibration, table, person, long=request.long, missing_codes=as_list(request.missing_codes))
     items, n_units = np.arange(len(coding.items)), len(units.persons.labels)
     evidence = Evidence(Instrument(calibration), items, units.responses, units.answered, n_units)
     described = _one_row_each(units, table.select(replace(request, design=design).columns))
@@ -58,10 +58,8 @@ def read_sampled(data: Data, calibration: Calibration, request: Request, options
 
 def _carried_over(saved: Mapping[str, str], given: DesignOptions, table: Table) -> tuple[DesignOptions, Table]:
     """The calibration's weights, strata and PSUs hold, unless the options or supplied replicates take their place."""
-    shipped = given.replicate_weights or given.zones
-    left = {
-        role: name for role, name in saved.items() if not getattr(given, role) and (role == "weights" or not shipped)
-    }
+    kept = ("weights",) if given.is_shipped else saved
+    left = {role: name for role, name in saved.items() if role in kept and not getattr(given, role)}
     found = {role: name for role, name in left.items() if table.columns.matching(name)}
     if found:
         spelt = command_line(word for role, name in found.items() for word in (flag(role), name))

@@ -51,11 +51,6 @@ def by_scale(
     return frames.reset_index(level=0).reset_index(drop=True)
 
 
-def role(frame: pd.DataFrame) -> Role:
-    """A long table would bury the rest."""
-    return "main" if len(frame) <= 20 else "detail"
-
-
 def headline(estimates: pd.DataFrame, score: str, quoted: Sequence[str], confidence: float) -> Section:
     """The rows for everyone that the findings quote: the shares, the quantiles, and those named."""
     names = estimates["name"]
@@ -68,9 +63,10 @@ def headline(estimates: pd.DataFrame, score: str, quoted: Sequence[str], confide
 def differences(blocks: Sequence[Block], name: str, confidence: float, df: float, of: str = "") -> Part:
     """All pairs of subgroups; and for each grouping, a finding on the statistic `name`."""
     frame, brief = differences_frame(blocks, confidence, df), ("name", "group", "versus", "estimate", "lower", "upper")
+    role: Role = "main" if len(frame) <= 20 else "detail"  # a long table would bury the rest
     caption = "Differences between subgroups (Holm's p allows for the pairs compared on each statistic)"
     return Part(
-        sections=[Section("differences", caption, frame, role(frame), (*brief, "p_holm"))] * (not frame.empty),
+        sections=[Section("differences", caption, frame, role, (*brief, "p_holm"))] * (not frame.empty),
         findings=[each for block in blocks[1:] if name and (each := _contrast(block, name, confidence, df, of))],
     )
 
@@ -79,10 +75,10 @@ def _contrast(block: Block, name: str, confidence: float, df: float, of: str) ->
     each, shown, words = block[name], block.respondents > 0, name.replace("_", " ") + of
     names, values = block.names(shown), each.value[shown]
     if len(names) == len(shown) == 2 and not np.isnan(each.se).any():
-        pair = each.differences(confidence, df)
-        rising = pair.value[0] >= 0
-        limits = (pair.value, pair.lower, pair.upper) if rising else (-pair.value, -pair.upper, -pair.lower)
-        value, lower, upper = (figure(n[0], pair.se[0]) for n in limits)
+        pair = {key: float(values[0]) for key, values in each.differences(confidence, df)[2].items()}
+        rising = pair["estimate"] >= 0
+        limits = sorted(pair[key] if rising else -pair[key] for key in ("lower", "estimate", "upper"))
+        lower, value, upper = (figure(each, pair["se"]) for each in limits)
         return (
             f"The {words} is {value} higher for '{names[int(rising)]}' than for '{names[1 - int(rising)]}' "
             f"({coverage(confidence)} interval {lower} to {upper})."
