@@ -255,3 +255,18 @@ def test_scores_go_back_to_every_row(calibration, tmp_path):
 def test_refusals(calibration, frame, options, words):
     with pytest.raises(sg.ScalegaugeError, match=words):
         sg.estimate(frame, calibration=calibration, **options)
+
+
+def test_a_subscales_levels_are_named_for_its_own_scores():
+    calibration = calibrated(subscales={"physical": ITEMS[:4], "programmatic": ITEMS[4:]})
+    result = sg.estimate(STUDY, calibration=calibration, cut_scores=[5, 9])  # of 12; the subscales' tops are 8 and 4
+    names = ["under 3.33", "3.33 to under 6", "6 or more", "under 1.67", "1.67 to under 3", "3 or more"]
+    shares = result.tables["subscales"].query("name.str.startswith('share')")
+    assert list(shares["name"]) == [f"share={name}" for name in names]
+    assert list(result.tables["levels"]["level"]) == ["5 to under 9", "9 or more", *names[1:3], *names[4:]]
+    assert f"highest level is {shares['estimate'].iloc[2]:.1%} at '6 or more' on 'physical'" in result.findings[1]
+    panels = [axes.get_xlabel() for axes in result.plots()["subscale_shares"].axes]
+    assert panels == ["Share: level 1", "Share: level 2", "Share: level 3"]
+    named = sg.estimate(STUDY, calibration=calibration, cut_scores=[5, 9], labels=["a", "b", "c"])
+    assert list(named.tables["subscales"]["estimate"]) == list(result.tables["subscales"]["estimate"])
+    assert "the share 'c' is" in named.findings[1]

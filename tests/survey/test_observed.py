@@ -221,3 +221,15 @@ def test_a_sampling_fraction_is_a_population_size():
     for column in ("size", "fraction"):
         mean = sg.estimate(frame, outcome="y", fpc=column).tables["estimates"].set_index("name").loc["mean"]
         assert mean["se"] == pytest.approx(np.sqrt(0.75 * frame["y"].var() / 40))
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ([1, 2, 2, 2, 3] * 100, "2 (95% interval 2 to 2)"),
+        ([1, 2.5, 2.5, 2.5, 3] * 100, "2.5 (95% interval 2.5 to 2.5)"),
+        ([10, 20, 21, 30] * 100, "20 (95% interval 20 to 21)"),
+    ],
+)
+def test_a_median_has_no_needless_digits(values, words):
+    assert f"The median is {words}." in sg.estimate({"y": values}, outcome="y", quantiles=0.5).findings[0]

@@ -44,7 +44,6 @@ class Setting:
     kinds: Sequence[Ints]
     mode: int | None
     baseline: Floats | None
-    labels: Sequence[str]
     quantiles: Sequence[float]
     rescale: tuple[float, float] | None
 
@@ -63,6 +62,7 @@ class Scale:
     evidence: Evidence
     setting: Setting
     cuts: Linearised
+    labels: Sequence[str]
 
     @cached_property
     def visited(self) -> Mask:
@@ -112,7 +112,7 @@ class Scale:
     def found(self) -> list[LatentEstimates]:
         """For each grouping."""
         whole, *others = self.setting.groupings
-        wanted = Wanted(self.cuts, self.setting.labels, self.setting.quantiles)
+        wanted = Wanted(self.cuts, self.labels, self.setting.quantiles)
         grouped = (self._estimator(self._shaped, each).estimate(each.domains, wanted) for each in others)
         return [self.overall.estimate(whole.domains, wanted), *grouped]
 
@@ -152,7 +152,7 @@ class Scale:
         predicted = bool(setting.known.cells) or setting.known.covariates.any()
         is_linked = self.link is not None and self.link.mode == setting.mode
         for step in correction_steps(self.evidence, setting.mode, setting.counted, bool(predicted)):
-            wanted = Wanted(self.cuts, setting.labels, (), step.left_in, step.as_reported and is_linked)
+            wanted = Wanted(self.cuts, self.labels, (), step.left_in, step.as_reported and is_linked)
             domains = setting.groupings[0].domains.within(step.units)
             found = self.overall.estimate(domains, wanted)
             blocks.append(self._block(Grouping("", (step.name,), domains), found.estimates))
@@ -176,7 +176,7 @@ class Scale:
             return None
         setting = replace(self.setting, groupings=self.setting.groupings[:1], mode=None, baseline=None, quantiles=())
         with suppress(FitError):  # a check must not stop the estimates
-            return Scale(evidence, setting, self.cuts).blocks[0]
+            return replace(self, evidence=evidence, setting=setting).blocks[0]
         return None
 
     @property

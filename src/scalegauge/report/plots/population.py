@@ -111,8 +111,11 @@ def level_shares(source: Source) -> Iterator[Plot]:
 
 def subscale_shares(source: Source) -> Iterator[Plot]:
     for page in pages(source["subscale_shares"], "subscale"):
-        frame = page.frame.assign(name="share=" + page.frame["level"])
-        note = f"Bars show the {source.interval}."
+        # Levels that are named for their scores have other names on each subscale, so the panels number them.
+        levels, numbers = page.frame["level"], page.frame.groupby("subscale").cumcount() + 1
+        are_shared = levels.nunique() == numbers.max()
+        frame = page.frame.assign(name="share=" + (levels if are_shared else "level " + numbers.astype(str)))
+        note = f"Bars show the {source.interval}." + " Level 1 is the lowest." * (not are_shared)
         yield page.plot(
             "subscale_shares", "Share at each level, by subscale", note, _side_by_side(frame, "subscale", True)
         )

@@ -77,7 +77,7 @@ def units(analysis: LatentAnalysis) -> Part:
     means, sds = posterior_moments(whole.overall.population)[:, whole.overall.model.profile]
     columns: dict[str, Any] = {"person": analysis.sampled.units.persons.labels, "has_answers": whole.evidence.answered}
     columns |= {"final_weight": setting.weighting.final, "posterior_mean": means, "posterior_sd": sds}
-    if labels := setting.labels:
+    if labels := whole.labels:
         columns["level"] = np.array(labels, object)[whole.chances.argmax(axis=1)]
         columns |= {f"probability={label}": each for label, each in zip(labels, whole.chances.T, strict=True)}
     if request.plausible_values:
@@ -90,14 +90,14 @@ def units(analysis: LatentAnalysis) -> Part:
 
 
 def _levels(analysis: LatentAnalysis) -> Part:
-    whole, setting, labels = analysis.whole, analysis.setting, analysis.setting.labels
+    whole, setting, labels = analysis.whole, analysis.setting, analysis.whole.labels
 
     def beginnings(scale: Scale) -> pd.DataFrame:
         evidence, measures = scale.evidence, scale.cuts.values
         scaled = {"from_scaled": setting.rescale[0] + setting.rescale[1] * measures} if setting.rescale else {}
         scores = {"from_score": evidence.instrument.expected(evidence.items, measures)[0].values}
         return pd.DataFrame(
-            {"level": labels[1:], "from_measure": measures, **scaled, **scores, "max_score": evidence.max_total}
+            {"level": scale.labels[1:], "from_measure": measures, **scaled, **scores, "max_score": evidence.max_total}
         )
 
     placed = classify(whole.chances, setting.weighting.final * setting.counted * whole.evidence.answered)

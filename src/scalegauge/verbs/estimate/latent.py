@@ -15,7 +15,7 @@ from scalegauge.survey.scales import Scale, Setting
 from scalegauge.survey.weighting import Adjustments, adjust
 from scalegauge.verbs.estimate.cells import read_cells
 from scalegauge.verbs.estimate.design import described_design
-from scalegauge.verbs.estimate.levels import cut_points, read_labels
+from scalegauge.verbs.estimate.levels import check_cuts, read_levels
 from scalegauge.verbs.estimate.raking import read_margins
 from scalegauge.verbs.estimate.request import Request
 from scalegauge.verbs.estimate.sampled import read_mode, read_predictors, read_sampled
@@ -30,7 +30,8 @@ class LatentAnalysis:
     def __init__(self, data: Data, calibration: Calibration, request: Request) -> None:
         self.calibration, self.request, self.confidence = calibration, request, request.confidence
         self.sampled = sampled = read_sampled(data, calibration, request)
-        labels, table, evidence = read_labels(calibration, request), sampled.table, sampled.evidence
+        check_cuts(calibration, request)
+        table, evidence = sampled.table, sampled.evidence
         design, self.of_design = described_design(table, sampled.design)
         groupings = request.groupings(table, MOST_SUBGROUPS)
         inside = groupings[0].domains.codes == 0
@@ -61,11 +62,10 @@ class LatentAnalysis:
             kinds=sampled.kinds,
             mode=read_mode(sampled, request.self_report, base),
             baseline=evidence.baseline(base > 0, inside),
-            labels=labels,
             quantiles=request.quantiles,
             rescale=calibration.rescale,
         )
-        self.whole = Scale(evidence, self.setting, cut_points(evidence, calibration, request))
+        self.whole = Scale(evidence, self.setting, *read_levels(evidence, calibration, request))
 
     @cached_property
     def subscales(self) -> dict[str, Scale]:
@@ -74,8 +74,7 @@ class LatentAnalysis:
         with progress.steps("Subscales", len(self.calibration.subscales)) as advance:
             for name in self.calibration.subscales:
                 if (evidence := self.whole.evidence.of_subscale(name)).bounds(self.setting.counted):
-                    cuts = cut_points(evidence, self.calibration, self.request)
-                    found[name] = Scale(evidence, self.setting, cuts)
+                    found[name] = Scale(evidence, self.setting, *read_levels(evidence, self.calibration, self.request))
                     found[name].blocks  # noqa: B018
                 advance()
         return found

@@ -1,6 +1,5 @@
 """The result for a latent outcome: its main topics, put together with the others."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -70,7 +69,7 @@ def _estimates(analysis: LatentAnalysis) -> Part:
         sections=[headline, Section("estimates", caption, frame, brief=tables.BRIEF)],
         quotes=[" ".join([f"The population's expected score is {total}.", *rest])],
         cautions=tables.group_cautions([*blocks, *analysis.whole.steps[:1]], analysis.setting.counted, WHY_BLANK),
-        curves={"level_shares": partial(tables.level_shares, frame)} if analysis.setting.labels else {},
+        curves={"level_shares": partial(tables.level_shares, frame)} if analysis.whole.labels else {},
     )
 
 
@@ -157,7 +156,7 @@ def _subscales(analysis: LatentAnalysis) -> Part:
         cautions += [f"On the subscale '{name}': {each}" for each in own if each not in known]
     if not scales:
         return Part(cautions=cautions)
-    df, labels = analysis.setting.design.degrees_of_freedom, analysis.setting.labels
+    df, labels = analysis.setting.design.degrees_of_freedom, analysis.whole.labels
     frame = tables.by_scale(scales, lambda scale: tables.estimates_frame(scale.blocks, confidence), "subscale")
     frame = frame.sort_values("group", key=lambda group: group != "all", kind="stable", ignore_index=True)
     pairs = tables.by_scale(scales, lambda scale: tables.differences_frame(scale.blocks, confidence, df), "subscale")
@@ -166,22 +165,25 @@ def _subscales(analysis: LatentAnalysis) -> Part:
     shares = partial(tables.level_shares, frame[frame["group"] == "all"], "subscale")
     return Part(
         sections=sections,
-        quotes=[_subscale_quote(analysis, labels)],
+        quotes=[_subscale_quote(analysis)],
         cautions=cautions,
         methods=["Each subscale was a trait of its own, measured by its own items."],
         curves={"subscale_shares": shares} if labels else {},
     )
 
 
-def _subscale_quote(analysis: LatentAnalysis, labels: Sequence[str]) -> str:
+def _subscale_quote(analysis: LatentAnalysis) -> str:
     """The shares at the highest and the lowest level, or else the expected scores."""
-    clauses: list[str] = []
-    for label in [labels[-1], labels[0]][: len(labels) - 1] if labels else [""]:
+    labels, clauses = analysis.whole.labels, list[str]()
+    are_shared = all(scale.labels == labels for scale in analysis.subscales.values())
+    for place, end in [(-1, "highest"), (0, "lowest")][: max(len(labels) - 1, 1)]:
         values: list[str] = []
         for name, scale in analysis.subscales.items():
-            unit = f" of {scale.evidence.max_total}" * (not label) + f" on '{name}'"
-            found = scale.blocks[0][SHARE + label if label else "expected_score"]
-            values.append(tables.with_interval(found, analysis.confidence, unit, named=not values and not clauses))
-        what = f"share '{label}'" if label else "expected score"
-        clauses.append(f"the {what} is {listing(values, most=5, quote=False)}")
+            label = scale.labels[place] if labels else ""
+            unit = f" at '{label}'" * (not are_shared) if labels else f" of {scale.evidence.max_total}"
+            found = scale.blocks[0][SHARE + label if labels else "expected_score"]
+            is_first = not values and not clauses
+            values.append(tables.with_interval(found, analysis.confidence, f"{unit} on '{name}'", is_first))
+        share = f"share '{label}'" if are_shared else f"share at the {end} level"
+        clauses.append(f"the {share if labels else 'expected score'} is {listing(values, most=5, quote=False)}")
     return f"By subscale, {'; '.join(clauses)}."

@@ -113,16 +113,20 @@ def group_cautions(blocks: Sequence[Block], sampled: Mask, why_blank: str) -> li
 
 
 def figure(value: float, se: float) -> str:
-    """A number with the decimals that its standard error supports."""
+    """A number with the decimals that its standard error supports. Without an error, it has no trailing zeros."""
     size = se if se > 0 else abs(np.nan_to_num(value)) / 1000 or 1
     places = max(0, 1 - int(np.floor(np.log10(size))))
-    return f"{round(value, places) + 0.0:,.{places}f}" if places < 10 and abs(value) < 1e15 else f"{value:.4g}"
+    if places >= 10 or abs(value) >= 1e15:
+        return f"{value:.4g}"
+    text = f"{value:z,.{places}f}"
+    return text if se > 0 or not places else text.rstrip("0").rstrip(".")
 
 
 def with_interval(each: Estimate, confidence: float, unit: str = "", named: bool = True) -> str:
     """The first subgroup's estimate in words: '3.16 (95% interval 2.99 to 3.33)'."""
     numbers = [float(values[0]) for values in (each.value, *each.interval(confidence))]
-    value, lower, upper = (f"{n:.1%}" if each.kind == "share" else figure(n, each.se[0]) for n in numbers)
+    se = 0 if all(n.is_integer() for n in numbers) else each.se[0]  # as the quantiles of whole answers are
+    value, lower, upper = (f"{n:.1%}" if each.kind == "share" else figure(n, se) for n in numbers)
     interval = f" ({f'{coverage(confidence)} interval ' * named}{lower} to {upper})"
     return value + unit + interval * (not np.isnan(each.se[0]))
 
