@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
 
-from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.arrays import Floats, Ints
 from scalegauge.data import limits
 from scalegauge.data.cells import Codes, written
 from scalegauge.data.direction import (
@@ -58,6 +59,7 @@ class Scored:
     reversed: Mapping[str, float]  # item -> the lowest plus the highest answer, from which its answers were taken
     stated_ends: Mapping[str, tuple[float, float]]  # of the scales that the key, the levels or the labels give
     ends: Mapping[str, tuple[float, float]]  # of every answered item: as stated, or as the answers show them
+    chosen_ends: Floats  # (items, 2): the lowest and the highest answer, after any reversal; NaN if there is none
     key: Mapping[str, Sequence[str]]  # item -> its right answers
     choices: Mapping[str, Groups]  # keyed item -> what was chosen, for each row or in long input each of its answers
     notes: tuple[str, ...]
@@ -217,19 +219,23 @@ def _scored(
         notes = _screen(answers, shared, odd) + _idle_rescoring(items, cells, scorings)
         if options.get("whole_numbers"):
             refuse_many_categories(answers)
-    answered = {item: place for place, item in enumerate(items) if answers.low[place] == answers.low[place]}
-    peers = _peers(table, items, options)
-    ends = {item: scale_ends(answers, at, scorings[at], peers.get(item, True)) for item, at in answered.items()}
+    found = zip(answers.low.tolist(), answers.high.tolist(), strict=True)
+    given = {item: (low, high) for item, (low, high) in zip(items, found, strict=True) if low == low}
+    stated = {item: stated_ends(answers, place, scorings[place]) for place, item in enumerate(items) if item in given}
+    scales = [tuple(item_index(table, items, options.get("long")).select(own)) for own in options.get("scales", ())]
+    smallest = {item: own for own in sorted(scales, key=len, reverse=True) for item in own}
+    from_peers = cache(partial(scale_ends, answers))
+    ends = {item: own or from_peers(*given[item], smallest.get(item)) for item, own in stated.items()}
     if saved is None:
         reverse, what = as_list(options.get("reverse")), "item (among --items, for --reverse) named"
         chosen = item_index(table, items, options.get("long"), what).select(reverse) if reverse else []
         turned = {item: ends[item] for item in chosen if item in ends}
         saved, notes = {item: each.low + each.high for item, each in turned.items()}, notes + turning_note(turned)
-    stated = {item: stated_ends(answers, place, scorings[place]) for item, place in answered.items()}
-    choices = {}
-    for item, column, own in zip(items, cells, values, strict=True):
+    choices, chosen_ends = {}, np.column_stack([answers.low, answers.high])
+    for place, (item, column, own) in enumerate(zip(items, cells, values, strict=True)):
         if item in saved:
             np.subtract(saved[item], own, out=own)
+            chosen_ends[place] = saved[item] - chosen_ends[place, ::-1]
         if item in key:
             choices[item] = groups_of(column.mask(np.isnan(own)), table.value_labels.get(str(column.name)))
     return Scored(
@@ -237,17 +243,11 @@ def _scored(
         reversed={item: total for item, total in saved.items() if item in items},
         stated_ends={item: own[:2] for item, own in stated.items() if own},
         ends={item: own[:2] for item, own in ends.items()},
+        chosen_ends=chosen_ends,
         key=key,
         choices=choices,
         notes=notes,
     )
-
-
-def _peers(table: Table, items: Sequence[str], options: AnswerOptions) -> dict[str, Mask]:
-    """For each item, the items of the smallest of the `scales` that has it."""
-    scales = [item_index(table, items, options.get("long")).select(own) for own in options.get("scales", ())]
-    marks = [(own, np.isin(items, own)) for own in sorted(scales, key=len, reverse=True)]
-    return {item: is_peer for own, is_peer in marks for item in own}
 
 
 def _screen(answers: ItemAnswers, scoring: Scoring, odd: Collection[str]) -> tuple[str, ...]:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.arrays import Floats, Ints
 from scalegauge.data.missing_codes import means_no_answer
 from scalegauge.data.scoring import Scoring
-from scalegauge.data.screening import ItemAnswers, spaced
+from scalegauge.data.screening import ItemAnswers, spaced, standardised
 from scalegauge.words import command_line, listing
 
 _ROWS = 1500  # with this many answers to an item, a correlation of -.1 shows
@@ -49,11 +49,9 @@ def stated_ends(answers: ItemAnswers, place: int, scoring: Scoring) -> Ends | No
     return None
 
 
-def scale_ends(answers: ItemAnswers, place: int, scoring: Scoring, peers: Mask | bool = True) -> Ends:
-    """The ends of an item's scale, which its own answers may not reach: as stated, or from its `peers`."""
-    if stated := stated_ends(answers, place, scoring):
-        return stated
-    low, high = answers.low[place], answers.high[place]
+def scale_ends(answers: ItemAnswers, low: float, high: float, scale: Sequence[str] | None) -> Ends:
+    """The ends of a scale that an item's answers, from `low` to `high`, may not reach: from its peers."""
+    peers = True if scale is None else np.isin(answers.items, scale)
     width = answers.high - answers.low
     # An item far narrower than the others, or a right-or-wrong one among ratings, has a scale of its own.
     alike = peers & (answers.low <= low) & (answers.high >= high) & (width <= 2 * max(high - low, 1))
@@ -81,7 +79,7 @@ def opposed_items(values: Floats) -> Ints:
     if values.shape[1] < 2 or len(values) < 10:
         return np.arange(0)
     answered = max(float(np.mean(~np.isnan(values[spaced(len(values), 50)]))), 0.01)
-    return _against(values[spaced(len(values), int(min(_ROWS / answered, _CELLS / values.shape[1])))])
+    return _against(values.T.take(spaced(len(values), int(min(_ROWS / answered, _CELLS / values.shape[1]))), axis=1).T)
 
 
 def against_the_rest(items: Sequence[str], values: Floats, reversed_items: Sequence[str] = ()) -> tuple[str, ...]:
@@ -116,11 +114,7 @@ def entries_against_the_rest(
 def _against(values: Floats) -> Ints:
     """The smaller side of the first principal component, where it clearly opposes the larger."""
     seen = ~np.isnan(values)
-    counts = seen.sum(axis=0)
-    scores = np.where(seen, values, 0.0)
-    scores -= scores.sum(axis=0) / np.maximum(counts, 1)
-    scores *= seen
-    scores /= np.maximum(np.sqrt(np.einsum("ij,ij->j", scores, scores)), 1e-300)
+    scores = standardised(values, seen)
     if scores.shape[1] <= 100:
         correlations = scores.T @ scores
         if correlations.min() > -1 / np.sqrt(len(scores)):
@@ -133,6 +127,6 @@ def _against(values: Floats) -> Ints:
     signs *= np.sign(signs.sum()) or signs[0]
     minority = np.flatnonzero(signs < 0)
     rest = scores[:, signs > 0].sum(axis=1)
-    spread = np.sqrt(rest**2 @ seen[:, minority] / np.maximum(counts[minority], 1))
-    z = rest @ scores[:, minority] / np.maximum(spread, 1e-300)
+    spread = np.sqrt(rest**2 @ seen[:, minority] / np.maximum(seen[:, minority].sum(axis=0), 1))
+    z = rest @ scores[:, minority] / np.maximum(spread, 1e-30)
     return minority[z < -3]

@@ -7,7 +7,8 @@ give a missing code lie near the middle.
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
-from scalegauge.data.screening import ItemAnswers
+from scalegauge.data.screening import ItemAnswers, standardised
+from scalegauge.numerics.groups import rough_icc
 
 CLEAR = 3.0  # standard errors
 TREND = 4.0  # standard errors by which the neighbour lies outward; unrelated items show no trend to break
@@ -55,35 +56,25 @@ def _first_code(
 
 def _predicted(values: Floats, kept: Mask) -> Floats:
     """Each answer's standing on the other items, which count as much as they correlate with its own."""
-    counted, scores = kept.astype(float), np.where(kept, values, 0)
-    sizes = np.maximum(np.ones(len(kept)) @ counted, 1)
-    scores -= counted * (np.ones(len(kept)) @ scores / sizes)
-    scores /= np.sqrt(np.einsum("ij,ij->j", scores, scores) / sizes) + 1e-300
+    scores = standardised(values, kept) * np.sqrt(np.count_nonzero(kept, axis=0), dtype=np.float32)
     weights = scores.T @ scores
     np.fill_diagonal(weights, 0)
-    total = counted @ np.abs(weights)
-    return scores @ weights / np.where(total > 0, total, np.nan)
+    total = kept.astype(np.float32) @ np.abs(weights)
+    return np.asfortranarray(scores @ weights / np.where(total > 0, total, np.nan))
 
 
 def _mean_and_error(predicted: Floats, cells: Mask, clusters: Ints | None = None) -> tuple[float, float]:
     """A row's answers share their standing, so each row counts once. A cluster's rows share a part of it."""
-    rows, items = np.divmod(np.flatnonzero(cells & ~np.isnan(predicted)), cells.shape[1])
-    if not (size := len(rows)):
+    places = np.flatnonzero((cells & ~np.isnan(predicted)).T)
+    if not (size := len(places)):
         return 0.0, np.inf
-    own, overlap = predicted[rows, items], np.square(np.bincount(rows) / size).sum()
+    own, rows = predicted.T.take(places), places % len(cells)
+    overlap = np.square(np.bincount(rows) / size).sum()
     if clusters is not None:
-        shared = _intraclass_correlation(np.nan_to_num(predicted).mean(axis=1), clusters)
+        shared = rough_icc(np.nan_to_num(predicted).mean(axis=1), clusters)
         overlap += shared * (np.square(np.bincount(clusters[rows]) / size).sum() - overlap)
     variance = own.var(ddof=1) if 1 / overlap > 30 else np.nanvar(predicted)
     return float(own.mean()), float(np.sqrt(variance * overlap)) + 1e-12
-
-
-def _intraclass_correlation(values: Floats, clusters: Ints) -> float:
-    sizes = np.bincount(clusters)
-    if len(sizes) == len(values):
-        return 0.0
-    within = np.square(values - (np.bincount(clusters, values) / sizes)[clusters]).sum() / (len(values) - len(sizes))
-    return max(0.0, 1 - within / values.var(ddof=1))
 
 
 def _step_back(predicted: Floats, outer: Mask, inner: Mask, clusters: Ints | None = None) -> float:

@@ -49,6 +49,8 @@ def groups_of(column: pd.Series, value_labels: Mapping[Any, str] | None = None) 
 def _groups(column: pd.Series) -> Groups:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _categories(column)
+    if column.dtype == np.int64 and (values := column.to_numpy()).min(initial=0) >= 0:
+        return Groups(*renumbered(values))
     if column.dtype.kind in "biufmM":
         codes, distinct = pd.factorize(column, sort=True)
         return Groups(codes, _plain_labels(distinct))

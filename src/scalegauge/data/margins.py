@@ -14,6 +14,7 @@ from scalegauge.words import count, listing
 
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "mean", "means", "average", "sd", "stdev", "median"})
 _FOOT = 12  # rows at the foot that are looked at
+_SUSPECTS = np.array([[1, 1, 1, 0], [0, 1, 1, 0], [0, 0, 1, 0], [0, 0, 0, 1]], bool)
 
 
 def data_rows(names: Sequence[str], columns: Sequence[Text]) -> tuple[Mask, tuple[str, ...]]:
@@ -73,23 +74,22 @@ def summary_rows(frame: pd.DataFrame, columns: Sequence[str]) -> dict[int, str]:
 def _summaries(frame: pd.DataFrame, columns: Sequence[str], fewest: int) -> dict[int, str]:
     """A respondent can be average by chance, so a mean or an SD must show in the `fewest` columns."""
     values = np.array([frame[name].to_numpy(float, na_value=np.nan) for name in columns])
-    seen = np.isfinite(values)
-    values = np.where(seen & (np.abs(values) < limits.MAGNITUDE), values, 0)
-    moments = np.array([seen.sum(axis=1), values.sum(axis=1), np.einsum("ij,ij->i", values, values)])
-    last, largest = values.shape[1], int(np.abs(values[0]).argmax())  # sorting moves a sum, but it stays the largest
-    for rows in (*([*range(last - size, last)] for size in (3, 2, 1)), [largest]):
-        own = values[:, rows]
-        size, total, squares = moments - [seen[:, rows].sum(axis=1), own.sum(axis=1), (own**2).sum(axis=1)]
-        mean = total / np.maximum(size, 1)
-        sd = np.sqrt(np.maximum(squares - total * mean, 0) / np.maximum(size - 1, 1))
-        found: dict[int, str] = {}
-        for row, cells, filled in zip(rows, own.T, seen[:, rows].T, strict=True):
-            fits = {"sum": (np.abs(cells - total) <= 1e-3 * np.abs(total)) & (total**2 > 4 * squares)}
-            if row >= last - 3 and (not fewest or (filled.sum() >= fewest and (cells % 1).any())):
-                fits |= {"mean": np.abs(cells - mean) < 0.0051 * np.minimum(sd * 2, 1)}
-                fits |= {"SD": np.abs(cells - sd) < 0.0051 * np.minimum(sd * 2, 1)}
-            if kinds := [kind for kind, fit in fits.items() if fit[filled].sum() > 0.7 * max(filled.sum(), 1)]:
-                found[row] = kinds[0]
-        if rows[0] in found:
-            return found
+    seen = np.abs(values) < limits.MAGNITUDE
+    values[~seen] = 0
+    # The suspects are the last three, two or one, or else the largest: sorting moves a sum, but it stays the largest.
+    rows = [*range(values.shape[1] - 3, values.shape[1]), int(np.abs(values[0]).argmax())]
+    cells, filled = values[:, None, rows], seen[:, None, rows]  # (columns, sets of suspects, rows)
+    moments = np.array([np.count_nonzero(seen, axis=1), values.sum(axis=1), np.vecdot(values, values)])
+    size, total, squares = (moments[..., None] - (np.array([filled, cells, cells**2]) * _SUSPECTS).sum(axis=3))[
+        ..., None
+    ]
+    mean = total / np.maximum(size, 1)
+    sd = np.sqrt(np.maximum(squares - total * mean, 0) / np.maximum(size - 1, 1))
+    is_sum = (np.abs(cells - total) <= 1e-3 * np.abs(total)) & (total**2 > 4 * squares)
+    is_moment = np.abs(cells - np.array([mean, sd])) < 0.0051 * np.minimum(sd * 2, 1)
+    is_moment &= (np.array(rows) >= rows[0]) & (not fewest or (filled.sum(axis=0) >= fewest) & (cells % 1).any(axis=0))
+    fits = (np.array([is_sum, *is_moment]) & filled).sum(axis=1) > 0.7 * np.maximum(filled.sum(axis=0), 1)
+    found, kinds = fits.any(axis=0) & _SUSPECTS, fits.argmax(axis=0)
+    for own in np.flatnonzero(found.diagonal()):
+        return {rows[place]: ("sum", "mean", "SD")[kinds[own, place]] for place in np.flatnonzero(found[own])}
     return {}

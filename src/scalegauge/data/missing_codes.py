@@ -63,7 +63,7 @@ def _usual_codes(answers: ItemAnswers) -> dict[int, set[float]]:
 def _far_from_the_shared_scale(answers: ItemAnswers) -> dict[int, set[float]]:
     """Any value, such as a typed 44 or a program's 255, that lies far from a rating scale which most items share."""
     wide = np.flatnonzero(answers.high - answers.low > 2 * _LONGEST_STEP).tolist()
-    if not wide or len(answers.items) < 3:
+    if not wide or len(answers.items) < 3 or (np.floor(answers.sample) < answers.sample).any(axis=0).all():
         return {}
     [(scale, n_items)] = Counter(map(_rating_scale, answers.columns[:SAMPLE_ITEMS])).most_common(1)
     if scale is None or 3 * n_items < 2 * min(len(answers.items), SAMPLE_ITEMS):
@@ -80,9 +80,8 @@ def _far_from_the_shared_scale(answers: ItemAnswers) -> dict[int, set[float]]:
 
 def _rating_scale(column: Floats) -> tuple[float, float] | None:
     """The ends of the run of whole numbers that holds the middle answer, if it has no more than eleven."""
-    given = np.sort(column[spaced(len(column), SAMPLE)])
-    given = given[~np.isnan(given)]
-    if not len(given) or (np.floor(given) < given).any():
+    given = column[spaced(len(column), SAMPLE)]
+    if (np.floor(given) < given).any() or not len(given := np.sort(given[~np.isnan(given)])):
         return None
     run = np.cumsum(np.diff(given, prepend=given[0]) > _LONGEST_STEP)
     low, high = given[run == run[len(run) // 2]][[0, -1]].tolist()

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Sequence
+from statistics import median
 
 import numpy as np
 
 from scalegauge.arrays import Floats, Mask
 from scalegauge.data.cells import written
-from scalegauge.data.screening import SAMPLE, ItemAnswers
+from scalegauge.data.screening import SAMPLE, ItemAnswers, standardised
 from scalegauge.errors import InputError
 from scalegauge.words import listing
 
@@ -26,9 +27,9 @@ def refuse_non_items(answers: ItemAnswers, odd: Collection[str]) -> None:
     sample = answers.sample[:, places]
     width = (answers.high - answers.low)[places]
     is_odd = np.array([item in odd for item in answers.items])[places]
-    complete = sample[~np.isnan(sample).any(axis=1)]
+    complete = sample.T.compress(~np.isnan(sample).any(axis=1), axis=1).T
     if len(places) > 3 and len(complete) > 5 * len(places) + 20:
-        is_wide = width > 4 * np.median(width)
+        is_wide = width > 4 * median(width.tolist())
         for place in places[_made_of_the_rest(complete, is_odd, is_wide)][:1]:
             raise _no_item(answers, place, "a total or a mean of them", "they all but fix it")
     for own in np.flatnonzero(is_odd) if (~is_odd).sum() > 1 else ():
@@ -64,8 +65,9 @@ def _refuse_identifiers(answers: ItemAnswers) -> None:
 def _made_of_the_rest(values: Floats, is_odd: Mask, is_wide: Mask) -> list[int]:
     """The columns that several others fix, up to rounding. A total fixes its items too, so the likeliest is first."""
     centred = values - values.mean(axis=0)
-    scale = np.sqrt(np.einsum("ij,ij->j", centred, centred)) + 1e-150
-    correlations = centred.T @ centred / np.outer(scale, scale)
+    products = centred.T @ centred
+    scale = np.sqrt(products.diagonal()) + 1e-150
+    correlations = products / np.outer(scale, scale)
     precision = np.linalg.inv(correlations + 1e-8 * np.eye(len(scale)))
     unexplained = 1 / precision.diagonal()
     found = []
@@ -89,8 +91,7 @@ def _unlike(column: Floats, others: Floats) -> str:
     if not (rest % 1).any() and ((own % 1).any() or own.min() < rest.min() or own.max() > rest.max()):
         return "holds values that the others do not"
     values = np.column_stack([column, others])
-    scores = np.nan_to_num(values - np.nanmean(values, axis=0))
-    scores /= np.linalg.norm(scores, axis=0) + 1e-150
+    scores = standardised(values, ~np.isnan(values))
     closest = np.abs(scores.T @ scores - np.eye(values.shape[1])).max(axis=0)
     return "has nothing to do with the others" * bool(closest[0] < np.median(closest[1:]) / 2)
 
@@ -98,7 +99,7 @@ def _unlike(column: Floats, others: Floats) -> str:
 def wide_items_note(answers: ItemAnswers) -> tuple[str, ...]:
     """Name an item whose range dwarfs the others'."""
     width = answers.high - answers.low
-    if (width > 0).sum() < 3 or not (wide := np.flatnonzero(width > 4 * np.median(width[width > 0]))).size:
+    if (width > 0).sum() < 3 or not (wide := np.flatnonzero(width > 4 * median(width[width > 0].tolist()))).size:
         return ()
     ranges = [f"'{answers.items[i]}' ({written(answers.low[i])} to {written(answers.high[i])})" for i in wide.tolist()]
     return (

@@ -72,7 +72,7 @@ class Scoring:
         return own
 
     def apply(self, column: pd.Series, value_labels: Mapping[float, str] | None = None) -> Floats:
-        """The column's numbers, with NaN where there is no answer."""
+        """The column's numbers, with NaN where there is no answer. Without blanks, integers may stay integers."""
         if column.dtype.kind in "biuf" and not self._looks_up(value_labels or {}):
             return self._numeric(column)
         codes, distinct = pd.factorize(column)
@@ -102,12 +102,11 @@ class Scoring:
         return bool(listed or self.recoded or self.right or words & (self.levels.keys() | self.missing))
 
     def _numeric(self, column: pd.Series) -> Floats:
-        plain = isinstance(column.dtype, np.dtype)
-        values = np.asarray(column.to_numpy(), float) if plain else column.to_numpy(float, na_value=np.nan)
-        if column.dtype.kind == "f":
+        values: Any = column.values if isinstance(column.dtype, np.dtype) else column.to_numpy(float, na_value=np.nan)
+        if values.dtype.kind == "f":
             if np.isinf(values).any():
                 raise Unscorable(["infinity"], np.isinf(values))
-            values = exact_zeros(values)
+            values = exact_zeros(np.asarray(values, float))
         if codes := [code for code in self.missing if isinstance(code, float)]:
             values = np.where(np.isin(values, codes), np.nan, values)
         return values

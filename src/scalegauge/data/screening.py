@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import limits
 from scalegauge.data.cells import written
 from scalegauge.errors import InputError
@@ -61,13 +61,13 @@ class ItemAnswers:
     def _sampled(self) -> tuple[Ints, Floats]:
         columns = self._by_unit(self.columns)
         rows = spaced(len(columns[0]), max(SAMPLE_CELLS // len(columns), 6 * len(columns) + 200))
-        sample = np.array([column[rows] for column in columns]).T
-        enough = max(200 // len(columns), 2)
+        sample = np.array([column.take(rows) for column in columns]).T
+        enough, is_coded = max(200 // len(columns), 2), ((self.low % 1 == 0) | (self.high % 1 == 0))[: len(columns)]
         rare = [
             (own := np.flatnonzero(columns[place] == ends[place]))[spaced(len(own), enough)]
             for ends in (self.low, self.high)
-            if len(rows) < len(columns[0])
-            for place in np.flatnonzero((sample == ends[: len(columns)]).sum(axis=0) < enough / 4)
+            if len(rows) < len(columns[0]) and is_coded.any()
+            for place in np.flatnonzero(is_coded & ((sample == ends[: len(columns)]).sum(axis=0) < enough / 4))
         ]
         if not rare:
             return rows, sample
@@ -95,7 +95,16 @@ class ItemAnswers:
 
 def spaced(size: int, most: int) -> Ints:
     """At most `most` places, evenly spaced. Rounding keeps them from falling in with a design that repeats."""
-    return np.arange(size) if size <= most else np.linspace(0, size - 1, most).astype(np.intp)
+    return np.arange(size) if size <= most else np.arange(most) * (size - 1) // (most - 1)
+
+
+def standardised(values: Floats, kept: Mask) -> Floats:
+    """Columns of length 1 about their means, in single precision, which is ample for a screen. The rest is 0."""
+    scores = np.where(kept, values, 0)
+    scores -= scores.sum(axis=0) / np.maximum(np.count_nonzero(kept, axis=0), 1)
+    scores *= kept
+    scores *= 1 / (np.sqrt(np.einsum("ij,ij->j", scores, scores)) + 1e-150)
+    return scores.astype(np.float32)
 
 
 def refuse_fractions(answers: ItemAnswers) -> None:

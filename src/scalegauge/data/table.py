@@ -146,7 +146,7 @@ class Table:
         """A column of numbers, with NaN for blanks and missing codes."""
         name = self.name(column)
         try:
-            return Scoring(missing_codes).apply(self.frame[name], self.value_labels.get(name))
+            return np.asarray(Scoring(missing_codes).apply(self.frame[name], self.value_labels.get(name)), float)
         except Unscorable as cells:
             raise InputError(
                 f"Column '{name}' should hold numbers, but holds {cells}.\n"

@@ -30,6 +30,17 @@ def group_sums(codes: Ints, values: "Floats | Mask | sparray", n_groups: int = 0
     return csc_array((np.ones(n_rows), codes, np.arange(n_rows + 1)), shape=(n_groups, n_rows)) @ values
 
 
+def rough_icc(values: Floats, codes: Ints) -> float:
+    """The intraclass correlation by moments, with every group counting the same."""
+    sizes = np.bincount(codes)
+    if len(sizes) in (1, len(codes)):
+        return 0.0
+    centres = np.bincount(codes, values) / sizes
+    within = ((values - centres[codes]) ** 2).sum() / (len(codes) - len(sizes))
+    between = max(centres.var(ddof=1) - within * (1 / sizes).mean(), 0)
+    return float(between / (between + within + 1e-300))
+
+
 def renumbered(keys: Ints) -> tuple[Ints, Ints]:
     """Codes from 0 without holes, in the order of the `keys`, which are not negative; and the key of each code."""
     if keys.max(initial=0) > 8 * len(keys):

@@ -60,7 +60,7 @@ class Answered:
         if self.rows is None:
             scores = np.empty((len(present), len(kept)), np.int8)
             for own, (item, source) in zip(scores, present, strict=True):
-                own[:] = np.fmax(self.columns[source] - lowest[item], -1)
+                np.subtract(np.fmax(self.columns[source], lowest[item] - 1), lowest[item], own, casting="unsafe")
             scores = np.ascontiguousarray(scores.T)
             scores[~kept] = -1
             given, items = scores >= 0, np.array([item for item, _ in present], np.int32)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.numerics.blocks import BLOCK_CELLS, even_blocks
-from scalegauge.numerics.groups import group_sums
+from scalegauge.numerics.groups import group_sums, rough_icc
 
 # A cluster counts by its size, up to FULL / ICC rows: more say little about it, and would swamp the other clusters.
 FULL = 3
@@ -73,16 +73,13 @@ class Categories:
         return np.count_nonzero(self.counts, axis=1)
 
 
-def _rough_icc(categories: Categories, cluster: Ints, sizes: Ints) -> float:
-    """Of the rows' summed ranks, with every cluster counting the same."""
+def _rank_totals(categories: Categories) -> Floats:
+    """Each row's summed ranks, about their means."""
     means = categories.counts @ np.arange(categories.width) / categories.n_answers
-    totals = np.zeros(len(cluster))
+    totals = np.zeros(len(categories.ranks))
     for mean, ranks in zip(means, categories.ranks.T, strict=True):
         totals += np.append(np.arange(categories.width) - mean, 0)[ranks]
-    centres = np.bincount(cluster, totals) / sizes
-    within = ((totals - centres[cluster]) ** 2).sum() / (len(cluster) - len(sizes))
-    between = max(centres.var(ddof=1) - within * (1 / sizes).mean(), 0)
-    return float(between / (between + within + 1e-300))
+    return totals
 
 
 class Crosstabs:
@@ -100,7 +97,7 @@ class Crosstabs:
         weights = np.ones(n_rows) if weights is None else weights / weights.mean()
         if cluster is not None:
             self.sizes = np.bincount(cluster)
-            enough = FULL / max(_rough_icc(categories, cluster, self.sizes), LEAST_ICC)
+            enough = FULL / max(rough_icc(_rank_totals(categories), cluster), LEAST_ICC)
             weights = weights * np.minimum(enough / self.sizes, 1)[cluster]
         self.row_weights = self.unit_weights = weights * (weights.sum() / (weights @ weights))
         if cluster is not None:

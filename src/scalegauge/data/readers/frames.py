@@ -22,9 +22,9 @@ def adopt(data: Any, wanted: Sequence[str] = ()) -> Table:
     index = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(index) if index else frame.copy(deep=False)
     frame.index, frame.attrs = pd.RangeIndex(len(frame)), {}  # pandas deep-copies the attrs for each column taken
-    given = frame.columns.tolist()
+    given, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
     header = Header(0, [_flat(name) if isinstance(name, tuple) else name for name in given], [], 1, ())
-    if _may_start_with_labels(frame):
+    if _may_start_with_labels(frame, dtypes):
         cells = frame.head(TOP_ROWS).to_numpy().tolist()
         top = [["" if pd.isna(cell) is True else written(cell) for cell in row] for row in cells]
         found = find_header([[re.sub(r"^Unnamed: \d+$", "", written(name)) for name in header.names], *top], wanted, 1)
@@ -33,16 +33,16 @@ def adopt(data: Any, wanted: Sequence[str] = ()) -> Table:
     names, repeated = unique_names(header.names)
     if names != given:
         frame.columns = pd.Index(names)
-    for name in frame.columns[frame.dtypes == np.int32]:
-        if (is_blank := frame[name] == R_INTEGER_NA).any():
+    for name, dtype in zip(names, dtypes, strict=True):
+        if dtype == np.int32 and (is_blank := frame[name] == R_INTEGER_NA).any():
             frame[name] = frame[name].mask(is_blank)
     labels = {name: label for name, label in zip(names, header.labels, strict=False) if label}
     return Table(frame, header.notes, labels, repeated=tuple(repeated))
 
 
-def _may_start_with_labels(frame: pd.DataFrame) -> bool:
+def _may_start_with_labels(frame: pd.DataFrame, dtypes: Sequence[Any]) -> bool:
     """Nothing but text in the first row: this is how pandas reads an export with rows of labels."""
-    typed = [place for place, dtype in enumerate(frame.dtypes) if dtype.kind != "O"]
+    typed = [place for place, dtype in enumerate(dtypes) if dtype.kind != "O"]
     return len(frame) > 1 and len(typed) < frame.shape[1] and all(pd.isna(frame.iat[0, place]) for place in typed)
 
 

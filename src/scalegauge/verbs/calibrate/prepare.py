@@ -41,8 +41,8 @@ def prepare(table: Table, request: Request) -> Prepared:
     _refuse_double_duty(table, request)
     request = with_remembered(table, request, notes := list[str]())
     read = _read(table, request, notes)
-    persons, every_row = Persons.of(table, request.person), np.ones(len(table), bool)
-    known, chosen = item_index(table, read.items, request.long), read.ends(every_row)
+    persons = Persons.of(table, request.person)
+    known, chosen = item_index(table, read.items, request.long), read.scored.chosen_ends
     scales = answer_scales(read, chosen)
     regrouping = asked_for(table, known, scales, request.testlets, request.split)
     answers = regrouped(read, regrouping, table, persons, [table.name(name) for name in request.facets], notes)
