@@ -1,28 +1,34 @@
 """How many small, plausible faults do the tests catch?
 
-    python benchmarks/mutants.py --number 100 --seed 1 composite irt survey inference verbs
+    python benchmarks/mutants.py --number 100 --seed 1 composite irt survey inference responses sampling verbs
 
-Each mutant changes one operator, number or function in a copy of the source. The test files that reach its line are
-run on that copy, first those that run most of its file. Survivors are printed, to be judged: some are equivalent.
+Each mutant changes one operator, number or function in a copy of the source. One run of the tests records which of
+them reach each line, and only their files are run on the mutant. Survivors are printed, to be judged: some are
+equivalent. It needs a system that can fork.
 """
 
 import argparse
 import ast
+import importlib
+import json
 import os
 import random
+import resource
 import shutil
-import subprocess
+import signal
 import sys
 import tempfile
-import time
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from copy import deepcopy
-from functools import partial
 from pathlib import Path
 
-from coverage import CoverageData
+import pytest
+from coverage import Coverage, CoverageData
 
 ROOT = Path(__file__).parents[1]
+PRELOADED = ["pandas", "scipy.stats", "scipy.optimize", "scipy.sparse.linalg"]  # so that no fork imports them again
+FIRST = 8  # tests in the first round, which collects few files
 OPERATORS = {
     ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Div, ast.Div: ast.Mult, ast.Pow: ast.Mult,
     ast.Lt: ast.GtE, ast.LtE: ast.Gt, ast.Gt: ast.LtE, ast.GtE: ast.Lt, ast.Eq: ast.NotEq, ast.NotEq: ast.Eq,
@@ -68,43 +74,108 @@ def mutated(source, node):
     return ast.unparse(Swap().visit(ast.parse(source)))
 
 
-def run(copy, source, *command, timeout=None):
-    """Whether the command passes; None if its time runs out."""
-    settings = os.environ | {"PYTHONPATH": str(source)}
-    try:
-        done = subprocess.run(
-            [sys.executable, "-m", *map(str, command)], cwd=copy, env=settings, capture_output=True, timeout=timeout
-        )
-    except subprocess.TimeoutExpired:
-        return None
-    return done.returncode in (0, 5)  # 5: the file has only tests that are not run by default
+def passes(tests, plugin, seconds):
+    """Whether the tests pass in a fork, within the CPU time. Raises if pytest could not run them."""
+    if not (child := os.fork()):
+        code = pytest.ExitCode.INTERNAL_ERROR
+        try:
+            os.setpgrp()
+            resource.setrlimit(resource.RLIMIT_CPU, (int(seconds), int(seconds)))
+            with Path("pytest.log").open("w", buffering=1) as log, redirect_stdout(log), redirect_stderr(log):
+                code = pytest.main(["-x", "--tb=line", "--basetemp=temporary", *tests], plugins=[plugin])
+        finally:
+            os._exit(code)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    with suppress(ProcessLookupError):
+        os.killpg(child, signal.SIGTERM)  # the idle workers of a parallel map
+    if code > pytest.ExitCode.INTERRUPTED:
+        raise RuntimeError(Path("pytest.log").read_text())
+    return code == pytest.ExitCode.OK
 
 
-def reach(copy, test):
-    """The seconds that a test file takes, and the lines that it runs in each file of the source."""
-    start, record = time.perf_counter(), test.with_suffix(".coverage")
-    if not run(copy, copy / "src", "coverage", "run", "--data-file", record, "--source", "src", "-m", "pytest", test):
-        sys.exit(f"{test} fails without a mutation.")
-    data = CoverageData(record)
+class Recorder:
+    """A plugin that stores the lines and the CPU time of each test. Lines that run on import have no test."""
+
+    def pytest_sessionstart(self):
+        self.seconds, self.coverage = {}, Coverage("lines.coverage", source=["src"])
+        self.coverage.start()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item):
+        self.coverage.switch_context(item.nodeid)
+        start = sum(os.times()[:4])
+        yield
+        self.seconds[item.nodeid] = sum(os.times()[:4]) - start
+        return True
+
+    def pytest_sessionfinish(self, exitstatus):
+        self.coverage.stop()
+        self.coverage.save()
+        if exitstatus == 0:
+            Path("seconds.json").write_text(json.dumps(self.seconds))
+
+
+class Selection:
+    """A plugin that runs the given tests, in their order."""
+
+    def __init__(self, tests):
+        self.tests = tests
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items):
+        collected = {item.nodeid: item for item in items}
+        items[:] = [collected[test] for test in self.tests]
+
+
+def file_of(test):
+    return test.partition("::")[0]
+
+
+def rounds(path, node, seconds):
+    """The tests that could notice the mutant, in three lists: the likeliest and quickest come first."""
+    data = CoverageData("lines.coverage")
     data.read()
-    return time.perf_counter() - start, {Path(file): set(data.lines(file)) for file in data.measured_files()}
+    tests_at = data.contexts_by_lineno(str(path.resolve()))
+    statements = [each.lineno for each in ast.walk(ast.parse(path.read_text())) if isinstance(each, ast.stmt)]
+    reaching = tests_at[node.lineno] or tests_at[max(each for each in statements if each <= node.lineno)]
+    if "" in reaching:
+        reaching = list(seconds)
+    lines = Counter(test for tests in tests_at.values() for test in tests)
+    ranked = sorted(reaching, key=lambda test: -(lines[test] ** 2) / (0.1 + seconds[test]))
+    files = list(dict.fromkeys(map(file_of, ranked)))
+    # A shared fixture or a cached result is recorded for its first user only, so its whole file follows.
+    rest = [test for test in seconds if file_of(test) in files and test not in ranked[:FIRST]]
+    rest.sort(key=lambda test: files.index(file_of(test)))
+    near = [test for test in rest if test in reaching]
+    return [tests for tests in (ranked[:FIRST], near, [test for test in rest if test not in near]) if tests]
 
 
-def fate(copy, reached, patience, path, node):
+def fate(path, node, seconds):
     """'caught', or how the mutant survived."""
-    text, start = path.read_text(), time.perf_counter()
-    statements = [each.lineno for each in ast.walk(ast.parse(text)) if isinstance(each, ast.stmt)]
-    lines = {node.lineno, max(each for each in statements if each <= node.lineno)}
-    tests = [(-len(own[path]), seconds, test) for test, (seconds, own) in reached.items() if own[path] & lines]
-    with tempfile.TemporaryDirectory() as folder:
-        source = shutil.copytree(copy / "src", Path(folder, "src"))
-        (source / path.relative_to(copy / "src")).write_text(mutated(text, node))
-        for _, seconds, test in sorted(tests, key=lambda each: each[0] / each[1] ** 0.2):
-            if time.perf_counter() - start > patience:
-                return "not caught in time"
-            if not run(copy, source, "pytest", "-x", test, timeout=30 + 3 * seconds):
+    source, planned = path.read_text(), rounds(path, node, seconds)
+    path.write_text(mutated(source, node))
+    try:
+        for tests in planned:
+            if not passes(set(map(file_of, tests)), Selection(tests), 30 + 3 * sum(map(seconds.get, tests))):
                 return "caught"
-    return "survived" if tests else "never run"
+    finally:
+        path.write_text(source)
+    return "survived" if planned else "never run"
+
+
+def enter(copy):
+    """Work in a copy of the project, and give each test's seconds. A copy that exists is used again."""
+    if not copy.exists():
+        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    os.chdir(copy)
+    os.environ["PYTHONPATH"] = str(Path("src").resolve())
+    sys.path.insert(0, os.environ["PYTHONPATH"])
+    for library in PRELOADED:
+        importlib.import_module(library)
+    if not Path("seconds.json").exists() and not passes([], Recorder(), 3600):
+        sys.exit(f"The tests fail without a mutation:\n{Path('pytest.log').read_text()}")
+    sys.dont_write_bytecode = True  # a mutant's bytecode must not outlive it
+    return json.loads(Path("seconds.json").read_text())
 
 
 def main():
@@ -112,22 +183,17 @@ def main():
     parser.add_argument("folders", nargs="+", help="of src/scalegauge")
     parser.add_argument("--number", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--tests", nargs="+", default=["tests"], help="only the test files in these folders")
-    parser.add_argument("--patience", type=float, default=600, help="seconds, after which a mutant counts as alive")
-    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--copy", type=Path, help="keep the copy and its record here, for further samples")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(args.jobs) as threads:
-        copy = shutil.copytree(ROOT, Path(folder).resolve() / "copy", ignore=shutil.ignore_patterns(".*"))
-        files = sorted(file for each in args.folders for file in (copy / "src/scalegauge" / each).rglob("*.py"))
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, caught = enter(args.copy or Path(folder, "copy")), 0
+        files = sorted(file for each in args.folders for file in Path("src/scalegauge", each).rglob("*.py"))
         chosen = random.Random(args.seed).sample([place for file in files for place in places(file)], args.number)
-        tests = sorted(test for each in args.tests for test in (copy / each).rglob("test_*.py"))
-        reached, caught = dict(zip(tests, threads.map(partial(reach, copy), tests), strict=True)), 0
-        fates = threads.map(partial(fate, copy, reached, args.patience), *zip(*chosen, strict=True))
-        for number, ((path, node), outcome) in enumerate(zip(chosen, fates, strict=True), 1):
+        for number, (path, node) in enumerate(chosen, 1):
+            outcome = fate(path, node, seconds)
             caught += outcome == "caught"
-            if outcome != "caught":
-                change = f"{ast.unparse(node)} -> {ast.unparse(changed(node))}"
-                print(f"{number}. {path.relative_to(copy)}:{node.lineno}: {change[:200]} ({outcome})", flush=True)
+            change = f"{ast.unparse(node)[:100]} -> {ast.unparse(changed(node))[:100]}"
+            print(f"{number}. {outcome}: {path}:{node.lineno}: {change}", flush=True)
     print(f"{caught} of {args.number} mutants were caught")
 
 
