@@ -21,7 +21,7 @@ CUTS = ndtri(np.cumsum([0.4, 0.27, 0.17, 0.1]))  # five skewed categories
 
 @dataclass(frozen=True)
 class Scenario:
-    """`between` is the factors' number and correlation between clusters; `tilt` makes the loadings differ there."""
+    """Between clusters, `between` is the factors' number and correlation, and `strength` and `tilt` the loadings."""
 
     factors: int
     per_factor: int
@@ -30,6 +30,7 @@ class Scenario:
     size: int = 0
     between: tuple[int, float] | None = None
     tilt: float = 0.0
+    strength: float = 0.6
     cross: float = 0.0
     likert: bool = False
     missing: float = 0.0
@@ -46,7 +47,7 @@ class Scenario:
         pattern[:: self.per_factor] += self.cross * np.roll(pattern[:: self.per_factor] > 0, 1, axis=1)
         true = pattern @ np.linalg.cholesky(correlation + (1 - correlation) * np.eye(factors))
         if is_between:
-            return 0.6 * true * (1 + self.tilt * np.resize([1, -1], n_items))[:, None], np.full(n_items, 0.2)
+            return self.strength * true * (1 + self.tilt * np.resize([1, -1], n_items))[:, None], np.full(n_items, 0.2)
         return true, np.sqrt(1 - (true**2).sum(axis=1))
 
     def parts(self, rng, n, is_between):
@@ -106,9 +107,8 @@ class Scenario:
         ).tables
         one_factor = tables["coefficients"].set_index("name")["estimate"]
         quoted = tables["headline"]
-        return quoted.assign(
-            omega=one_factor[quoted["name"].str.replace("_total", "").str.removesuffix("_ar")].to_numpy()
-        )
+        plain = quoted["name"].str.replace("_total|_ar|_adj", "", regex=True)
+        return quoted.assign(omega=one_factor[plain].to_numpy())
 
 
 SCENARIOS = {
@@ -124,14 +124,19 @@ SCENARIOS = {
     "5 factors, skewed, gaps": Scenario(5, 5, 0.2, 500, likert=True, missing=0.05),
     "3 factors, ordinal, gaps": Scenario(3, 4, 0.3, 400, likert=True, ordinal=True, missing=0.03),
     "two levels, 1 factor": Scenario(1, 6, 0, 50, 10),
+    "two levels, 1 factor, 30 clusters": Scenario(1, 6, 0, 30, 10),
+    "two levels, 1 factor, 30 weak clusters": Scenario(1, 6, 0, 30, 10, strength=0.35),
     "two levels, 1 factor, skewed": Scenario(1, 6, 0, 100, 8, likert=True),
     "two levels, other loadings": Scenario(1, 6, 0, 100, 10, tilt=0.6),
     "two levels, 3 within and 1 between": Scenario(3, 4, 0.3, 100, 10, between=(1, 0), missing=0.02),
     "two levels, 1 within and 2 between": Scenario(1, 8, 0, 100, 10, between=(2, 0.1)),
     "two levels, 2 factors, skewed, 50 clusters": Scenario(2, 4, 0.3, 50, 12, likert=True, tilt=0.3),
+    "two levels, 2 factors, 30 clusters": Scenario(2, 4, 0.3, 30, 15, missing=0.02),
+    "two levels, 2 factors, ordinal, 40 clusters": Scenario(2, 4, 0.3, 40, 10, likert=True, ordinal=True),
     "two levels, 2 factors, ordinal": Scenario(2, 4, 0.3, 100, 10, likert=True, ordinal=True),
     "diary, 2 factors": Scenario(2, 4, 0.5, 100, 12, between=(2, 0.0), layout="diary"),
     "diary, 2 factors, autocorrelated": Scenario(2, 4, 0.2, 100, 14, layout="diary", autocorrelation=0.4),
+    "diary, 2 factors, autocorrelated, 40 persons": Scenario(2, 4, 0.2, 40, 14, layout="diary", autocorrelation=0.4),
     "three levels, 2 factors": Scenario(2, 4, 0.3, 80, 12, layout="three"),
 }
 

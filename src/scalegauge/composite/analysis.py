@@ -9,6 +9,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.composite import coefficients as formula
+from scalegauge.composite import few_clusters
 from scalegauge.composite.bayes.settings import Sampler
 from scalegauge.composite.coefficients import BETWEEN, SUM, WITHIN, Formula, Variances, reliabilities
 from scalegauge.composite.covariances import Covariances, alpha, alpha_variances, best_sum, omega
@@ -167,11 +168,12 @@ class Analysis:
 
     @cached_property
     def variances(self) -> Variances:
-        return self.covariances.variances(self.weights)
+        """Those that give the quoted coefficients."""
+        return self.covariances.variances(self.weights).with_more_true(self.missed_variance)
 
     @cached_property
     def components(self) -> Components:
-        return Components.of(self.covariances, self.weights)
+        return Components.of(self.covariances, self.weights).with_more_true(self.missed_variance)
 
     def reliabilities(self, covariances: Covariances) -> Floats:
         return score_reliabilities(covariances, self.weights, self.scores)
@@ -233,10 +235,13 @@ class Analysis:
         if not (named := self.subscales):
             return {}
         formulas = {score.name: score.reliability for score in self.scores}
-        found = iter(
-            self.estimates([Target(named.point, Composite(omega, own), formulas) for own in named.weights.values()])
-        )
-        return {name: {score: next(found) for score in formulas} for name in named.groups}
+        targets = [Target(named.point, Composite(omega, own), formulas) for own in named.weights.values()]
+        found = {}
+        for name, distribution in zip(named.groups, distributions(targets, self.anova, self.intervals), strict=True):
+            found[name] = own = {each.name: each for each in estimates(formulas, distribution, self.intervals)}
+            if "cluster_mean" in own:
+                own["cluster_mean"] = few_clusters.adjusted(own["cluster_mean"], formulas["cluster_mean"], distribution)
+        return found
 
     @cached_property
     def one_factor(self) -> list[Target]:
@@ -301,16 +306,39 @@ class Analysis:
         return Posteriors(targets, self.saturated.point, self.anova, self.sampler, self.intervals)
 
     @cached_property
-    def coefficients(self) -> dict[str, Estimate]:
+    def _unadjusted(self) -> dict[str, Estimate]:
         return self.frequentist | (self.posteriors.estimates if self.posteriors else {})
+
+    @cached_property
+    def coefficients(self) -> dict[str, Estimate]:
+        return self._unadjusted | {own.name: own for own in self.headline.values()}
+
+    @property
+    def quoted_names(self) -> dict[str, str]:
+        """For each score, its coefficient among the first target's."""
+        return dict(zip((score.name for score in self.scores), self.targets[0].formulas, strict=False))
 
     @cached_property
     def headline(self) -> dict[str, Estimate]:
         """For each score, the coefficient to quote."""
-        names = dict(zip((score.name for score in self.scores), self.targets[0].formulas, strict=False))
-        if self.diary and self.diary.autocorrelation_matters:
-            names["cluster_mean"] += "_ar"
-        return {score: self.coefficients[name] for score, name in names.items()}
+        found = {score: self._unadjusted[name] for score, name in self.quoted_names.items()}
+        if name := self.quoted_names.get("cluster_mean"):
+            means = self._unadjusted[name + "_ar" * bool(self.diary and self.diary.autocorrelation_matters)]
+            if means is self.frequentist[means.name]:
+                means = few_clusters.adjusted(means, self.targets[0].formulas[name], self.distributions[0])
+            found["cluster_mean"] = means
+        return found
+
+    @cached_property
+    def missed_variance(self) -> Floats:
+        """(levels,): what the adjustment for few clusters adds to the sum's true variance."""
+        if not (quoted := self.headline.get("cluster_mean")):
+            return np.zeros(self.model.n_levels)
+        plain, variances = (
+            self.coefficients[quoted.name.removesuffix(few_clusters.SUFFIX)],
+            self.distributions[0].estimate,
+        )
+        return few_clusters.missed_variance(variances, self.layout.scores[1], plain.estimate, quoted.estimate)
 
     @cached_property
     def shares(self) -> list[Estimate]:
@@ -321,7 +349,7 @@ class Analysis:
     def own_means(self, level: int) -> Floats:
         """The reliability of each unit's mean, at its own size."""
         if self.diary and self.diary.autocorrelation_matters:
-            return self.diary.own_means()
+            return self.diary.own_means(self.variances)
         return self.layout.own_means(level).reliability(self.variances)
 
     def without_each_item(self) -> dict[str, Floats]:

@@ -29,6 +29,9 @@ class Variances:
     def stack(self) -> Floats:
         return np.concatenate([self.true, self.total])
 
+    def with_more_true(self, added: Floats) -> "Variances":
+        return Variances(self.true + added, self.total + added)
+
 
 Formula = Callable[[Variances], Floats]
 

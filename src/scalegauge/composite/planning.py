@@ -48,6 +48,9 @@ class Components:
         unique = np.multiply.outer(self.unique, np.ones_like(growth))
         return Variances(np.multiply.outer(self.true, growth), np.multiply.outer(self.common, growth) + unique)
 
+    def with_more_true(self, added: Floats) -> "Components":
+        return replace(self, true=self.true + added, common=self.common + added)
+
     @property
     def icc(self) -> float:
         return float(ratio(self.common[BETWEEN], self.common.sum()))

@@ -7,7 +7,6 @@ from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.coefficients import level_share
 from scalegauge.composite.covariances import omega
 from scalegauge.composite.targets import Composite, Target
-from scalegauge.inference.intervals import Estimate
 
 
 class SingleItem(Analysis):
@@ -22,9 +21,9 @@ class SingleItem(Analysis):
     def diary(self) -> None:
         return None
 
-    @cached_property
-    def headline(self) -> dict[str, Estimate]:
-        return {"cluster_mean": self.coefficients["icc2"]}
+    @property
+    def quoted_names(self) -> dict[str, str]:
+        return {"cluster_mean": "icc2"}
 
     def own_means(self, level: int) -> Floats:
         return self.layout.own_means(level).icc(self.variances)

@@ -1,7 +1,7 @@
 """What is to be estimated of a fit, and its sampling distribution by the sandwich or by the bootstrap."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,16 +48,17 @@ class Target:
 def distributions(targets: Sequence[Target], anova: Anova, how: Intervals) -> list[SamplingDistribution]:
     """One for each target."""
     statistics = [target.composite(target.point) for target in targets]
-    if how.method == "bootstrap":
-        replicates = bootstrap([(target.point, target.composite) for target in targets], how.replicates, how.seed)
-        return [
-            SamplingDistribution(Variances.unstack(own.values), np.cov(draws), Variances.unstack(draws), True)
-            for own, draws in zip(statistics, replicates, strict=True)
-        ]
     found: dict[int, Influence] = {}
     for point in dict.fromkeys(target.point for target in targets):
         places = [place for place, target in enumerate(targets) if target.point is point]
         found |= dict(
             zip(places, influences(point, [statistics[at] for at in places], anova.design_effect), strict=True)
         )
-    return [sampling_distribution(own.values, found[place], anova, how.seed) for place, own in enumerate(statistics)]
+    drawn = [sampling_distribution(own.values, found[place], anova, how.seed) for place, own in enumerate(statistics)]
+    if how.method != "bootstrap":
+        return drawn
+    replicates = bootstrap([(target.point, target.composite) for target in targets], how.replicates, how.seed)
+    return [
+        replace(own, vcov=np.cov(draws), draws=Variances.unstack(draws), is_bootstrap=True)
+        for own, draws in zip(drawn, replicates, strict=True)
+    ]

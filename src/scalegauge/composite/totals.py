@@ -83,7 +83,9 @@ class Exploration:
         """Few clusters hide factors that the rows show. An outer level takes those, if they leave it less error."""
         problems, inner = dict(self._shown.problems), self.latent.solutions[self.model.true_levels[-1]].loadings
         for level, own in self._shown.problems.items():
-            if own.n_factors < inner.shape[1]:
+            if level != self.model.true_levels[-1] and not self.screes[level].n_components:
+                problems[level] = replace(own, given=inner)  # a free factor would take noise for true score
+            elif own.n_factors < inner.shape[1]:
                 before, after = (self.tests.trial(level, replace(own, given=each)) for each in (None, inner))
                 problems[level] = after.problem if after.reliability > before.reliability + LEAST_GAIN else own
         is_same = all(own.given is None for own in problems.values())

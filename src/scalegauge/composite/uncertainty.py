@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from scalegauge.arrays import Floats
-from scalegauge.composite.coefficients import Formula, Variances
+from scalegauge.composite.coefficients import BETWEEN, Formula, Variances
 from scalegauge.composite.covariances import Linear
 from scalegauge.composite.fitting import Point, Problem
 from scalegauge.composite.influence import Influence, influence
@@ -38,11 +38,16 @@ class Intervals:
 
 @dataclass(frozen=True)
 class SamplingDistribution:
-    """The sum score's variances, the covariance of their `stack()`, and draws of their true values or replicates."""
+    """The sum score's variances, the covariance of their `stack()`, and draws of their true values or replicates.
+
+    Attributes:
+        unbiased: Those that give the reliability of cluster means no bias.
+    """
 
     estimate: Variances
     vcov: Floats
     draws: Variances
+    unbiased: Variances
     is_bootstrap: bool = False
 
 
@@ -83,7 +88,9 @@ def sampling_distribution(estimate: Floats, found: Influence, anova: Anova, seed
     tails = np.sqrt(_borrowed_tails(by_unit, model, total / (anova.mixes @ total)))
     vcov, df = small_sample_sandwich(by_unit, np.tile(anova.leverage.T, (2, 1)).T, model * np.outer(tails, tails))
     draws = Variances.unstack(from_squares @ mean_square_draws(centre, vcov, df, seed))
-    return SamplingDistribution(Variances.unstack(estimate), from_squares @ vcov @ from_squares.T, draws)
+    centre[BETWEEN] *= 1 + 2 / max(anova.df[BETWEEN], 2)  # by this much a mean square's inverse is too high
+    unbiased = Variances.unstack(from_squares @ centre)
+    return SamplingDistribution(Variances.unstack(estimate), from_squares @ vcov @ from_squares.T, draws, unbiased)
 
 
 def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats:

@@ -11,7 +11,7 @@ class Span(NamedTuple):
 
 _GREEK = {"omega": "ω", "alpha": "α"}
 _QUOTED = r"(?<!\w)'(?P<quoted>.+?)'(?!\w)"  # a user's name, which stays as it is
-_INDEX = r"(?:_(?:total|hierarchical|unrestricted|middle|centred|latent|2l|3l|ar|b|w|tau))+"
+_INDEX = r"(?:_(?:total|hierarchical|unrestricted|middle|centred|latent|2l|3l|ar|adj|b|w|tau))+"
 _COEFFICIENT = rf"\b(?P<greek>omega|alpha)(?P<index>{_INDEX})\b|\bR(?P<design>[k1][FR]|c)\b"
 _SHORT = {"total": "t", "hierarchical": "h", "unrestricted": "u", "tau": "τ", "ar": "AR"}
 _SPELT = {"chi-square": "χ²", "p_holm": "Holm p", "-": "−"}

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from scalegauge.composite import few_clusters
 from scalegauge.composite.coefficients import SUM, Score, Size, lai_scores
 from scalegauge.composite.planning import MOST_ITEMS, Components
 from scalegauge.contents import Section
@@ -24,6 +25,7 @@ from scalegauge.words import count, decimal, flag, listing
 
 SIZES = (2, 5, 10, 20, 30, 50, 100)
 MOST_VALUES = 50  # of each option, so that the grid stays a table
+QUOTED = f"omega(_total|_unrestricted)?(_2l|_b|_w)?({few_clusters.SUFFIX})?"
 SCORES = {"sum": "the sum score", "cluster_mean": "the cluster mean", "centred": "the centred score"}
 
 
@@ -144,7 +146,8 @@ def _fitted(fit: Result | FilePath) -> tuple[Components, list[str], float | None
         values = dict(zip(summary["name"], summary["value"], strict=True))
         true, common, unique = (variances[part].to_numpy(float) for part in ("true", "common", "unique"))
         components = Components(true, common, unique, int(values["n_items"]))
-        names = [name for name in headline["name"] if re.fullmatch("omega(_total|_unrestricted)?(_2l|_b|_w)?", name)]
+        names = [name for name in headline["name"] if re.fullmatch(QUOTED, name)]
+        names = [name.removesuffix(few_clusters.SUFFIX) for name in names]
     except OSError as error:
         raise InputError(f"Cannot read '{fit}': {error.strerror}. Check its name.") from None
     except (KeyError, TypeError, ValueError):
@@ -155,6 +158,10 @@ def _fitted(fit: Result | FilePath) -> tuple[Components, list[str], float | None
             "Make it with: scalegauge reliability DATA --items ... --json > fit.json\n"
             "For an item response model, give the file that calibrate --save wrote."
         )
+    for quoted in headline["estimate"][headline["name"].str.endswith(few_clusters.SUFFIX)]:
+        present, score = components.variances(components.n_items), lai_scores(values["harmonic_n"])[1]
+        missed = few_clusters.missed_variance(present, score, float(score.reliability(present)), quoted)
+        components = components.with_more_true(missed)
     return components, names, values.get("harmonic_n")
 
 

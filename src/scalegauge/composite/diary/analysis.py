@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from scalegauge.arrays import Floats
-from scalegauge.composite.coefficients import SUM, WITHIN
+from scalegauge.composite.coefficients import SUM, WITHIN, Variances
 from scalegauge.composite.diary import varying
 from scalegauge.composite.diary.autocorrelation import Autocorrelation, NotEstimable, Series
 from scalegauge.composite.diary.generalizability import GStudy, cranford_formulas
@@ -68,10 +68,10 @@ class Diary:
         adjusted, rho = self.autocorrelated
         return bool(rho.lower > 0 and self.layout.scores[1].reliability(self.variances) - adjusted.estimate >= MATTERS)
 
-    def own_means(self) -> Floats:
+    def own_means(self, variances: Variances) -> Floats:
         """The reliability of each person's mean, allowing for the autocorrelation."""
         assert self.autocorrelation
-        return SUM.reliability(self.autocorrelation.own_means(self.variances, self.layout, self._leverage))
+        return SUM.reliability(self.autocorrelation.own_means(variances, self.layout, self._leverage))
 
     @cached_property
     def coefficients(self) -> list[Estimate]:

@@ -6,7 +6,7 @@ factor: its differences between neighbouring rows, beside those between all of a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -195,5 +195,5 @@ class Autocorrelation:
         mapping = mixes + np.outer(shift(self.rho), np.eye(6)[2])
         by_rho = (shift(self.rho + self.se) - shift(self.rho - self.se)) / 2 * plain.estimate.true[WITHIN]
         vcov = mapping @ plain.vcov @ mapping.T + np.outer(by_rho, by_rho)
-        estimate = np.maximum(mapping @ plain.estimate.stack(), 0)
-        return SamplingDistribution(Variances.unstack(estimate), vcov, Variances.unstack(draws), plain.is_bootstrap)
+        estimate = Variances.unstack(np.maximum(mapping @ plain.estimate.stack(), 0))
+        return replace(plain, estimate=estimate, vcov=vcov, draws=Variances.unstack(draws))

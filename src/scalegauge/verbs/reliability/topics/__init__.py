@@ -23,6 +23,7 @@ TOPICS = (
     factors.direction,
     estimation.data,
     coefficients.headline,
+    coefficients.adjustment,
     estimation.model,
     coefficients.table,
     invariance.invariance,
@@ -52,6 +53,7 @@ TOPICS = (
 )
 OF_ONE_ITEM = (
     single_item.headline,
+    coefficients.adjustment,
     coefficients.table,
     estimation.data,
     estimation.intervals,

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from scalegauge.composite import few_clusters
 from scalegauge.composite.coefficients import Score
 from scalegauge.composite.planning import fewest
 from scalegauge.contents import Section
@@ -98,9 +99,27 @@ def in_order(case: Case, found: Mapping[str, Estimate]) -> Section:
         meanings |= {prefix + score.suffix: case.nouns[score.name] + how for score in case.analysis.scores}
         meanings[f"{prefix}_b_ar"] = f"person mean{how}, allowing for autocorrelation"
     meanings |= {name: meaning.format(*case.units, "") for name, meaning in MEANINGS.items()}
+    ends = {"": "", few_clusters.SUFFIX: ", adjusted for few clusters"}
+    meanings = {name + end: meaning + how for name, meaning in meanings.items() for end, how in ends.items()}
     return coefficients_section(
         [found[name] for name in meanings if name in found], case.request.intervals.confidence, meanings
     )
+
+
+def adjustment(case: Case) -> Part:
+    quoted = case.analysis.headline.get("cluster_mean")
+    if not quoted or not quoted.name.endswith(few_clusters.SUFFIX) or case.opposed:
+        return Part()
+    plain, units = case.analysis.coefficients[quoted.name.removesuffix(few_clusters.SUFFIX)], f"{case.units[0]}s"
+    remark = (
+        f"With {len(case.analysis.layout.counts[0])} {units}, {plain.name} ({decimal(plain.estimate)}) tends to be too "
+        f"low. The quoted {quoted.name} is adjusted for that."
+    )
+    result = (
+        f"The coefficient of the {case.nouns['cluster_mean']} was corrected for its second-order bias in a small "
+        f"number of {units}, and was {decimal(plain.estimate)} without that."
+    )
+    return Part(remarks=[remark], results=[result])
 
 
 def table(case: Case) -> Part:

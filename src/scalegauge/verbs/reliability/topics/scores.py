@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from scalegauge.composite.planning import Components
 from scalegauge.contents import Section
 from scalegauge.verbs import designs
 from scalegauge.verbs.estimates import estimate_columns
@@ -13,9 +14,9 @@ from scalegauge.words import count, listing
 
 
 def variances(case: Case) -> Part:
-    analysis, components = case.analysis, case.analysis.components
-    if not analysis.fit:
+    if not (analysis := case.analysis).fit:
         return Part()
+    components = Components.of(analysis.covariances, analysis.weights)
     total = components.common + components.unique
     parts = {"true": components.true, "common": components.common, "unique": components.unique, "total": total}
     columns = (
@@ -25,8 +26,8 @@ def variances(case: Case) -> Part:
     )
     caption = "Variance of the sum score under the factor model"
     if not analysis.two_level:
-        scores = {own.name: score for own, score in zip(analysis.headline.values(), analysis.scores, strict=True)}
-        curves = designs.curves(components, scores, analysis.layout.harmonic_size)
+        scores = dict(zip(analysis.quoted_names.values(), analysis.scores, strict=True))
+        curves = designs.curves(analysis.components, scores, analysis.layout.harmonic_size)
         return Part(sections=[Section("variances", caption, columns, "detail")], curves={} if case.opposed else curves)
     from scalegauge.composite.diary.generalizability import score_components  # which others need not load
 

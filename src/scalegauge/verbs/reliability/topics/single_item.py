@@ -10,7 +10,7 @@ from scalegauge.words import decimal
 
 def headline(case: Case) -> Part:
     (item,), unit = case.scale.items, case.units[0]
-    single, mean = (case.analysis.coefficients[name] for name in ("icc1", "icc2"))
+    single, mean = case.analysis.coefficients["icc1"], case.analysis.headline["cluster_mean"]
     share, reliability = (f"{decimal(own.estimate)} ({case.interval(own)})" for own in (single, mean))
     columns = {"score": ["cluster_mean"]} | estimate_columns([mean])
     return Part(
