@@ -54,14 +54,15 @@ def two_groups(rng, n_clusters, size, by_cluster, shift):
 
 
 def invariance(n_samples):
-    print_header("Data", "Metric p < .05", "Scalar", "Strict", "An item freed", "Latent mean: bias", "Coverage")
+    print_header("Data", "Metric rejected", "Scalar", "Strict", "An item freed", "Latent mean: bias", "Coverage")
     for name, design in GROUPS.items():
         lines = []
         for seed in range(n_samples):
             frame, cluster = two_groups(np.random.default_rng(seed), *design), "cluster" if design[1] > 1 else None
             tables = sg.reliability(frame, items="y*", cluster=cluster, invariance="group").tables
             mean = tables["latent_means"].iloc[1]
-            errors = [*(tables["invariance"]["difference_p"][1:4] < 0.05), tables["invariance_items"]["freed"].any()]
+            p = tables["invariance"][["difference_p", "score_p"]][1:4].max(axis=1)
+            errors = [*(p < 0.05), tables["invariance_items"]["freed"].any()]
             lines.append([*errors, mean["estimate"] - DIFFERENCE, mean["lower"] <= DIFFERENCE <= mean["upper"]])
         *rates, bias, coverage = np.mean(lines, axis=0)
         print_row(name, *(f"{rate:.1%}" for rate in rates), f"{bias:+.3f}", f"{coverage:.1%}")

@@ -77,10 +77,11 @@ def test_a_weight_of_two_is_a_doubled_outer_cluster():
     twice = frame["person"] % 3 == 0
     doubled = pd.concat([frame, frame[twice].assign(person=lambda rows: -rows["person"])])
     weighted, expected = (
-        sg.reliability(own, items=ITEMS, weights=weights, **KEYS["nested"]).tables["coefficients"]["estimate"]
+        sg.reliability(own, items=ITEMS, weights=weights, **KEYS["nested"]).tables["coefficients"]
         for own, weights in ((frame.assign(w=5 + 5 * twice), "w"), (doubled, None))
     )
-    np.testing.assert_allclose(weighted, expected, atol=1e-3)
+    is_plain = ~weighted["name"].str.endswith("_adj")  # which depends on the number of clusters
+    np.testing.assert_allclose(weighted["estimate"][is_plain], expected["estimate"][is_plain], atol=1e-3)
 
 
 @pytest.mark.parametrize("layout", KEYS)

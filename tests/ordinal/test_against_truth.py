@@ -51,6 +51,7 @@ def test_the_test_of_fit_is_lavaans_wlsmv_with_the_same_weights(prefix):
     found = tables["fit"].iloc[0]
     n_rows = tables["items"]["n"][0]
     assert found["chi_square"] * (n_rows - 1) / n_rows == pytest.approx(expected["chisq"], rel=1e-4)
+    assert found["robust_chi_square"] == pytest.approx(expected["chisq.scaled"], rel=3e-3)
     assert found["df"] == expected["df"]
     assert found["robust_cfi"] == pytest.approx(expected["cfi.robust"], abs=1e-3)
     assert found["robust_rmsea"] == pytest.approx(expected["rmsea.robust"], abs=5e-3)

@@ -53,7 +53,8 @@ def test_a_cluster_weight_of_two_is_a_doubled_cluster(frame):
     twice = frame["school"] <= 20
     weighted = numbers(frame.assign(w=1.0 + twice), weights="w", cluster="school")
     doubled = numbers(pd.concat([frame, frame[twice].assign(school=-frame["school"])]), cluster="school")
-    np.testing.assert_allclose(weighted["estimate"], doubled["estimate"], atol=1e-3)
+    differences = (weighted - doubled)["estimate"].drop("omega_b_adj")  # which depends on the number of clusters
+    np.testing.assert_allclose(differences, 0, atol=1e-3)
 
 
 def test_unused_categories_keep_the_scores_of_the_others(frame):

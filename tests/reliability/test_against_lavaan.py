@@ -1,6 +1,7 @@
 """The reference values come from tests/reference/reliability/make.R."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,12 @@ import pytest
 
 import scalegauge as sg
 from scalegauge.composite.analysis import Analysis
-from scalegauge.composite.coefficients import Variances
 from scalegauge.composite.influence import influence
 from scalegauge.composite.layouts import Clusters
 from scalegauge.composite.likelihoods.two_level import TwoLevel
 from scalegauge.composite.models import Model
 from scalegauge.composite.sample import Sample
-from scalegauge.composite.uncertainty import Intervals, SamplingDistribution, estimates
+from scalegauge.composite.uncertainty import Intervals, estimates
 
 FOLDER = Path(__file__).parents[1] / "reference" / "reliability"
 LAVAAN = json.loads((FOLDER / "lavaan.json").read_text())
@@ -77,9 +77,7 @@ def test_the_sandwich_before_its_small_sample_corrections(prefix, group):
     analysis = Analysis(likelihood, Model(2, 5, bounded=False), np.ones(5), Intervals("delta"))
     target = analysis.one_factor[0]
     by_unit = influence(target.point, target.composite(target.point).gradients()).by_unit
-    plain = SamplingDistribution(
-        target.point.covariances.variances(analysis.weights), by_unit.T @ by_unit, Variances.unstack(np.empty((4, 0)))
-    )
+    plain = replace(analysis.distributions[analysis.targets.index(target)], vcov=by_unit.T @ by_unit)
     errors = {each.name: each.se for each in estimates(target.formulas, plain, analysis.intervals)}
     reference = LAVAAN[group]["individual"]["se"]
     assert {name: errors[name] for name in reference} == pytest.approx(reference, rel=0.01)

@@ -106,7 +106,9 @@ def test_tiny_clusters_are_named_with_the_typical_size():
     is_cut = frame["school"].isin(frame["school"].unique()[:4]) & frame.duplicated("school")
     result = sg.reliability(frame[~is_cut], items="y*", cluster="school")
     between, within = result.tables["variances"].to_dict("records")
-    typical = between["true"] / (between["total"] + within["total"] / 24)
+    of_means, quoted = between["total"] + within["total"] / summary(result)["harmonic_n"], result.tables["headline"]
+    missed = (quoted["estimate"][1] * of_means - between["true"]) / (1 - quoted["estimate"][1])
+    typical = (between["true"] + missed) / (between["total"] + missed + within["total"] / 24)
     assert summary(result)[["median_n", "reliability_at_median_n"]].tolist() == pytest.approx([24, typical])
     said = f"pulled down by 4 clusters with at most 1 row: the other means have {f'{typical:.2f}'[1:]}."
     assert any(said in finding for finding in result.findings)
@@ -152,10 +154,11 @@ def test_a_single_item_has_the_balanced_maximum_likelihood_icc():
     expected = [between / (between + within), between / (between + within / 6)]
     np.testing.assert_allclose(coefficients(result)["estimate"][["icc1", "icc2"]], expected, rtol=1e-5)
     headline = result.tables["headline"].iloc[0]
-    assert (headline["score"], headline["name"]) == ("cluster_mean", "icc2")
+    assert (headline["score"], headline["name"]) == ("cluster_mean", "icc2_adj")
     exact = coefficients(result).loc["icc2_anova"]
     assert (headline["lower"], headline["upper"]) == pytest.approx((exact["lower"], exact["upper"]), abs=0.04)
-    np.testing.assert_allclose(result.tables["clusters"]["reliability"], expected[1], rtol=1e-5)
+    np.testing.assert_allclose(result.tables["clusters"]["reliability"], headline["estimate"])
+    assert 1 - headline["estimate"] == pytest.approx((1 - exact["estimate"]) / (1 + 2 / 49), rel=1e-5)
 
 
 def test_an_items_icc_in_a_diary_is_its_own():

@@ -299,4 +299,4 @@ def test_few_clusters_take_the_factors_that_their_rows_show():
     tables = sg.reliability(frame.assign(school=school), items="y*", cluster="school").tables
     assert tables["summary"].set_index("name")["value"]["n_factors_between"] < 4
     truth = 0.2 * true.sum() / (0.2 * true.sum() + total.sum() / 10 + 0.12)
-    assert tables["headline"]["estimate"][1] == pytest.approx(truth, abs=0.012)
+    assert tables["coefficients"].set_index("name")["estimate"]["omega_total_b"] == pytest.approx(truth, abs=0.012)

@@ -159,6 +159,8 @@ def test_with_half_of_the_items_apart_no_means_are_quoted():
         (3.9, (-0.0101, 0, 0), False),
         (3.9, (0, 0.0151, 0), False),
         (3.9, (0, 0, 0.2), False),
+        (3.9, (0, 0, 0.2, 0.049), False),
+        (3.9, (0, 0, 0.2, 0.051), True),
     ],
 )
 def test_a_step_fails_when_its_loss_is_both_significant_and_large(chi_square, changes, holds):
@@ -264,3 +266,25 @@ def test_the_best_item_of_one_group_may_have_no_loading_in_another():
     result = analysed(two_groups(4000, loadings=[-0.8, 0, 0, 0, 0, 0]))
     assert at_fault(result) == [["loading", "y0"]]
     assert result.tables["invariance"]["p"][0] > 0.05
+
+
+@pytest.mark.parametrize("cluster", [None, "school"])
+def test_the_score_test_is_the_difference_test_in_large_samples(cluster):
+    frame = two_groups(8000, [0.05, 0, 0, 0, 0, 0], [0, 0.04, 0, 0, 0, 0], 1.02).assign(school=np.arange(8000) // 4)
+    steps = analysed(frame, cluster=cluster).tables["invariance"][1:4]
+    by_score = stats.chi2.isf(steps["score_p"], steps["difference_df"].astype(int))
+    np.testing.assert_allclose(by_score, steps["difference_chi_square"], rtol=0.06)
+
+
+def test_the_score_test_keeps_its_level_with_few_clusters():
+    school, found = np.arange(160) // 10, []
+    for seed in range(40):
+        frame = two_groups(160, seed=seed).drop(columns="group")[["y0", "y1", "y2", "y3"]]
+        frame = frame.iloc[np.argsort(np.arange(160) % 2, kind="stable")].reset_index(drop=True)
+        frame += np.random.default_rng([1, seed]).normal(0, 0.3, (16, 4))[school]
+        found += [
+            *analysed(frame.assign(school=school, group=school // 8), cluster="school").tables["invariance"]["score_p"][
+                1:4
+            ]
+        ]
+    assert np.mean(np.less(found, 0.05)) < 0.09 and stats.kstest(found, "uniform").pvalue > 0.01

@@ -71,6 +71,7 @@ def test_a_weight_of_two_is_a_doubled_row_or_cluster(schools, cluster):
     doubled = pd.concat([schools, schools[twice].assign(school=lambda rows: rows["school"] + 1000)])
     weighted = coefficients(schools.assign(w=50 + 50 * twice), items=ITEMS, cluster=cluster, weights="w")
     differences = weighted["estimate"] - coefficients(doubled, items=ITEMS, cluster=cluster)["estimate"]
+    differences = differences[~differences.index.str.endswith("_adj")]  # which depends on the number of clusters
     totals = differences.filter(like="omega_total")  # whose weak penalty counts as one row, of more when doubled
     np.testing.assert_allclose(totals, 0, atol=5e-4)
     others = differences.drop(["icc1_anova", "icc2_anova", *totals.index], errors="ignore")
@@ -156,7 +157,7 @@ def test_a_bound_is_noted_and_unbounded_passes_it():
         ({"construct": "shared"}, ["omega_b", "alpha_b", "icc1", "icc2", "icc1_anova", "icc2_anova"]),
         (
             {"construct": "shared-configural", "nuisance_icc": 0.04},
-            ["omega_b", "icc1", "icc2", "icc1_anova", "icc2_anova"],
+            ["omega_b", "omega_b_adj", "icc1", "icc2", "icc1_anova", "icc2_anova"],
         ),
     ],
 )

@@ -80,5 +80,8 @@ def test_each_cluster_has_the_reliability_of_its_own_size():
     expected["reliability"] = true[:2].sum() / (total[:2].sum() + total[2] / sizes)
     np.testing.assert_allclose(tables["middle_clusters"][list(expected)], expected)
     rows, squares = sizes.groupby("person").sum(), (sizes**2).groupby("person").sum()
-    of_persons = true[0] / (total[0] + total[1] * squares / rows**2 + total[2] / rows)
+    of_means = total[0] + total[1] * squares / rows**2 + total[2] / rows
+    summary, quoted = tables["summary"].set_index("name")["value"], tables["headline"]["estimate"][1]
+    missed = (quoted * (total @ [1, summary["q"], 1 / summary["harmonic_n"]]) - true[0]) / (1 - quoted)
+    of_persons = (true[0] + missed) / (of_means + missed)
     np.testing.assert_allclose(tables["clusters"]["reliability"], of_persons)

@@ -350,7 +350,7 @@ class Analysis:
         """The reliability of each unit's mean, at its own size."""
         if self.diary and self.diary.autocorrelation_matters:
             return self.diary.own_means(self.variances)
-        return self.layout.own_means(level).reliability(self.variances)
+        return self.layout.own_means(level).reliability(self.distributions[0].estimate if level else self.variances)
 
     def without_each_item(self) -> dict[str, Floats]:
         """Omega and alpha of the sum that leaves out each item in turn, from the fits of all items."""

@@ -17,25 +17,27 @@ items <- function(prefix) paste0(prefix, 1:5)
 data <- setNames(data.frame(school, y, m, g), c("school", items("y"), items("m"), items("g")))
 write.csv(data, "answers.csv", row.names = FALSE, na = "", quote = FALSE)
 
-# The expected information of one polychoric correlation, by differences of the cells' probabilities.
-information <- function(first, second, correlation) {
+# The information of one polychoric correlation, by differences of the cells' probabilities: expected, or the squared scores.
+information <- function(first, second, correlation, expected = TRUE) {
   cuts <- function(x) c(-9, qnorm(head(cumsum(table(x)), -1) / sum(!is.na(x))), 9)
-  cells <- function(r) diff(t(diff(outer(cuts(first), cuts(second), pbivnorm::pbivnorm, r))))
-  slopes <- (cells(correlation + 1e-5) - cells(correlation - 1e-5)) / 2e-5
-  sum(complete.cases(first, second)) * sum(slopes^2 / cells(correlation))
+  cells <- function(r) t(diff(t(diff(outer(cuts(first), cuts(second), pbivnorm::pbivnorm, r)))))
+  scores <- (cells(correlation + 1e-5) - cells(correlation - 1e-5)) / 2e-5 / cells(correlation)
+  sum(scores^2 * if (expected) sum(complete.cases(first, second)) * cells(correlation) else table(first, second))
 }
 
-# Two fits: lavaan's default (WLSMV), and the same with the expected information for its weights.
+# Two fits: lavaan's default (WLSMV), and the same with the expected information for its weights and its sandwich's bread.
 one_level <- function(prefix, extra = "") {
   own <- items(prefix)
   odds <- paste0("l", 1:5, "^2 / (1 - l", 1:5, "^2)", collapse = " + ")
   model <- paste("f =~", paste0("l", 1:5, "*", own, collapse = " + "), "\n", extra, "\n H := 1 / (1 + 1 / (", odds, "))")
   default <- cfa(model, data, ordered = own, std.lv = TRUE, missing = "pairwise")
   sample <- lavInspect(default, "sampstat")
-  weights <- combn(own, 2, function(pair) information(data[[pair[1]]], data[[pair[2]]], sample$cov[pair[1], pair[2]]))
+  of_pairs <- function(...) combn(own, 2, function(pair) information(data[[pair[1]]], data[[pair[2]]], sample$cov[pair[1], pair[2]], ...))
+  weights <- of_pairs()
+  bread <- c(rep(1, length(sample$th)), of_pairs(FALSE) / weights)
   same <- cfa(
     model, data, ordered = own, std.lv = TRUE, missing = "pairwise",
-    WLS.V = diag(c(rep(1, length(sample$th)), weights / n)), NACOV = lavInspect(default, "gamma")
+    WLS.V = diag(c(rep(1, length(sample$th)), weights / n)), NACOV = lavInspect(default, "gamma") * outer(bread, bread)
   )
   found <- function(fit) list(
     loadings = as.numeric(lavInspect(fit, "est")$lambda),

@@ -10,7 +10,7 @@ from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.composite.checks import RatioTest
 from scalegauge.composite.estimation import fit_saturated
 from scalegauge.composite.fitting import TOLERANCE, Point, best_of, fit_from
-from scalegauge.composite.invariance.items import ItemTest, item_tests, standardised
+from scalegauge.composite.invariance.items import ItemTest, item_tests, joint_p, standardised
 from scalegauge.composite.invariance.likelihood import Groups, mean_and_covariance, second_moments
 from scalegauge.composite.invariance.models import INTERCEPTS, KINDS, LOADINGS, RESIDUALS, GroupModel, start_from
 from scalegauge.composite.invariance.sandwich import Sandwich, Units, complete_information, inverse
@@ -42,11 +42,12 @@ class Step:
     cfi_change: float = np.nan
     rmsea_change: float = np.nan
     largest: float = 0.0  # difference of an item at fault
+    score_p: float = np.nan
 
     @property
     def holds(self) -> bool:
         """The loss of fit is either small, or within chance."""
-        if not self.difference or self.difference.p(self.difference.is_robust) >= SIGNIFICANCE:
+        if not self.difference or np.fmax(self.difference.p(self.difference.is_robust), self.score_p) >= SIGNIFICANCE:
             return True
         return not (self.cfi_change < -CFI_DROP or self.rmsea_change > RMSEA_RISE or self.largest >= LARGE)
 
@@ -163,7 +164,9 @@ class Invariance:
         steps = dict(zip(STEPS, found, strict=True))
         for kind, name in enumerate(STEPS[1:]):
             sizes = [np.ptp(own.by_group) for own in self.search[1] if own.kind == kind and own.is_at_fault]
-            steps[name] = replace(steps[name], largest=float(max(sizes, default=0)))
+            df = self.fits[kind].point.structure.size - self.fits[kind + 1].point.structure.size
+            score_p = joint_p(self.fits[kind + 1], self.model, kind, df)
+            steps[name] = replace(steps[name], score_p=score_p, largest=float(max(sizes, default=0)))
         if (partial := self.search[0]) is not self.fits[2]:
             steps["partial"] = self._step(partial, (self.fits[0], found[0]))
         return steps

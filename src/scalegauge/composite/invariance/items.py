@@ -1,11 +1,11 @@
-"""Which items differ between the groups: a robust score test for each."""
+"""Which items differ between the groups: a robust score test for each, and one for all of them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtrc
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.invariance.likelihood import mean_and_covariance
 from scalegauge.composite.invariance.models import LOADINGS, RESIDUALS, GroupModel
@@ -55,14 +55,34 @@ def standardised(point: Point, model: GroupModel, kind: int) -> Floats:
     return _cells(point) @ _units(point, model, kind).T
 
 
+def _freed(fit: Sandwich, item_lines: Mask) -> Ints:
+    """(groups, lines): a new label for each of these items' cells, in all groups but the first."""
+    is_tested = item_lines.any(axis=0) & (np.arange(len(fit.labels)) > 0)[:, None]
+    return np.where(is_tested, np.cumsum(is_tested).reshape(is_tested.shape) - 1, FIXED)
+
+
+def joint_p(fit: Sandwich, model: GroupModel, kind: int, df: int) -> float:
+    """Of freeing all parameters of one kind, which adds `df` of them.
+
+    The scaled difference test rejects too often in small samples, since it takes its scaling as known. This statistic
+    is referred to the mean and variance that it would have if each unit's scores had a random sign.
+    """
+    information, scores, gradient = fit.beyond(_freed(fit, model.item_lines[kind]))
+    values, axes = np.linalg.eigh(information)
+    root = axes[:, -df:] / np.sqrt(np.maximum(values[-df:], 1e-9 * values[-1]))
+    scores, gradient = scores @ root, gradient @ root
+    meat, own = scores.T @ scores, (scores**2).sum(axis=1) * fit.units.are_clusters
+    scaling = max(np.vdot(meat, meat) - own @ own, 1e-9) / meat.trace()
+    return float(chdtrc(meat.trace() / scaling, gradient @ gradient / scaling))
+
+
 def item_tests(fit: Sandwich, model: GroupModel, kind: int, items: Ints) -> list[ItemTest]:
     """Of freeing each of these items' parameters of one kind, alone. The statistics are scaled as the steps' are."""
-    is_tested = model.item_lines[kind][items].any(axis=0) & (np.arange(len(fit.labels)) > 0)[:, None]
-    extra = np.where(is_tested, np.cumsum(is_tested).reshape(is_tested.shape) - 1, FIXED)
+    extra = _freed(fit, model.item_lines[kind][items])
     information, scores, gradient = fit.beyond(extra)
     units, lines = _units(fit.point, model, kind), list[tuple[int, float, int, Floats]]()
     for item in items.tolist():
-        cells = is_tested & model.item_lines[kind, item]
+        cells = (extra != FIXED) & model.item_lines[kind, item]
         own = extra[cells]
         bread = inverse(*[information[np.ix_(own, own)]] * 2)
         scaling, values = np.vdot(scores[:, own] @ bread, scores[:, own]) / len(own), _cells(fit.point)

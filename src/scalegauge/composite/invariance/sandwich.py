@@ -108,6 +108,7 @@ class Units:
             Rows(group.sample, likelihood.weights[rows], None if cluster is None else cluster[rows])
             for group, rows in zip(likelihood.groups, likelihood.rows, strict=True)
         ]
+        self.are_clusters = cluster is not None
         n_moments = len(_distinct(self.groups[0].size)[0])
         self.places: Sequence[Ints] = [own.clusters for own in self.groups]
         if cluster is None:

@@ -15,7 +15,7 @@ from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
 from scalegauge.verbs.reliability.groups import invariance_of
 from scalegauge.verbs.reliability.topics.checks import reported
-from scalegauge.words import count, decimal, listing
+from scalegauge.words import count, decimal, listing, p_value
 
 BRIEF = ("model", "robust_chi_square", "df", "cfi", "rmsea", "srmr", "difference_p", "cfi_change", "rmsea_change")
 
@@ -57,6 +57,7 @@ def _steps(found: Invariance) -> pd.DataFrame:
             line |= {"difference_chi_square": test.statistic(test.is_robust), "difference_df": test.df}
             line |= {
                 "difference_p": test.p(test.is_robust),
+                "score_p": step.score_p,
                 "cfi_change": step.cfi_change,
                 "rmsea_change": step.rmsea_change,
             }
@@ -91,8 +92,8 @@ def _verdict(steps: dict[str, Step]) -> str:
     step = steps[STEPS[failed or -1]]
     assert step.difference
     evidence = (
-        f"{reported(step.difference)}, change in CFI {decimal(step.cfi_change, 3)} and in RMSEA "
-        f"{decimal(step.rmsea_change, 3)}"
+        f"{reported(step.difference)}, score test {p_value(step.score_p)}, change in CFI "
+        f"{decimal(step.cfi_change, 3)} and in RMSEA {decimal(step.rmsea_change, 3)}"
     )
     if failed is None:
         return f"metric, scalar and strict invariance hold (the last: {evidence})"
@@ -144,8 +145,9 @@ def _methods(case: Case) -> Iterator[str]:
         f"variances, by maximum likelihood and scaled difference tests (Satorra & Bentler, 2001) that were {robust}."
     )
     yield (
-        "A step was rejected if its test was significant at .05, and the robust CFI fell by more than .010 or the "
-        "RMSEA rose by more than .015 (Chen, 2007) or an item differed by 0.2 on a standardised scale."
+        "A step was rejected if that test and a robust score test were significant at .05, and the robust CFI fell by "
+        "more than .010 or the RMSEA rose by more than .015 (Chen, 2007) or an item differed by 0.2 on a standardised "
+        "scale."
     )
     yield (
         "Items whose loading or intercept differed by at least 0.1 standard deviations, with p < .01 in a score test "
