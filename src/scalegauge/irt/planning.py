@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy import fft
@@ -17,6 +18,7 @@ from scalegauge.irt.parameters import Parameters
 SLOPE_STEPS = 4  # whole weights for the mean slope, so that weighted scores lie on a lattice
 N_NODES, N_HALO_NODES, REACH = 41, 9, 5.0
 MOST_SCORES = 1_500  # past this many, three moments stand in for the total's distribution
+MOST_ENUMERATED = 3  # ratings whose impressions are gone through one by one: a few leave the total far from normal
 
 
 @dataclass(frozen=True)
@@ -88,21 +90,28 @@ class Projection:
         if most > MOST_SCORES:
             means, squares = (np.einsum("kiq,ki->iq", chances, scores**power) for power in (1, 2))
             mean, variance = ((copies @ each).reshape(N_NODES, -1) for each in (means, squares - means**2))
-            apart = mean - (centre := mean @ shares)[:, None]
-            second, third = (
-                np.maximum((apart**2 + variance) @ shares, 1e-12),
-                (apart**3 + 3 * apart * variance) @ shares,
-            )
-            points, weights = np.polynomial.hermite_e.hermegauss(N_HALO_NODES)
-            # Cornish and Fisher's expansion: a few impressions leave the total skewed.
-            errors = np.outer(np.sqrt(n_ratings * second), points) + np.outer(third / second / 6, points**2 - 1)
-            return n_ratings * centre[:, None] + errors, weights[None] / weights.sum()
+            return _long_totals(mean, variance, shares, n_ratings)
         turns = np.exp(-2j * np.pi * fft.rfftfreq(most + 1))
         rating = np.ones((len(thetas), len(turns)), complex)
         for place, times in enumerate(copies.tolist()):
             rating *= (chances[:, place].T @ turns ** scores[:, place, None]) ** times
         whole = np.einsum("qhf,h->qf", rating.reshape(N_NODES, len(shares), -1), shares) ** n_ratings
         return np.arange(most + 1.0), fft.irfft(whole, most + 1)
+
+
+def _long_totals(mean: Floats, variance: Floats, shares: Floats, n_ratings: int) -> tuple[Floats, Floats]:
+    """As `Projection._totals`, from the `mean` and the `variance` (nodes, impressions) of one rating's total."""
+    picks = np.array(list(product(range(len(shares)), repeat=min(n_ratings, MOST_ENUMERATED))))
+    rest, centre = n_ratings - picks.shape[1], (mean @ shares)[:, None]
+    apart = mean - centre
+    second = variance[:, picks].sum(axis=2) + rest * (apart**2 + variance) @ shares[:, None]
+    third = rest * (apart**3 + 3 * apart * variance) @ shares[:, None]
+    points, weights = np.polynomial.hermite_e.hermegauss(N_HALO_NODES)
+    second = np.maximum(second, 1e-12)
+    # Cornish and Fisher's expansion, for the skew of the other impressions.
+    errors = np.sqrt(second)[..., None] * points + (third / second / 6)[..., None] * (points**2 - 1)
+    totals = (mean[:, picks].sum(axis=2) + rest * centre)[..., None] + errors
+    return totals.reshape(len(mean), -1), np.outer(shares[picks].prod(axis=1), weights / weights.sum()).reshape(1, -1)
 
 
 def least(reliability: Callable[[int], float], target: float, most: int) -> int | None:
