@@ -27,7 +27,7 @@ import pytest
 from coverage import Coverage, CoverageData
 
 ROOT = Path(__file__).parents[1]
-PRELOADED = ["pandas", "scipy.stats", "scipy.optimize", "scipy.sparse.linalg"]  # so that no fork imports them again
+PRELOADED = ["pandas", "scipy.stats", "hypothesis.strategies", "cyclopts"]  # so that no fork imports them again
 FIRST = 8  # tests in the first round, which collects few files
 OPERATORS = {
     ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Div, ast.Div: ast.Mult, ast.Pow: ast.Mult,
@@ -168,7 +168,7 @@ def enter(copy):
     if not copy.exists():
         shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
     os.chdir(copy)
-    os.environ["PYTHONPATH"] = str(Path("src").resolve())
+    os.environ |= {"PYTHONPATH": str(Path("src").resolve()), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     sys.path.insert(0, os.environ["PYTHONPATH"])
     for library in PRELOADED:
         importlib.import_module(library)
