@@ -15,41 +15,28 @@ exclude_docs: |
   __pycache__/
 nav:
   - Home: index.md
-  - Getting started:
-      - tutorial-multilevel.md
-      - tutorial-job-centres.md
+  - Your question:
       - which-coefficient.md
-      - other-tools.md
-  - Analyses:
       - reliability.md
       - scales.md
       - diaries.md
-      - ordinal.md
-      - bayes.md
       - calibrate.md
       - facets.md
-      - multilevel-rasch.md
       - estimate.md
+      - job-centres.md
   - In and out:
       - input.md
       - reports.md
-      - study.md
-      - app.md
-      - parallel.md
-  - Methods:
+      - running.md
+      - other-tools.md
+  - Methods and evidence:
       - methods/sum-scores.md
+      - validation/sum-scores.md
       - methods/diaries.md
       - methods/ordinal.md
+      - methods/bayes.md
       - methods/item-response.md
       - methods/population.md
-  - Validation:
-      - validation/sum-scores.md
-      - validation/diaries.md
-      - validation/bayes.md
-      - validation/ordinal.md
-      - validation/item-response.md
-      - validation/population.md
-      - validation/strain.md
       - benchmarks.md
   - Look-up:
       - reference.md

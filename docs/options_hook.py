@@ -1,4 +1,4 @@
-"""Fills the reference page with each verb's options, from the docstrings that also give the command's help."""
+"""Fills the reference page with the cited works, and with each verb's options from its docstring."""
 
 import html
 import inspect
@@ -9,6 +9,7 @@ from docstring_parser import parse
 
 import scalegauge
 from scalegauge.options import Option, options_of
+from scalegauge.references import WORKS
 from scalegauge.words import flag
 
 MARKER = "<!-- options -->"
@@ -17,6 +18,7 @@ MARKER = "<!-- options -->"
 def on_page_markdown(markdown: str, **_: Any) -> str:
     if MARKER not in markdown:
         return markdown
+    markdown = markdown.replace("<!-- works -->", "\n".join(f"- {work}" for work in WORKS))
     return markdown.replace(MARKER, "\n".join(line for name in scalegauge.VERBS for line in _verb(name)))
 
 
