@@ -11,7 +11,7 @@ WORKS = (
     "Statistical Review, 51(3), 279–292.",
     "Bliese, P. D. (2000). Within-group agreement, non-independence, and reliability: Implications for data "
     "aggregation and analysis. In K. J. Klein & S. W. J. Kozlowski (Eds.), Multilevel theory, research, and methods in "
-    "organizations (pp. 349–381). Jossey-Bass.",
+    "organizations: Foundations, extensions, and new directions (pp. 349–381). Jossey-Bass.",
     "Bock, R. D., & Aitkin, M. (1981). Marginal maximum likelihood estimation of item parameters: Application of an "
     "EM algorithm. Psychometrika, 46(4), 443–459.",
     "Bock, R. D., & Mislevy, R. J. (1982). Adaptive EAP estimation of ability in a microcomputer environment. Applied "

@@ -1,4 +1,4 @@
-"""A calibration as plain values, in which every parameter is named. docs/calibrate.md describes the format."""
+"""A calibration as plain values, in which every parameter is named. docs/reference.md describes the format."""
 
 from dataclasses import asdict
 from itertools import chain
