@@ -74,7 +74,7 @@ def mutated(source, node):
     return ast.unparse(Swap().visit(ast.parse(source)))
 
 
-def passes(tests, plugin, seconds):
+def passes(arguments, plugin, seconds):
     """Whether the tests pass in a fork, within the CPU time. Raises if pytest could not run them."""
     if not (child := os.fork()):
         code = pytest.ExitCode.INTERNAL_ERROR
@@ -82,7 +82,7 @@ def passes(tests, plugin, seconds):
             os.setpgrp()
             resource.setrlimit(resource.RLIMIT_CPU, (int(seconds), int(seconds)))
             with Path("pytest.log").open("w", buffering=1) as log, redirect_stdout(log), redirect_stderr(log):
-                code = pytest.main(["-x", "--tb=line", "--basetemp=temporary", *tests], plugins=[plugin])
+                code = pytest.main(["--tb=line", "--basetemp=temporary", *arguments], plugins=[plugin])
         finally:
             os._exit(code)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -94,25 +94,24 @@ def passes(tests, plugin, seconds):
 
 
 class Recorder:
-    """A plugin that stores the lines and the CPU time of each test. Lines that run on import have no test."""
+    """A plugin that stores the lines and the CPU time of each test that passes. Lines run on import have no test."""
 
     def pytest_sessionstart(self):
-        self.seconds, self.coverage = {}, Coverage("lines.coverage", source=["src"])
+        self.seconds, self.failed, self.coverage = {}, set(), Coverage("lines.coverage", source=["src"])
         self.coverage.start()
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self, item):
-        self.coverage.switch_context(item.nodeid)
-        start = sum(os.times()[:4])
-        yield
-        self.seconds[item.nodeid] = sum(os.times()[:4]) - start
-        return True
+    def pytest_runtest_logstart(self, nodeid):
+        self.coverage.switch_context(nodeid)
+        self.start = sum(os.times()[:4])
 
-    def pytest_sessionfinish(self, exitstatus):
+    def pytest_runtest_logreport(self, report):
+        self.seconds[report.nodeid] = sum(os.times()[:4]) - self.start
+        self.failed |= {report.nodeid} if report.failed else set()
+
+    def pytest_sessionfinish(self):
         self.coverage.stop()
         self.coverage.save()
-        if exitstatus == 0:
-            Path("seconds.json").write_text(json.dumps(self.seconds))
+        Path("seconds.json").write_text(json.dumps({k: v for k, v in self.seconds.items() if k not in self.failed}))
 
 
 class Selection:
@@ -137,11 +136,10 @@ def rounds(path, node, seconds):
     data.read()
     tests_at = data.contexts_by_lineno(str(path.resolve()))
     statements = [each.lineno for each in ast.walk(ast.parse(path.read_text())) if isinstance(each, ast.stmt)]
-    reaching = tests_at[node.lineno] or tests_at[max(each for each in statements if each <= node.lineno)]
-    if "" in reaching:
-        reaching = list(seconds)
+    reaching = set(tests_at[node.lineno] or tests_at[max(each for each in statements if each <= node.lineno)])
+    reaching = {test for test in seconds if test in reaching or "" in reaching}
     lines = Counter(test for tests in tests_at.values() for test in tests)
-    ranked = sorted(reaching, key=lambda test: -(lines[test] ** 2) / (0.1 + seconds[test]))
+    ranked = sorted(reaching, key=lambda test: (-(lines[test] ** 2) / (0.1 + seconds[test]), test))
     files = list(dict.fromkeys(map(file_of, ranked)))
     # A shared fixture or a cached result is recorded for its first user only, so its whole file follows.
     rest = [test for test in seconds if file_of(test) in files and test not in ranked[:FIRST]]
@@ -156,7 +154,7 @@ def fate(path, node, seconds):
     path.write_text(mutated(source, node))
     try:
         for tests in planned:
-            if not passes(set(map(file_of, tests)), Selection(tests), 30 + 3 * sum(map(seconds.get, tests))):
+            if not passes(["-x", *set(map(file_of, tests))], Selection(tests), 30 + 3 * sum(map(seconds.get, tests))):
                 return "caught"
     finally:
         path.write_text(source)
@@ -173,7 +171,7 @@ def enter(copy):
     for library in PRELOADED:
         importlib.import_module(library)
     if not Path("seconds.json").exists() and not passes([], Recorder(), 3600):
-        sys.exit(f"The tests fail without a mutation:\n{Path('pytest.log').read_text()}")
+        print(f"Tests that fail without a mutation are left out:\n{Path('pytest.log').read_text()}", flush=True)
     sys.dont_write_bytecode = True  # a mutant's bytecode must not outlive it
     return json.loads(Path("seconds.json").read_text())
 

@@ -99,7 +99,7 @@ def test_a_mean_keeps_what_correlated_rows_leave_of_the_within_factor(autocorrel
     )
     errors = np.linspace(0.02, 0.07, 6)
     draws = Variances.unstack(fitted[:, None] + errors[:, None] * np.random.default_rng(1).normal(size=(6, 20_000)))
-    plain = SamplingDistribution(Variances.unstack(fitted), np.diag(errors**2), draws)
+    plain = SamplingDistribution(Variances.unstack(fitted), np.diag(errors**2), draws, Variances.unstack(fitted))
     found = autocorrelation.of_means(plain, LAYOUT, leverage, 1)
     moves = slopes(lambda own: pooled(at + own * [*errors, autocorrelation.se]), np.zeros(7), step=1).T
     np.testing.assert_allclose(found.estimate.stack(), pooled(at), atol=1e-3)

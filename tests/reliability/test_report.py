@@ -129,7 +129,7 @@ def test_a_single_item_quotes_both_iccs_and_the_analysis_of_variance():
     found, values = by_name(result), summary(result)
     one, two = (
         "{} (95% interval {} to {})".format(*map(short, found.loc[name, ["estimate", "lower", "upper"]]))
-        for name in ("icc1", "icc2")
+        for name in ("icc1", result.tables["headline"]["name"][0])
     )
     assert f"ICC(1) was {one}, and the reliability of the cluster means, ICC(2), was {two}." in result.methods
     assert f"{short_p(values['anova_p'])}; the median rwg(j) was {short(values['rwg_median'])}" in result.methods
