@@ -244,3 +244,7 @@ def test_libreoffice_opens_the_report(tmp_path, ending, kind):
 def test_the_limits_of_an_interval_share_their_decimals():
     lower, upper = columns_of(pd.DataFrame({"lower": [0.006], "upper": [0.3226]}))
     assert (lower.cells, upper.cells) == (("0.006",), ("0.323",))
+
+
+def test_a_tiny_share_at_the_floor_gets_no_more_decimals():
+    assert columns_of(pd.DataFrame({"floor": [0.000318, 0.0]}))[0].cells == ("0.000", "0.000")

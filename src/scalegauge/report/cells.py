@@ -16,6 +16,7 @@ NO_VALUE = "–"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _P_VALUE = re.compile(r"p|p_(?!level).+|.+_p")
 _READ_FOR_DIFFERENCES = re.compile(r"(loglik|deviance).*|aic|bic")  # so they keep their decimals, however large
+_SHARES = ("floor", "ceiling")  # of answers: a tiny one needs no more decimals
 _IDENTIFIER = re.compile(
     r"(other_)?item|person|cluster|group|versus|level|category|code|answer|row|occasion|time|facet|term|cell|stratum"
     r"|(sub)?scale|name|seed"
@@ -93,7 +94,7 @@ def _column(name: str, series: pd.Series, frame: pd.DataFrame, statistics: list[
         return Column(name, tuple(map(cell, values, statistics)), numeric)
     if name.endswith("lower") and (upper := name.removesuffix("lower") + "upper") in frame:  # limits share decimals
         numbers += [value for value in frame[upper].tolist() if _is_number(value) and np.isfinite(float(value))]
-    largest = max(map(abs, numbers), default=0.0)
+    largest = 1.0 if name in _SHARES else max(map(abs, numbers), default=0.0)
     if 1 < largest < 1e12 and all(value == int(value) for value in numbers):
         values = [int(value) if _is_number(value) and np.isfinite(value) else value for value in values]
     cells = [cell(value, name, largest) for value in values]

@@ -139,8 +139,8 @@ def distribution_sentences(block: Block, confidence: float, unit: str = "") -> l
     ]
     chances = [float(one.name.removeprefix(QUANTILE)) for one in quantiles]
     places = [
-        f"{'median' if chance == 0.5 else f'{coverage(chance)} quantile'} is {with_interval(one, confidence, unit)}"
+        f"the {'median' if chance == 0.5 else f'{coverage(chance)} quantile'} is {with_interval(one, confidence, unit)}"
         for chance, one in zip(chances, quantiles, strict=True)
     ]
-    parts = {"The population's shares are": levels, "The": places}
-    return [f"{lead} {listing(own, most=6, quote=False)}." for lead, own in parts.items() if own]
+    of_shares, of_places = (listing(own, most=6, quote=False) for own in (levels, places))
+    return [f"The population's shares are {of_shares}."] * bool(levels) + [f"T{of_places[1:]}."] * bool(places)
