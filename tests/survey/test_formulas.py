@@ -223,7 +223,7 @@ def test_sentences_give_two_digits_of_the_error_and_the_higher_group_first(unit,
         f"is {abs(pair['estimate']):.{places}f} higher for {groups} "
         f"(95% interval {low:.{places}f} to {high:.{places}f})" in prose(result)
     )
-    assert "The 25% quantile is" in result.findings[0] and "and median is" in result.findings[0]
+    assert "The 25% quantile is" in result.findings[0] and "and the median is" in result.findings[0]
 
 
 def test_several_subgroups_and_levels_are_named():
