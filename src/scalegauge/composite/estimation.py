@@ -17,6 +17,7 @@ from scalegauge.composite.parameters import FIXED, LOADING, VARIANCE, Structure
 
 MOST_RESTARTS = 14
 FEW_ROWS = 200  # up to here restarts are made on the data themselves, whose maxima a stand-in may miss
+MANY_GAPS = 5000  # from here on a pass over the rows costs more than a whole fit of the stand-in
 ROUGH = 1e-3  # a tolerance: three hundredths of a standard error at most
 
 
@@ -38,10 +39,13 @@ def fit_factors(structure: Structure, saturated: Point, contrasts: Contrasts, to
     """
     likelihood, matrices = saturated.problem.likelihood, project_outer_levels(saturated.matrices)
     starts = starting_values(structure, matrices)
-    fit = fit_from(likelihood, structure, np.append(saturated.mean, next(starts)), tolerance)
-    stand_in = None
+    start, stand_in = next(starts), None
     if likelihood.layout.n_rows > FEW_ROWS and not (likelihood.is_least_squares or structure.saturated):
         stand_in = Wishart(contrasts, matrices)
+        if likelihood.sample.n_missing.sum() > MANY_GAPS:
+            near = fit_from(Wishart(contrasts, saturated.matrices), structure, start, ROUGH)
+            start = near.parameters if near.converged else start
+    fit = fit_from(likelihood, structure, np.append(saturated.mean, start), tolerance)
     has_perfect_item = (fit.point.at.residuals[-1].diagonal() < 0.02).any()
     shortfall = saturated.value - fit.point.value
     if fit.converged and not has_perfect_item and shortfall <= 0.2 * _least_gain(fit.point, stand_in or likelihood):

@@ -16,6 +16,7 @@ from scalegauge.composite.parameters import FIXED, LOADING, RESIDUAL, VARIANCE, 
 from scalegauge.numerics.newton import Optimum, Solver, maximise
 
 TOLERANCE = 1e-8  # of the Newton decrement: the estimates are within 1e-4 standard errors of the maximum
+ACCURACY = 1e-5  # of a parameter of the standardised items: what that tolerance gives with 100 rows
 MOST_DIFFERENCED = 500  # parameters for which a Hessian by differences is cheaper than many more scoring steps
 
 
@@ -136,7 +137,9 @@ Fit = Optimum[Point]
 
 def climb(problem: Problem, start: Floats, tolerance: float = TOLERANCE) -> Fit:
     """Fisher scoring from `start`; where that is slow, Newton's method. The caller checks `converged`."""
-    scoring = partial(maximise, partial(Point, problem), lower=problem.lower(start), tolerance=tolerance, memory=6)
+    scoring = partial(
+        maximise, partial(Point, problem), lower=problem.lower(start), tolerance=tolerance, accuracy=ACCURACY, memory=6
+    )
     if problem.semidefinite:
         scoring, start = partial(scoring, project=problem.project), problem.project(start)
     if len(start) > MOST_DIFFERENCED:

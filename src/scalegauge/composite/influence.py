@@ -9,6 +9,7 @@ from scalegauge.composite.fitting import Point
 
 # Observed information this far from the expected is an artefact of few clusters, and makes a poor bread.
 PLAUSIBLE_CURVATURE = (0.4, 2.5)
+MANY_UNITS, SOLVED = 1000, 0.01  # the second bounds the relative error of a standard error
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,20 @@ def influence(point: Point, gradients: Floats, design_effect: float = 1.0, may_m
         by_unit = point.evaluation.scores(by_thresholds, structure.push_forward(point.at, expected))
         return Influence(by_unit, by_unit.T @ by_unit, expected @ point.gradient)
     # Where answers are missing or the model may be wrong, only the observed information gives a valid sandwich.
-    if (structure.n_factors and may_misfit) or not point.evaluation.information.is_exact:
+    may_differ = (structure.n_factors and may_misfit) or not point.evaluation.information.is_exact
+    if may_differ and not _is_solved(point, gradients, expected):
         expected, observed = _refine(point, gradients, expected)
     vcov = _symmetric(expected @ gradients.T) * design_effect
     return Influence(point.scores(observed), vcov, expected @ point.gradient)
+
+
+def _is_solved(point: Point, gradients: Floats, first: Floats) -> bool:
+    """With many units the `first` solutions are often right already. One pass over the rows tries them all at once."""
+    if len(point.problem.likelihood.layout.unit_weights) < MANY_UNITS:
+        return False
+    mix = whitening(first @ gradients.T).sum(axis=0)
+    residual = mix @ gradients - point.information_times((mix @ first)[None])[0][0]
+    return bool(np.isfinite(residual).all() and point.solve(residual) @ residual < SOLVED**2)
 
 
 def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Floats]:

@@ -63,6 +63,7 @@ def maximise(
     lower: Floats | None = None,
     *,
     tolerance: float = 1e-9,
+    accuracy: float = 0.0,
     max_iterations: int = 200,
     max_step: float = np.inf,
     shortest: float = 1e-12,
@@ -72,6 +73,7 @@ def maximise(
 ) -> Optimum[P]:
     """Maximise from `start`, until the Newton decrement g'd is below `tolerance`. The caller checks `converged`.
 
+    It also ends when no parameter would move by `accuracy`, which with many data comes first.
     The search gives up when only a `shortest` share of a step would rise. `memory` is the number of past steps to
     extrapolate from, and `project` returns an extrapolated point to a feasible set that bounds do not describe.
     """
@@ -85,7 +87,7 @@ def maximise(
         if step is None:
             break
         decrement = float(point.gradient @ step)
-        converged = abs(decrement) < tolerance
+        converged = abs(decrement) < tolerance or bool(abs(decrement) < 1e-3 and np.abs(step).max() < accuracy)
         if converged or iteration == max_iterations:
             break
         # A rise this small is lost in the rounding of the value, so a step is not held to showing it.

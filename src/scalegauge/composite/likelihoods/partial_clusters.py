@@ -44,7 +44,8 @@ class Gains:
         root, self.dual, signs = signed_root(between, within)
         self.gains, self.log_determinants = unknown, np.empty(len(sizes))
         self.signed_dual, self._root, self._back = self.dual * signs, root, within @ root
-        self._blocks: list[tuple[slice, Floats, Floats]] = []
+        self._blocks: list[tuple[slice, Floats]] = []
+        self._signs, self._own_shares = signs, np.empty((len(sizes), len(root)))
         variances, n_items = np.einsum("ak,ak->k", root, self._back), len(root)
         for block in even_blocks(len(sizes), 6 * root.size):  # which then stays in the cache
             evidence = -root.T @ (unknown[block].reshape(-1, n_items) @ root).reshape(-1, *root.shape)
@@ -56,27 +57,31 @@ class Gains:
                 inverses, self.log_determinants[block] = small_inverses(stack)
                 inverses = np.ascontiguousarray(inverses.transpose(2, 0, 1))
             np.matmul(root, (inverses.reshape(-1, n_items) @ root.T).reshape(inverses.shape), out=self.gains[block])
-            self._blocks.append((block, inverses, evidence))
+            self._own_shares[block] = np.einsum("jab,jab->ja", inverses, evidence)
+            self._blocks.append((block, inverses))
 
     def solve(self, totals: Floats) -> tuple[Floats, Floats]:
         """From the clusters' totals of filled residuals: their pulls (inv(V) times them) and their effects."""
         solved = totals @ self._root
-        for block, inverses, _ in self._blocks:
+        for block, inverses in self._blocks:
             solved[block] = np.einsum("jab,jb->ja", inverses, solved[block])
         return solved @ self.signed_dual.T, solved @ self._back.T
 
+    def _shares(self, inverses: Floats, diagonal: Floats) -> Floats:
+        """inv(D + S) S is I - inv(D + S) D. On the diagonal that difference would lose the digits of a small S."""
+        shares = inverses * -self._signs
+        np.einsum("...aa->...a", shares)[...] = diagonal
+        return shares
+
     def shares(self) -> Floats:
         """(clusters, items, items): inv(D + S) S, from which Q follows."""
-        return np.concatenate([inverses @ evidence for _, inverses, evidence in self._blocks])
+        return self._shares(np.concatenate([inverses for _, inverses in self._blocks]), self._own_shares)
 
     def precision(self, weights: Floats) -> Floats:
         """The weighted sum of Q."""
-        total = np.zeros(self.dual.shape)
-        for block, inverses, evidence in self._blocks:
-            total += (inverses * weights[block, None, None]).reshape(-1, len(total)).T @ evidence.reshape(
-                -1, len(total)
-            )
-        return self.signed_dual @ total @ self.dual.T
+        total = sum(weights[block] @ inverses.reshape(len(inverses), -1) for block, inverses in self._blocks)
+        shares = self._shares(np.reshape(total, self.dual.shape), weights @ self._own_shares)
+        return self.signed_dual @ shares @ self.dual.T
 
 
 class PartialTerms:
