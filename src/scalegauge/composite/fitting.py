@@ -16,7 +16,7 @@ from scalegauge.composite.parameters import FIXED, LOADING, RESIDUAL, VARIANCE, 
 from scalegauge.numerics.newton import Optimum, Solver, maximise
 
 TOLERANCE = 1e-8  # of the Newton decrement: the estimates are within 1e-4 standard errors of the maximum
-ACCURACY = 1e-5  # of a parameter of the standardised items: what that tolerance gives with 100 rows
+ACCURACY = 3e-6  # of a parameter of the standardised items: what that tolerance gives with a thousand rows
 MOST_DIFFERENCED = 500  # parameters for which a Hessian by differences is cheaper than many more scoring steps
 
 
