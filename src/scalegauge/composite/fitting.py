@@ -16,7 +16,6 @@ from scalegauge.composite.parameters import FIXED, LOADING, RESIDUAL, VARIANCE, 
 from scalegauge.numerics.newton import Optimum, Solver, maximise
 
 TOLERANCE = 1e-8  # of the Newton decrement: the estimates are within 1e-4 standard errors of the maximum
-ACCURACY = 3e-6  # of a parameter of the standardised items: what that tolerance gives with a thousand rows
 MOST_DIFFERENCED = 500  # parameters for which a Hessian by differences is cheaper than many more scoring steps
 
 
@@ -138,7 +137,12 @@ Fit = Optimum[Point]
 def climb(problem: Problem, start: Floats, tolerance: float = TOLERANCE) -> Fit:
     """Fisher scoring from `start`; where that is slow, Newton's method. The caller checks `converged`."""
     scoring = partial(
-        maximise, partial(Point, problem), lower=problem.lower(start), tolerance=tolerance, accuracy=ACCURACY, memory=6
+        maximise,
+        partial(Point, problem),
+        lower=problem.lower(start),
+        tolerance=tolerance,
+        accuracy=problem.likelihood.accuracy,
+        memory=6,
     )
     if problem.semidefinite:
         scoring, start = partial(scoring, project=problem.project), problem.project(start)

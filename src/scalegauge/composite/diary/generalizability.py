@@ -54,6 +54,8 @@ class Restricted(Likelihood):
     They are normal around a grand mean that has a flat prior.
     """
 
+    accuracy = 0.0  # a component may be tiny, and is reported by itself
+
     def __init__(self, like: Likelihood, sample: Sample) -> None:
         assert isinstance(like, Crossed | Nested)
         self.plain = Crossed(sample, like.layout) if isinstance(like, Crossed) else Nested(sample, like.layout)

@@ -66,9 +66,11 @@ class Likelihood:
 
     Attributes:
         is_least_squares: The value is minus half a weighted sum of squares around `moments`, and has no means.
+        accuracy: A fit may end when no parameter would move by this much. The items are standardised.
     """
 
     is_least_squares = False
+    accuracy = 3e-6
     sample: Sample
     layout: Layout
 
