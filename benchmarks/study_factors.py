@@ -33,6 +33,7 @@ class Scenario:
     strength: float = 0.6
     cross: float = 0.0
     likert: bool = False
+    opposite: bool = False
     missing: float = 0.0
     ordinal: bool = False
     layout: str = ""
@@ -55,7 +56,11 @@ class Scenario:
         return rng.standard_normal((n, true.shape[1])) @ true.T, rng.standard_normal((n, len(true))) * residual
 
     def answers(self, latent):
-        return 1.0 + np.searchsorted(CUTS, latent / latent.std(axis=0).mean()) if self.likert else latent
+        """With `opposite`, every other item is skewed the other way."""
+        signs = np.resize([1, -1] if self.opposite else 1, latent.shape[1])
+        if not self.likert:
+            return latent
+        return 3.0 + signs * (np.searchsorted(CUTS, signs * latent / latent.std(axis=0).mean()) - 2)
 
     @property
     def over_days(self):
@@ -114,6 +119,7 @@ class Scenario:
 SCENARIOS = {
     "1 factor, 120 rows": Scenario(1, 10, 0, 120),
     "1 factor, skewed, gaps": Scenario(1, 8, 0, 300, likert=True, missing=0.05),
+    "1 factor, opposite skews": Scenario(1, 8, 0, 500, likert=True, opposite=True),
     "1 factor, ordinal": Scenario(1, 8, 0, 300, likert=True, ordinal=True),
     "2 factors at .7, 200 rows": Scenario(2, 4, 0.7, 200),
     "2 factors of 3 items": Scenario(2, 3, 0.3, 300),
