@@ -41,7 +41,7 @@ def marginal_logliks(parameters, responses, thetas):
 def small_problem(model, layout, seed=1, n_persons=25):
     """Items of 2 to 4 categories, one of them with an unused middle one; covariates, weights and repeats."""
     rng = np.random.default_rng(seed)
-    n_items, n_effects = (40 if layout == "sparse" else 5), 5 * (layout == "facets")
+    n_items, n_effects = (40 if layout == "sparse" else 5), 5 * (layout in ("facets", "ratings"))
     possible = np.arange(4) <= np.resize([3, 1, 2], n_items)[:, None]
     steps = np.sort(rng.normal(size=(n_items, 3)), axis=1) + 0.3 * np.arange(3)
     possible[0, 1], steps[0, 0] = False, steps[0, 1] * (model == "grm")
@@ -54,6 +54,10 @@ def small_problem(model, layout, seed=1, n_persons=25):
         levels = np.array([[rater, task] for rater in range(3) for task in (3, 4)])
         cells = Cells(np.tile(np.arange(n_items), 6), np.repeat(np.arange(6), n_items), levels)
     met = [np.sort(rng.integers(len(cells.item), size=rng.integers(1, 9))) for _ in range(n_persons - 5)]
+    if layout == "matrix":  # no repeats
+        met = list(map(np.unique, met))
+    if layout == "ratings":  # whole ones, in two contexts
+        met = [(n_items * np.sort(rng.choice(6, 2, replace=False))[:, None] + np.arange(n_items)).ravel() for _ in met]
     met += [met[0]] * 5
     cell = np.concatenate(met)
     score = np.array([rng.choice(np.flatnonzero(possible[item])) for item in cells.item[cell]])

@@ -21,6 +21,26 @@ Columns: TypeAlias = Mapping[str, Any] | pd.DataFrame
 Role = Literal["main", "detail", "rows"]
 
 
+class LazyColumns(Mapping[str, Any]):
+    """Columns that are costly and that no sentence quotes, so they are computed on first use."""
+
+    def __init__(self, compute: Callable[[], Columns]) -> None:
+        self._compute = compute
+
+    @cached_property
+    def _columns(self) -> dict[str, Any]:
+        return {**self._compute()}
+
+    def __getitem__(self, name: str) -> Any:
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+
 @dataclass(frozen=True)
 class Section:
     """One named table, and how to show it.
@@ -38,7 +58,7 @@ class Section:
     @cached_property
     def frame(self) -> pd.DataFrame:
         """Made on first use: a simulation study reads one table, and making them all would be much of its time."""
-        return self.columns if isinstance(self.columns, pd.DataFrame) else pd.DataFrame(self.columns, copy=False)
+        return self.columns if isinstance(self.columns, pd.DataFrame) else pd.DataFrame({**self.columns}, copy=False)
 
 
 def summary_section(values: Mapping[str, float | None]) -> Section:

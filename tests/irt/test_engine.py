@@ -10,7 +10,7 @@ from scipy import sparse
 
 import scalegauge as sg
 from scalegauge.data import load
-from scalegauge.irt import categories, information, kernel
+from scalegauge.irt import categories, estimator, information, kernel
 from scalegauge.irt.families import FAMILIES
 from scalegauge.irt.latent.independent import IndependentEvaluation as Evaluation
 from scalegauge.irt.latent.independent import evaluate
@@ -23,7 +23,7 @@ from scalegauge.responses.new_answers import units_under
 
 NODES = np.linspace(-8, 8, 81)
 MODELS = ["pcm", "gpcm", "grm"]
-LAYOUTS = ["dense", "sparse", "facets"]
+LAYOUTS = ["dense", "matrix", "sparse", "facets", "ratings"]
 
 
 def allowed_direction(rng, parameters):
@@ -46,10 +46,12 @@ def test_value_gradient_and_person_scores_equal_the_textbook_likelihoods(model, 
     sample = Sample(responses, parameters)
     evaluation, direction = Evaluation(sample, parameters, NODES), allowed_direction(rng, parameters)
     above, below = (marginal_logliks(moved(parameters, h * direction), responses, NODES) for h in (1e-5, -1e-5))
-    assert sample.chunks[0].is_dense == (layout == "dense")
+    assert sample.chunks[0].is_dense == (layout in ("dense", "matrix"))
     assert evaluation.value == pytest.approx(responses.weights @ marginal_logliks(parameters, responses, NODES))
     assert evaluation.gradient @ direction == pytest.approx(responses.weights @ (above - below) / 2e-5, abs=1e-5)
-    np.testing.assert_allclose(evaluation.scores(direction[:, None])[:, 0], (above - below) / 2e-5, atol=1e-5)
+    for n_directions in (1, 9):
+        scores = evaluation.scores(np.tile(direction[:, None], n_directions))
+        np.testing.assert_allclose(scores[:, -1], (above - below) / 2e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("is_large", [False, True])
@@ -71,9 +73,33 @@ def test_the_information_is_the_derivative_of_the_gradient(model, layout, is_lar
         assert left @ observed @ right == pytest.approx(left @ (below - above) / 2e-5, abs=tolerance * size)
 
 
+@pytest.mark.parametrize(("model", "sd"), [("pcm", 1), ("gpcm", 2.5), ("grm", 1)])
+def test_degrees_that_share_a_product_keep_the_standard_errors(model, sd, monkeypatch):
+    frame = sg.simulate.questionnaire(6000, 16, sd=sd, missing=0.25, seed=3)
+    products, cross_product = [], information._cross_product
+    monkeypatch.setattr(information, "_cross_product", lambda *given: products.append(1) or cross_product(*given))
+    monkeypatch.setattr(estimator, "CHEAP", 0)
+    merged, few = sg.calibrate(frame, items="q*", model=model).tables["steps"]["se"], len(products)
+    monkeypatch.setattr(estimator, "CHEAP", np.inf)
+    exact = sg.calibrate(frame, items="q*", model=model).tables["steps"]["se"]
+    assert 3 * few < len(products)
+    np.testing.assert_allclose(merged, exact, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shift", [-3, 0.1, 3])
+def test_an_evaluation_does_not_depend_on_where_the_last_posteriors_lay(shift):
+    _, parameters, responses = small_problem("gpcm", "matrix")
+    narrow, used = replace(parameters, sd=0.25), Sample(responses, parameters)
+    Evaluation(used, replace(narrow, mean=narrow.mean + shift), NODES)
+    assert np.ptp(used.chunks[0].span) < 6
+    found = Evaluation(used, narrow, NODES)
+    assert found.value == pytest.approx(responses.weights @ marginal_logliks(narrow, responses, NODES), abs=1e-9)
+
+
+@pytest.mark.parametrize("layout", ["matrix", "facets"])
 @pytest.mark.parametrize("model", MODELS)
-def test_measures_maximise_the_likelihood_and_warms_weighted_one(model):
-    _, parameters, responses = small_problem(model, "facets")
+def test_measures_maximise_the_likelihood_and_warms_weighted_one(model, layout):
+    _, parameters, responses = small_problem(model, layout)
     thetas = np.linspace(-12, 12, 24_001)
     logliks, information_curves = conditional_logliks(parameters, responses, thetas), np.zeros((25, len(thetas)))
     corrections = np.zeros_like(information_curves)

@@ -8,7 +8,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.parameters import Parameters
-from scalegauge.irt.responses import Responses
+from scalegauge.irt.sheets import Sheet
 
 
 def probabilities(parameters: Parameters, item: Ints, location: Floats) -> Floats:
@@ -42,27 +42,25 @@ class Moments:
         self._square = np.square(self.expected, out=sums[0])
         self.variance -= self._square
         np.maximum(self.variance, 1e-12, out=self.variance)  # below this the subtraction has no digits left
-        self.third -= self.expected * (3 * self.variance + self._square)
+        self.third -= (3 * self.variance + self._square) * self.expected
 
     @property
     def fourth(self) -> Floats:
-        return self._fourth - self.expected * (4 * self.third + self.expected * (6 * self.variance + self._square))
+        return self._fourth - ((6 * self.variance + self._square) * self.expected + 4 * self.third) * self.expected
 
 
 def moments(parameters: Parameters, item: Ints, location: Floats) -> Moments:
     return Moments(parameters.family.weights(parameters, item, location))
 
 
-def answer_moments(parameters: Parameters, responses: Responses, thetas: Floats, shifts: Floats) -> Moments:
+def answer_moments(parameters: Parameters, responses: Sheet, thetas: Floats, shifts: Floats) -> Moments:
     """Of each answer, from the persons' `thetas` and the cells' `shifts`."""
-    if parameters.has_slopes or len(parameters.effects):
-        return moments(parameters, responses.item, responses.locations(thetas, shifts))
-    return Moments(parameters.family.weights(parameters, responses.item, thetas, responses.lengths))
+    return moments(parameters, responses.item, responses.locations(thetas, shifts))
 
 
 def information(parameters: Parameters, item: Ints, location: Floats) -> Floats:
     """An answer's Fisher information on theta."""
-    return parameters.family.information(parameters, item, location)[0]
+    return parameters.family.information(parameters, item, location)
 
 
 def expected_total(parameters: Parameters, items: Ints, thetas: Floats) -> tuple[Floats, Floats]:

@@ -30,6 +30,7 @@ LEAST_SD, SMALL_SD, MOST_SD = 0.01, 0.12, 25.0
 MOST_SLOPE = 20.0
 MOST_NODES = 5_000
 CHEAP = 3_000_000  # patterns x parameters x nodes, below which the information is worth computing to full precision
+FOR_STEPS, FOR_ERRORS = (0.1, 1e-3), (5e-4, 1e-7)  # the information's accuracy, and that where it is cheap
 NUDGE = 1e-6
 
 
@@ -91,13 +92,21 @@ class Fit:
 
 
 def maximum_likelihood(
-    latent: Latent, like: Parameters, design: Design, with_items: bool = True, start: Floats | None = None
+    latent: Latent,
+    like: Parameters,
+    design: Design,
+    with_items: bool = True,
+    start: Floats | None = None,
+    guide: Matrix | None = None,
 ) -> Fit:
-    """Maximise over any design, from its offset or a `start`. One that holds the items needs no information on them."""
+    """Maximise over any design, from its offset or a `start`. One that holds the items needs no information on them.
+
+    A `guide` is an estimate of the information, which gives the steps for as long as they shrink fast.
+    """
     with progress.steps("Fitting") as advance:
-        search = _Search(latent, like, design, with_items)
+        search = _Search(latent, like, design, with_items, guide)
         point, record = search.run(np.zeros(len(design.ridge)) if start is None else start, advance)
-        information = next(point.informations(5e-4))
+        information = next(point.informations(*FOR_ERRORS))
         advance()
         inverse = constrained_inverse(point.reduced(information), design.constraints)
     parameters = point.evaluation.parameters
@@ -124,11 +133,11 @@ class _Point:
     def curvatures(self) -> Iterable[Solver]:
         return self.search.solvers(self)
 
-    def informations(self, accuracy: float) -> Iterator[Matrix]:
+    def informations(self, accuracy: float, if_cheap: float) -> Iterator[Matrix]:
         """Of the flat vector: the observed information, then any safer stand-ins."""
         evaluation, places = self.evaluation, self.search.like.places
         is_cheap = len(evaluation.sample.patterns.weights) * places.size * len(evaluation.nodes) < CHEAP
-        return evaluation.information(1e-7 if is_cheap else accuracy, self.search.with_items)
+        return evaluation.information(if_cheap if is_cheap else accuracy, self.search.with_items)
 
     def reduced(self, information: Matrix) -> Matrix:
         """That of the free parameters. What has no closed form comes from differences of the gradient."""
@@ -144,7 +153,10 @@ class _Point:
 class _Search:
     """Climbs on one set of grids until the parameters outgrow it, then on the next."""
 
-    def __init__(self, latent: Latent, like: Parameters, design: Design, with_items: bool) -> None:
+    def __init__(
+        self, latent: Latent, like: Parameters, design: Design, with_items: bool, guide: Matrix | None
+    ) -> None:
+        self._guide = guide
         self.latent, self.like, self.design, self.with_items = latent, like, design, with_items
         self.tolerance = TOLERANCE if with_items else CHEAP_TOLERANCE
         self._whole, self._sd = design, design.moving(np.array([like.places.log_sd]))
@@ -221,7 +233,10 @@ class _Search:
 
     def _curvatures(self, point: _Point) -> Iterator[Matrix]:
         """Newton's; where the likelihood is not concave, ever safer ones."""
-        for information in point.informations(0.1):
+        guide, self._guide = self._guide, None
+        if guide is not None:
+            yield point.reduced(guide)
+        for information in point.informations(*FOR_STEPS):
             yield (last := point.reduced(information))
         if isinstance(last, np.ndarray) and np.isfinite(last).all():
             yield positive_definite(last)

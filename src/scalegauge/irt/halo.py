@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats
 from scalegauge.irt import categories
 from scalegauge.irt.covariance import Covariance
 from scalegauge.irt.design import LOG_SD_UNIT, Design
@@ -90,16 +90,15 @@ def fit_halo(evaluation: Evaluation, start: Halo | None = None) -> tuple[Halo, F
 
 def _clearest(evaluation: Evaluation) -> Halo | None:
     responses, parameters, curves = evaluation.sample.responses, evaluation.parameters, evaluation.curves
+    pattern = evaluation.sample.patterns.of_person
     every, posteriors = tuple(range(responses.cells.levels.shape[1])), evaluation.dense_posteriors.astype(np.float32)
     bends = (Curves(parameters, responses.cells, curves.nodes + NUDGE).rates - curves.rates) / NUDGE
-    functions = [own.reshape(-1, len(curves.nodes)).astype(np.float32) for own in (curves.rates, bends)]
+    functions = [own.astype(np.float32) for own in (curves.rates, bends)]
     found, best = None, LEAST_Z
     for facets in dict.fromkeys([*zip(every), every]):
         score, information, noise, known, n = sum(
-            _score_sums(
-                Ratings.of(part, facets), parameters, posteriors, evaluation.sample.patterns.of_person[span], *functions
-            )
-            for span, part in responses.in_blocks()
+            _score_sums(ratings, chunk, parameters, posteriors.take(pattern[span][ratings.person], axis=0), *functions)
+            for span, ratings, chunk in evaluation.sample.ratings(facets)
         )  # type: ignore[misc]
         if score > best * np.sqrt(noise) > 0 and score / information * known / n > LEAST_SHARE:
             sd, best = np.sqrt(score / information), score / np.sqrt(noise)
@@ -108,17 +107,15 @@ def _clearest(evaluation: Evaluation) -> Halo | None:
 
 
 def _score_sums(
-    ratings: Ratings, parameters: Parameters, posteriors: Floats, pattern: Ints, rates: Floats, bends: Floats
+    ratings: Ratings, chunk: Chunk, parameters: Parameters, weights: Floats, rates: Floats, bends: Floats
 ) -> Floats:
     """For Rao's test of no halo: the score, its rate and its variance; and the ratings' information and number.
 
     The score is the posterior mean of L''/L, summed over the ratings. The next two are as in a linear model.
     """
-    own, weights = ratings.responses, posteriors[pattern[ratings.person]]
-    chunk = Chunk(slice(None), own, parameters, False)
-    counts = chunk.counts.astype(np.float32)
-    slopes = chunk.weighted_scores(parameters.slopes).astype(np.float32)[:, None] - counts @ rates
-    known = np.maximum(np.einsum("rq,rq->r", weights, counts @ bends), 1e-12).astype(float)
+    own = ratings.responses
+    slopes = chunk.weighted_scores(parameters.slopes).astype(np.float32)[:, None] - chunk.summed(rates)
+    known = np.maximum(np.einsum("rq,rq->r", weights, chunk.summed(bends)), 1e-12).astype(float)
     scores, shares = np.einsum("rq,rq->r", weights, slopes * slopes) - known, known / ratings.totals(known)
     is_new = np.diff(own.cell, prepend=-1) != 0  # repeats of one answer are no sign of a halo
     is_new[own.starts[:-1]] = True

@@ -4,6 +4,8 @@ Each derivative is a weighted sum, over the nodes, of the derivatives of the pat
 """
 
 from dataclasses import replace
+from functools import cache
+from itertools import pairwise
 from math import factorial
 
 import numpy as np
@@ -26,55 +28,50 @@ def through_posteriors(evaluation: IndependentEvaluation, by_mean: Floats, by_sq
     means, mixes = evaluation.means, []
     factors = np.array([-by_mean * means - by_square * (means**2 + evaluation.variances), by_mean, by_square])
     for part in evaluation.posteriors():
-        mix = (np.vander(part.curves.nodes, 3, increasing=True) @ factors[:, part.chunk.patterns]).T
-        mixes.append(replace(part, weights=mix * part.weights))
+        powers = np.vander(part.curves.nodes, 3, increasing=True)
+        mix = np.matmul(factors[:, part.chunk.patterns].T, powers.T, out=np.empty_like(part.weights))
+        mixes.append(replace(part, weights=np.multiply(mix, part.weights, out=mix)))
     return evaluation.gradient_of(mixes, with_prior=True)
 
 
-class MeasureRates:
-    """The same for measures that maximise the likelihood."""
-
-    def __init__(self, evaluation: IndependentEvaluation, measures: Measures) -> None:
-        self.evaluation, nodes, curves = evaluation, evaluation.nodes, evaluation.curves
-        spacing = nodes[1] - nodes[0]
-        places = np.clip((measures.estimate - nodes[0]) / spacing, 1, len(nodes) - 2)
-        centres = np.clip(places.round().astype(int), STENCIL[-1], len(nodes) - 1 - STENCIL[-1])
-        self.nodes, powers = centres[:, None] + STENCIL, np.vander(places - centres, len(STENCIL), increasing=True)
-        self.first, self.second, third = (powers @ _differencing(order) / spacing**order for order in (1, 2, 3))
-        chunks = evaluation.sample.chunks
-        logs = np.vstack(
-            [np.take_along_axis(own.log_likelihoods(curves), self.nodes[own.patterns], 1) for own in chunks]
-        )
-        information = np.maximum(-np.einsum("ps,ps->p", self.second, logs), 0.3 / measures.se**2)
-        # How the measure and its error variance follow the log-likelihood's first and second derivatives.
-        self.rates = 1 / information, measures.se**2 / information
-        self.skew, self.extreme = np.einsum("ps,ps->p", third, logs), measures.extreme
-
-    def through(self, by_measure: Floats, by_error: Floats) -> Floats:
-        """(flat vector,), from the derivatives (patterns,) by the measures and by their error variances."""
-        by_second, curves = by_error * self.rates[1], self.evaluation.curves
-        by_first = (by_measure + by_second * self.skew) * self.rates[0]
-        values = by_first[:, None] * self.first + by_second[:, None] * self.second
-        mixes = []
-        for chunk in self.evaluation.sample.chunks:
-            nodes = self.nodes[chunk.patterns]
-            window = slice(nodes.min(), nodes.max() + 1)
-            mix = np.zeros((len(nodes), window.stop - window.start))
-            np.put_along_axis(mix, nodes - window.start, values[chunk.patterns], 1)
-            mixes.append(Posteriors(chunk, window, curves.within(window), mix))
-        gradient, parameters = self.evaluation.gradient_of(mixes, with_prior=False), curves.parameters
-        if parameters.has_slopes:  # an extreme total moves inward by a multiple of the mean slope
-            own = self.evaluation.sample.patterns.responses.of_persons(extreme := np.flatnonzero(self.extreme))
-            moves = (EXTREME_ADJUSTMENT * (by_first * self.extreme)[extreme] / own.lengths).repeat(own.lengths)
-            np.subtract.at(gradient, parameters.places.slopes[own.item], moves * np.sign(parameters.slopes[own.item]))
-        return gradient
+def through_measures(
+    evaluation: IndependentEvaluation, measures: Measures, by_measure: Floats, by_error: Floats
+) -> Floats:
+    """The same, from the derivatives by measures that maximise the likelihood, and by their error variances."""
+    nodes, parameters, mixes = evaluation.nodes, evaluation.parameters, []
+    spacing, by_first = nodes[1] - nodes[0], np.empty(len(by_measure))
+    places = np.clip((measures.estimate - nodes[0]) / spacing, 1, len(nodes) - 2)
+    centres = np.clip(places.round().astype(int), STENCIL[-1], len(nodes) - 1 - STENCIL[-1])
+    for chunk in evaluation.sample.chunks:
+        own, errors = centres[span := chunk.patterns], measures.se[chunk.patterns] ** 2
+        window, powers = slice(own.min() + STENCIL[0], own.max() + STENCIL[-1] + 1), np.ones((len(STENCIL), len(own)))
+        for lower, power in pairwise(powers):
+            np.multiply(lower, places[span] - own, out=power)
+        first, second, third = (_differencing(order) / spacing**order @ powers for order in (1, 2, 3))
+        logs = chunk.log_likelihoods(curves := evaluation.curves.within(window))
+        by_pattern, by_node = np.array(logs.strides) // logs.itemsize
+        stencil = np.arange(len(own)) * by_pattern + (own - window.start) * by_node + STENCIL[:, None] * by_node
+        near = (mix := logs.ravel("K")).take(stencil)
+        # The measure and its error variance follow the log-likelihood's first and second derivatives.
+        information = np.maximum(-np.einsum("sp,sp->p", second, near), 0.3 / errors)
+        by_second = by_error[span] * errors / information
+        by_first[span] = (by_measure[span] + by_second * np.einsum("sp,sp->p", third, near)) / information
+        mix[:], mix[stencil] = 0, by_first[span] * first + by_second * second
+        mixes.append(Posteriors(chunk, window, curves, logs))
+    gradient = evaluation.gradient_of(mixes, with_prior=False)
+    if parameters.has_slopes:  # an extreme total moves inward by a multiple of the mean slope
+        ends = evaluation.sample.patterns.responses.of_persons(extreme := np.flatnonzero(measures.extreme))
+        moves = ends.each(EXTREME_ADJUSTMENT * (by_first * measures.extreme)[extreme] / ends.lengths)
+        np.subtract.at(gradient, parameters.places.slopes[ends.item], moves * np.sign(parameters.slopes[ends.item]))
+    return gradient
 
 
+@cache
 def _differencing(order: int) -> Floats:
-    """(powers, stencil): from values at the nodes, the coefficients of a derivative of the polynomial through them."""
+    """(stencil, powers): from values at the nodes, the coefficients of a derivative of the polynomial through them."""
     coefficients = np.linalg.inv(np.vander(STENCIL, increasing=True))
     factors = [factorial(power) // factorial(power - order) for power in range(order, len(STENCIL))]
-    return np.pad(coefficients[order:] * np.c_[factors], ((0, order), (0, 0)))
+    return np.pad(coefficients[order:] * np.c_[factors], ((0, order), (0, 0))).T
 
 
 def through_estimates(fit: Fit, gradients: Floats) -> Floats:

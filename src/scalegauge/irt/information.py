@@ -6,17 +6,22 @@ the plain sum over nodes would take a matrix product for each node.
 """
 
 from collections.abc import Callable, Iterator
+from operator import iadd
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.irt.kernel import Curves
 from scalegauge.irt.likelihood import Evaluation, Posteriors
 from scalegauge.irt.parameters import Parameters
 from scalegauge.numerics.matrices import Matrix, dense, gram
 
 MOST_DENSE = 1_500  # parameters whose information is held as a dense matrix
 MOST_DEGREES = 40
+PROBES = 32  # patterns, and cells
+RESIDUAL_SD = 0.5  # of an answer given theta; a low guess is the safe one
 
 
 def _square(rows: Ints, columns: Ints, values: Floats, size: int) -> Matrix:
@@ -68,22 +73,54 @@ def missing_information(
     # The more reliable the measures, the more of the complete information the subtraction cancels.
     cancelled = parameters.sd**2 / max(float(np.median(evaluation.variances)), 1e-12)
     precision = np.float32 if accuracy > 3e-6 * cancelled else np.float64
-    products = []
+    weights = evaluation.sample.patterns.weights
+    summed: Any = None
+    n_patterns, share = weights.sum() ** 2 / (weights @ weights), evaluation.sample.responses.share_answered
+    # What is left of terms with alternating signs: where the information cancels, or on a parameter that few meet.
+    noise = 1.3 * max(cancelled, share**-0.5) / np.sqrt(n_patterns)
     for part in evaluation.posteriors():
-        sizes: list[float] = []
-        for mix in _orthonormal_mixes(evaluation, part, precision):
-            # A normal distribution's scores are quadratic in theta.
-            population = by_population(part, mix) if by_population and len(sizes) < 2 else None
-            products.append(_cross_product(_components(part, mix, population), moving))
-            sizes.append(float(products[-1].diagonal()[: places.mean - places.size].sum()) + 1e-300)
-            if len(sizes) > 1 and cancelled * sizes[-1] * min(3 * sizes[-1] / sizes[-2], 1) < accuracy * sizes[0]:
-                break
-        products = [sum(products[1:], products[0].astype(float))]
+        mixes = _orthonormal_mixes(evaluation, part, precision)
+        for mix in _merged(mixes, part.curves, accuracy / cancelled, accuracy / noise):
+            product = _cross_product(
+                _components(part, mix, by_population(part, mix) if by_population else None), moving
+            )
+            summed = product.astype(float) if summed is None else iadd(summed, product)
     if isinstance(total, np.ndarray):
-        total[np.ix_(moving, moving)] = dense(products[0])
+        total[np.ix_(moving, moving)] = dense(summed)
         return total
     spread = sparse.eye_array(places.size, format="csr")[:, moving]
-    return spread @ sparse.csr_array(products[0]) @ spread.T
+    return spread @ sparse.csr_array(summed) @ spread.T
+
+
+def _merged(mixes: Iterator[Floats], curves: Curves, negligible: float, mergeable: float) -> Iterator[Floats]:
+    """The mixes, until what is left is `negligible` beside the first. Small ones share a cross-product.
+
+    Added with signs that alternate between neighbouring patterns, their mixed products cancel. That is allowed where
+    those products are `mergeable`, again beside the first's square. Sizes are judged by a few patterns and cells.
+    """
+    probes = curves.reached[:: len(curves.reached) // PROBES + 1]
+    if curves.parameters.has_slopes:  # by a slope, the score is theta times a residual
+        expected = probes.sum(axis=1, keepdims=True)
+        residuals = expected - expected[..., [len(curves.nodes) // 2]], np.full_like(expected, RESIDUAL_SD)
+        probes = np.hstack([probes, *(own * curves.nodes for own in residuals)])
+    probes = probes.reshape(-1, len(curves.nodes))
+
+    def size(mix: Floats) -> float:
+        return float(np.square(mix[:: len(mix) // PROBES + 1] @ probes.T).sum()) + 1e-100
+
+    pending, head = next(mixes), 0
+    sizes = [size(pending)]
+    for degree, mix in enumerate(mixes, 1):
+        sizes.append(size(mix))
+        if np.sqrt(sizes[head] * sizes[-1]) >= mergeable * sizes[0]:
+            yield pending
+            pending, head = mix, degree
+        else:
+            signs = 1 - 2 * (np.bitwise_count(np.arange(len(mix)) & (degree - head)) % 2).astype(mix.dtype)
+            pending += mix * signs[:, None]
+        if sizes[-1] * min(3 * sizes[-1] / sizes[-2], 1) < negligible * sizes[0]:
+            break
+    yield pending
 
 
 def _orthonormal_mixes(evaluation: Evaluation, part: Posteriors, kind: type[np.floating]) -> Iterator[Floats]:

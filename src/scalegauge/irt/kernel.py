@@ -16,10 +16,11 @@ from scipy.linalg.blas import dgemm
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.parameters import Parameters, Places
 from scalegauge.irt.responses import Cells, Responses
+from scalegauge.irt.runs import DENSE_SHARE, Runs
+from scalegauge.irt.sheets import Sheet
 from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.matrices import Matrix
 
-DENSE_SHARE = 0.15  # of the items answered, above which a dense product is the faster
 DENSE_PATTERNS, SPARSE_PATTERNS = 2_000, 40_000  # in one chunk
 
 
@@ -30,7 +31,7 @@ class Curves:
         self.parameters, self.cells, self.nodes = parameters, cells, nodes
         self.shifts, self.slopes = cells.shifts(parameters.effects), parameters.slopes[cells.item]
         n_cells, n_boundaries, family = len(cells.item), parameters.steps.shape[1], parameters.family
-        n_terms = family.terms_met(parameters, cells.item[:0], cells.item[:0]).shape[1]
+        n_terms = len(family.terms_met(parameters, cells.item[:0], cells.item[:0]))
         self.reached, self.penalties = (np.empty((n_cells, each, len(nodes))) for each in (n_boundaries, n_terms))
         for block in even_blocks(n_cells, 2 * n_boundaries * len(nodes)):
             found = family.curves(parameters, cells.item[block, None], nodes - self.shifts[block, None])
@@ -48,53 +49,92 @@ class Curves:
         """(cells, nodes)"""
         return self.nodes - self.shifts[:, None]
 
-    @property
-    def _summed(self) -> Floats:
-        return self.reached.reshape(*self.penalties.shape[:2], -1, len(self.nodes)).sum(axis=2)
+    def _by_term(self, by_boundary: Floats) -> Floats:
+        return by_boundary.reshape(*self.penalties.shape[:2], -1, len(self.nodes)).sum(axis=2)
+
+    def changes(self, direction: Floats) -> Floats:
+        """(cells, terms of a cell, nodes): the derivative of A along a `direction` of the flat vector."""
+        places, item = self.parameters.places, self.cells.item
+        by_shift = self.slopes * self.cells.shifts(direction[places.effects])
+        shared = direction[places.slopes[item], None] * self.locations * self.parameters.has_slopes - by_shift[:, None]
+        return self._by_term(self.reached * (shared[:, None] - direction[places.steps[item], None]))
 
     @property
     def rates(self) -> Floats:
         """(cells, terms of a cell, nodes): the derivative of A by theta."""
-        return self._summed * self.slopes[:, None, None]
+        return self._by_term(self.reached) * self.slopes[:, None, None]
 
     @property
     def stretched(self) -> Floats:
         """And by the slope."""
-        return self._summed * self.locations[:, None, :]
+        return self._by_term(self.reached) * self.locations[:, None, :]
 
 
 class Chunk:
-    """Consecutive patterns, with their counts of terms as a dense or a sparse matrix."""
+    """Consecutive patterns, with their `counts` (patterns, terms) as a dense or a sparse matrix.
 
-    def __init__(self, patterns: slice, responses: Responses, parameters: Parameters, is_dense: bool) -> None:
+    Attributes:
+        totals: (patterns, items): with slopes, what the answers add to r.
+        span: Of the nodes that last held the posteriors, and so are likely to hold the next.
+    """
+
+    def __init__(
+        self,
+        patterns: slice,
+        responses: Responses,
+        parameters: Parameters,
+        is_dense: bool = False,
+        marks: Ints | None = None,
+    ) -> None:
+        """`marks` is their part of `Responses.matrix`, if there is one."""
         self.patterns, self.responses, self.is_dense = patterns, responses, is_dense
-        self.places, n_patterns = parameters.places, responses.n_persons
-        item = responses.cells.item.take(responses.cell)
-        met = parameters.family.terms_met(parameters, item, responses.score)
-        terms = responses.cell[:, None] * met.shape[1] + np.arange(met.shape[1]) if met.shape[1] > 1 else responses.cell
-        shape = (n_patterns, len(responses.cells.item) * met.shape[1])
-        counts = sparse.csr_array(
-            (met.ravel(), terms.ravel(), (responses.starts * met.shape[1]).astype(terms.dtype)), shape
-        )
-        self.counts: Matrix = counts.toarray() if is_dense else counts
-        self._met = None if is_dense else met
+        self.places, family, n_patterns = parameters.places, parameters.family, responses.n_persons
         self._raw = None if parameters.has_slopes else responses.raw_scores * 1.0
+        self.span = -np.inf, np.inf
+        self.counts: Any
+        self.totals: Any = None
+        if marks is not None:  # in bytes, and a pattern to a column, so that rows are long
+            score = marks - (marks > 0)
+            met = family.terms_met(parameters, np.arange(len(marks))[:, None], score) & (marks > 0)
+            self.counts, self.totals = met.swapaxes(0, 1).reshape(-1, n_patterns).T, family.statistic(score).T
+            return
+        self.runs, self._met = Runs(responses), family.terms_met(parameters, responses.item, responses.score).T
+        if (width := self._met.shape[1]) == 1 and not is_dense:
+            self.counts = self.runs.counts
+        else:
+            terms = (responses.cell[:, None] * width + np.arange(width, dtype=np.int32)).ravel()
+            entries = self._met.astype(np.float32).ravel(), terms, (responses.starts * width).astype(terms.dtype)
+            self.counts = sparse.csr_array(entries, (n_patterns, len(responses.cells.item) * width))
         if parameters.has_slopes:
-            statistic = parameters.family.statistic(responses.score).astype(float)
-            self.totals = sparse.csr_array((statistic, item, responses.starts), (n_patterns, len(parameters.slopes)))
+            entries = family.statistic(responses.score).astype(float), responses.item, responses.starts
+            self.totals = sparse.csr_array(entries, (n_patterns, len(parameters.slopes)))
+        if is_dense:  # with repeated answers
+            self.counts, self.totals = (
+                self.counts.toarray("F"),
+                self.totals.toarray("F") if parameters.has_slopes else None,
+            )
 
     def weighted_scores(self, slopes: Floats) -> Floats:
         """r"""
         return self.totals @ slopes if self._raw is None else self._raw
 
+    def summed(self, by_term: Floats) -> Floats:
+        """(patterns, nodes): functions (cells, terms of a cell, nodes), summed over the terms that were met."""
+        table = by_term.reshape(-1, by_term.shape[-1])
+        return (table.T @ self.counts.T.astype(table.dtype)).T if self.is_dense else self.counts @ table
+
+    def exposure(self, mix: Floats) -> Floats:
+        """(terms, nodes): the sum of `mix` (patterns, nodes) over the patterns that met each term."""
+        return (self.counts.T.astype(mix.dtype) if self.is_dense else self.counts.T) @ mix
+
     def log_likelihoods(self, curves: Curves, linear: Floats | float = 0, square: Floats | float = 0) -> Floats:
         """(patterns, nodes), each up to a constant; plus linear theta + square theta^2, as a normal prior adds."""
-        penalties = curves.penalties.reshape(-1, len(curves.nodes))
-        factors = np.array(np.broadcast_arrays(self.weighted_scores(curves.parameters.slopes) + linear, square))
+        factors, penalties = np.empty((2, self.responses.n_persons)), self.summed(curves.penalties)
+        factors[0], factors[1] = self.weighted_scores(curves.parameters.slopes) + linear, square
         powers = np.array([curves.nodes, curves.nodes**2])
-        if self.is_dense:  # a node to a row, so that rows are long
-            return dgemm(1, factors.T, powers.T, -1, (penalties.T @ self.counts.T).T, trans_b=True, overwrite_c=True)
-        return dgemm(1, powers.T, factors.T, -1, (self.counts @ penalties).T, trans_b=True, overwrite_c=True).T
+        if self.is_dense:
+            return dgemm(1, factors.T, powers.T, -1, penalties, trans_b=True, overwrite_c=True)
+        return dgemm(1, powers.T, factors.T, -1, penalties.T, trans_b=True, overwrite_c=True).T
 
     def derivatives(self, curves: Curves, mix: Floats, width: int) -> Matrix:
         """(patterns, flat vector up to `width`): those of `log_likelihoods`, summed over the nodes with weights `mix`.
@@ -104,35 +144,32 @@ class Chunk:
         return (self._dense_derivatives if self.is_dense else self._sparse_derivatives)(curves, mix, width)
 
     def _dense_derivatives(self, curves: Curves, mix: Floats, width: int) -> Floats:
-        (n_patterns, n_nodes), places, n_steps = mix.shape, self.places, self.places.steps.size
-        found = np.zeros((width, n_patterns), mix.dtype)  # a parameter to a row, so that rows are long
-        counts = self._counts_by_term.reshape(len(curves.reached), -1, n_patterns)
+        (n_patterns, n_nodes), n_steps = mix.shape, self.places.steps.size
+        found = np.empty((width, n_patterns), mix.dtype)  # a parameter to a row, so that rows are long
+        counts = self.counts.T.astype(mix.dtype).reshape(len(curves.reached), -1, n_patterns)
         np.matmul(curves.reached.reshape(-1, n_nodes).astype(mix.dtype), mix.T, out=found[:n_steps])
         found[:n_steps].reshape(len(counts), -1, n_patterns)[:] *= counts
+        found[n_steps:] = 0
         if curves.parameters.has_slopes:
             stretched = (curves.stretched.reshape(-1, n_nodes).astype(mix.dtype) @ mix.T).reshape(counts.shape)
-            gained = self.totals.T.toarray() * (mix @ curves.nodes)
-            found[places.slopes] = gained - (stretched * counts).sum(axis=1)
+            by_slope = found[n_steps : n_steps + len(counts)]
+            np.multiply(self.totals.T, mix @ curves.nodes.astype(mix.dtype), out=by_slope)
+            by_slope -= np.einsum("itp,itp->ip", stretched, counts)
         return found.T
 
-    @cached_property
-    def _counts_by_term(self) -> Floats:
-        return np.ascontiguousarray(self.counts.T, np.float32)
-
     def _sparse_derivatives(self, curves: Curves, mix: Floats, width: int) -> sparse.csr_array:
-        responses, met = self.responses, self._met
-        assert met is not None
-        by_step, n_facets = self._mixed(curves.reached, mix), responses.cells.levels.shape[1]
+        responses, met, has_slopes = self.responses, self._met, curves.parameters.has_slopes
+        by_step, n_steps = np.take(*self.runs.mixed(curves.reached, mix), axis=0), curves.reached.shape[1]
         if met.shape[1] > 1:
             by_step *= met
-        data = np.empty((len(by_step), by_step.shape[1] + n_facets + curves.parameters.has_slopes), mix.dtype)
-        data[:, : by_step.shape[1]] = by_step
-        by_shift = by_step @ np.ones(by_step.shape[1], mix.dtype)
-        if curves.parameters.has_slopes:
-            by_shift *= curves.slopes[responses.cell]
-            gained = self.totals.data * (mix @ curves.nodes)[responses.person]
-            data[:, -1] = gained - np.einsum("at,at->a", self._mixed(curves.stretched, mix), met)
-        data[:, by_step.shape[1] : by_step.shape[1] + n_facets] = by_shift[:, None]
+        # An effect moves all of a cell's steps.
+        moves = np.eye(n_steps, n_steps + responses.cells.levels.shape[1] + has_slopes, dtype=mix.dtype)
+        moves[:, n_steps:] = 1
+        data = by_step @ moves
+        if has_slopes:
+            data[:, n_steps:] *= curves.slopes[responses.cell, None]
+            stretched = np.take(*self.runs.mixed(curves.stretched, mix), axis=0)
+            data[:, -1] = self.totals.data * responses.each(mix @ curves.nodes) - np.einsum("at,at->a", stretched, met)
         starts = (responses.starts * data.shape[1]).astype(np.int32)
         return sparse.csr_array((data.ravel(), self._columns, starts), (len(mix), width))
 
@@ -141,48 +178,17 @@ class Chunk:
         places = cell_places(self.places, self.responses.cells).astype(np.int32)
         return (places if self._raw is None else places[:, :-1]).take(self.responses.cell, axis=0).ravel()
 
-    def picked(self, functions: Floats, mix: Floats, answer: Ints | slice, score: Ints) -> Floats:
-        """(answers, k): `functions` (cells, categories, k, nodes), weighted by the pattern's `mix`, at these scores."""
-        (n_cells, n_categories, width, n_nodes), responses = functions.shape, self.responses
-        if self.is_dense:
-            table, places = mix @ functions.reshape(-1, n_nodes).T, responses.person * n_cells + responses.cell
-        else:
-            table, places = self._tiled(functions.reshape(n_cells, -1, n_nodes), mix), self._tiles[1]
-        return table.reshape(-1, width).take(places[answer] * n_categories + score, axis=0)
+    def picked(self, functions: Floats, mix: Floats, answers: Sheet, at: Ints | slice) -> Floats:
+        """(k, ...): `functions` (k, cells, categories, nodes) at some `answers`, weighted by their patterns' `mix`.
 
-    def _mixed(self, functions: Floats, mix: Floats) -> Floats:
-        """(answers, k): `functions` (cells, k, nodes) of each answer's cell, weighted by its pattern's row of `mix`."""
-        return self._tiled(functions, mix).reshape(-1, functions.shape[1]).take(self._tiles[1], axis=0)
-
-    def _tiled(self, functions: Floats, mix: Floats) -> Any:
-        tiles, width = self._tiles[0], functions.shape[1]
-        functions = functions.astype(mix.dtype, copy=False).reshape(-1, mix.shape[1])
-        tables = [mix.take(patterns, axis=0) @ functions[low * width : high * width].T for low, high, patterns in tiles]
-        return np.concatenate(tables, axis=None)
-
-    @cached_property
-    def _tiles(self) -> tuple[list[tuple[int, int, Ints]], Ints]:
-        """Runs of cells with the patterns that met them, and each answer's place in these patterns x cells tables.
-
-        There is a tile for each context or, where a pattern meets few of a context's cells, for each cell.
+        They lie `at` these places among the patterns' own.
         """
-        responses, cells = self.responses, self.responses.cells
-        context = cells.context[responses.cell]
-        sheets = 1 + np.count_nonzero(np.diff(context) | np.diff(responses.person))
-        is_sparse = len(context) / sheets < DENSE_SHARE * len(cells.item) / len(cells.levels)
-        tile_of_cell = np.arange(len(cells.item)) if is_sparse else cells.context
-        tile = tile_of_cell[responses.cell]
-        order = np.argsort(tile, kind="stable")
-        tile, person = tile[order], responses.person[order]
-        is_new = np.concatenate([[True], (np.diff(tile) | np.diff(person)) != 0])
-        sheet, patterns = np.cumsum(is_new) - 1, person[is_new]
-        edges = np.concatenate([[0], np.flatnonzero(np.diff(tile)) + 1, [len(tile)]])
-        first, last = (np.searchsorted(tile_of_cell, tile[edges[:-1]], side) for side in ("left", "right"))
-        sheet_edges = np.append(sheet[edges[:-1]], len(patterns))
-        widths = np.repeat(last - first, np.diff(sheet_edges))
-        places = np.empty(len(order), np.intp)
-        places[order] = (np.cumsum(widths) - widths)[sheet] + responses.cell[order] - np.repeat(first, np.diff(edges))
-        return list(zip(first.tolist(), last.tolist(), np.split(patterns, sheet_edges[1:-1]), strict=True)), places
+        width, _, n_categories, n_nodes = functions.shape
+        if self.is_dense:
+            places = (answers.cell * n_categories + answers.score) * len(mix) + answers.person
+            return np.array([(own.reshape(-1, n_nodes) @ mix.T).take(places) for own in functions])
+        table, rows = self.runs.mixed(functions.transpose(1, 2, 0, 3).reshape(-1, n_categories * width, n_nodes), mix)
+        return table.reshape(-1, width).take(rows[at] * n_categories + answers.score, axis=0).T
 
 
 def cell_places(places: Places, cells: Cells) -> Ints:
@@ -191,9 +197,10 @@ def cell_places(places: Places, cells: Cells) -> Ints:
 
 
 def chunks_of(patterns: Responses, parameters: Parameters) -> list[Chunk]:
-    cells, n_items = patterns.cells, len(parameters.slopes)
-    is_plain = cells.levels.shape[1] == 0 and np.array_equal(cells.item, np.arange(n_items))
-    is_dense = is_plain and patterns.lengths.mean() > DENSE_SHARE * n_items
-    length = DENSE_PATTERNS if is_dense else SPARSE_PATTERNS
+    is_dense = patterns.cells.are_items and patterns.share_answered > DENSE_SHARE
+    marks, length = (patterns.matrix, DENSE_PATTERNS) if is_dense else (None, SPARSE_PATTERNS)
     spans = [slice(start, min(start + length, patterns.n_persons)) for start in range(0, patterns.n_persons, length)]
-    return [Chunk(span, patterns.between(span), parameters, is_dense) for span in spans]
+    return [
+        Chunk(own, patterns.between(own), parameters, is_dense, None if marks is None else marks[:, own])
+        for own in spans
+    ]

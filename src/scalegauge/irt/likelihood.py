@@ -12,8 +12,11 @@ from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.distinct import Distinct
 from scalegauge.irt.kernel import Chunk, Curves, cell_places, chunks_of
 from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.ratings import Ratings
 from scalegauge.irt.responses import Patterns, Responses
-from scalegauge.numerics.matrices import FEW_COLUMNS, Matrix, dense
+from scalegauge.numerics.matrices import Matrix, dense
+
+FEW_DIRECTIONS = 4  # up to here, scores are quicker to find along each direction than by each parameter
 
 
 class Sample:
@@ -26,17 +29,25 @@ class Sample:
         category_counts: Floats | None = None,
         apart: Ints | None = None,
     ) -> None:
-        self.responses, self.cells, self._has_slopes = responses, responses.cells, parameters.has_slopes
+        self.responses, self.cells = responses, responses.cells
         self.patterns = Patterns.of(responses, parameters, apart)
         self.chunks = chunks_of(self.patterns.responses, parameters)
-        self.category_counts = (
-            responses.category_counts(parameters.possible.shape[1]) if category_counts is None else category_counts
-        )
+        if category_counts is None:
+            category_counts = responses.category_counts(parameters.possible.shape[1], responses.weights)
+        self.category_counts = category_counts
         self.cell_places = cell_places(parameters.places, self.cells)
+        self._like, self._ratings = parameters, dict[tuple[int, ...], list[tuple[slice, Ratings, Chunk]]]()
+
+    def ratings(self, facets: tuple[int, ...]) -> list[tuple[slice, Ratings, Chunk]]:
+        """Blocks of persons, with their ratings under these facets, and those as a chunk."""
+        if facets not in self._ratings:
+            found = ((span, Ratings.of(part, facets)) for span, part in self.responses.in_blocks())
+            self._ratings[facets] = [(span, own, Chunk(span, own.responses, self._like)) for span, own in found]
+        return self._ratings[facets]
 
     @cached_property
     def distinct(self) -> Distinct:
-        are_alike = self._has_slopes or len(self.patterns.weights) == self.responses.n_persons
+        are_alike = self._like.has_slopes or len(self.patterns.weights) == self.responses.n_persons
         return Distinct(self.responses, self.patterns, self.category_counts.shape[1], are_alike)
 
 
@@ -97,18 +108,20 @@ class Evaluation(ABC):
         """(persons, number): plausible values."""
 
     @cached_property
-    def _totals(self) -> tuple[Floats, Floats, Floats]:
-        (first, second), exposure = self._summed(self.posteriors(), self.sample.patterns.weights)
-        return first, np.maximum(second - first**2, 0), exposure
+    def _totals(self) -> tuple[Floats, Floats, Floats, Floats]:
+        (first, second, third), exposure = self._summed(self.posteriors(), self.sample.patterns.weights)
+        variances = np.maximum(second - first**2, 0)
+        return first, variances, third - first * (3 * variances + first**2), exposure
 
     def _summed(self, parts: Iterable[Posteriors], weights: Floats | None = None) -> tuple[Floats, Floats]:
-        """Over the nodes: theta and its square (2, patterns). Over the patterns, with any `weights`: the exposure."""
-        powers, exposure = np.empty((2, len(self.sample.patterns.weights))), np.zeros(self.curves.penalties.shape)
+        """Over the nodes: theta's powers 1 to 3 (3, patterns). Over the patterns, with any `weights`: the exposure."""
+        powers, exposure = np.empty((3, len(self.sample.patterns.weights))), np.zeros(self.curves.penalties.shape)
+        weights = None if weights is None or (weights == 1).all() else weights
         for part in parts:
             patterns, nodes = part.chunk.patterns, part.curves.nodes
-            powers[:, patterns] = np.array([nodes, nodes**2]) @ part.weights.T
+            powers[:, patterns] = np.array([nodes, nodes**2, nodes**3]) @ part.weights.T
             weighted = part.weights if weights is None else part.weights * weights[patterns, None]
-            exposure[..., part.window] += (part.chunk.counts.T @ weighted).reshape(part.curves.penalties.shape)
+            exposure[..., part.window] += part.chunk.exposure(weighted).reshape(part.curves.penalties.shape)
         return powers, exposure
 
     @property
@@ -121,9 +134,13 @@ class Evaluation(ABC):
         return self._totals[1]
 
     @property
+    def third_moments(self) -> Floats:
+        return self._totals[2]
+
+    @property
     def exposure(self) -> Floats:
         """(cells, terms of a cell, nodes): the expected number of times that each term is met at each node."""
-        return self._totals[2]
+        return self._totals[3]
 
     @property
     def dense_posteriors(self) -> Floats:
@@ -164,19 +181,32 @@ class Evaluation(ABC):
     def scores(self, directions: Matrix) -> Floats:
         """(persons, k): the derivatives of each one's unweighted log-likelihood along `directions` (flat vector, k)."""
         sample, places, responses = self.sample, self.parameters.places, self.sample.responses
-        of_items = [dense(part.derivatives(part.weights) @ directions[: places.mean]) for part in self.posteriors()]
-        by_pattern = np.vstack(of_items) + dense(self.population_scores @ directions[places.mean :])
-        by_category = by_parameters(self.rates, self.curves)
+        by_category, of_person = by_parameters(self.rates, self.curves), sample.patterns.of_person
         by_category[:, :, -1] *= self.parameters.has_slopes
+        of_population = dense(self.population_scores @ directions[places.mean :])
+        if directions.shape[1] <= FEW_DIRECTIONS:
+            found = [
+                responses.looked_up(np.vecdot(by_category, own[sample.cell_places][:, None]))
+                + self._along(own)[of_person]
+                for own in dense(directions).T
+            ]
+            return np.transpose(found) + of_population.take(of_person, axis=0)
+        of_items = [dense(part.derivatives(part.weights) @ directions[: places.mean]) for part in self.posteriors()]
         n_cells, n_categories, width = by_category.shape
         columns = np.repeat(sample.cell_places, n_categories, axis=0).ravel()
         rows = np.arange(n_cells * n_categories + 1) * width
         table = sparse.csr_array((by_category.ravel(), columns, rows), (len(rows) - 1, places.size)) @ directions
-        if table.shape[1] <= FEW_COLUMNS:
-            keys = sample.distinct.cell * n_categories + sample.distinct.score
-            of_constants = np.array([sample.distinct.by_person(own.take(keys)) for own in dense(table).T]).T
-            return of_constants + by_pattern[sample.patterns.of_person]
         given = (np.ones(len(responses.cell)), responses.cell * n_categories + responses.score, responses.starts)
         table = dense(table) if table.shape[0] < responses.n_persons else table
         marks = sparse.csr_array(given, (responses.n_persons, table.shape[0]))
-        return dense(marks @ table) + by_pattern[sample.patterns.of_person]
+        return dense(marks @ table) + (np.vstack(of_items) + of_population)[of_person]
+
+    def _along(self, direction: Floats) -> Floats:
+        """(patterns,): the posterior mean of the derivative of their `log_likelihoods` along one direction."""
+        changes, found = self.curves.changes(direction), np.empty(len(self.means))
+        for part in self.posteriors():
+            chunk, span = part.chunk, part.chunk.patterns
+            found[span] = -np.einsum("pq,pq->p", part.weights, chunk.summed(changes[..., part.window]))
+            if self.parameters.has_slopes:
+                found[span] += chunk.weighted_scores(direction[self.parameters.places.slopes]) * self.means[span]
+        return found

@@ -12,9 +12,9 @@ from scalegauge.irt.estimator import Fit
 from scalegauge.irt.fit_statistics import Residuals
 from scalegauge.irt.halo import Halo, fit_halo, person_draws, person_posteriors
 from scalegauge.irt.influence import (
-    MeasureRates,
     standard_errors,
     through_estimates,
+    through_measures,
     through_posteriors,
     variance_from_effects,
 )
@@ -68,10 +68,16 @@ class Measurement:
     @cached_property
     def ml(self) -> Measures:
         found, patterns = self.evaluation, self.evaluation.sample.patterns.responses
-        # The search starts from the posterior means without the prior's pull.
+        # The search starts from the posterior modes without the prior's pull.
         prior = Normal.of(found.parameters, patterns.predictors)
         kept = np.maximum(1 - found.variances / prior.sds**2, 0.25)
-        return likelihood_measures(found.parameters, patterns, prior.means + (found.means - prior.means) / kept)
+        skew = np.clip(
+            found.third_moments / (found.variances**2 + 1e-30), -2, 2
+        )  # the precision's relative fall with theta
+        mode = found.means - skew * found.variances / 2
+        pull = (mode - prior.means) * (1 / kept - 1)
+        start = mode + pull * (1 + np.clip(skew * pull / kept / 2, -0.3, 0.3))
+        return likelihood_measures(found.parameters, patterns, start)
 
     @cached_property
     def chosen(self) -> Measures:
@@ -145,7 +151,9 @@ class Measurement:
         at_face_value = replace(parameters, effects=0 * parameters.effects)
         if self.kind == "eap":
             return Measurement(evaluate(at_face_value, sample.responses), "eap", None, self.halo).of_persons.estimate
-        found = likelihood_measures(at_face_value, sample.patterns.responses, self.ml.estimate, self.kind == "wle")
+        own = sample.patterns.responses
+        start = self.ml.estimate - own.sums(own.cells.shifts(parameters.effects).take(own.cell)) / own.lengths
+        found = likelihood_measures(at_face_value, own, start, self.kind == "wle")
         return found.estimate[sample.patterns.of_person]
 
     @cached_property
@@ -154,20 +162,19 @@ class Measurement:
         is_nested = self.fit and self.fit.evaluation is not self.evaluation
         return replace(self, evaluation=self.fit.evaluation) if self.fit and is_nested else self
 
-    def reliabilities(self, confidence: float) -> list[Estimate]:
-        """The quoted one comes first. The others keep their usual formulas, which know no halo."""
-        shares, fit, influences = dict(self._shares), self.fit, self.margin._influences()
-        if self.halo:
-            shares[QUOTED] = self._share_under_halo(self._nested)
-            influences[:, 0] = shares[QUOTED].influences
-        if self.fitted_halo:
-            influences[:, :1] += through_variances(self.fitted_halo[1], lambda own: [self._share_under_halo(own).value])
-        sampling = fit.covariance.sampling if fit else None
-        errors = standard_errors(influences, self.evaluation.sample.responses.weights, sampling)
+    def reliability(self, confidence: float, name: str = QUOTED) -> Estimate:
+        """One of the `shares`. All but the quoted one keep their usual formulas, which know no halo."""
+        if self.halo and name == QUOTED:
+            share = self._share_under_halo(self._nested)
+            influences = share.influences[:, None]
+            if self.fitted_halo:
+                influences += through_variances(self.fitted_halo[1], lambda own: [self._share_under_halo(own).value])
+        else:
+            share, influences = self.shares[name], self.margin._influences(name)
+        sampling = self.fit.covariance.sampling if self.fit else None
+        [se] = standard_errors(influences, self.evaluation.sample.responses.weights, sampling)
         df = sampling.degrees_of_freedom if sampling else np.inf
-        kept = {QUOTED: self._kept_despite_effects()}
-        pairs = zip(shares.items(), errors, strict=True)
-        return [own.estimate(name, se, confidence, df, kept.get(name, 1)) for (name, own), se in pairs]
+        return share.estimate(name, se, confidence, df, self._kept_despite_effects() if name == QUOTED else 1)
 
     def _kept_despite_effects(self) -> float:
         """The share of the reliability that is left where levels rest on few ratings, as those of many raters do.
@@ -185,7 +192,7 @@ class Measurement:
         return max(1 - factor * variance_from_effects(self.fit) / spread, 0.0)
 
     @cached_property
-    def _shares(self) -> dict[str, ErrorShare]:
+    def shares(self) -> dict[str, ErrorShare]:
         found, patterns, ml, chosen = self.evaluation, self.evaluation.sample.patterns, self.ml, self.chosen
         n, inner = len(patterns.of_person), ml.extreme == 0
         of_ml = ErrorShare(marginal, patterns.weights, n, ml.estimate, ml.se**2, found.means, found.variances)
@@ -197,23 +204,22 @@ class Measurement:
             "eap": replace(of_ml, formula=eap),
         } | ({"marginal_wle": of_chosen} if self.kind == "wle" else {})
 
-    def _influences(self) -> Floats:
-        """(persons, coefficients)"""
-        shares, fit = self._shares.values(), self.fit
-        direct = np.column_stack([own.influences for own in shares])[self.evaluation.sample.patterns.of_person]
+    def _influences(self, name: str) -> Floats:
+        """(persons, 1)"""
+        share, fit = self.shares[name], self.fit
+        direct = share.influences[self.evaluation.sample.patterns.of_person, None]
         if not fit:
             return direct
-        rates, gradients = MeasureRates(fit.evaluation, self.ml), np.zeros((len(shares), fit.parameters.places.size))
-        for own, gradient in zip(shares, gradients, strict=True):
-            if own.formula is not eap:
-                gradient += rates.through(*own.by_measures)
-            if own.formula is not marginal:
-                gradient += through_posteriors(fit.evaluation, *own.by_posteriors)
-        return direct + through_estimates(fit, gradients.T)
+        gradient = np.zeros(fit.parameters.places.size)
+        if share.formula is not eap:
+            gradient += through_measures(fit.evaluation, self.ml, *share.by_measures)
+        if share.formula is not marginal:
+            gradient += through_posteriors(fit.evaluation, *share.by_posteriors)
+        return direct + through_estimates(fit, gradient[:, None])
 
     def _share_under_halo(self, nested: ClusterEvaluation) -> ErrorShare:
         own, posteriors = self.of_persons, person_posteriors(nested, self._prior)
-        formula = self._shares[QUOTED].formula
+        formula = self.shares[QUOTED].formula
         return ErrorShare(formula, nested.members.weights, len(own.se), own.estimate, own.se**2, *posteriors)
 
     @property

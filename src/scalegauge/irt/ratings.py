@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.irt.responses import Responses
+from scalegauge.irt.responses import Responses, combined_codes
 from scalegauge.numerics.groups import group_sums
 
 
@@ -26,10 +26,10 @@ class Ratings:
     @classmethod
     def of(cls, responses: Responses, facets: Sequence[int]) -> "Ratings":
         cells = responses.cells
-        level = np.unique(cells.levels[:, facets], axis=0, return_inverse=True)[1].ravel()[cells.context]
-        keys = responses.person.astype(np.int64) * len(cells.levels) + level[responses.cell]
+        level = combined_codes(cells.levels[:, facets].T)[cells.context]
+        keys = responses.person.astype(np.int64) * len(cells.levels) + level.take(responses.cell)
         order = np.argsort(keys, kind="stable") if (np.diff(level) < 0).any() else slice(None)
-        starts = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
+        starts = np.flatnonzero(np.concatenate([[True], np.diff(keys[order]) != 0, [True]]))
         person = responses.person[starts[:-1]]
         weights = None if responses.weights is None else responses.weights[person]
         answers = responses.cell[order], responses.score[order]

@@ -1,10 +1,13 @@
 """Answers as the estimator takes them, and the patterns into which persons fall."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.parameters import Parameters
@@ -13,6 +16,14 @@ from scalegauge.numerics.blocks import blocks
 from scalegauge.numerics.groups import first_rows, group_sums, renumbered
 
 MOSTLY_UNLIKE, MANY_PATTERNS = 0.9, 1_000
+
+
+def combined_codes(factors: Ints) -> Ints:
+    """A code from 0 for each combination that occurs in (factors, rows), in their order."""
+    found: Ints = np.zeros(factors.shape[1], np.int64)
+    for codes in factors:
+        found = renumbered(found * (int(codes.max()) + 1) + codes)[0]
+    return found
 
 
 @dataclass(frozen=True)
@@ -33,9 +44,7 @@ class Cells:
         """The cells of rows that have `lengths` answers under `levels` (rows, facets), and each answer's cell."""
         if not levels.shape[1]:
             return cls.plain(n_items), item
-        context: Ints = np.zeros(len(levels), np.int64)
-        for column in levels.T:
-            context = renumbered(context * (int(column.max()) + 1) + column)[0]
+        context = combined_codes(levels.T)
         cell, used = renumbered(np.repeat(context * n_items, lengths) + item)
         return cls(used % n_items, used // n_items, levels[first_rows(context)]), cell.astype(np.int32)
 
@@ -43,6 +52,10 @@ class Cells:
     def effects(self) -> Ints:
         """(cells, facets): places among the effects."""
         return self.levels[self.context]
+
+    @property
+    def are_items(self) -> bool:
+        return not self.levels.size and np.array_equal(self.item, np.arange(len(self.item)))
 
     def item_sums(self, by_cell: Floats, n_items: int) -> Floats:
         return group_sums(self.item, by_cell, n_items)
@@ -68,6 +81,7 @@ class Responses:
     cells: Cells
     predictors: Predictors
     weights: Floats | None = None
+    given = 1.0  # a list holds no blanks
 
     @classmethod
     def of_rows(
@@ -101,7 +115,9 @@ class Responses:
     @cached_property
     def longest(self) -> "Responses":
         """A few of the persons with the most answers."""
-        return self.of_persons(np.argsort(self.lengths, kind="stable")[-40:])
+        return self.of_persons(
+            np.argsort(self.lengths.astype(np.min_scalar_type(self.lengths.max())), kind="stable")[-40:]
+        )
 
     @cached_property
     def person(self) -> Ints:
@@ -117,9 +133,52 @@ class Responses:
     def raw_scores(self) -> Ints:
         return np.add.reduceat(self.score, self.starts[:-1], dtype=np.int32)
 
-    def sums(self, values: Floats | Ints | Mask) -> Floats:
-        """(persons,): the sum of a value of each answer."""
+    @property
+    def share_answered(self) -> float:
+        return len(self.cell) / max(self.n_persons * len(self.cells.item), 1)
+
+    @cached_property
+    def matrix(self) -> Ints | None:
+        """(items, persons): each score plus 1, or 0 for a blank. None with facets, or if anybody repeats an item."""
+        if not self.cells.are_items:
+            return None
+        marks = np.ascontiguousarray(self._table(self.score.astype(np.uint8) + 1).toarray().T)
+        return marks if np.count_nonzero(marks) == len(self.cell) else None
+
+    def _table(self, values: Floats | Ints) -> sparse.csr_array:
+        """(persons, cells)"""
+        starts = self.starts.astype(np.int32 if len(values) < 2**31 else np.int64)
+        return sparse.csr_array((values, self.cell, starts), (self.n_persons, len(self.cells.item)))
+
+    def each(self, by_person: Floats) -> Floats:
+        """(answers,)"""
+        return by_person.repeat(self.lengths)
+
+    def sums(self, values: Floats | Ints | Mask, by_item: Floats | None = None) -> Floats:
+        """(persons,): the sum of a value of each answer, times any factor of its item."""
+        if by_item is not None and (by_item != 1).any():
+            values = values * by_item.take(self.item)
         return np.add.reduceat(values, self.starts[:-1], dtype=float)
+
+    def item_sums(self, by_item: Floats | Ints) -> Floats:
+        """(persons,): the sum of a value of each answer's item."""
+        if np.ptp(by_item) == 0:
+            return self.lengths * float(by_item[0])
+        by_cell = by_item[self.cells.item]
+        return np.concatenate([part.sums(by_cell.take(part.cell)) for _, part in self.in_blocks()])
+
+    def cell_sums(self, terms: Sequence[Floats], weights: Floats) -> Floats:
+        """(1 + terms, cells): the sums of the answers' `weights`, and of each term with those weights."""
+        entries = weights, self.cell, np.arange(len(weights) + 1, dtype=self.cell.dtype)
+        table = sparse.csc_array(entries, (len(self.cells.item), len(weights)))
+        return np.array([table @ own for own in (np.ones(len(weights)), *terms)])
+
+    def looked_up(self, table: Any) -> Any:
+        """(persons,): the sum of the answers' entries in a `table` (cells, categories)."""
+        parts = (part for _, part in self.in_blocks())
+        return np.concatenate(
+            [np.add.reduceat(table.take(own.cell * table.shape[1] + own.score), own.starts[:-1]) for own in parts]
+        )
 
     def under(self, effect: int) -> Mask:
         """(answers,): those given at this facet level."""
@@ -127,7 +186,7 @@ class Responses:
 
     def locations(self, thetas: Floats, shifts: Floats) -> Floats:
         """(answers,): the person's theta less the cell's shift."""
-        locations = thetas.repeat(self.lengths)
+        locations = self.each(thetas)
         return locations - shifts.take(self.cell) if self.cells.levels.size else locations
 
     def between(self, persons: slice) -> "Responses":
@@ -135,18 +194,19 @@ class Responses:
         if persons.stop - persons.start >= self.n_persons:
             return self
         starts = self.starts[persons.start : persons.stop + 1]
-        return self._part(persons, slice(starts[0], starts[-1]), starts - starts[0])
+        answers = slice(starts[0], starts[-1])
+        return self._part(persons, starts - starts[0], self.cell[answers], self.score[answers])
 
     def of_persons(self, persons: Ints) -> "Responses":
-        starts = np.concatenate([[0], np.cumsum(self.lengths[persons])])
-        answers = np.repeat(self.starts[persons] - starts[:-1], self.lengths[persons]) + np.arange(starts[-1])
-        return self._part(persons, answers, starts)
+        rows = self._table(self.score)[persons]
+        return self._part(persons, rows.indptr.astype(np.int64), rows.indices, rows.data)
 
     def where(self, answers: Mask) -> tuple["Responses", Ints]:
         """These answers only, and the persons who still have one."""
         lengths = self.sums(answers).astype(int)
         persons = np.flatnonzero(lengths)
-        return self._part(persons, answers, np.concatenate([[0], np.cumsum(lengths[persons])])), persons
+        starts = np.concatenate([[0], np.cumsum(lengths[persons])])
+        return self._part(persons, starts, self.cell[answers], self.score[answers]), persons
 
     def within(self, tops: Ints, pools: Ints) -> "Responses":
         """With each score between 0 and its item's top. Items of one pool take each other's excess, as far as they can.
@@ -168,19 +228,23 @@ class Responses:
         kept = Cells(np.searchsorted(items, cells.item[is_kept]), cells.context[is_kept], cells.levels)
         return replace(own, cell=(np.cumsum(is_kept, dtype=np.int32) - 1)[own.cell], cells=kept), persons
 
-    def _part(self, persons: slice | Ints, answers: slice | Ints | Mask, starts: Ints) -> "Responses":
+    def _part(self, persons: slice | Ints, starts: Ints, cell: Ints, score: Ints) -> "Responses":
         weights = None if self.weights is None else self.weights[persons]
-        return Responses(starts, self.cell[answers], self.score[answers], self.cells, self.predictors[persons], weights)
+        return Responses(starts, cell, score, self.cells, self.predictors[persons], weights)
 
-    def in_blocks(self) -> list[tuple[slice, "Responses"]]:
+    def in_blocks(self) -> Iterator[tuple[slice, "Responses"]]:
         """Blocks of persons whose answers fit the cache."""
-        return [(persons, self.between(persons)) for persons in blocks(4 * self.lengths)]
+        return ((persons, self.between(persons)) for persons in self._blocks)
 
-    def category_counts(self, n_categories: int, weighted: bool = True) -> Floats:
-        """(cells, categories)"""
+    @cached_property
+    def _blocks(self) -> list[slice]:
+        return list(blocks(4 * self.lengths))
+
+    def category_counts(self, n_categories: int, by_person: Floats | None = None) -> Floats:
+        """(cells, categories): the numbers of answers, or their sums of a value of each person."""
         counts = np.zeros(len(self.cells.item) * n_categories)
-        for _, part in self.in_blocks():
-            weights = np.repeat(part.weights, part.lengths) if weighted and part.weights is not None else None
+        for persons, part in self.in_blocks():
+            weights = None if by_person is None else part.each(by_person[persons])
             counts += np.bincount(part.cell * n_categories + part.score, weights, len(counts))
         return counts.reshape(-1, n_categories)
 
@@ -209,20 +273,18 @@ class Patterns:
         codes = rng.integers(2**64, size=(len(responses.cells.item), n_categories), dtype=np.uint64)
         if not parameters.has_slopes:
             codes = codes[:, :1] + np.arange(n_categories, dtype=np.uint64) * codes[0, 1]
-        keys, shares = np.empty(responses.n_persons, np.uint64), responses.raw_scores / responses.lengths
-        for persons, part in responses.in_blocks():
-            keys[persons] = np.add.reduceat(codes.take(part.cell * n_categories + part.score), part.starts[:-1])
+        keys = responses.looked_up(codes)
         for place in (responses.predictors.kinds(), apart):
             if place is not None and place.any():
                 keys += rng.integers(2**64, size=place.max() + 1, dtype=np.uint64)[place]
-        _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
-        if len(first) > max(
-            MOSTLY_UNLIKE * len(keys), MANY_PATTERNS
-        ):  # little is saved, and their answers are quicker to read
-            first = np.argsort(keys, kind="stable")
-            pattern = np.argsort(first)
-        order = np.argsort(shares[first], kind="stable")
-        first, pattern = first[order], np.argsort(order)[pattern]
+        pattern, distinct = pd.factorize(keys)
+        if len(distinct) > max(MOSTLY_UNLIKE * len(keys), MANY_PATTERNS):
+            pattern = np.arange(len(keys))  # little is saved, and their answers are quicker to read
+        first = first_rows(pattern)
+        # Ties go by the key, so that the order of the rows does not matter.
+        shares = responses.raw_scores[first] / responses.lengths[first] * 2**24
+        order = np.argsort(shares.astype(np.uint64) << np.uint64(32) | keys[first] >> np.uint64(32))
+        first, pattern = first[order], first_rows(order)[pattern]
         weights = np.bincount(pattern, responses.weights).astype(float)
         return cls(replace(responses.of_persons(first), weights=weights), pattern)
 
@@ -230,3 +292,8 @@ class Patterns:
     def weights(self) -> Floats:
         assert self.responses.weights is not None
         return self.responses.weights
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """(patterns,): the numbers of persons."""
+        return np.bincount(self.of_person).astype(float)

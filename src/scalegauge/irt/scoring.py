@@ -10,6 +10,7 @@ from scalegauge.irt.design import EXTREME_ADJUSTMENT
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.responses import Cells, Responses
+from scalegauge.irt.sheets import Sheet, sheets_of
 
 # Of the last step. Halley's correction leaves an error of about its cube, and the plain step of about its square.
 CORRECTED_TOLERANCE, PLAIN_TOLERANCE = 1e-2, 1e-7
@@ -36,7 +37,7 @@ def likelihood_measures(
         np.zeros(n_persons) if start is None else start.copy(), np.empty(n_persons), np.empty(n_persons, np.int8)
     )
     shifts = responses.cells.shifts(parameters.effects)
-    for persons, part in responses.in_blocks():
+    for persons, part in sheets_of(responses):
         target, adjusted, found.extreme[persons] = _targets(parameters, part)
         found.se[persons] = _solve(
             parameters, part, shifts, target if warm else adjusted, found.estimate[persons], warm
@@ -60,26 +61,27 @@ def score_table(parameters: Parameters, items: Ints, warm: bool) -> Measures:
     return likelihood_measures(parameters, everyone, location + np.log((raw + 0.3) / (raw[::-1] + 0.3)), warm)
 
 
-def _targets(parameters: Parameters, responses: Responses) -> tuple[Floats, Floats, Ints]:
+def _targets(parameters: Parameters, responses: Sheet) -> tuple[Floats, Floats, Ints]:
     """Each person's weighted raw score, the same with extremes moved inward, and which are extreme."""
     item, slopes = responses.item, parameters.slopes
     most = parameters.family.ceiling(parameters, item, responses.score)
-    middle = responses.sums(most) / 2
-    target, reach, unit = responses.raw_scores * 1.0, middle, np.ones(1)
+    target = responses.sums(parameters.family.statistic(responses.score), slopes)
+    middle = reach = responses.sums(most, slopes) / 2
+    unit = np.ones(1)
     if parameters.has_slopes:
-        target = responses.sums(slopes.take(item) * parameters.family.statistic(responses.score))
-        reach, unit = responses.sums(np.abs(most)) / 2, responses.sums(np.abs(slopes).take(item)) / responses.lengths
+        reach, ones = responses.sums(most, np.abs(slopes)) / 2, np.ones(item.shape)
+        unit = responses.sums(ones, np.abs(slopes)) / responses.sums(ones)
     extreme = (target > middle + reach - 1e-9).astype(np.int8) - (target < middle - reach + 1e-9)
     return target, target - extreme * EXTREME_ADJUSTMENT * unit, extreme
 
 
 def _solve(
-    parameters: Parameters, responses: Responses, shifts: Floats, target: Floats, thetas: Floats, warm: bool
+    parameters: Parameters, responses: Sheet, shifts: Floats, target: Floats, thetas: Floats, warm: bool
 ) -> Floats:
     """Move `thetas` in place to the roots, and return their errors. A step that leaves the bracket halves it."""
     errors, active = np.empty(len(thetas)), np.arange(len(thetas))
     low, high = np.full(len(thetas), -np.inf), np.full(len(thetas), np.inf)
-    is_corrected = parameters.family.is_exponential and not warm  # then Warm's J is the information's derivative
+    is_corrected = not warm  # then the bias is the slope's derivative
     for iteration in range(200):
         at = thetas[active]
         expected, slope, information, bias = parameters.family.equation(parameters, responses, at, shifts, warm)
@@ -93,7 +95,7 @@ def _solve(
         halve = is_bracketed & ((at + step < low[active]) | (at + step > high[active]) | (iteration % 8 == 7))
         step[halve] = (low[active][halve] + high[active][halve]) / 2 - at[halve]
         thetas[active] = at + step
-        errors[active] = 1 / np.sqrt(np.maximum(information + is_corrected * bias * step, information / 2))
+        errors[active] = np.exp(np.clip(is_corrected * bias * step / information, -1, 1) / -2) / np.sqrt(information)
         moving = np.flatnonzero(np.abs(step) > np.where(is_corrected & ~halve, CORRECTED_TOLERANCE, PLAIN_TOLERANCE))
         if not len(moving):
             break

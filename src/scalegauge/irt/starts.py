@@ -1,6 +1,7 @@
 """The first fit of a model, from starting values that the counts of the categories give."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,24 +21,28 @@ def fit_afresh(sample: Sample, given: Parameters, wanted: Specification) -> Fit:
     predictors = sample.responses.predictors
     design = design_of(start, wanted, predictors.covariates.std(axis=0))
     design = design.freeing_spreads(start.places.spreads, predictors.of_spread)
-    return maximum_likelihood(Independent(sample), start, design, start=_pilot(sample, start, design))
+    return maximum_likelihood(Independent(sample), start, design, **_pilot(sample, start, design))
 
 
-def _pilot(sample: Sample, start: Parameters, design: Design) -> Floats | None:
+def _pilot(sample: Sample, start: Parameters, design: Design) -> dict[str, Any]:
     """Slopes take many steps to find. In a large sample, a part of it brings them near at a fraction of the cost."""
     patterns = sample.patterns.responses
     per_parameter = len(patterns.cell) / max(design.n_free, 1)
     stride = int(min(patterns.n_persons / PILOT_PATTERNS, per_parameter / PILOT_ANSWERS))
     if not start.has_slopes or stride < 4:
-        return None
+        return {}
     part = Sample(patterns.of_persons(np.arange(0, patterns.n_persons, stride)), start)
     try:
         fit = maximum_likelihood(
             Independent(part), start, replace(design, tilt=0 * design.tilt, ridge=design.ridge + 1)
         )
     except NoMaximum:
-        return None
-    return None if fit.is_flat else fit.free
+        return {}
+    return (
+        {}
+        if fit.is_flat
+        else {"start": fit.free, "guide": fit.information * (patterns.n_persons / part.responses.n_persons)}
+    )
 
 
 def _starting_values(given: Parameters, wanted: Specification, sample: Sample) -> Parameters:
@@ -77,7 +82,7 @@ def _linear_model(shares: Floats, sample: Sample, n_effects: int) -> tuple[float
     """The scores' variance about the items' means, the persons' and the facets' parts of it, and the leniencies."""
     patterns, category, n_answers = sample.patterns, np.arange(shares.shape[1]), sample.category_counts.sum(axis=1)
     answers, means = patterns.responses, shares @ category
-    deviations = answers.raw_scores - answers.sums(means.take(answers.item))
+    deviations = answers.raw_scores - answers.item_sums(means)
     leniencies, of_facets = _leniencies(sample, means, deviations, n_effects), 0.0
     if n_effects:
         shifts = sample.cells.shifts(leniencies)

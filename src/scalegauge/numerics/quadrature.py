@@ -38,11 +38,18 @@ class Grid:
         return self.spacing < 1.2 * needed.spacing and self.low < needed.low + slack and self.high > needed.high - slack
 
 
+def row_peaks(values: Floats) -> Floats:
+    """Each row's maximum. Where rows are contiguous and short, NumPy finds its place several times as fast."""
+    if not values.flags.c_contiguous:
+        return values.max(axis=1)
+    return values.take(values.argmax(axis=1) + values.shape[1] * np.arange(len(values)))
+
+
 def normalised(logs: Floats) -> tuple[slice, Floats, Floats]:
     """From log densities (rows, nodes), which are overwritten: the nodes that matter to any row, the rows' weights
     there, and the logs of their totals. Similar rows use few of the nodes, and the exponential is the main cost.
     """
-    peaks = logs.max(axis=1)
+    peaks = row_peaks(logs)
     logs -= peaks[:, None]
     used = np.flatnonzero(~(logs.max(axis=0) < NEGLIGIBLE_LOG))
     window = slice(used[0], used[-1] + 1)

@@ -9,6 +9,7 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import Table, long_answers, wide_answers
 from scalegauge.data.answers import AnswerOptions, Scored
+from scalegauge.numerics.blocks import even_blocks
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,18 @@ class Answered:
             scores = np.empty((len(present), len(kept)), np.int8)
             for own, (item, source) in zip(scores, present, strict=True):
                 np.subtract(np.fmax(self.columns[source], lowest[item] - 1), lowest[item], own, casting="unsafe")
-            scores = np.ascontiguousarray(scores.T)
-            scores[~kept] = -1
-            given, items = scores >= 0, np.array([item for item, _ in present], np.int32)
-            if given.all():
-                return np.full(len(kept), len(items)), np.tile(items, len(kept)), scores.ravel()
-            return np.count_nonzero(given, axis=1), np.broadcast_to(items, given.shape)[given], scores[given]
+            scores[:, ~kept] = -1
+            items, lengths = (
+                np.array([item for item, _ in present], np.int32),
+                (scores >= 0).sum(axis=0, dtype=np.int16),
+            )
+            if lengths.min() == len(items):
+                return lengths.astype(int), np.tile(items, len(kept)), scores.T.ravel()
+            spans = even_blocks(len(kept), 4 * len(items))
+            blocks = ((own, np.flatnonzero(own >= 0)) for own in (scores[:, span].T.ravel() for span in spans))
+            parts = [(np.tile(items, len(own) // len(items)).take(given), own.take(given)) for own, given in blocks]
+            item_parts, score_parts = zip(*parts, strict=True)
+            return lengths.astype(int), np.concatenate(item_parts), np.concatenate(score_parts)
         row = np.concatenate([self.rows[source] for _, source in present])
         items = np.concatenate([np.full(len(self.rows[source]), item, np.int32) for item, source in present])
         scores = np.concatenate([(self.columns[source] - lowest[item]).astype(np.int8) for item, source in present])

@@ -81,7 +81,7 @@ class Units:
     def raw_scores(self, coding: Coding) -> Ints:
         """Each answer counts from the bottom of its scale."""
         responses, below = self.given or self.responses, coding.margins[0]
-        return responses.raw_scores + (responses.sums(below.take(responses.item)).astype(int) if below.any() else 0)
+        return responses.raw_scores + responses.item_sums(below).astype(int)
 
     def groups(self, column: str, fix: str = "") -> Groups:
         """Of those who answered, without the groups that have none of them; -1 for a blank."""

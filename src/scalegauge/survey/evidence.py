@@ -144,7 +144,7 @@ class Evidence:
         for kept in (np.ones(self.n_units, bool), sampled, inside, sampled & inside):
             if kept[self.unit].sum() == source.n_persons:
                 counts = responses.of_persons(np.flatnonzero(kept[self.unit])) if not kept.all() else responses
-                by_cell = counts.category_counts(calibration.parameters.possible.shape[1], weighted=False)
+                by_cell = counts.category_counts(calibration.parameters.possible.shape[1])
                 if answers_digest(calibration.coding, responses.cells.item_sums(by_cell, n_items)) == source.answers:
                     return None
         means = np.array(source.covariate_means or 0 * calibration.parameters.regression)

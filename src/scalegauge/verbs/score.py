@@ -20,7 +20,7 @@ from scalegauge.responses.new_answers import blanks_note, scale_of, units_under,
 from scalegauge.responses.units import Units
 from scalegauge.results import Result
 from scalegauge.verbs.calibrate.model import model_named
-from scalegauge.verbs.calibrate.persons import MEANINGS, Measured, measures
+from scalegauge.verbs.calibrate.persons import Measured, measures
 from scalegauge.verbs.calibrate.saved import CalibrationResult, open_calibration
 from scalegauge.verbs.part import Part, joined
 from scalegauge.verbs.wrapper import verb
@@ -89,8 +89,7 @@ def score(
         )
     has_prior = saved.parameters.has_slopes or not saved.is_published  # published slopes are for a standard normal
     measurement = Measurement.of_new(saved.parameters, responses, measure, saved.halo, has_prior)
-    reported = list(MEANINGS) if is_group else []
-    measured = Measured(Subscales.under(saved, measurement), units, plausible_values, confidence, seed, reported)
+    measured = Measured(Subscales.under(saved, measurement), units, plausible_values, confidence, seed, is_group)
     parts = [_applied(measured), measures(measured, "main" if responses.n_persons <= MOST_PRINTED else "rows")]
     inputs = (*table.paths, *saved_paths)
     return Result(title="Measures on a saved calibration", **joined(parts), **measured.sources(), inputs=inputs)

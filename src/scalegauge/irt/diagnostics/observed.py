@@ -18,7 +18,11 @@ N_POINTS = 801
 def observed_scores(predictions: Predictions) -> tuple[Ints, dict[str, Floats]]:
     """Bins of answers: their items; their sizes, scores and errors, and where the curve has their expected score."""
     evaluation, parameters = predictions.evaluation, predictions.evaluation.parameters
-    cell, score, weights, mean, variance = map(np.concatenate, zip(*predictions.answers(), strict=True))
+    parts = (
+        np.broadcast_arrays(own.cell, own.score, own.given * weights, *rest)
+        for own, weights, *rest in predictions.answers()
+    )
+    cell, score, weights, mean, variance = (np.concatenate(each, axis=None) for each in zip(*parts, strict=True))
     item, n_items = evaluation.sample.cells.item[cell], len(parameters.slopes)
     reach = np.abs(evaluation.sample.cells.shifts(parameters.effects)).max()
     grid = np.linspace(evaluation.nodes[0] - reach, evaluation.nodes[-1] + reach, N_POINTS)

@@ -6,10 +6,9 @@ Under the model, both statistics here are 1 at any length.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtr
 
 from scalegauge.arrays import Floats, Ints, Mask
@@ -20,13 +19,13 @@ from scalegauge.irt.kernel import Chunk, Curves
 from scalegauge.irt.latent.normal import Normal
 from scalegauge.irt.likelihood import Evaluation
 from scalegauge.irt.ratings import Ratings
+from scalegauge.irt.sheets import Sheet
 from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.groups import first_rows, group_sums
-from scalegauge.numerics.quadrature import normalised
+from scalegauge.numerics.quadrature import normalised, row_peaks
 
 LEAST_CHANCE = 1e-10  # the posteriors are not known well enough to be divided by less
 CLEARLY_NEGATIVE = 1.645  # standard errors
-N_SUMS = 9
 
 
 @dataclass(frozen=True)
@@ -77,14 +76,19 @@ def _usual(values: Floats) -> Floats:
     return np.clip(values, min(median, 1), max(median, 1))
 
 
-def _terms(errors: Floats, predictions: Floats, variances: Floats) -> Floats:
-    """(N_SUMS, answers)"""
-    terms = np.empty((N_SUMS, len(errors)))
-    terms[0], terms[3], terms[6] = 1, variances, errors
-    for row in (1, 2, 4, 5, 7):
-        np.multiply(terms[row - 1], predictions, out=terms[row])
-    np.square(errors, out=terms[8])
-    return terms
+def _terms(errors: Floats, predictions: Floats, variances: Floats) -> list[Floats]:
+    """What is summed, besides the weights themselves."""
+    weighted = variances * predictions
+    return [
+        predictions,
+        predictions**2,
+        variances,
+        weighted,
+        weighted * predictions,
+        errors,
+        errors * predictions,
+        errors**2,
+    ]
 
 
 def _slopes(sums: Floats) -> tuple[Floats, Floats]:
@@ -111,9 +115,8 @@ class Predictions:
     def of_levels(self, facet: int) -> Misfit:
         """A level's discrimination is that of its ratings' totals, each predicted from the person's other ratings."""
         places = self.evaluation.sample.cells.effects[:, facet]
-        level, n_effects = places - places.min(), len(self.evaluation.parameters.effects)
-        by_rating = sum(group_sums(own, terms.T, n_effects) for own, terms in self._ratings(facet))
-        by_rating = by_rating[places.min() : places.max() + 1].T  # type: ignore[index]
+        level = places - places.min()
+        by_rating = np.sum(list(self._ratings(facet)), axis=0)[:, places.min() : places.max() + 1]
         slopes, errors = _slopes(by_rating)
         scatter = max(by_rating[8].sum() / max(by_rating[3].sum(), 1e-100), 1)  # a halo adds to it
         return self._misfit(
@@ -137,57 +140,61 @@ class Predictions:
             chances[block] = categories.probabilities(parameters, item[block, None], locations[block]).swapaxes(0, 1)
         return chances, np.vander(np.arange(n_boundaries + 1), 3, increasing=True).T.astype(np.float32) @ chances
 
-    def answers(self) -> Iterator[tuple[Ints, Ints, Floats, Floats, Floats]]:
-        """Blocks of distinct answers: their cells, scores and weights, and the mean and variance of their predictions.
+    def answers(self) -> Iterator[tuple[Sheet, Floats, Floats, Floats]]:
+        """Blocks of distinct answers, with their weights, and the mean and variance of their predictions.
 
         Dividing a posterior by an answer's chance takes that answer out of it.
         """
-        sample, (chances, powers) = self.evaluation.sample, self._curves
-        functions = powers[:, None] / np.maximum(chances, LEAST_CHANCE)[:, :, None]
+        distinct, (chances, powers) = self.evaluation.sample.distinct, self._curves
+        functions = powers.swapaxes(0, 1)[:, :, None] / np.maximum(chances, LEAST_CHANCE)
         for part in self.evaluation.posteriors():
-            own, (rows, at) = part.chunk.responses, sample.distinct.of(part.chunk.patterns)
-            score, mix = sample.distinct.score[rows], part.weights.astype(np.float32)
-            total, mean, square = part.chunk.picked(functions[..., part.window], mix, at, score).T
-            mean, weights = mean / total, sample.distinct.weights[rows] * (own.lengths > 1).repeat(own.lengths)[at]
-            yield own.cell[at], score, weights, mean, np.maximum(square / total - mean**2, 1e-7)
+            chunk = part.chunk
+            answers, at, _, weights = distinct.of(chunk.patterns, None if chunk.is_dense else chunk.responses)
+            total, mean, square = chunk.picked(
+                functions[..., part.window], part.weights.astype(np.float32), answers, at
+            )
+            mean, weights = mean / total, weights * answers.each(1.0 * (chunk.responses.lengths > 1))
+            yield answers, weights, mean.astype(float), np.maximum(square / total - mean**2, 1e-7).astype(float)
 
     @cached_property
     def _by_cell(self) -> Floats:
-        """(cells, N_SUMS)"""
-        found = np.zeros((len(self.evaluation.sample.cells.item), N_SUMS))
-        for cell, score, weights, mean, variance in self.answers():
-            starts = np.arange(len(cell) + 1, dtype=cell.dtype)
-            table = sparse.csc_array((weights, cell, starts), (len(found), len(cell)))
-            found += np.transpose([table @ own for own in _terms(score - mean, mean.astype(float), variance)])
-        return found
+        """(cells, sums)"""
+        parts = (
+            own.cell_sums(_terms(own.score - mean, mean, variance), weights)
+            for own, weights, mean, variance in self.answers()
+        )
+        return reduce(np.add, parts).T
 
-    def _ratings(self, facet: int) -> Iterator[tuple[Ints, Floats]]:
-        """Blocks of ratings: their levels, and their weighted terms."""
+    def _ratings(self, facet: int) -> Iterator[Floats]:
+        """For each block of ratings, the sums (sums, effects) of their weighted terms."""
         evaluation, (_, powers) = self.evaluation, self._curves
         parameters, nodes = evaluation.parameters, evaluation.nodes
         typical = normalised(Normal(np.array([parameters.mean]), np.array([parameters.sd])).joint(nodes)[0])
         means, variances = powers[:, 1], np.maximum(powers[:, 2] - powers[:, 1] ** 2, 1e-7)
         # Predictions count from what is typical of each cell, so that the items' order earns a rater nothing.
         baselines = means[:, typical[0]] @ typical[1][0]
-        moments = np.hstack([means - baselines[:, None].astype(np.float32), variances])
-        for _, part in evaluation.sample.responses.in_blocks():
-            ratings = Ratings.of(part, [facet])
-            own, weights = ratings.responses, _without_each(ratings, evaluation.curves)
-            met = np.ones(len(own.cell), np.float32), own.cell, own.starts
-            expected, variance = np.hsplit(sparse.csr_array(met, (own.n_persons, len(means))) @ moments, 2)
-            mean = np.einsum("rq,rq->r", weights, expected)
+        means = means - baselines[:, None].astype(np.float32)
+        for _, ratings, chunk in evaluation.sample.ratings((facet,)):
+            own, weights = ratings.responses, _without_each(ratings, chunk, evaluation.curves)
+            expected, variance = chunk.runs.counts @ means, chunk.runs.counts @ variances
+            mean = np.einsum("rq,rq->r", weights, expected).astype(float)
             variance = np.einsum("rq,rq->r", weights, variance + expected**2) - mean**2
-            terms = _terms(own.raw_scores - own.sums(baselines[own.cell]) - mean, mean, variance)
-            has_others = np.bincount(ratings.person)[ratings.person] > 1
-            yield ratings.levels(facet), terms * has_others * (1 if own.weights is None else own.weights)
+            terms = _terms(own.raw_scores - chunk.runs.counts @ baselines - mean, mean, variance)
+            counted = (np.bincount(ratings.person)[ratings.person] > 1) * (1.0 if own.weights is None else own.weights)
+            level = ratings.levels(facet)
+            yield np.array(
+                [np.bincount(level, counted * each, len(parameters.effects)) for each in (np.ones(1), *terms)]
+            )
 
 
-def _without_each(ratings: Ratings, curves: Curves) -> Floats:
+def _without_each(ratings: Ratings, chunk: Chunk, curves: Curves) -> Floats:
     """(ratings, nodes): the posterior of each rating's person, given their other ratings."""
-    own, parameters = ratings.responses, curves.parameters
-    logs, firsts = Chunk(slice(None), own, parameters, False).log_likelihoods(curves), first_rows(ratings.person)
-    prior = Normal.of(parameters, own.predictors[firsts]).joint(curves.nodes)[0]
-    others = np.subtract((group_sums(ratings.person, logs, len(firsts)) + prior)[ratings.person], logs, out=logs)
-    others -= others.max(axis=1, keepdims=True)
-    weights = np.exp(np.maximum(others, -40, dtype=np.float32))
-    return weights / (weights @ np.ones(weights.shape[1], np.float32))[:, None]
+    logs, firsts = chunk.log_likelihoods(curves), first_rows(ratings.person)
+    totals = group_sums(ratings.person, logs, len(firsts))
+    totals += Normal.of(curves.parameters, ratings.responses.predictors[firsts]).joint(curves.nodes)[0]
+    others = np.subtract(totals.take(ratings.person, axis=0), logs, out=logs)
+    others -= row_peaks(others)[:, None]
+    weights = others.astype(np.float32)
+    np.exp(np.maximum(weights, -40, out=weights), out=weights)
+    weights *= 1 / (weights @ np.ones(weights.shape[1], np.float32))[:, None]
+    return weights

@@ -10,10 +10,11 @@ from scipy.special import ndtr
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.inference.significance import SIGNIFICANCE, holm
+from scalegauge.irt.categories import answer_moments
 from scalegauge.irt.fit_statistics import Residuals
-from scalegauge.irt.kernel import DENSE_SHARE
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Responses
+from scalegauge.irt.runs import DENSE_SHARE
 
 FEWEST_SHARED = 20  # persons, for the correlation of two items
 MOST_CORRELATED = 2_000  # items
@@ -26,10 +27,16 @@ def can_correlate(parameters: Parameters) -> bool:
 
 def _blocks(residuals: Residuals) -> Iterator[tuple[slice, Responses, Mask, Floats, Floats]]:
     """Blocks of persons, and for each answer: whether its person is not extreme, its residual and its variance."""
+    parameters, measures = residuals.parameters, residuals.measures.take(residuals.patterns.of_person)
     for span, part in residuals.responses.in_blocks():
-        shared = residuals.shared(span, part)
-        counts = (residuals.measures.extreme[residuals.patterns.of_person[span]] == 0).repeat(part.lengths)
-        yield span, part, counts, part.score - residuals.expected[shared], residuals.variance[shared]
+        found = answer_moments(parameters, part, measures.estimate[span], part.cells.shifts(parameters.effects))
+        yield (
+            span,
+            part,
+            (measures.extreme[span] == 0).repeat(part.lengths),
+            part.score - found.expected,
+            found.variance,
+        )
 
 
 @dataclass(frozen=True)

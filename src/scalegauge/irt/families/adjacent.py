@@ -8,34 +8,29 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.categories import answer_moments, at_least, moments
 from scalegauge.irt.parameters import Family, Parameters
-from scalegauge.irt.responses import Responses
+from scalegauge.irt.sheets import Sheet
 
 
-def weights(parameters: Parameters, item: Ints, location: Floats, repeats: Ints | None = None) -> Floats:
-    """Unnormalised probabilities. Without slopes, each location may stand for `repeats` consecutive answers."""
-    return _scaled_weights(parameters, item, location, repeats)[0]
+def weights(parameters: Parameters, item: Ints, location: Floats) -> Floats:
+    """Unnormalised probabilities."""
+    return _scaled_weights(parameters, item, location)[0]
 
 
-def _scaled_weights(
-    parameters: Parameters, item: Ints, location: Floats, repeats: Ints | None = None
-) -> tuple[Floats, Floats | float]:
+def _scaled_weights(parameters: Parameters, item: Ints, location: Floats) -> tuple[Floats, Floats | float]:
     """With the log of what they were divided by."""
     n_boundaries, offsets = parameters.steps.shape[1], parameters.offsets
-    scaled = parameters.slopes[item] * location if parameters.has_slopes else location
-
-    def each(values: Floats) -> Floats:
-        return values if repeats is None else values.repeat(repeats)
-
-    if n_boundaries * np.abs(scaled).max() + np.abs(offsets[parameters.possible.T]).max() > 600:
-        logits = np.multiply.outer(np.arange(n_boundaries + 1.0), each(scaled)) - offsets.take(item, axis=1)
+    scaled = parameters.slopes.take(item) * location if parameters.has_slopes else location
+    reach = n_boundaries * np.abs(location).max() * np.abs(parameters.slopes).max()
+    if reach + np.abs(offsets[parameters.possible.T]).max() > 600:
+        logits = np.multiply.outer(np.arange(n_boundaries + 1.0), scaled) - offsets.take(item, axis=1)
         largest = logits.max(axis=0)
         return np.exp(logits - largest), largest
     # Where nothing can overflow, one exponential and its powers serve all categories.
     odds, factors = np.exp(scaled), np.exp(-offsets)
-    found, power = np.empty((n_boundaries + 1, *(scaled if repeats is None else item).shape)), odds
+    found, power = np.empty((n_boundaries + 1, *np.broadcast(item, scaled).shape)), odds
     found[0] = 1
     for category in range(1, n_boundaries + 1):
-        np.multiply(each(power), factors[category].take(item), out=found[category])
+        np.multiply(power, factors[category].take(item), out=found[category])
         if category < n_boundaries:
             power = power * odds
     return found, 0.0
@@ -53,14 +48,14 @@ def statistic(score: Ints) -> Ints:
     return score
 
 
-def ceiling(parameters: Parameters, item: Ints, score: Ints) -> Floats:
-    """What the derivative of an answer's terms by theta rises to."""
-    return (parameters.tops * parameters.slopes).take(item)
+def ceiling(parameters: Parameters, item: Ints, score: Ints) -> Ints:
+    """What the derivative of an answer's terms by theta rises to, before its slope."""
+    return parameters.tops.take(item)
 
 
-def terms_met(parameters: Parameters, item: Ints, score: Ints) -> Floats:
-    """(answers, terms of a cell)"""
-    return np.ones((len(item), 1))
+def terms_met(parameters: Parameters, item: Ints, score: Ints) -> Mask:
+    """(terms of a cell, ...)"""
+    return np.ones((1, *score.shape), bool)
 
 
 def constants(parameters: Parameters, item: Ints, at_zero: Floats) -> tuple[Floats, Floats, Floats]:
@@ -83,10 +78,9 @@ def curvature(exposure: Floats, reached: Floats, bends: Floats, by_node: bool) -
     return by_steps, exposed
 
 
-def information(parameters: Parameters, item: Ints, location: Floats) -> tuple[Floats, Floats]:
-    """An answer's Fisher information on theta, and the sum of P'P''/P that Warm's correction needs."""
-    found, slopes = moments(parameters, item, location), parameters.slopes[item]
-    return slopes**2 * found.variance, slopes**3 * found.third
+def information(parameters: Parameters, item: Ints, location: Floats) -> Floats:
+    """An answer's Fisher information on theta."""
+    return parameters.slopes[item] ** 2 * moments(parameters, item, location).variance
 
 
 def rates(chances: Floats) -> Floats:
@@ -95,14 +89,15 @@ def rates(chances: Floats) -> Floats:
 
 
 def equation(
-    parameters: Parameters, responses: Responses, thetas: Floats, shifts: Floats, warm: bool
+    parameters: Parameters, responses: Sheet, thetas: Floats, shifts: Floats, warm: bool
 ) -> tuple[Floats, ...]:
-    """For each person: what is set equal to r, its derivative, the information, and Warm's J."""
+    """For each person: what is set equal to r, its derivative, the information, and Warm's J.
+
+    Without `warm`, the last two may be that derivative and its own.
+    """
     found = answer_moments(parameters, responses, thetas, shifts)
-    parts = [found.expected, found.variance, found.third]
-    if parameters.has_slopes:
-        parts = [part * (parameters.slopes**power)[responses.item] for power, part in enumerate(parts, 1)]
-    expected, variance, bias = map(responses.sums, parts)
+    parts = enumerate((found.expected, found.variance, found.third), 1)
+    expected, variance, bias = (responses.sums(part, parameters.slopes**power) for power, part in parts)
     return expected, variance + 1e-100, variance + 1e-100, bias
 
 
@@ -137,7 +132,7 @@ def sharpness(parameters: Parameters) -> float:
     lower, upper = np.where(upper > 0, np.roll(upper, 1), 0), np.where(upper > 0, upper, parameters.tops[item])
     slopes = np.where(parameters.slopes == 0, 1, parameters.slopes)
     meeting = (offsets[upper, item] - offsets[lower, item]) / (upper - lower) / slopes[item]
-    return float(2 * np.sqrt(information(parameters, item, meeting)[0].max()))
+    return float(2 * np.sqrt(information(parameters, item, meeting).max()))
 
 
 def moving_steps(parameters: Parameters) -> Mask:

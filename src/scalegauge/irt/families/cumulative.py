@@ -4,14 +4,20 @@ Each boundary of a cell is a term, A = log(1 + exp z), and an answer meets the t
 """
 
 import numpy as np
-from scipy.special import expit
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.categories import at_least
 from scalegauge.irt.parameters import Family, Parameters
-from scalegauge.irt.responses import Responses
+from scalegauge.irt.sheets import Sheet
 
 NEVER = 1e4  # a step this high is never taken
+
+
+def _logistic(z: Floats) -> Floats:
+    """In place. SciPy's takes four times as long."""
+    np.exp(np.negative(z, out=z).clip(-300, 300, out=z), out=z)
+    z += 1
+    return np.reciprocal(z, out=z)
 
 
 def _boundaries(parameters: Parameters, item: Ints, location: Floats) -> Floats:
@@ -19,34 +25,30 @@ def _boundaries(parameters: Parameters, item: Ints, location: Floats) -> Floats:
     return parameters.slopes[item] * location - steps.T.take(item, axis=1)
 
 
-def _padded(parameters: Parameters, item: Ints, location: Floats) -> Floats:
-    """P(X >= h) from 0 to one past the highest category."""
-    reached = expit(_boundaries(parameters, item, location))
-    return np.concatenate([np.ones_like(reached[:1]), reached, np.zeros_like(reached[:1])])
-
-
 def weights(parameters: Parameters, item: Ints, location: Floats) -> Floats:
-    reached = _padded(parameters, item, location)
-    return np.maximum(reached[:-1] - reached[1:], 0)
+    reached = _logistic(_boundaries(parameters, item, location))
+    found = np.empty((len(reached) + 1, *reached.shape[1:]))
+    found[0], found[1:] = 1, reached
+    found[:-1] -= reached
+    return np.maximum(found, 0, out=found)
 
 
 def curves(parameters: Parameters, item: Ints, location: Floats) -> tuple[Floats, Floats]:
     z = _boundaries(parameters, item, location)
-    return expit(z), np.logaddexp(0, z)
+    return _logistic(z.copy()), np.maximum(z, 0) + np.log1p(np.exp(-np.minimum(np.abs(z), 300)))
 
 
 def statistic(score: Ints) -> Ints:
     return np.minimum(score, 1)
 
 
-def ceiling(parameters: Parameters, item: Ints, score: Ints) -> Floats:
-    return (np.minimum(score, 1) + (score < parameters.tops.take(item))) * parameters.slopes.take(item)
+def ceiling(parameters: Parameters, item: Ints, score: Ints) -> Ints:
+    return np.minimum(score, 1) + (score < parameters.tops.take(item))
 
 
-def terms_met(parameters: Parameters, item: Ints, score: Ints) -> Floats:
-    width = parameters.steps.shape[1]
-    table = (np.eye(width + 1, width) + np.eye(width + 1, width, -1)) * parameters.has_step[:, None]
-    return table.reshape(-1, width).take(item * (width + 1) + score, axis=0)
+def terms_met(parameters: Parameters, item: Ints, score: Ints) -> Mask:
+    beside = [(score == boundary) | (score == boundary + 1) for boundary in range(parameters.steps.shape[1])]
+    return np.array(beside) & parameters.has_step.T.take(item, axis=1)
 
 
 def constants(parameters: Parameters, item: Ints, at_zero: Floats) -> tuple[Floats, Floats, Floats]:
@@ -68,11 +70,20 @@ def curvature(exposure: Floats, reached: Floats, bends: Floats, by_node: bool) -
     return by_steps, spreads
 
 
-def information(parameters: Parameters, item: Ints, location: Floats) -> tuple[Floats, Floats]:
-    reached, slopes = _padded(parameters, item, location), parameters.slopes[item]
-    chances, scores, spreads = reached[:-1] - reached[1:], 1 - reached[:-1] - reached[1:], reached * (1 - reached)
-    bends = scores**2 - spreads[:-1] - spreads[1:]
-    return slopes**2 * (chances * scores**2).sum(axis=0), slopes**3 * (chances * scores * bends).sum(axis=0)
+def information(parameters: Parameters, item: Ints, location: Floats) -> Floats:
+    """The sum of P (1 - S - S')^2 over the categories, between the boundaries S and S', is a third of 1 - sum(P^3)."""
+    chances = weights(parameters, item, location)
+    return np.maximum(1 - np.einsum("k...,k...,k...->...", chances, chances, chances), 1e-16) * (
+        parameters.slopes[item] ** 2 / 3
+    )
+
+
+def _bias(parameters: Parameters, item: Ints, location: Floats) -> Floats:
+    """The sum of P'P''/P that Warm's correction needs, before the cube of the slope."""
+    chances = weights(parameters, item, location)
+    above = np.cumsum(chances[::-1], axis=0)[::-1] - chances
+    below = 1 - above - chances
+    return (chances * (below - above) * ((below - above) ** 2 - below * (1 - below) - above * (1 - above))).sum(axis=0)
 
 
 def rates(chances: Floats) -> Floats:
@@ -81,17 +92,22 @@ def rates(chances: Floats) -> Floats:
 
 
 def equation(
-    parameters: Parameters, responses: Responses, thetas: Floats, shifts: Floats, warm: bool
+    parameters: Parameters, responses: Sheet, thetas: Floats, shifts: Floats, warm: bool
 ) -> tuple[Floats, ...]:
     """Without `warm`, the observed information stands in for the expected one, which costs more."""
-    item, slopes, location = responses.item, parameters.slopes.take(responses.item), responses.locations(thetas, shifts)
-    steps = np.pad(np.where(parameters.has_step, parameters.steps, NEVER), ((0, 0), (1, 1)), constant_values=NEVER)
-    below = item * steps.shape[1] + responses.score
-    reached = expit(slopes * location - steps.take([below, below + 1]))
-    expected = responses.sums(slopes * reached.sum(axis=0))
-    slope = responses.sums(slopes**2 * (reached * (1 - reached)).sum(axis=0)) + 1e-100
-    fisher, bias = map(responses.sums, information(parameters, item, location)) if warm else (slope, 0 * slope)
-    return expected, slope, fisher + 1e-100, bias
+    item, slopes, location = responses.item, parameters.slopes, responses.locations(thetas, shifts)
+    steps = np.full((len(slopes), parameters.steps.shape[1] + 2), NEVER)
+    steps[:, 1:-1] = np.where(parameters.has_step, parameters.steps, NEVER)
+    below, scaled = item * steps.shape[1] + responses.score, slopes.take(item) * location
+    low, high = (_logistic(scaled - own.take(below)) for own in (steps, steps.ravel()[1:]))
+    # The logistic's derivatives are S - S^2 and S - 3 S^2 + 2 S^3.
+    squares = low * low, high * high
+    first, second, third = low + high, squares[0] + squares[1], squares[0] * low + squares[1] * high
+    expected, slope = responses.sums(first, slopes), responses.sums(first - second, slopes**2) + 1e-100
+    if not warm:
+        return expected, slope, slope, responses.sums(first - 3 * second + 2 * third, slopes**3)
+    fisher = responses.sums(information(parameters, item, location)) + 1e-100
+    return expected, slope, fisher, responses.sums(_bias(parameters, item, location), slopes**3)
 
 
 def thresholds(parameters: Parameters, item: Ints, boundary: Ints) -> Floats:

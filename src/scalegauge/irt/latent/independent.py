@@ -14,7 +14,7 @@ from scalegauge.irt.latent.normal import Normal
 from scalegauge.irt.likelihood import Evaluation, Posteriors, Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Responses
-from scalegauge.numerics.matrices import Matrix, stacked
+from scalegauge.numerics.matrices import Matrix
 from scalegauge.numerics.quadrature import SPACING_PER_SD, Grid, draws_from, normalised
 
 MOST_KEPT = 20_000_000  # posterior weights that an evaluation holds on to; past this they are recomputed
@@ -58,7 +58,7 @@ def evaluate(parameters: Parameters, responses: Responses) -> "IndependentEvalua
 class IndependentEvaluation(Evaluation):
     def __init__(self, sample: Sample, parameters: Parameters, nodes: Floats) -> None:
         super().__init__(sample, parameters, nodes)
-        self._priors = {chunk: Normal.of(parameters, chunk.responses.predictors) for chunk in sample.chunks}
+        self._prior = Normal.of(parameters, sample.patterns.responses.predictors)
         self._kept: list[Posteriors] = []
         room = MOST_KEPT
         for chunk in sample.chunks:
@@ -68,9 +68,17 @@ class IndependentEvaluation(Evaluation):
                 self._kept.append(posteriors)
 
     def _of_chunk(self, chunk: Chunk) -> tuple[Posteriors, Floats]:
-        logs, constants = self._priors[chunk].joint(self.nodes, (chunk, self.curves))
-        window, weights, log_totals = normalised(logs)
-        return Posteriors(chunk, window, self.curves.within(window), weights), log_totals + constants
+        """A posterior has one peak. So if it fades within the nodes about the chunk's last, the rest are not needed."""
+        low, high = np.searchsorted(self.nodes, chunk.span).tolist()
+        for start, stop in ((max(low - 2, 0), min(high + 3, len(self.nodes))), (0, len(self.nodes))):
+            near = self.curves.within(slice(start, stop))
+            logs, constants = self._prior[chunk.patterns].joint(near.nodes, (chunk, near))
+            held, weights, log_totals = normalised(logs)
+            if (held.start or not start) and (start + held.stop < stop or stop == len(self.nodes)):
+                break
+        window = slice(start + held.start, start + held.stop)
+        chunk.span = self.nodes[window.start], self.nodes[window.stop - 1]
+        return Posteriors(chunk, window, near.within(held), weights), log_totals + constants
 
     def posteriors(self) -> Iterator[Posteriors]:
         yield from self._kept
@@ -79,15 +87,18 @@ class IndependentEvaluation(Evaluation):
 
     def by_population(self, part: Posteriors, mix: Floats) -> Matrix:
         """(patterns, the latent distribution's parameters): the derivatives of the log prior, weighted by `mix`."""
-        return part.chunk.responses.predictors.by_parameters(self._priors[part.chunk].scores(part.curves.nodes, mix))
+        rates = self._prior[part.chunk.patterns].scores(part.curves.nodes, mix)
+        return part.chunk.responses.predictors.by_parameters(rates)
 
     @cached_property
     def population_scores(self) -> Matrix:
-        return stacked([self.by_population(part, part.weights) for part in self.posteriors()])
+        gaps, precisions = self.means - self._prior.means, 1 / self._prior.sds**2
+        rates = np.array([gaps * precisions, (gaps**2 + self.variances) * precisions - 1])
+        return self.sample.patterns.responses.predictors.by_parameters(rates)
 
     def gradient_of(self, mixes: Sequence[Posteriors], with_prior: bool) -> Floats:
         """Of the sum of the log-likelihoods over patterns and nodes, with weights whose rows sum to zero."""
-        (thetas, _), exposure = self._summed(mixes)
+        (thetas, *_), exposure = self._summed(mixes)
         gradient = self._by_items(-self._expected(exposure), exposure, thetas)
         for part in mixes if with_prior else ():
             gradient[self.parameters.places.mean :] += self.by_population(part, part.weights).sum(axis=0)
@@ -97,7 +108,7 @@ class IndependentEvaluation(Evaluation):
         known, lost = np.zeros((2, *(self.parameters.places.size - self.parameters.places.mean,) * 2))
         for part in self.posteriors():
             predictors, weights = part.chunk.responses.predictors, self.sample.patterns.weights[part.chunk.patterns]
-            curvatures = self._priors[part.chunk].curvatures(part.curves.nodes, part.weights)
+            curvatures = self._prior[part.chunk.patterns].curvatures(part.curves.nodes, part.weights)
             for total, own in zip([known, lost][: 2 - with_items], curvatures, strict=False):
                 total += predictors.information(own * weights)
         if with_items:

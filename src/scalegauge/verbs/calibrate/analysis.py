@@ -5,7 +5,6 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
-from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import Groups, Table, limits
@@ -120,7 +119,7 @@ def analyse(table: Table, request: Request) -> Analysis:
     units, coding = prepared.units, prepared.coding
     responses, n_items = units.responses, len(coding.items)
     _require_enough(prepared, request)
-    by_cell = responses.category_counts(int(prepared.tops.max()) + 1, weighted=False)
+    by_cell = responses.category_counts(int(prepared.tops.max()) + 1)
     counts = responses.cells.item_sums(by_cell, n_items)
     possible, steps = (
         group_sums(prepared.scales, counts, prepared.scales.max() + 1)[prepared.scales] > 0,
@@ -174,7 +173,7 @@ def _require_enough(prepared: Prepared, request: Request) -> None:
     n_parameters = int(prepared.tops.sum()) + len(coding.effect_names)
     limits.at_most(MOST_PARAMETERS, n_parameters, "steps and facet levels", "Check what --items and --facets name.")
     if prepared.tops.sum() > MOST_STEPS_MET:
-        met = sparse.csr_array((np.ones(len(responses.cell), bool), (responses.person, responses.item))) @ prepared.tops
+        met = responses.item_sums(prepared.tops)
         limits.at_most(MOST_STEPS_MET, int(met.max()), "steps in one person's items", "Calibrate each scale alone.")
     n_cells = len(responses.cells.item) * (int(prepared.tops.max()) + 1)
     limits.at_most(MOST_CELL_CATEGORIES, n_cells, "combinations of categories and facet levels", "Name fewer facets.")

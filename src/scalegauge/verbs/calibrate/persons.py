@@ -1,7 +1,7 @@
 """The persons' measures, fit and reliability: what `calibrate` and `score` both report."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Floats
-from scalegauge.contents import Role, RowScores, Section
+from scalegauge.contents import Columns, LazyColumns, Role, RowScores, Section
 from scalegauge.errors import InputError
 from scalegauge.inference.intervals import Estimate
 from scalegauge.irt.calibration import Calibration
@@ -19,7 +19,7 @@ from scalegauge.irt.latent.clusters import ClusterEvaluation
 from scalegauge.irt.measurement import QUOTED, Measurement
 from scalegauge.irt.subscales import Subscales
 from scalegauge.responses.units import Units
-from scalegauge.verbs.estimates import coefficients_section, estimate_columns
+from scalegauge.verbs.estimates import estimate_columns
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, coverage, decimal, listing
 
@@ -41,14 +41,14 @@ MEASURES = {
 
 @dataclass(frozen=True)
 class Measured:
-    """`reported` names the reliabilities to give."""
+    """The reliability is given only if the persons are a group."""
 
     subscales: Subscales
     units: Units
     n_plausible: int
     confidence: float
     seed: int
-    reported: Sequence[str] = tuple(MEANINGS)
+    is_group: bool = True
 
     def __post_init__(self) -> None:
         if not 0 <= self.n_plausible <= MOST_PLAUSIBLE_VALUES:
@@ -62,20 +62,27 @@ class Measured:
     def measurement(self) -> Measurement:
         return self.subscales.whole
 
-    def _reliabilities(self, measurement: Measurement) -> list[Estimate]:
-        return [each for each in measurement.reliabilities(self.confidence) if each.name in self.reported]
-
     @cached_property
-    def coefficients(self) -> list[Estimate]:
-        return self._reliabilities(self.measurement) if self.reported else []
-
-    @property
     def headline(self) -> Estimate:
-        return self.coefficients[0]
+        return self.measurement.reliability(self.confidence)
 
     @cached_property
-    def of_subscales(self) -> dict[str, list[Estimate]]:
-        return {name: self._reliabilities(own.measurement) for name, own in self.subscales.traits.items()}
+    def of_subscales(self) -> dict[str, Estimate]:
+        return {name: own.measurement.reliability(self.confidence) for name, own in self.subscales.traits.items()}
+
+    def coefficients(self) -> Columns:
+        own, plain = self.measurement, ", without the halo" * bool(self.measurement.halo)
+        meanings = {name: text + plain * (name != QUOTED) for name, text in MEANINGS.items()}
+        estimates = [own.reliability(self.confidence, name) for name in own.shares]
+        return estimate_columns(estimates) | {"describes": [meanings[name] for name in own.shares]}
+
+    def subscale_coefficients(self) -> Columns:
+        return pd.DataFrame(
+            {"subscale": name, "n_items": len(self.calibration.subscales[name]), "n_persons": len(trait.persons)}
+            | asdict(trait.measurement.reliability(self.confidence, each))
+            for name, trait in self.subscales.traits.items()
+            for each in trait.measurement.shares
+        )
 
     @cached_property
     def columns(self) -> dict[str, Any]:
@@ -90,7 +97,7 @@ class Measured:
         columns |= {
             "n": responses.lengths,
             "raw_score": self.units.raw_scores(calibration.coding).astype(int),
-            "max_score": patterns.sums(calibration.max_scores.take(patterns.item) * 1.0)[pattern].astype(int),
+            "max_score": patterns.item_sums(calibration.max_scores)[pattern].astype(int),
             "extreme": pd.Categorical.from_codes(chosen.extreme + 1, EXTREMES),
             **measurement.residuals.persons.columns,
             **measurement.residuals.person_misfit,
@@ -128,28 +135,20 @@ def measures(persons: Measured, role: Role = "rows") -> Part:
     brief = ("person", "estimate", "se", "raw_score", "max_score", "infit", "outfit")
     return Part(
         sections=[*_reliabilities(persons), Section("persons", "Each person's measure", table, role, brief)],
-        quotes=[_quote(persons, persons.headline)] if persons.coefficients else [],
+        quotes=[_quote(persons, persons.headline)] if persons.is_group else [],
         cautions=list(_cautions(persons)),
         methods=list(_methods(persons)),
     )
 
 
 def _reliabilities(persons: Measured) -> Iterator[Section]:
-    if not persons.coefficients:
+    if not persons.is_group:
         return
-    columns = {"score": ["measure"]} | estimate_columns([persons.headline])
-    yield Section("headline", f"Reliability of the measures, with {coverage(persons.confidence)} intervals", columns)
-    plain = ", without the halo" * bool(persons.measurement.halo)
-    meanings = {name: text + plain * (name != QUOTED) for name, text in MEANINGS.items()}
-    yield replace(coefficients_section(persons.coefficients, persons.confidence, meanings), role="detail")
-    rows = [
-        {"subscale": name, "n_items": len(persons.calibration.subscales[name]), "n_persons": len(trait.persons)}
-        | asdict(each)
-        for name, trait in persons.subscales.traits.items()
-        for each in persons.of_subscales[name]
-    ]
-    if rows:
-        yield Section("subscales", "Reliability of the subscale measures", pd.DataFrame(rows))
+    columns, level = {"score": ["measure"]} | estimate_columns([persons.headline]), coverage(persons.confidence)
+    yield Section("headline", f"Reliability of the measures, with {level} intervals", columns)
+    yield Section("coefficients", f"Coefficients, with {level} intervals", LazyColumns(persons.coefficients), "detail")
+    if persons.subscales.traits:
+        yield Section("subscales", "Reliability of the subscale measures", LazyColumns(persons.subscale_coefficients))
 
 
 def _with_interval(persons: Measured, own: Estimate) -> str:
@@ -161,8 +160,8 @@ def _quote(persons: Measured, own: Estimate) -> str:
     typical = f"A typical measure has a standard error of {np.median(persons.measurement.of_persons.se):.2f} logits."
     if not own.estimate > 0.005:
         return f"The measures do not tell the persons apart: they vary no more than their errors do. {typical}"
-    meaning = ": that is their squared correlation with the trait" * (own.name == QUOTED)
-    return f"The persons' measures have reliability {_with_interval(persons, own)}{meaning}. {typical}"
+    meaning = "that is their squared correlation with the trait"
+    return f"The persons' measures have reliability {_with_interval(persons, own)}: {meaning}. {typical}"
 
 
 def _cautions(persons: Measured) -> Iterator[str]:
@@ -174,7 +173,10 @@ def _cautions(persons: Measured) -> Iterator[str]:
             f"{' and '.join(who)} possible answers throughout. Such scores have no finite ML measure: {moved}"
             "they have no infit or outfit."
         )
-    found = {each.name: each.estimate for each in persons.coefficients}
+    shares = persons.measurement.shares.items()
+    found = (
+        {name: 1 - own.value for name, own in shares} | {QUOTED: persons.headline.estimate} if persons.is_group else {}
+    )
     if undefined := [name for name, value in found.items() if np.isnan(value)]:
         yield f"The reliability {listing(undefined)} is undefined, since the measures that it describes do not vary."
     elif QUOTED in found and found[QUOTED] - found["marginal"] > 0.05:
@@ -195,10 +197,10 @@ def _methods(persons: Measured) -> Iterator[str]:
     rescale = persons.calibration.rescale
     scale = f", and are reported as {rescale[0]:g} + {rescale[1]:g} × logits" if rescale else ""
     yield f"Person measures are {MEASURES[persons.measurement.kind]}{scale}."
-    if persons.coefficients and persons.headline.estimate > 0:
-        meaning = ", their squared correlation with the latent trait," * (persons.headline.name == QUOTED)
-        yield f"Their reliability{meaning} was {_with_interval(persons, persons.headline)}."
-        known = {name: own[0] for name, own in persons.of_subscales.items() if own[0].estimate > 0}
+    if persons.is_group and persons.headline.estimate > 0:
+        own = _with_interval(persons, persons.headline)
+        yield f"Their reliability, their squared correlation with the latent trait, was {own}."
+        known = {name: own for name, own in persons.of_subscales.items() if own.estimate > 0}
         if parts := [f"{_with_interval(persons, own)} for {name}" for name, own in known.items()]:
             yield f"That of the subscale measures was {listing(parts, most=30, quote=False)}."
     if persons.n_plausible:

@@ -1,14 +1,16 @@
 """How answers became scores: the categories, the conversion of raw scores, and the sentences on any rescoring."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from scalegauge.arrays import Mask
-from scalegauge.contents import Section
+from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.contents import Columns, LazyColumns, Section
 from scalegauge.irt.answer_scales import THIN
+from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.diagnostics.category_fit import category_fit
 from scalegauge.irt.scoring import score_table
 from scalegauge.verbs.calibrate.analysis import Analysis
@@ -20,28 +22,18 @@ MOST_FORMS = 1_000  # combinations of the groups of splits
 
 
 def categories(analysis: Analysis) -> Part:
-    coding, parameters, width = analysis.coding, analysis.parameters, analysis.counts.shape[1]
-    tops = analysis.calibration.max_scores
+    coding, parameters, tops = analysis.coding, analysis.parameters, analysis.calibration.max_scores
     item, score = np.nonzero(np.arange(tops.max() + 1) <= tops[:, None])
     place = score - coding.margins[0, item]
-    is_end = (place < 0) | (place > parameters.tops[item])
-
-    def listed(by_category: Any, otherwise: float = np.nan) -> Any:
-        return np.where(is_end, otherwise, by_category[item, np.clip(place, 0, width - 1)])
-
+    listed = partial(_listed, item, np.where((place < 0) | (place > parameters.tops[item]), -1, place))
     n = listed(analysis.counts, 0).astype(int)
-    measures = analysis.units.responses.cells.item_sums(analysis.residuals.category_measures, len(tops))
     table: dict[str, Any] = {
         "item": np.array(coding.items)[item],
         "category": coding.codes(item, place),
         "score": score,
         "n": n,
         "share": n / analysis.counts.sum(axis=1)[item],
-        "mean_measure": listed(measures) / np.where(n > 0, n, np.nan),
-        "thin": n < THIN,
     }
-    if analysis.request.checks:
-        table |= {name: listed(values) for name, values in category_fit(analysis.residuals).items()}
 
     def named(rows: Mask) -> str:
         return listing(map("{} of '{}'".format, table["category"][rows], table["item"][rows]), quote=False)
@@ -52,32 +44,53 @@ def categories(analysis: Analysis) -> Part:
             f"Nobody chose category {named(never)}. An unused category keeps its place in the scoring, with "
             "probability zero, and has no step of its own."
         )
-    if parameters.model != "rsm" and (thin := table["thin"] & ~never & ~analysis.wanted.fixed_items[item]).any():
+    if parameters.model != "rsm" and (thin := (n < THIN) & ~never & ~analysis.wanted.fixed_items[item]).any():
         cautions.append(
             f"Fewer than {THIN} answers fall in category {named(thin)}, so the steps beside them are imprecise."
         )
     caption = "Categories, and the mean measure of those who chose them"
-    return Part(sections=[Section("categories", caption, table, "detail")], cautions=cautions)
+    columns = LazyColumns(partial(_with_measures, analysis, table, listed))
+    return Part(sections=[Section("categories", caption, columns, "detail")], cautions=cautions)
+
+
+def _listed(item: Ints, place: Ints, by_category: Any, otherwise: float = np.nan) -> Any:
+    """A `place` of -1 is an end of the scale that nobody chose."""
+    return np.where(place < 0, otherwise, by_category[item, place])
+
+
+def _with_measures(analysis: Analysis, table: dict[str, Any], listed: Callable[[Floats], Floats]) -> Columns:
+    sums = analysis.units.responses.cells.item_sums(analysis.residuals.category_measures(), len(analysis.counts))
+    fits = category_fit(analysis.residuals) if analysis.request.checks else {}
+    table = table | {
+        "mean_measure": listed(sums) / np.where(table["n"] > 0, table["n"], np.nan),
+        "thin": table["n"] < THIN,
+    }
+    return table | {name: listed(values) for name, values in fits.items()}
 
 
 def conversion(analysis: Analysis) -> Part:
     """Only in the Rasch family does the raw score decide the measure."""
-    calibration, coding, tables = analysis.calibration, analysis.coding, []
+    calibration, coding = analysis.calibration, analysis.coding
     forms = list(islice(coding.regrouping.forms(coding.items), MOST_FORMS + 1))
     size = len(forms) * (calibration.max_total() + 1) * len(coding.items)
     if calibration.parameters.has_slopes or size > MOST_SCORE_CELLS or len(forms) > MOST_FORMS:
         return Part()
+    caption = "From raw score to measure, for one answer to each item, scored from 0"
+    caption += ", with the facets at 0" * bool(coding.facets)
+    columns = LazyColumns(partial(_score_table, calibration, forms, analysis.request.measure == "wle"))
+    return Part(sections=[Section("score_table", caption, columns, "detail")])
+
+
+def _score_table(calibration: Calibration, forms: Sequence[tuple[str, Ints]], warm: bool) -> Columns:
+    coding, tables = calibration.coding, []
     for group, items in (form for form in forms if len(form[1])):
-        found = score_table(calibration.parameters, items, analysis.request.measure == "wle")
+        found = score_table(calibration.parameters, items, warm)
         raw = np.arange(calibration.max_scores[items].sum() + 1)
         # Totals that only unused end categories reach share the measure of the extreme score beside them.
         found = found.take(np.clip(raw - coding.margins[0, items].sum(), 0, len(found.se) - 1))
         named = {"group": np.full(len(raw), group)} if group else {}
         tables.append(named | {"raw_score": raw} | calibration.scaled(found.estimate, found.se))
-    columns = {name: np.concatenate([own[name] for own in tables]) for name in tables[0]}
-    caption = "From raw score to measure, for one answer to each item, scored from 0"
-    caption += ", with the facets at 0" * bool(coding.facets)
-    return Part(sections=[Section("score_table", caption, columns, "detail")])
+    return {name: np.concatenate([own[name] for own in tables]) for name in tables[0]}
 
 
 def rescoring(analysis: Analysis) -> Part:

@@ -1,0 +1,80 @@
+"""Sparse products over a list of answers. A run is one person's answers in one context, as a rater's on an essay."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from scalegauge.arrays import Floats, Ints
+from scalegauge.irt.responses import Responses
+from scalegauge.numerics.groups import first_rows
+
+DENSE_SHARE = 0.15  # of the items answered, above which a dense product is the faster
+
+
+@dataclass(frozen=True)
+class Product:
+    """Of two sparse matrices, applied one after the other."""
+
+    left: sparse.sparray
+    right: sparse.sparray
+
+    @cached_property
+    def T(self) -> "Product":
+        return Product(self.right.T, self.left.T)
+
+    def __matmul__(self, values: Floats) -> Floats:
+        return self.left @ (self.right @ values)
+
+
+def _marks(columns: Ints, starts: Ints, width: int) -> sparse.csr_array:
+    entries = np.ones(len(columns), np.float32), columns.astype(np.int32, copy=False), starts.astype(np.int32)
+    return sparse.csr_array(entries, (len(starts) - 1, width))
+
+
+class Runs:
+    def __init__(self, responses: Responses) -> None:
+        self.responses, context = responses, responses.cells.context.take(responses.cell)
+        is_first = np.append(True, context[1:] != context[:-1])
+        is_first[responses.starts[:-1]] = True
+        self.starts = np.flatnonzero(is_first)
+
+    @cached_property
+    def counts(self) -> sparse.csr_array | Product:
+        """(persons, cells): the numbers of answers. Runs of the same cells are summed once, if that saves work."""
+        own, n_cells = self.responses, len(self.responses.cells.item)
+        codes = np.random.default_rng(0).integers(2**64, size=n_cells, dtype=np.uint64)  # as in `Patterns`
+        kind, kinds = pd.factorize(np.add.reduceat(codes.take(own.cell), self.starts))
+        if len(kind) / len(own.cell) + len(kinds) / len(kind) > 0.7:
+            return _marks(own.cell, own.starts, n_cells)
+        of_kinds = _marks(own.cell, np.append(self.starts, len(own.cell)), n_cells)[first_rows(kind)]
+        return Product(_marks(kind, np.searchsorted(self.starts, own.starts), len(kinds)), of_kinds)
+
+    def mixed(self, functions: Floats, mix: Floats) -> tuple[Floats, Ints]:
+        """`functions` (cells, k, nodes) weighted by the persons' rows of `mix`, as (rows, k); and each answer's row."""
+        (tiles, places), width = self._tiles, functions.shape[1]
+        columns = np.ascontiguousarray(functions.reshape(-1, mix.shape[1]).T, mix.dtype)
+        tables = [mix.take(persons, axis=0) @ columns[:, low * width : high * width] for low, high, persons in tiles]
+        return np.concatenate(tables, axis=None).reshape(-1, width), places
+
+    @cached_property
+    def _tiles(self) -> tuple[list[tuple[int, int, Any]], Ints]:
+        """Spans of cells with the persons who met them, and each answer's place in these persons x cells tables.
+
+        There is a tile for each context or, where a run holds few of a context's cells, for each cell.
+        """
+        own, cells = self.responses, self.responses.cells
+        is_sparse = len(own.cell) / len(self.starts) < DENSE_SHARE * len(cells.item) / len(cells.levels)
+        starts = np.arange(len(own.cell)) if is_sparse else self.starts
+        tile_of_cell = np.arange(len(cells.item)) if is_sparse else cells.context
+        tile, widths = tile_of_cell.take(own.cell[starts]), np.bincount(tile_of_cell)
+        order, sizes = np.argsort(tile.astype(np.min_scalar_type(len(widths))), kind="stable"), np.bincount(tile)
+        last, offsets = np.cumsum(widths), np.empty_like(order)
+        offsets[order] = np.cumsum(widths[tile[order]]) - last[tile[order]]
+        used = np.flatnonzero(sizes)
+        persons = np.split(own.person[starts[order]].astype(np.intp), np.cumsum(sizes[used])[:-1])
+        tiles = list(zip((last - widths)[used].tolist(), last[used].tolist(), persons, strict=True))
+        return tiles, offsets.repeat(np.diff(starts, append=len(own.cell))) + own.cell
