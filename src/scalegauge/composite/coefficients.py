@@ -38,7 +38,7 @@ Formula = Callable[[Variances], Floats]
 
 def ratio(part: Floats, whole: Floats) -> Floats:
     """NaN, without a warning, where there is no whole."""
-    return part / (whole if np.all(whole) else np.where(whole == 0, np.nan, whole))
+    return part / (whole if np.asarray(whole).all() else np.where(whole == 0, np.nan, whole))
 
 
 def mixed(shares: Sequence[Size], by_level: Floats) -> Floats:

@@ -81,10 +81,10 @@ class Point:
         return self.evaluation.information.scoring(self.structure, self.at, self.problem.semidefinite)
 
     def solve(self, gradient: Floats, room: Floats | None = None) -> Floats:
-        """The scoring step for `gradient`."""
-        by_mean = gradient[: len(self.mean)]
-        mean_step = dposv(self.evaluation.information.of_means, by_mean)[1] if by_mean.any() else by_mean
-        return np.concatenate([mean_step, self._scoring(gradient[len(self.mean) :], room)])
+        """The scoring step for `gradient`, or for each of its rows."""
+        by_mean = gradient[..., : len(self.mean)]
+        mean_step = dposv(self.evaluation.information.of_means, by_mean.T)[1].T if by_mean.any() else by_mean
+        return np.concatenate([mean_step, self._scoring(gradient[..., len(self.mean) :], room)], axis=-1)
 
     @property
     def is_diverging(self) -> bool:

@@ -35,7 +35,7 @@ def influence(point: Point, gradients: Floats, design_effect: float = 1.0, may_m
     structure = point.structure
     by_own, by_thresholds = gradients[:, : structure.size], gradients[:, structure.size :]
     gradients = np.hstack([np.zeros((len(by_own), len(point.mean))), by_own])
-    expected = observed = np.array([point.solve(gradient) for gradient in gradients])
+    expected = observed = point.solve(gradients)
     if point.problem.likelihood.is_least_squares:  # which has no covariance of its own to set beside the sandwich
         by_unit = point.evaluation.scores(by_thresholds, structure.push_forward(point.at, expected))
         return Influence(by_unit, by_unit.T @ by_unit, expected @ point.gradient)
@@ -80,7 +80,7 @@ def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Flo
             mix, by_bread = targets @ (axes / curvatures) @ axes.T @ unit, by_observed
             solutions = (solutions[0], mix @ space)
         residuals = gradients - mix @ by_bread
-        fresh = np.array([point.solve(residual) for residual in residuals])
+        fresh = point.solve(residuals)
         # This ratio is, near enough, the relative error that is left in a variance.
         fresh = fresh[(np.einsum("ki,ki->k", fresh, residuals) > 3e-3 * wanted) & (wanted > 0)]
         if not len(fresh):

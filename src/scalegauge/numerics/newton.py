@@ -139,8 +139,14 @@ def _step(point: Point, room: Floats) -> Floats | None:
     return bounded_step(positive_definite(last), point.gradient, room)
 
 
-def bounded_step(information: Floats, gradient: Floats, room: Floats) -> Floats | None:
-    """Walk toward the model's maximum, and fix each parameter at its bound (`room`, at most 0) on meeting it."""
+def bounded_step(information: Floats, gradient: Floats, room: Floats | None) -> Floats | None:
+    """Walk toward the model's maximum, and fix each parameter at its bound (`room`, at most 0) on meeting it.
+
+    Without bounds there may be several gradients, as rows.
+    """
+    if room is None:
+        _, move, failed = dposv(information, gradient.T)
+        return None if failed else np.asarray(move.T)
     step = np.zeros(len(gradient))
     free = (room < 0) | (gradient > 0)
     while free.any():

@@ -14,6 +14,7 @@ from scalegauge.composite.sample import Sample
 from scalegauge.numerics.blocks import even_blocks
 
 # Maps a gradient by the structure's parameters, and the room down to their bounds, to a Fisher scoring step.
+# Without any constraint it takes several gradients at once, as rows.
 Scoring = Callable[[Floats, Floats | None], Floats]
 LOG_TWO_PI = float(np.log(2 * np.pi))
 

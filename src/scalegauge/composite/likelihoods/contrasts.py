@@ -65,16 +65,17 @@ class ContrastInformation:
         self, structure: Structure, semidefinite: bool, gradient: Floats, room: Floats | None
     ) -> Floats:
         """A few sweeps over the levels, each solved for given the others, and within its cone if `semidefinite`."""
-        gradients, changes = structure.residual_gradient(gradient), np.zeros(self.matrices.shape)
-        df, mixes, precisions = self.contrasts.df, self.contrasts.mixes, self._precisions
+        gradients = np.moveaxis(structure.residual_gradient(gradient), -3, 0)
+        df, mixes, changes = self.contrasts.df, self.contrasts.mixes, np.zeros(gradients.shape)
+        precisions = self._precisions[:, None] if gradient.ndim > 1 else self._precisions
         for level in [*range(len(changes))][::-1] * SWEEPS:
             basis, inverse = self._bases[level]
-            moved = precisions @ np.einsum("cl,lab->cab", mixes, changes) @ precisions
-            left = gradients[level] - np.einsum("c,cab->ab", df * mixes[:, level] / 2, moved)
+            moved = precisions @ np.einsum("cl,l...->c...", mixes, changes) @ precisions
+            left = gradients[level] - np.einsum("c,c...->...", df * mixes[:, level] / 2, moved)
             target = basis.T @ (self.matrices[level] + changes[level]) @ basis + inverse @ left @ inverse.T
             target = semidefinite_part(target) if semidefinite and level < len(changes) - 1 else target
             changes[level] = inverse.T @ target @ inverse - self.matrices[level]
-        return structure.pack(changes)
+        return structure.pack(np.moveaxis(changes, 0, -3))
 
 
 class Wishart(Likelihood):

@@ -55,11 +55,10 @@ def dense_step(information: Floats, constraints: Floats, gradient: Floats, room:
     """A step within the bounds that leaves the sums in `constraints` as they are."""
     if len(constraints):
         information = information + constraints.T @ constraints * information.diagonal().mean()
-    room = np.full(len(gradient), -np.inf) if room is None else room
     step = bounded_step(information, gradient, room)
     if step is None:
         step = bounded_step(positive_definite(information), gradient, room)
-    return np.full(len(gradient), np.nan) if step is None else step
+    return np.full(gradient.shape, np.nan) if step is None else step
 
 
 def add_block(information: Floats, rows: Ints, columns: Ints, block: Floats) -> None:
@@ -161,23 +160,23 @@ class _Steps:
         """The changes of all matrices in the joint basis, and the step of the modelled parameters."""
         alone = []
         for level, own, ratios in self.sweeps:
-            alone.append(turned[level] / own)
-            turned = turned - ratios * turned[level]
+            alone.append(turned[..., level, :, :] / own)
+            turned = turned - ratios * turned[..., level, None, :, :]
         step: Floats = np.empty(0)
         changes, modelled = np.zeros(turned.shape), self.structure.modelled
         if self.structure.n_factors:
             structure, basis = self.structure, self.information.basis
-            reduced = (gradient + structure.pull_back(self.at, basis @ turned @ basis.T))[modelled]
+            reduced = (gradient + structure.pull_back(self.at, basis @ turned @ basis.T))[..., modelled]
             room = None if room is None else room[modelled]
             step = dense_step(self._matrix, structure.constraints[:, modelled], reduced, room)
-            whole_step = np.zeros(structure.size)
-            whole_step[modelled] = step
+            whole_step = np.zeros(gradient.shape)
+            whole_step[..., modelled] = step
             changes = basis.T @ structure.push_forward(self.at, whole_step) @ basis
         for (level, _, ratios), change in zip(self.sweeps[::-1], alone[::-1], strict=True):
-            changes[level] = change - (ratios * changes).sum(axis=0)
+            changes[..., level, :, :] = change - (ratios * changes).sum(axis=-3)
         return changes, step
 
     def _unpack(self, changes: Floats, modelled_step: Floats) -> Floats:
         step = self.structure.pack(self.back @ changes @ self.back.T)
-        step[self.structure.modelled] = modelled_step
+        step[..., self.structure.modelled] = modelled_step
         return step

@@ -92,11 +92,13 @@ class _Evaluation:
     def scores(self, means: Floats, matrices: Floats) -> Floats:
         data = self.data
         shifts, changes = self.precision @ means.T, self.precision @ matrices[:, 0] @ self.precision
-        # Expanded around zero, so that the rows are not copied. Those with gaps are overwritten below.
-        values, pulled = data.sample.values, changes @ self.mean
-        scores = quadratic_forms(values, changes / 2)
-        scores += ((shifts.T - pulled) @ values.T).T
-        scores += pulled @ self.mean / 2 - self.mean @ shifts
+        # Expanded around zero, so that complete data are not copied.
+        values, pulled = data.sample.values[data.complete], changes @ self.mean
+        of_complete = quadratic_forms(values, changes / 2)
+        of_complete += ((shifts.T - pulled) @ values.T).T
+        of_complete += pulled @ self.mean / 2 - self.mean @ shifts
+        scores = np.empty((len(data.row_weights), len(changes))) if data.blocks else of_complete
+        scores[data.complete] = of_complete
         for rows, conditional, residuals in self._partial_rows():
             scores[rows] = (
                 residuals @ shifts
