@@ -72,7 +72,7 @@ def test_a_weight_of_two_is_a_doubled_row_or_cluster(schools, cluster):
     weighted = coefficients(schools.assign(w=50 + 50 * twice), items=ITEMS, cluster=cluster, weights="w")
     differences = weighted["estimate"] - coefficients(doubled, items=ITEMS, cluster=cluster)["estimate"]
     differences = differences[~differences.index.str.endswith("_adj")]  # which depends on the number of clusters
-    totals = differences.filter(like="omega_total")  # whose weak penalty counts as one row, of more when doubled
+    totals = differences.filter(like="omega_total")  # whose weak penalty counts for less when doubled
     np.testing.assert_allclose(totals, 0, atol=5e-4)
     others = differences.drop(["icc1_anova", "icc2_anova", *totals.index], errors="ignore")
     np.testing.assert_allclose(others, 0, atol=1e-5)

@@ -19,7 +19,7 @@ from scalegauge.numerics.newton import maximise, positive_definite
 
 # A factor of two items does not determine their residuals. A pull toward each item's unexplained variance does, and
 # weighs as much as this many rows.
-PULL = 1.0
+PULL = 1.5
 
 
 @dataclass(frozen=True)
