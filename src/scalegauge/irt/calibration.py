@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt import blanks, categories
@@ -71,6 +70,11 @@ class Coding:
         return None if whole in self.regrouping.testlets else self.reversed.get(whole)
 
     @cached_property
+    def turnings(self) -> Floats:
+        """(items,), with NaN for those that are not turned."""
+        return np.array([self.turning(name) for name in self.items], float)
+
+    @cached_property
     def effect_places(self) -> list[Ints]:
         """For each facet, the places of its levels among the effects."""
         edges = np.cumsum([0, *(len(facet.levels) for facet in self.facets)])
@@ -90,8 +94,7 @@ class Coding:
 
     def codes(self, item: Ints, score: Ints) -> Ints:
         """The answers, as the file has them, that earn these scores."""
-        turning = np.array([self.turning(name) for name in self.items], float)[item]
-        answers = self.lowest[item] + score
+        turning, answers = self.turnings[item], self.lowest[item] + score
         return np.where(np.isnan(turning), answers, turning - answers).round().astype(int)
 
 
@@ -129,7 +132,7 @@ class Calibration:
         for group in sorted(groups, key=lambda group: -kept[group].sum()):
             kept[group] &= kept.sum() <= MOST_COVERED
         covered = np.flatnonzero(kept)
-        covariance = fit.covariance.of(sparse.eye_array(fit.parameters.places.size, format="csr")[covered])
+        covariance = fit.covariance.among(covered)
         return cls(coding=coding, parameters=parameters, errors=errors, covered=covered, covariance=covariance, **rest)
 
     @property

@@ -101,7 +101,7 @@ class _Series:
         values = self._by_kind(rates, self._polynomials[:, :n_terms]) - np.einsum("pn,pn->p", rates, own)[:, None]
         parts = evaluation.posteriors()
         mixes = [replace(part, weights=part.weights * values[part.chunk.patterns, part.window]) for part in parts]
-        gradient, n = evaluation.gradient_of(mixes, with_prior=True), np.arange(n_terms)
+        gradient, n = evaluation.gradient_of(mixes), np.arange(n_terms)
         # The mean and the SD also move the standard score itself.
         by_mean = (rates[:, 1:] * own[:, :-1]) @ np.sqrt(n[1:]) / self.prior.sds
         by_sd = (rates * own) @ n + (rates[:, 2:] * own[:, :-2]) @ np.sqrt(n * (n - 1))[2:]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import stdtr
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.inference.sandwich import Sampling, small_sample_sandwich
 from scalegauge.irt.design import Design
 from scalegauge.irt.likelihood import Evaluation
@@ -46,6 +46,10 @@ class Covariance:
     def of(self, jacobian: Matrix) -> Floats:
         """The covariance of the functions whose derivatives by the flat vector are the rows of `jacobian`."""
         rows = jacobian @ self.design.matrix
+        return rows @ (rows @ self.free).T
+
+    def among(self, places: Ints) -> Floats:
+        rows = self.design.matrix[places]
         return rows @ (rows @ self.free).T
 
     def errors(self, jacobian: Matrix | None = None) -> Floats:

@@ -3,7 +3,6 @@
 Each derivative is a weighted sum, over the nodes, of the derivatives of the patterns' log-likelihoods.
 """
 
-from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from math import factorial
@@ -11,7 +10,7 @@ from math import factorial
 import numpy as np
 from scipy import sparse
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.inference.sandwich import Sampling
 from scalegauge.irt.covariance import sandwich
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
@@ -23,47 +22,49 @@ from scalegauge.irt.scoring import Measures
 STENCIL = np.arange(-3, 4)  # the nodes about a measure through which a polynomial stands in for the log-likelihood
 
 
-def through_posteriors(evaluation: IndependentEvaluation, by_mean: Floats, by_square: Floats) -> Floats:
-    """(flat vector,), from the derivatives (patterns,) by the posterior means of theta and of its square."""
-    means, mixes = evaluation.means, []
-    factors = np.array([-by_mean * means - by_square * (means**2 + evaluation.variances), by_mean, by_square])
-    for part in evaluation.posteriors():
-        powers = np.vander(part.curves.nodes, 3, increasing=True)
-        mix = np.matmul(factors[:, part.chunk.patterns].T, powers.T, out=np.empty_like(part.weights))
-        mixes.append(replace(part, weights=np.multiply(mix, part.weights, out=mix)))
-    return evaluation.gradient_of(mixes, with_prior=True)
-
-
-def through_measures(
-    evaluation: IndependentEvaluation, measures: Measures, by_measure: Floats, by_error: Floats
-) -> Floats:
-    """The same, from the derivatives by measures that maximise the likelihood, and by their error variances."""
+def through_persons(evaluation: IndependentEvaluation, measures: Measures, rates: Floats) -> Floats:
+    """(flat vector,), from the derivatives (4, patterns) by the ML `measures`, by their error variances, and by the
+    posterior means of theta and of its square.
+    """
+    (by_measure, by_error, by_mean, by_square), (means, variances, third, fourth) = rates, evaluation.moments
     nodes, parameters, mixes = evaluation.nodes, evaluation.parameters, []
-    spacing, by_first = nodes[1] - nodes[0], np.empty(len(by_measure))
-    places = np.clip((measures.estimate - nodes[0]) / spacing, 1, len(nodes) - 2)
-    centres = np.clip(places.round().astype(int), STENCIL[-1], len(nodes) - 1 - STENCIL[-1])
-    for chunk in evaluation.sample.chunks:
-        own, errors = centres[span := chunk.patterns], measures.se[chunk.patterns] ** 2
-        window, powers = slice(own.min() + STENCIL[0], own.max() + STENCIL[-1] + 1), np.ones((len(STENCIL), len(own)))
-        for lower, power in pairwise(powers):
-            np.multiply(lower, places[span] - own, out=power)
-        first, second, third = (_differencing(order) / spacing**order @ powers for order in (1, 2, 3))
-        logs = chunk.log_likelihoods(curves := evaluation.curves.within(window))
-        by_pattern, by_node = np.array(logs.strides) // logs.itemsize
-        stencil = np.arange(len(own)) * by_pattern + (own - window.start) * by_node + STENCIL[:, None] * by_node
-        near = (mix := logs.ravel("K")).take(stencil)
-        # The measure and its error variance follow the log-likelihood's first and second derivatives.
-        information = np.maximum(-np.einsum("sp,sp->p", second, near), 0.3 / errors)
-        by_second = by_error[span] * errors / information
-        by_first[span] = (by_measure[span] + by_second * np.einsum("sp,sp->p", third, near)) / information
-        mix[:], mix[stencil] = 0, by_first[span] * first + by_second * second
-        mixes.append(Posteriors(chunk, window, curves, logs))
-    gradient = evaluation.gradient_of(mixes, with_prior=False)
+    # A measure and its error variance follow the log-likelihood's first and second derivatives.
+    information, spacing = np.maximum(measures.bends[0], 0.3 / measures.se**2), nodes[1] - nodes[0]
+    by_second = by_error * measures.se**2 / information
+    by_first = (by_measure - by_second * measures.bends[1]) / information
+    centres, powers = _stencils((measures.estimate - nodes[0]) / spacing, len(nodes))
+    near = _differencing(1) @ (powers * (by_first / spacing)) + _differencing(2) @ (powers * (by_second / spacing**2))
+    factors = np.array([-by_mean * means - by_square * (means**2 + variances), by_mean, by_square])
+    for part in evaluation.posteriors():
+        span, held = part.chunk.patterns, part.window
+        stencil = centres[span] + STENCIL[:, None]
+        window = slice(min(stencil[0].min(), held.start), max(stencil[-1].max() + 1, held.stop))
+        mix = np.zeros_like(part.weights, shape=(len(part.weights), window.stop - window.start))
+        inner = mix[:, held.start - window.start : held.stop - window.start]
+        np.matmul(factors[:, span].T, nodes[held] ** np.arange(3)[:, None], out=inner)
+        inner *= part.weights
+        mix[np.arange(len(mix)), stencil - window.start] += near[:, span]
+        mixes.append(Posteriors(part.chunk, window, evaluation.curves.within(window), mix))
+    # The prior acts through the posteriors alone: by the covariances of theta and of its square.
+    shared = third + 2 * means * variances
+    of_square = fourth - variances**2 + 2 * means * (third + shared)
+    moved = by_mean * variances + by_square * shared, by_mean * shared + by_square * of_square
+    gradient = evaluation.gradient_of(mixes, moved)
     if parameters.has_slopes:  # an extreme total moves inward by a multiple of the mean slope
         ends = evaluation.sample.patterns.responses.of_persons(extreme := np.flatnonzero(measures.extreme))
         moves = ends.each(EXTREME_ADJUSTMENT * (by_first * measures.extreme)[extreme] / ends.lengths)
         np.subtract.at(gradient, parameters.places.slopes[ends.item], moves * np.sign(parameters.slopes[ends.item]))
     return gradient
+
+
+def _stencils(places: Floats, n_nodes: int) -> tuple[Ints, Floats]:
+    """The node nearest to each place, and the powers (stencil, places) of its distance."""
+    places = places.clip(1, n_nodes - 2)
+    centres = places.round().astype(int).clip(STENCIL[-1], n_nodes - 1 - STENCIL[-1])
+    powers, distances = np.ones((len(STENCIL), len(places))), places - centres
+    for lower, power in pairwise(powers):
+        np.multiply(lower, distances, out=power)
+    return centres, powers
 
 
 @cache

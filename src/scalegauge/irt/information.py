@@ -71,7 +71,9 @@ def missing_information(
     total: Matrix = np.zeros((places.size,) * 2) if places.size <= MOST_DENSE else sparse.csr_array((places.size,) * 2)
     moving = np.arange(places.size) if parameters.has_slopes else np.delete(np.arange(places.size), places.slopes)
     # The more reliable the measures, the more of the complete information the subtraction cancels.
-    cancelled = parameters.sd**2 / max(float(np.median(evaluation.variances)), 1e-12)
+    cancelled = parameters.sd**2 / max(
+        float(np.median(evaluation.variances[:: len(evaluation.variances) // 1000 + 1])), 1e-12
+    )
     precision = np.float32 if accuracy > 3e-6 * cancelled else np.float64
     weights = evaluation.sample.patterns.weights
     summed: Any = None

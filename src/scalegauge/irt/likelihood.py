@@ -108,18 +108,24 @@ class Evaluation(ABC):
         """(persons, number): plausible values."""
 
     @cached_property
-    def _totals(self) -> tuple[Floats, Floats, Floats, Floats]:
-        (first, second, third), exposure = self._summed(self.posteriors(), self.sample.patterns.weights)
-        variances = np.maximum(second - first**2, 0)
-        return first, variances, third - first * (3 * variances + first**2), exposure
+    def _totals(self) -> tuple[Floats, Floats]:
+        return self._summed(self.posteriors(), self.sample.patterns.weights)
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """(patterns,): the posteriors' means, and their second to fourth central moments."""
+        mean, second, third, fourth = self._totals[0]
+        variance = np.maximum(second - mean**2, 0)
+        third = third - mean * (3 * variance + mean**2)
+        return mean, variance, third, fourth - mean * (4 * third + mean * (6 * variance + mean**2))
 
     def _summed(self, parts: Iterable[Posteriors], weights: Floats | None = None) -> tuple[Floats, Floats]:
-        """Over the nodes: theta's powers 1 to 3 (3, patterns). Over the patterns, with any `weights`: the exposure."""
-        powers, exposure = np.empty((3, len(self.sample.patterns.weights))), np.zeros(self.curves.penalties.shape)
+        """Over the nodes: theta's powers 1 to 4 (4, patterns). Over the patterns, with any `weights`: the exposure."""
+        powers, exposure = np.empty((4, len(self.sample.patterns.weights))), np.zeros(self.curves.penalties.shape)
         weights = None if weights is None or (weights == 1).all() else weights
         for part in parts:
             patterns, nodes = part.chunk.patterns, part.curves.nodes
-            powers[:, patterns] = np.array([nodes, nodes**2, nodes**3]) @ part.weights.T
+            powers[:, patterns] = nodes ** np.arange(1, 5)[:, None] @ part.weights.T
             weighted = part.weights if weights is None else part.weights * weights[patterns, None]
             exposure[..., part.window] += part.chunk.exposure(weighted).reshape(part.curves.penalties.shape)
         return powers, exposure
@@ -127,20 +133,16 @@ class Evaluation(ABC):
     @property
     def means(self) -> Floats:
         """(patterns,): of the posteriors."""
-        return self._totals[0]
+        return self._totals[0][0]
 
     @property
     def variances(self) -> Floats:
-        return self._totals[1]
-
-    @property
-    def third_moments(self) -> Floats:
-        return self._totals[2]
+        return self.moments[1]
 
     @property
     def exposure(self) -> Floats:
         """(cells, terms of a cell, nodes): the expected number of times that each term is met at each node."""
-        return self._totals[3]
+        return self._totals[1]
 
     @property
     def dense_posteriors(self) -> Floats:

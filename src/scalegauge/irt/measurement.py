@@ -14,8 +14,7 @@ from scalegauge.irt.halo import Halo, fit_halo, person_draws, person_posteriors
 from scalegauge.irt.influence import (
     standard_errors,
     through_estimates,
-    through_measures,
-    through_posteriors,
+    through_persons,
     variance_from_effects,
 )
 from scalegauge.irt.latent.clusters import ClusterEvaluation, through_variances
@@ -25,8 +24,9 @@ from scalegauge.irt.likelihood import Evaluation
 from scalegauge.irt.new_population import FEWEST_IN_A_GROUP, refitted
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.reliability import ErrorShare, eap, marginal, squared_correlation
-from scalegauge.irt.responses import Responses
+from scalegauge.irt.responses import Cells, Patterns, Responses
 from scalegauge.irt.scoring import Measures, likelihood_measures
+from scalegauge.numerics.groups import first_rows
 
 Measure = Literal["ml", "wle", "eap"]
 QUOTED = "squared_correlation"
@@ -68,12 +68,10 @@ class Measurement:
     @cached_property
     def ml(self) -> Measures:
         found, patterns = self.evaluation, self.evaluation.sample.patterns.responses
-        # The search starts from the posterior modes without the prior's pull.
+        # The search starts from the posterior modes without the prior's pull, both to second order.
         prior = Normal.of(found.parameters, patterns.predictors)
         kept = np.maximum(1 - found.variances / prior.sds**2, 0.25)
-        skew = np.clip(
-            found.third_moments / (found.variances**2 + 1e-30), -2, 2
-        )  # the precision's relative fall with theta
+        skew = np.clip(found.moments[2] / (found.variances**2 + 1e-30), -2, 2)
         mode = found.means - skew * found.variances / 2
         pull = (mode - prior.means) * (1 / kept - 1)
         start = mode + pull * (1 + np.clip(skew * pull / kept / 2, -0.3, 0.3))
@@ -148,13 +146,17 @@ class Measurement:
     def unadjusted(self) -> Floats:
         """(persons,): the measures with every facet effect at 0."""
         parameters, sample = self.evaluation.parameters, self.evaluation.sample
-        at_face_value = replace(parameters, effects=0 * parameters.effects)
         if self.kind == "eap":
+            at_face_value = replace(parameters, effects=0 * parameters.effects)
             return Measurement(evaluate(at_face_value, sample.responses), "eap", None, self.halo).of_persons.estimate
         own = sample.patterns.responses
         start = self.ml.estimate - own.sums(own.cells.shifts(parameters.effects).take(own.cell)) / own.lengths
-        found = likelihood_measures(at_face_value, own, start, self.kind == "wle")
-        return found.estimate[sample.patterns.of_person]
+        # Without the effects, far more persons are alike.
+        plain = Patterns.of(
+            replace(own, cell=own.item.astype(own.cell.dtype), cells=Cells.plain(len(parameters.slopes))), parameters
+        )
+        found = likelihood_measures(parameters, plain.responses, start[first_rows(plain.of_person)], self.kind == "wle")
+        return found.estimate[plain.of_person[sample.patterns.of_person]]
 
     @cached_property
     def margin(self) -> "Measurement":
@@ -210,12 +212,7 @@ class Measurement:
         direct = share.influences[self.evaluation.sample.patterns.of_person, None]
         if not fit:
             return direct
-        gradient = np.zeros(fit.parameters.places.size)
-        if share.formula is not eap:
-            gradient += through_measures(fit.evaluation, self.ml, *share.by_measures)
-        if share.formula is not marginal:
-            gradient += through_posteriors(fit.evaluation, *share.by_posteriors)
-        return direct + through_estimates(fit, gradient[:, None])
+        return direct + through_estimates(fit, through_persons(fit.evaluation, self.ml, share.by_groups)[:, None])
 
     def _share_under_halo(self, nested: ClusterEvaluation) -> ErrorShare:
         own, posteriors = self.of_persons, person_posteriors(nested, self._prior)

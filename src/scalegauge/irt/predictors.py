@@ -55,7 +55,7 @@ class Predictors:
             [0, 1], [1 + self.covariates.shape[1] + self.n_groups, 1 + len(self.spread_terms) + self.n_groups]
         )
         if not self.n_groups:
-            return np.hstack([ones, self.covariates, ones, self.of_spread]), role
+            return np.vstack([ones.T, self.covariates.T, ones.T, self.of_spread.T]).T, role
         if self.n_groups <= MOST_DENSE_GROUPS:
             marks = np.eye(self.n_groups)[self.groups].sum(axis=1)
             return np.hstack([ones, self.covariates, marks, ones, self.of_spread, marks]), role
@@ -67,7 +67,7 @@ class Predictors:
         """(persons, parameters), from the derivatives (2, persons) by each person's own mean and log SD."""
         terms, role = self._terms
         if isinstance(terms, np.ndarray):
-            return terms * rates[role].T
+            return (terms.T * rates[role]).T
         person = np.arange(terms.shape[0]).repeat(np.diff(terms.indptr))
         return sparse.csr_array(
             (terms.data * rates[role[terms.indices], person], terms.indices, terms.indptr), terms.shape

@@ -62,7 +62,7 @@ class ErrorShare:
 
     @cached_property
     def _centred(self) -> tuple[Floats, Floats]:
-        return self.measures - np.median(self.measures), self.eaps - self.eaps[0]
+        return self.measures - self.measures[len(self.measures) // 2], self.eaps - self.eaps[0]
 
     @cached_property
     def _features(self) -> Floats:
@@ -94,18 +94,16 @@ class ErrorShare:
         return (self.weights > 0) * (self._rates @ (self._features - self._means[:, None]))
 
     @property
-    def by_measures(self) -> tuple[Floats, Floats]:
-        """The derivatives of that log by each group's measure, and by its error variance."""
+    def by_groups(self) -> Floats:
+        """(4, groups): that log's derivatives by the measure, its error variance, and the posterior means of theta and
+        of its square.
+        """
         (measures, eaps), rates = self._centred, self._rates
         by_measure = rates.measure + 2 * rates.measure_square * measures + rates.product * eaps
-        return self.weights * by_measure, self.weights * rates.error
-
-    @property
-    def by_posteriors(self) -> tuple[Floats, Floats]:
-        """And by its posterior means of theta and of its square."""
-        (measures, eaps), rates = self._centred, self._rates
-        by_mean = rates.eap + 2 * rates.eap_square * eaps + rates.product * measures
-        return self.weights * (by_mean - 2 * self.eaps[0] * rates.theta_square), self.weights * rates.theta_square
+        by_mean = (
+            rates.eap + 2 * rates.eap_square * eaps + rates.product * measures - 2 * self.eaps[0] * rates.theta_square
+        )
+        return np.array([self.weights * each for each in (by_measure, rates.error, by_mean, rates.theta_square)])
 
     def estimate(self, name: str, log_se: float, confidence: float, df: float = np.inf, kept: float = 1) -> Estimate:
         """Of the reliability, times `kept`."""

@@ -1,6 +1,6 @@
 """Person measures: maximum likelihood, and Warm's weighted likelihood."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,11 +18,15 @@ CORRECTED_TOLERANCE, PLAIN_TOLERANCE = 1e-2, 1e-7
 
 @dataclass(frozen=True)
 class Measures:
-    """One of each for a person or a pattern. `extreme` is -1 for a lowest possible score, 1 for a highest, else 0."""
+    """One of each for a person or a pattern. `extreme` is -1 for a lowest possible score, 1 for a highest, else 0.
+
+    `bends` (2, persons) are minus the log-likelihood's second and third derivatives at an ML measure.
+    """
 
     estimate: Floats
     se: Floats
     extreme: Ints
+    bends: Floats = field(default_factory=lambda: np.empty((2, 0)))
 
     def take(self, places: Ints) -> "Measures":
         return Measures(self.estimate[places], self.se[places], self.extreme[places])
@@ -32,20 +36,16 @@ def likelihood_measures(
     parameters: Parameters, responses: Responses, start: Floats | None = None, warm: bool = False
 ) -> Measures:
     """ML measures by Newton-Raphson, or with `warm` the WLE. The standard error is 1 / sqrt(information)."""
-    n_persons = responses.n_persons
-    found = Measures(
-        np.zeros(n_persons) if start is None else start.copy(), np.empty(n_persons), np.empty(n_persons, np.int8)
-    )
+    estimates = np.zeros(responses.n_persons) if start is None else start.copy()
+    found, extreme = np.empty((3, len(estimates))), np.empty(len(estimates), np.int8)
     shifts = responses.cells.shifts(parameters.effects)
     for persons, part in sheets_of(responses):
-        target, adjusted, found.extreme[persons] = _targets(parameters, part)
-        found.se[persons] = _solve(
-            parameters, part, shifts, target if warm else adjusted, found.estimate[persons], warm
-        )
+        target, adjusted, extreme[persons] = _targets(parameters, part)
+        found[:, persons] = _solve(parameters, part, shifts, target if warm else adjusted, estimates[persons], warm)
         if not parameters.family.is_exponential:  # its search does without the expected information
-            by_answer = categories.information(parameters, part.item, part.locations(found.estimate[persons], shifts))
-            found.se[persons] = (part.sums(by_answer) + 1e-100) ** -0.5
-    return found
+            by_answer = categories.information(parameters, part.item, part.locations(estimates[persons], shifts))
+            found[0, persons] = part.sums(by_answer) + 1e-100
+    return Measures(estimates, found[0] ** -0.5, extreme, found[1:])
 
 
 def score_table(parameters: Parameters, items: Ints, warm: bool) -> Measures:
@@ -78,27 +78,27 @@ def _targets(parameters: Parameters, responses: Sheet) -> tuple[Floats, Floats, 
 def _solve(
     parameters: Parameters, responses: Sheet, shifts: Floats, target: Floats, thetas: Floats, warm: bool
 ) -> Floats:
-    """Move `thetas` in place to the roots, and return their errors. A step that leaves the bracket halves it."""
-    errors, active = np.empty(len(thetas)), np.arange(len(thetas))
+    """Move `thetas` in place to the roots, and return the information and the `bends` there.
+
+    A step that leaves the bracket halves it. Without `warm`, the bias is the slope's derivative, for Halley's method.
+    """
+    found, active = np.empty((3, len(thetas))), np.arange(len(thetas))
     low, high = np.full(len(thetas), -np.inf), np.full(len(thetas), np.inf)
-    is_corrected = not warm  # then the bias is the slope's derivative
     for iteration in range(200):
         at = thetas[active]
         expected, slope, information, bias = parameters.family.equation(parameters, responses, at, shifts, warm)
-        excess = target[active] - expected + warm * bias / (2 * information)
-        low[active], high[active] = np.where(excess > 0, at, low[active]), np.where(excess > 0, high[active], at)
-        longest = 1.5 ** min(iteration + 1, 20)
-        step = np.clip(excess / slope, -longest, longest)
-        if is_corrected:
-            step /= 1 + np.clip(step * bias / (2 * slope), -0.3, 1)
-        is_bracketed = np.isfinite(high[active] - low[active])
-        halve = is_bracketed & ((at + step < low[active]) | (at + step > high[active]) | (iteration % 8 == 7))
-        step[halve] = (low[active][halve] + high[active][halve]) / 2 - at[halve]
+        excess, longest = target - expected + warm * bias / (2 * information), 1.5 ** min(iteration + 1, 20)
+        low, high = np.where(excess > 0, at, low), np.where(excess > 0, high, at)
+        step, bend = (excess / slope).clip(-longest, longest), 0 if warm else bias / slope
+        step /= 1 + (step * bend / 2).clip(-0.3, 1)
+        halve = np.isfinite(high - low) & ((at + step < low) | (at + step > high) | (iteration % 8 == 7))
+        step[halve] = (low[halve] + high[halve]) / 2 - at[halve]
         thetas[active] = at + step
-        errors[active] = np.exp(np.clip(is_corrected * bias * step / information, -1, 1) / -2) / np.sqrt(information)
-        moving = np.flatnonzero(np.abs(step) > np.where(is_corrected & ~halve, CORRECTED_TOLERANCE, PLAIN_TOLERANCE))
+        found[:, active] = np.array([information, slope, bias]) * np.exp((bend * step).clip(-1, 1))
+        moving = np.flatnonzero(np.abs(step) > np.where(warm | halve, PLAIN_TOLERANCE, CORRECTED_TOLERANCE))
         if not len(moving):
             break
         if len(moving) < len(active):
-            active, responses = active[moving], responses.of_persons(moving)
-    return errors
+            active, target, low, high = active[moving], target[moving], low[moving], high[moving]
+            responses = responses.of_persons(moving)
+    return found

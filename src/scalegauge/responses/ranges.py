@@ -41,7 +41,8 @@ def answer_scales(answers: Answered, chosen: Floats) -> Scales:
 
 def scales_of(items: Sequence[str], scales: Scales, regrouping: Regrouping) -> Floats:
     """(items, 2), for the model's items."""
-    return np.array([np.sum([scales[part] for part in regrouping.sources([item])], axis=0) for item in items])
+    sums = {name: np.sum(list(members.values()), axis=0) for name, members in regrouping.testlets.items()}
+    return np.array([sums.get(item, scales.get(item)) for item in map(regrouping.unsplit, items)])
 
 
 def usable_items(items: Sequence[str], chosen: Floats, anchors: Ints, notes: list[str]) -> list[int]:

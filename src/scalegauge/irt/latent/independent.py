@@ -86,37 +86,37 @@ class IndependentEvaluation(Evaluation):
             yield self._of_chunk(chunk)[0]
 
     def by_population(self, part: Posteriors, mix: Floats) -> Matrix:
-        """(patterns, the latent distribution's parameters): the derivatives of the log prior, weighted by `mix`."""
-        rates = self._prior[part.chunk.patterns].scores(part.curves.nodes, mix)
-        return part.chunk.responses.predictors.by_parameters(rates)
+        """(patterns, the latent distribution's parameters): the log prior's derivatives; `mix` sums to 0."""
+        prior, centre = self._prior[part.chunk.patterns], part.curves.nodes.mean()
+        first, second = ((part.curves.nodes - centre) ** np.arange(1, 3)[:, None]).astype(mix.dtype) @ mix.T
+        return part.chunk.responses.predictors.by_parameters(prior.rates(first, second + 2 * centre * first))
 
     @cached_property
     def population_scores(self) -> Matrix:
-        gaps, precisions = self.means - self._prior.means, 1 / self._prior.sds**2
-        rates = np.array([gaps * precisions, (gaps**2 + self.variances) * precisions - 1])
-        return self.sample.patterns.responses.predictors.by_parameters(rates)
+        return self.sample.patterns.responses.predictors.by_parameters(
+            self._prior.rates(self.means, self._totals[0][1], 1)
+        )
 
-    def gradient_of(self, mixes: Sequence[Posteriors], with_prior: bool) -> Floats:
-        """Of the sum of the log-likelihoods over patterns and nodes, with weights whose rows sum to zero."""
-        (thetas, *_), exposure = self._summed(mixes)
-        gradient = self._by_items(-self._expected(exposure), exposure, thetas)
-        for part in mixes if with_prior else ():
-            gradient[self.parameters.places.mean :] += self.by_population(part, part.weights).sum(axis=0)
+    def gradient_of(self, mixes: Sequence[Posteriors], for_prior: Sequence[Floats] = ()) -> Floats:
+        """Of the sum of the log-likelihoods over patterns and nodes, with weights whose rows sum to zero.
+
+        The log prior is summed too: with the same weights, or with others whose sums of theta and its square are given.
+        """
+        powers, exposure = self._summed(mixes)
+        gradient = self._by_items(-self._expected(exposure), exposure, powers[0])
+        rates = self.sample.patterns.responses.predictors.by_parameters(self._prior.rates(*(for_prior or powers[:2])))
+        gradient[self.parameters.places.mean :] += np.ones(rates.shape[0]) @ rates
         return gradient
 
     def information(self, accuracy: float, with_items: bool) -> Iterator[Matrix]:
-        known, lost = np.zeros((2, *(self.parameters.places.size - self.parameters.places.mean,) * 2))
-        for part in self.posteriors():
-            predictors, weights = part.chunk.responses.predictors, self.sample.patterns.weights[part.chunk.patterns]
-            curvatures = self._prior[part.chunk.patterns].curvatures(part.curves.nodes, part.weights)
-            for total, own in zip([known, lost][: 2 - with_items], curvatures, strict=False):
-                total += predictors.information(own * weights)
+        patterns, (known, lost) = self.sample.patterns, self._prior.curvatures(*self.moments)
+        own = patterns.responses.predictors.information((known if with_items else known - lost) * patterns.weights)
         if with_items:
-            complete = complete_information(self) + of_population(known, self.parameters)
+            complete = complete_information(self) + of_population(own, self.parameters)
             missing = missing_information(self, accuracy, self.by_population)
             yield from (complete - share * missing for share in TOWARD_EM)
         else:
-            yield of_population(known - lost, self.parameters)
+            yield of_population(own, self.parameters)
 
     def draws(self, number: int, rng: np.random.Generator) -> Floats:
         pattern = self.sample.patterns.of_person

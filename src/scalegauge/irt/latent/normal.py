@@ -51,15 +51,17 @@ class Normal:
             found[power:] /= self.sds
         return found
 
-    def scores(self, nodes: Floats, mix: Floats) -> Floats:
-        """(2, persons): the derivatives of the log density, summed over the nodes with weights `mix`."""
-        total, first, second = self.moments(nodes, mix, 2)
-        return np.array([first / self.sds, second - total])
+    def rates(self, first: Floats, second: Floats, total: float = 0) -> Floats:
+        """(2, persons): the log density's derivatives, from weighted sums of theta and its square, and of 1."""
+        gap = first - total * self.means
+        return np.array([gap, second - self.means * (first + gap) - total * self.sds**2]) / self.sds**2
 
-    def curvatures(self, nodes: Floats, posteriors: Floats) -> tuple[Floats, Floats]:
-        """(2, 2, persons): the information if theta were known, and what its uncertainty costs."""
-        one, first, second, third, fourth = self.moments(nodes, posteriors, 4)
-        shared, units = third - first * second, np.array([1 / self.sds, one])
-        complete = np.array([[one, 2 * first], [2 * first, 2 * second]])
-        missing = np.array([[second - first**2, shared], [shared, fourth - second**2]])
-        return complete * units * units[:, None], missing * units * units[:, None]
+    def curvatures(self, means: Floats, variances: Floats, third: Floats, fourth: Floats) -> tuple[Floats, Floats]:
+        """(2, 2, persons): the information if theta were known, and what its uncertainty costs.
+
+        From the posteriors' means and central moments.
+        """
+        gap, precision = means - self.means, self.sds**-2
+        shared, of_square = third + 2 * gap * variances, fourth - variances**2 + 4 * gap * (third + gap * variances)
+        complete = np.array([[np.ones_like(gap), 2 * gap], [2 * gap, 2 * (gap**2 + variances)]])
+        return complete * precision, np.array([[variances, shared], [shared, of_square]]) * precision**2

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Ints
-from scalegauge.contents import Role, Section
+from scalegauge.contents import Section
 from scalegauge.irt.calibration import Facet
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
 from scalegauge.irt.diagnostics.levels import equality_test, separation, separation_indices
@@ -26,59 +26,51 @@ def facets(analysis: Analysis) -> Part:
     coding = analysis.coding
     if not coding.facets:
         return Part()
-    frames = [_levels(analysis, number) for number in range(len(coding.facets))]
-    rows, levels = [_whole(analysis, places) for places in coding.effect_places], pd.concat(frames, ignore_index=True)
-    summary = pd.DataFrame([{"facet": facet.name} | row for facet, row in zip(coding.facets, rows, strict=True)])
-    brief = (
-        "facet",
-        "level",
-        "estimate",
-        "se",
-        "n",
-        "observed_average",
-        "fair_average",
-        "noise",
-        "discrimination",
-        "misfit",
-    )
-    role: Role = "main" if len(levels) <= MOST_PRINTED else "detail"
+    levels = [_levels(analysis, number) for number in range(len(coding.facets))]
+    rows, n_levels = [_whole(analysis, places) for places in coding.effect_places], len(coding.effect_names)
+    summary = {"facet": [facet.name for facet in coding.facets]} | {key: [row[key] for row in rows] for key in rows[0]}
+    brief = ("facet", "level", "estimate", "se", "n", "observed_average", "fair_average")
     return Part(
         sections=[
-            Section("facets", "Facet levels, in logits: higher is harsher", levels, role, brief),
+            Section(
+                "facets",
+                "Facet levels, in logits: higher is harsher",
+                {name: np.concatenate([own[name] for own in levels]) for name in levels[0]},
+                "main" if n_levels <= MOST_PRINTED else "detail",
+                (*brief, "noise", "discrimination", "misfit"),
+            ),
             Section(
                 "facet_summary",
                 "Each facet: how well its levels are told apart, and the test that they are equal",
-                summary.astype({"df": "Int64"}),
-                "main" if len(levels) > 2 * len(coding.facets) else "detail",
+                summary | {"df": pd.array(summary["df"], "Int64")},
+                "main" if n_levels > 2 * len(coding.facets) else "detail",
             ),
         ],
-        remarks=list(map(_finding, coding.facets, frames, rows)),
-        cautions=[each for number, frame in enumerate(frames) for each in _cautions(analysis, number, frame)],
+        remarks=list(map(_finding, coding.facets, levels, rows)),
+        cautions=[each for number, own in enumerate(levels) for each in _cautions(analysis, number, own)],
     )
 
 
-def _levels(analysis: Analysis, number: int) -> pd.DataFrame:
+def _levels(analysis: Analysis, number: int) -> dict[str, Any]:
     coding, parameters, by_cell = analysis.coding, analysis.parameters, analysis.by_cell
     facet, places, cells = coding.facets[number], coding.effect_places[number], analysis.units.responses.cells
     level, n_answers, effects = cells.effects[:, number] - places[0], by_cell.sum(axis=1), parameters.effects[places]
     totals = by_cell @ np.arange(by_cell.shape[1]) + n_answers * coding.lowest[cells.item]
     others = np.delete(analysis.calibration.mean_effects, number).sum()
     subset = subsets(analysis.one_level.sample.patterns.responses, level, len(places))
-    return pd.DataFrame(
-        {
-            "facet": facet.name,
-            "level": list(facet.levels),
-            "estimate": effects,
-            "se": analysis.calibration.errors[parameters.places.effects[places]],
-            "n": np.bincount(level, n_answers).astype(int),
-            "observed_average": np.bincount(level, totals) / np.bincount(level, n_answers),
-            "fair_average": population_averages(analysis.fit.evaluation, others + effects) + coding.lowest.mean(),
-            **analysis.residuals.of_units(level, len(places)).columns,
-            **analysis.level_fit[number].columns,
-            "extreme": EXTREMES[1 - analysis.wanted.extremes[places]],
-            "subset": subset + 1,
-        }
-    )
+    return {
+        "facet": np.full(len(places), facet.name, object),
+        "level": np.array(facet.levels, object),
+        "estimate": effects,
+        "se": analysis.calibration.errors[parameters.places.effects[places]],
+        "n": np.bincount(level, n_answers).astype(int),
+        "observed_average": np.bincount(level, totals) / np.bincount(level, n_answers),
+        "fair_average": population_averages(analysis.fit.evaluation, others + effects) + coding.lowest.mean(),
+        **analysis.residuals.of_units(level, len(places)).columns,
+        **analysis.level_fit[number].columns,
+        "extreme": EXTREMES[1 - analysis.wanted.extremes[places]],
+        "subset": subset + 1,
+    }
 
 
 def _whole(analysis: Analysis, places: Ints) -> dict[str, Any]:
@@ -92,11 +84,12 @@ def _whole(analysis: Analysis, places: Ints) -> dict[str, Any]:
     return {"n_levels": len(levels), **found, "chi_square": chi_square, "df": df, "p": p}
 
 
-def _finding(facet: Facet, frame: pd.DataFrame, whole: dict[str, float]) -> str:
-    ordinary = frame[frame["extreme"].to_numpy() == ""]
+def _finding(facet: Facet, levels: dict[str, Any], whole: dict[str, float]) -> str:
+    ordinary = np.flatnonzero(levels["extreme"] == "")
     if len(ordinary) < 2:
         return f"'{facet.name}' has one level with answers that vary, so there is nothing to compare."
-    harsh, lenient = (ordinary.iloc[pick(ordinary["estimate"].to_numpy())] for pick in (np.argmax, np.argmin))
+    ends = (ordinary[pick(levels["estimate"][ordinary])] for pick in (np.argmax, np.argmin))
+    harsh, lenient = ({name: values[end] for name, values in levels.items()} for end in ends)
     gap = (
         f"'{lenient['level']}' gives {'higher' if len(ordinary) == 2 else 'the highest'} scores, "
         f"{harsh['estimate'] - lenient['estimate']:.2f} logits above "
@@ -113,20 +106,20 @@ def _finding(facet: Facet, frame: pd.DataFrame, whole: dict[str, float]) -> str:
     return f"The levels of '{facet.name}' differ ({test}): {gap}.{spread} The persons' measures are adjusted for this."
 
 
-def _cautions(analysis: Analysis, number: int, frame: pd.DataFrame) -> Iterator[str]:
-    name, level, subset = analysis.coding.facets[number].name, frame["level"].to_numpy(), frame["subset"].to_numpy()
+def _cautions(analysis: Analysis, number: int, levels: dict[str, Any]) -> Iterator[str]:
+    name, level, subset = analysis.coding.facets[number].name, levels["level"], levels["subset"]
     is_anchored = analysis.anchored_effects[analysis.coding.effect_places[number]]
     n_subsets = subset.max()
     if n_subsets > 1 and len(np.unique(subset[is_anchored])) < n_subsets:
         is_constant = n_subsets == len(level)
         yield _constant_within_persons(name) if is_constant else unlinked(f"levels of '{name}'", level, subset)
     for end in ("lowest", "highest"):
-        if len(own := level[frame["extreme"].to_numpy() == end]):
+        if len(own := level[levels["extreme"] == end]):
             yield (
                 f"Only the {end} answers were given under {name} {listing(own)}. Such a level has no finite measure: "
                 f"its total was moved {EXTREME_ADJUSTMENT} inward, and it does not count in the facet's mean or test."
             )
-    if (unknown := frame["infit"].isna().to_numpy()).any():
+    if (unknown := np.isnan(levels["infit"])).any():
         yield f"There is no infit for {name} {listing(level[unknown])}, under which all persons have extreme scores."
 
 

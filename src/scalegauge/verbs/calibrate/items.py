@@ -79,7 +79,7 @@ def steps(analysis: Analysis) -> Part:
     # With these the table holds all that it takes to score answers, as published parameters.
     if parameters.has_slopes:
         columns |= {"slope": parameters.slopes[item], "model": parameters.model}
-    if (is_turned := np.array([analysis.coding.turning(name) is not None for name in analysis.coding.items])).any():
+    if (is_turned := ~np.isnan(analysis.coding.turnings)).any():
         columns["reversed"] = is_turned[item]
     caption = "Steps: where a category becomes likelier than the one below"
     if parameters.model == "grm":

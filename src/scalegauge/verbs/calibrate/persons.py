@@ -25,6 +25,7 @@ from scalegauge.words import count, coverage, decimal, listing
 
 MOST_PLAUSIBLE_VALUES = 100
 EXTREMES = np.array(["lowest", "", "highest"])
+_EXTREME = pd.CategoricalDtype(EXTREMES)
 MEANINGS = {
     QUOTED: "the saved measures' squared correlation with the trait",
     "marginal": "ML measures of all persons",
@@ -98,7 +99,7 @@ class Measured:
             "n": responses.lengths,
             "raw_score": self.units.raw_scores(calibration.coding).astype(int),
             "max_score": patterns.item_sums(calibration.max_scores)[pattern].astype(int),
-            "extreme": pd.Categorical.from_codes(chosen.extreme + 1, EXTREMES),
+            "extreme": pd.Categorical.from_codes(chosen.extreme + 1, dtype=_EXTREME),
             **measurement.residuals.persons.columns,
             **measurement.residuals.person_misfit,
         }
