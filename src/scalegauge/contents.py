@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Columns: TypeAlias = Mapping[str, Any] | pd.DataFrame
 Role = Literal["main", "detail", "rows"]
+COPIES_ON_WRITE = not pd.__version__.startswith("2.")
 
 
 class LazyColumns(Mapping[str, Any]):
@@ -96,7 +97,7 @@ class Tables(Mapping[str, pd.DataFrame]):
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self._sections:
             raise KeyError(f"This result has no table '{name}'. {did_you_mean(str(name), self._sections)}")
-        return self._sections[name].frame.copy()
+        return self._sections[name].frame.copy(deep=not COPIES_ON_WRITE)
 
     def __contains__(self, name: object) -> bool:
         return name in self._sections

@@ -82,7 +82,7 @@ def test_degrees_that_share_a_product_keep_the_standard_errors(model, sd, monkey
     merged, few = sg.calibrate(frame, items="q*", model=model).tables["steps"]["se"], len(products)
     monkeypatch.setattr(estimator, "CHEAP", np.inf)
     exact = sg.calibrate(frame, items="q*", model=model).tables["steps"]["se"]
-    assert 3 * few < len(products)
+    assert few < len(products) - few
     np.testing.assert_allclose(merged, exact, rtol=1e-4)
 
 

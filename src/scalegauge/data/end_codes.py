@@ -65,16 +65,16 @@ def _predicted(values: Floats, kept: Mask) -> Floats:
 
 def _mean_and_error(predicted: Floats, cells: Mask, clusters: Ints | None = None) -> tuple[float, float]:
     """A row's answers share their standing, so each row counts once. A cluster's rows share a part of it."""
-    places = np.flatnonzero((cells & ~np.isnan(predicted)).T)
+    places = np.flatnonzero((cells & (predicted == predicted)).T)
     if not (size := len(places)):
         return 0.0, np.inf
-    own, rows = predicted.T.take(places), places % len(cells)
-    overlap = np.square(np.bincount(rows) / size).sum()
+    own, rows = predicted.T.take(places), places - places // len(cells) * len(cells)
+    overlap, mean = np.square(np.bincount(rows)).sum() / size**2, float(own.sum()) / size
     if clusters is not None:
         shared = rough_icc(np.nan_to_num(predicted).mean(axis=1), clusters)
         overlap += shared * (np.square(np.bincount(clusters[rows]) / size).sum() - overlap)
-    variance = own.var(ddof=1) if 1 / overlap > 30 else np.nanvar(predicted)
-    return float(own.mean()), float(np.sqrt(variance * overlap)) + 1e-12
+    variance = np.square(own - mean).sum() / (size - 1) if 1 / overlap > 30 else np.nanvar(predicted)
+    return mean, float(np.sqrt(variance * overlap)) + 1e-12
 
 
 def _step_back(predicted: Floats, outer: Mask, inner: Mask, clusters: Ints | None = None) -> float:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 
 from scalegauge.arrays import Ints
 from scalegauge.data import limits
@@ -112,12 +113,10 @@ def _without_empty_rows(table: Table, options: Sequence[Sequence[str]]) -> Table
 def _empty_rows(table: Table) -> Ints:
     frame, rows = (table.origin if isinstance(table.origin, Table) else table).frame, np.arange(len(table))
     numbers = [name for name, kind in table.kinds.items() if kind != "O"]
-    # One or two columns nearly always settle it.
-    for name in [*(name for name in numbers if table.kinds[name] == "i"), *numbers][:3]:
-        if not len(rows := rows[frame[name].isna().to_numpy()[rows]]):
+    for name in sorted(numbers, key=lambda name: table.kinds[name] != "i"):  # one or two nearly always settle it
+        if not len(rows := rows[pd.isna(frame[name].array[rows])]):
             return rows
-    rest = frame.iloc[rows]
-    empty = rest[numbers].isna().to_numpy().all(axis=1)
+    rest, empty = frame.iloc[rows], np.ones(len(rows), bool)
     for name in table.kinds.keys() - numbers:
         empty &= (rest[name].isna() | rest[name].isin(["", " "])).to_numpy()
     return rows[empty]

@@ -100,11 +100,14 @@ def spaced(size: int, most: int) -> Ints:
 
 def standardised(values: Floats, kept: Mask) -> Floats:
     """Columns of length 1 about their means, in single precision, which is ample for a screen. The rest is 0."""
-    scores = np.where(kept, values, 0)
-    scores -= scores.sum(axis=0) / np.maximum(np.count_nonzero(kept, axis=0), 1)
-    scores *= kept
-    scores *= 1 / (np.sqrt(np.einsum("ij,ij->j", scores, scores)) + 1e-150)
-    return scores.astype(np.float32)
+    has_gaps = not kept.all()
+    scores = np.where(kept, values, 0) if has_gaps else values
+    scores = scores - scores.sum(axis=0) / (np.maximum(np.count_nonzero(kept, axis=0), 1) if has_gaps else len(kept))
+    if has_gaps:
+        scores *= kept
+    return np.multiply(
+        scores, 1 / (np.sqrt(np.vecdot(scores.T, scores.T)) + 1e-150), out=np.empty_like(scores, np.float32)
+    )
 
 
 def refuse_fractions(answers: ItemAnswers) -> None:

@@ -29,8 +29,8 @@ QUADRATURE_ERROR = 0.004  # in the log-likelihood
 LEAST_SD, SMALL_SD, MOST_SD = 0.01, 0.12, 25.0
 MOST_SLOPE = 20.0
 MOST_NODES = 5_000
-CHEAP = 3_000_000  # patterns x parameters x nodes, below which the information is worth computing to full precision
-FOR_STEPS, FOR_ERRORS = (0.1, 1e-3), (5e-4, 1e-7)  # the information's accuracy, and that where it is cheap
+CHEAP = 3_000_000  # patterns x parameters x nodes, below which the information is worth computing to more digits
+FOR_STEPS, FOR_ERRORS = (0.1, 1e-3), (5e-4, 1e-6)  # the information's accuracy, and that where it is cheap
 NUDGE = 1e-6
 
 

@@ -14,12 +14,13 @@ from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.kernel import Curves
-from scalegauge.irt.likelihood import Evaluation, Posteriors
+from scalegauge.irt.likelihood import Evaluation, Posteriors, Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.numerics.matrices import Matrix, dense, gram
 
 MOST_DENSE = 1_500  # parameters whose information is held as a dense matrix
 MOST_DEGREES = 40
+FEW_EFFECTS = 20  # past which their part of the scores is kept sparse
 PROBES = 32  # patterns, and cells
 RESIDUAL_SD = 0.5  # of an answer given theta; a low guess is the safe one
 
@@ -68,30 +69,37 @@ def missing_information(
 ) -> Matrix:
     """The expansion stops when what is left of it is about `accuracy` of the information that remains."""
     parameters, places = evaluation.parameters, evaluation.parameters.places
-    total: Matrix = np.zeros((places.size,) * 2) if places.size <= MOST_DENSE else sparse.csr_array((places.size,) * 2)
     moving = np.arange(places.size) if parameters.has_slopes else np.delete(np.arange(places.size), places.slopes)
     # The more reliable the measures, the more of the complete information the subtraction cancels.
     cancelled = parameters.sd**2 / max(
         float(np.median(evaluation.variances[:: len(evaluation.variances) // 1000 + 1])), 1e-12
     )
     precision = np.float32 if accuracy > 3e-6 * cancelled else np.float64
-    weights = evaluation.sample.patterns.weights
+    mergeable = accuracy / _noise(evaluation.sample, cancelled)
     summed: Any = None
-    n_patterns, share = weights.sum() ** 2 / (weights @ weights), evaluation.sample.responses.share_answered
-    # What is left of terms with alternating signs: where the information cancels, or on a parameter that few meet.
-    noise = 1.3 * max(cancelled, share**-0.5) / np.sqrt(n_patterns)
+    is_split = len(places.effects) > FEW_EFFECTS and places.size <= MOST_DENSE
     for part in evaluation.posteriors():
         mixes = _orthonormal_mixes(evaluation, part, precision)
-        for mix in _merged(mixes, part.curves, accuracy / cancelled, accuracy / noise):
-            product = _cross_product(
-                _components(part, mix, by_population(part, mix) if by_population else None), moving
-            )
+        for mix in _merged(mixes, part.curves, accuracy / cancelled, mergeable):
+            population = by_population(part, mix) if by_population else None
+            if is_split and isinstance(population, np.ndarray):
+                product = _split_product(*part.chunk.split_derivatives(part.curves, mix), population)
+            else:
+                product = _cross_product(_components(part, mix, population), moving)
             summed = product.astype(float) if summed is None else iadd(summed, product)
-    if isinstance(total, np.ndarray):
+    if places.size <= MOST_DENSE:
+        total = np.zeros((places.size,) * 2)
         total[np.ix_(moving, moving)] = dense(summed)
         return total
     spread = sparse.eye_array(places.size, format="csr")[:, moving]
     return spread @ sparse.csr_array(summed) @ spread.T
+
+
+def _noise(sample: Sample, cancelled: float) -> float:
+    """What alternating signs leave of a sum: where the information cancels, or on the parameter that fewest meet."""
+    weights, predictors = sample.patterns.weights, sample.responses.predictors
+    fewest = 1 if predictors.n_groups or predictors.spread_terms else max(sample.category_counts.sum(axis=1).min(), 1)
+    return 1.3 * max(cancelled, np.sqrt(weights.sum() / fewest)) * np.sqrt(weights @ weights) / weights.sum()
 
 
 def _merged(mixes: Iterator[Floats], curves: Curves, negligible: float, mergeable: float) -> Iterator[Floats]:
@@ -158,6 +166,15 @@ def _components(part: Posteriors, mix: Floats, population: Matrix | None) -> Mat
         return found
     found.resize((n_patterns, size - population.shape[1]))
     return sparse.hstack([found, sparse.csr_array(population.astype(mix.dtype))], "csr")
+
+
+def _split_product(by_item: Floats, by_effect: sparse.csr_array, population: Floats) -> Floats:
+    """Of the three side by side."""
+    rest, n_first = np.hstack([by_item, population], dtype=by_item.dtype), by_item.shape[1]
+    crossed = by_effect.T @ rest
+    found = np.block([[rest.T @ rest, crossed.T], [crossed, (by_effect.T @ by_effect).toarray()]])
+    order = np.r_[:n_first, rest.shape[1] : len(found), n_first : rest.shape[1]]
+    return found[np.ix_(order, order)]
 
 
 def _cross_product(components: Matrix, columns: Ints) -> Matrix:

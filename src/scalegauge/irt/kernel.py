@@ -116,7 +116,7 @@ class Chunk:
 
     def weighted_scores(self, slopes: Floats) -> Floats:
         """r"""
-        return self.totals @ slopes if self._raw is None else self._raw
+        return self.totals.astype(float, copy=False) @ slopes if self._raw is None else self._raw
 
     def summed(self, by_term: Floats) -> Floats:
         """(patterns, nodes): functions (cells, terms of a cell, nodes), summed over the terms that were met."""
@@ -157,7 +157,8 @@ class Chunk:
             by_slope -= np.einsum("itp,itp->ip", stretched, counts)
         return found.T
 
-    def _sparse_derivatives(self, curves: Curves, mix: Floats, width: int) -> sparse.csr_array:
+    def _by_answer(self, curves: Curves, mix: Floats) -> Floats:
+        """(answers, k): the derivatives by the parameters of `cell_places`, less the slope if it is fixed."""
         responses, met, has_slopes = self.responses, self._met, curves.parameters.has_slopes
         by_step, n_steps = np.take(*self.runs.mixed(curves.reached, mix), axis=0), curves.reached.shape[1]
         if met.shape[1] > 1:
@@ -170,8 +171,20 @@ class Chunk:
             data[:, n_steps:] *= curves.slopes[responses.cell, None]
             stretched = np.take(*self.runs.mixed(curves.stretched, mix), axis=0)
             data[:, -1] = self.totals.data * responses.each(mix @ curves.nodes) - np.einsum("at,at->a", stretched, met)
-        starts = (responses.starts * data.shape[1]).astype(np.int32)
+        return data
+
+    def _sparse_derivatives(self, curves: Curves, mix: Floats, width: int) -> sparse.csr_array:
+        data = self._by_answer(curves, mix)
+        starts = (self.responses.starts * data.shape[1]).astype(np.int32)
         return sparse.csr_array((data.ravel(), self._columns, starts), (len(mix), width))
+
+    def split_derivatives(self, curves: Curves, mix: Floats) -> tuple[Floats, sparse.csr_array]:
+        """The same with facets: by the steps and any slopes, which are dense, and by the effects."""
+        data, n_steps, n_facets = self._by_answer(curves, mix), curves.reached.shape[1], curves.cells.levels.shape[1]
+        by_item = (self.runs.of_items @ data).reshape(len(mix), -1)
+        columns = np.arange(by_item.shape[1]).reshape(-1, data.shape[1])
+        kept = np.append(columns[:, :n_steps], columns[:, n_steps + n_facets :])
+        return by_item.take(kept, axis=1), self.runs.by_effect(data[:, n_steps], len(self.places.effects))
 
     @cached_property
     def _columns(self) -> Ints:
@@ -179,15 +192,17 @@ class Chunk:
         return (places if self._raw is None else places[:, :-1]).take(self.responses.cell, axis=0).ravel()
 
     def picked(self, functions: Floats, mix: Floats, answers: Sheet, at: Ints | slice) -> Floats:
-        """(k, ...): `functions` (k, cells, categories, nodes) at some `answers`, weighted by their patterns' `mix`.
+        """(k, ...): `functions` (cells, categories, k, nodes) at some `answers`, weighted by their patterns' `mix`.
 
         They lie `at` these places among the patterns' own.
         """
-        width, _, n_categories, n_nodes = functions.shape
+        n_cells, n_categories, width, n_nodes = functions.shape
         if self.is_dense:
-            places = (answers.cell * n_categories + answers.score) * len(mix) + answers.person
-            return np.array([(own.reshape(-1, n_nodes) @ mix.T).take(places) for own in functions])
-        table, rows = self.runs.mixed(functions.transpose(1, 2, 0, 3).reshape(-1, n_categories * width, n_nodes), mix)
+            places = np.multiply(answers.score, len(mix), dtype=np.intp)
+            places += answers.cell * (n_categories * len(mix))
+            places += answers.person
+            return np.array([(own.reshape(-1, n_nodes) @ mix.T).take(places) for own in np.moveaxis(functions, 2, 0)])
+        table, rows = self.runs.mixed(functions.reshape(n_cells, -1, n_nodes), mix)
         return table.reshape(-1, width).take(rows[at] * n_categories + answers.score, axis=0).T
 
 

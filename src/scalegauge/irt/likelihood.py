@@ -175,7 +175,9 @@ class Evaluation(ABC):
         if self.parameters.has_slopes:
             expected = (exposure * curves.reached).sum(axis=1) @ self.nodes
             gradient[places.slopes] -= np.bincount(sample.cells.item, expected, len(places.slopes))
-            gradient[places.slopes] += sum(chunk.totals.T @ thetas[chunk.patterns] for chunk in sample.chunks)
+            gradient[places.slopes] += sum(
+                thetas[chunk.patterns] @ chunk.totals.astype(float, copy=False) for chunk in sample.chunks
+            )
         else:
             gradient[places.slopes] = 0
         return gradient

@@ -16,6 +16,7 @@ from scalegauge.numerics.blocks import blocks
 from scalegauge.numerics.groups import first_rows, group_sums, renumbered
 
 MOSTLY_UNLIKE, MANY_PATTERNS = 0.9, 1_000
+FEW_PERSONS = 1_000  # whose answers are picked before a sparse matrix is set up
 
 
 def combined_codes(factors: Ints) -> Ints:
@@ -198,6 +199,10 @@ class Responses:
         return self._part(persons, starts - starts[0], self.cell[answers], self.score[answers])
 
     def of_persons(self, persons: Ints) -> "Responses":
+        if len(persons) < FEW_PERSONS:
+            starts = np.concatenate([[0], np.cumsum(lengths := self.lengths[persons])])
+            answers = (self.starts[persons] - starts[:-1]).repeat(lengths) + np.arange(starts[-1])
+            return self._part(persons, starts, self.cell[answers], self.score[answers])
         rows = self._table(self.score)[persons]
         return self._part(persons, rows.indptr.astype(np.int64), rows.indices, rows.data)
 

@@ -53,10 +53,29 @@ class Runs:
         of_kinds = _marks(own.cell, np.append(self.starts, len(own.cell)), n_cells)[first_rows(kind)]
         return Product(_marks(kind, np.searchsorted(self.starts, own.starts), len(kinds)), of_kinds)
 
+    @cached_property
+    def of_items(self) -> sparse.csc_array:
+        """(persons x items, answers)"""
+        own, n_items = self.responses, self.responses.cells.item.max() + 1
+        return _marks(own.person * n_items + own.item, np.arange(len(own.cell) + 1), own.n_persons * n_items).T
+
+    def by_effect(self, values: Floats, n_effects: int) -> sparse.csr_array:
+        """(persons, effects): the sums of a value of each answer."""
+        effects, firsts = self._effects
+        sums = np.add.reduceat(values, self.starts).repeat(effects.shape[1])
+        return sparse.csr_array((sums, effects.ravel(), firsts * effects.shape[1]), (len(firsts) - 1, n_effects))
+
+    @cached_property
+    def _effects(self) -> tuple[Ints, Ints]:
+        own = self.responses
+        return own.cells.effects[own.cell[self.starts]].astype(np.int32), np.searchsorted(
+            self.starts, own.starts
+        ).astype(np.int32)
+
     def mixed(self, functions: Floats, mix: Floats) -> tuple[Floats, Ints]:
         """`functions` (cells, k, nodes) weighted by the persons' rows of `mix`, as (rows, k); and each answer's row."""
         (tiles, places), width = self._tiles, functions.shape[1]
-        columns = np.ascontiguousarray(functions.reshape(-1, mix.shape[1]).T, mix.dtype)
+        columns = functions.astype(mix.dtype, copy=False).reshape(-1, mix.shape[1]).T
         tables = [mix.take(persons, axis=0) @ columns[:, low * width : high * width] for low, high, persons in tiles]
         return np.concatenate(tables, axis=None).reshape(-1, width), places
 

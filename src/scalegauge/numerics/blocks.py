@@ -1,12 +1,22 @@
 """Large arrays are worked through in blocks of rows, which bounds the memory and keeps the work in the cache."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
 
 BLOCK_CELLS = 250_000
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Have glibc keep freed blocks for the next array. Faulting them in anew takes a tenth of a small analysis.
+
+    It keeps up to twice the largest block that it has seen freed, so it is shown one, which is never touched.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 def blocks(cost: Floats | Ints) -> Iterator[slice]:

@@ -51,8 +51,10 @@ def normalised(logs: Floats) -> tuple[slice, Floats, Floats]:
     """
     peaks = row_peaks(logs)
     logs -= peaks[:, None]
-    used = np.flatnonzero(~(logs.max(axis=0) < NEGLIGIBLE_LOG))
-    window = slice(used[0], used[-1] + 1)
+    window = slice(0, logs.shape[1])
+    if min(logs[:, 0].max(), logs[:, -1].max()) < NEGLIGIBLE_LOG:
+        used = np.flatnonzero(~(logs.max(axis=0) < NEGLIGIBLE_LOG))
+        window = slice(used[0], used[-1] + 1)
     weights = np.maximum(logs[:, window], -40)  # the floor keeps clear of slow subnormal numbers
     totals = np.exp(weights, out=weights) @ np.ones(weights.shape[1])
     weights *= 1 / totals[:, None]

@@ -11,6 +11,7 @@ from typing import Any, Literal, ParamSpec, TypeVar, get_args, get_origin
 import numpy as np
 
 from scalegauge.errors import InputError
+from scalegauge.numerics.blocks import keep_freed_memory
 from scalegauge.numerics.threads import one_thread
 from scalegauge.options import Option, as_list, options_of
 from scalegauge.references import cited_in
@@ -96,6 +97,7 @@ def verb(function: Callable[P, R]) -> Callable[P, R]:
                 keywords[name] = value = int(value)
             if value is not options[name].default:
                 _check(options[name], value)
+        keep_freed_memory()
         with one_thread:
             result = function(*args, **keywords)
         given = dict(zip(options, args, strict=False)) | keywords

@@ -146,15 +146,16 @@ class Predictions:
         Dividing a posterior by an answer's chance takes that answer out of it.
         """
         distinct, (chances, powers) = self.evaluation.sample.distinct, self._curves
-        functions = powers.swapaxes(0, 1)[:, :, None] / np.maximum(chances, LEAST_CHANCE)
+        functions = powers[:, None] / np.maximum(chances, LEAST_CHANCE)[:, :, None]
         for part in self.evaluation.posteriors():
             chunk = part.chunk
             answers, at, _, weights = distinct.of(chunk.patterns, None if chunk.is_dense else chunk.responses)
             total, mean, square = chunk.picked(
                 functions[..., part.window], part.weights.astype(np.float32), answers, at
             )
-            mean, weights = mean / total, weights * answers.each(1.0 * (chunk.responses.lengths > 1))
-            yield answers, weights, mean.astype(float), np.maximum(square / total - mean**2, 1e-7).astype(float)
+            mean /= total
+            weights = weights * answers.each(1.0 * (chunk.responses.lengths > 1))
+            yield answers, weights, mean.astype(float), np.maximum(square / total - mean**2, 1e-7, dtype=float)
 
     @cached_property
     def _by_cell(self) -> Floats:

@@ -1,12 +1,13 @@
 """The items and their steps."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.contents import Section
+from scalegauge.contents import LazyColumns, Section
 from scalegauge.irt.diagnostics.curves import disordered, step_sums
 from scalegauge.irt.diagnostics.links import subsets
 from scalegauge.verbs.calibrate.analysis import Analysis
@@ -66,29 +67,36 @@ def _steps(analysis: Analysis, item: Ints, boundary: Ints, less: Floats | float 
     return np.where(analysis.parameters.possible[item, boundary + 1], found, np.nan)
 
 
-def steps(analysis: Analysis) -> Part:
-    parameters, (item, boundary) = analysis.parameters, np.nonzero(analysis.parameters.has_step)
-    names, is_disordered = np.array(analysis.coding.items)[item], disordered(parameters)[item, boundary]
+def _step_columns(analysis: Analysis) -> dict[str, Any]:
+    parameters, coding, (item, boundary) = (
+        analysis.parameters,
+        analysis.coding,
+        np.nonzero(analysis.parameters.has_step),
+    )
     columns: dict[str, Any] = {
-        "item": names,
-        "category": analysis.coding.codes(item, boundary + 1),
+        "item": np.array(coding.items)[item],
+        "category": coding.codes(item, boundary + 1),
         **analysis.calibration.scaled(*_steps(analysis, item, boundary)),
         "thurstonian": parameters.family.thresholds(parameters, item, boundary),
-        "disordered": is_disordered,
+        "disordered": disordered(parameters)[item, boundary],
     }
     # With these the table holds all that it takes to score answers, as published parameters.
     if parameters.has_slopes:
         columns |= {"slope": parameters.slopes[item], "model": parameters.model}
-    if (is_turned := ~np.isnan(analysis.coding.turnings)).any():
-        columns["reversed"] = is_turned[item]
+    return columns | ({"reversed": is_turned[item]} if (is_turned := ~np.isnan(coding.turnings)).any() else {})
+
+
+def steps(analysis: Analysis) -> Part:
+    parameters, names = analysis.parameters, np.array(analysis.coding.items)
+    is_disordered, columns = disordered(parameters).any(axis=1), LazyColumns(partial(_step_columns, analysis))
     caption = "Steps: where a category becomes likelier than the one below"
     if parameters.model == "grm":
         caption = "Thresholds: where a category or a higher one becomes the likelier"
     caution = (
-        f"The steps of {listing(dict.fromkeys(names[is_disordered]))} are disordered: some category is never the "
+        f"The steps of {listing(names[is_disordered])} are disordered: some category is never the "
         "likeliest answer. A rarely used category does that, and so do codes that are not in the trait's order. "
     )
-    if len(misfits := np.unique(names[is_disordered & (analysis.item_fit.kinds != "")[item]])):
+    if len(misfits := np.sort(names[is_disordered & (analysis.item_fit.kinds != "")])):
         caution += f"Check the coding of {listing(misfits)} first, where there is misfit too."
     else:
         caution += "To merge or reorder categories, use --recode."
