@@ -18,7 +18,7 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from copy import deepcopy
 from pathlib import Path
@@ -134,7 +134,7 @@ def rounds(path, node, seconds):
     """The tests that could notice the mutant, in three lists: the likeliest and quickest come first."""
     data = CoverageData("lines.coverage")
     data.read()
-    tests_at = data.contexts_by_lineno(str(path.resolve()))
+    tests_at = defaultdict(list, data.contexts_by_lineno(str(path.resolve())))
     statements = [each.lineno for each in ast.walk(ast.parse(path.read_text())) if isinstance(each, ast.stmt)]
     reaching = set(tests_at[node.lineno] or tests_at[max(each for each in statements if each <= node.lineno)])
     reaching = {test for test in seconds if test in reaching or "" in reaching}

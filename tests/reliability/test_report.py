@@ -233,6 +233,8 @@ DIARY = sg.simulate.diary(6, 4, missed=0)
         (ROWS, {"scales": {"a": "y0:y1"}}, "Leave out --items"),
         (ROWS, {"items": None, "scales": {"a": "y0:y1", "b": "y2:y3"}, "correlated": "y1,y2"}, "not in the same scale"),
         (ROWS, {"items": None, "scales": {"a": "y0:y1", "b": "y2:y3"}, "item_weights": [1, 2]}, "for one scale"),
+        (SCHOOLS.assign(a=1, b=2), {"cluster": ["school", "a"], "time": "b"}, "four levels"),
+        (ROWS, {"subscales": {"a": "y0:y2", "b": "y2:y3"}}, "several have 'y2'\\."),
         (ROWS, {"construct": "within"}, "about clusters"),
         (SCHOOLS, {"time": "school"}, "needs --cluster"),
         (SCHOOLS, {"cluster": "school", "time": "school"}, "named twice"),

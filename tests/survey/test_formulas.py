@@ -231,6 +231,7 @@ def test_several_subgroups_and_levels_are_named():
     assert f"runs from {means['a']:.1f} in 'g=a' to {means['b']:.2f} in 'g=b'" in prose(result)
     names = ["mean", "share=under 100", "share=100 to under 105", "share=105 to under 110", "share=110 or more"]
     assert result.tables["headline"]["name"].tolist() == names
+    assert estimated(FRAME.assign(y=FRAME["y"].shift(7))).provenance["rows_left_out"] == 7
     assert result.findings[0].count("95% interval") == 2 and not result.cautions
 
 
@@ -319,3 +320,9 @@ def test_what_makes_no_design_is_refused(columns, options, words):
 )
 def test_what_is_assumed_or_left_out_is_said(columns, options, words):
     assert words in prose(estimated(WITH_REPLICATES.assign(**columns), **options))
+
+
+def test_a_census_without_nonresponse_is_certain_even_of_one_unit_or_a_share_of_zero():
+    frame = FRAME.assign(g=FRAME["g"].where(FRAME.index > 0, "alone"))
+    table = estimated(frame, census=True, by="g", cuts=0).tables["estimates"].query("name != 'sd'")
+    np.testing.assert_allclose(table[["lower", "upper"]].T, [table["estimate"]] * 2)

@@ -219,3 +219,36 @@ def test_the_sentences_on_self_report_quote_the_tables():
 def test_refusals(fitted, frame, options, words):
     with pytest.raises(sg.ScalegaugeError, match=words):
         sg.estimate(frame, calibration=fitted, **options)
+
+
+def test_a_finite_populations_variance_lies_between_a_samples_and_a_censuss(fitted):
+    frame = FRAME.assign(share=0.3)
+    sample, part, census = (
+        sg.estimate(frame, calibration=fitted, cuts=0.5, **own).tables["estimates"]["se"] ** 2
+        for own in ({}, {"fpc": "share"}, {"census": True})
+    )
+    np.testing.assert_allclose(part, 0.7 * sample + 0.3 * census)
+
+
+def test_blank_absent_and_borrowed_covariates_are_said():
+    frame = FRAME.assign(x=1.0 * (normal(600) + np.sin(FRAME.index * 7) > 0))
+    fitted = sg.calibrate(frame, items=ITEMS, covariates="x")
+    silent = frame.assign(**frame[ITEMS].where(frame["x"] == 1))
+    for own, words in (
+        (frame.assign(x=frame["x"].shift(3)), "A covariate is blank for 3 units"),
+        (FRAME, "The data lack 'x'"),
+        (silent, "All the units with answers are alike on 'x'"),
+    ):
+        assert words in prose(sg.estimate(own, calibration=fitted))
+    assert "alike on" not in prose(sg.estimate(frame, calibration=fitted))
+
+
+def test_subgroups_have_their_own_degrees_of_freedom_and_none_if_all_are_extreme(fitted):
+    frame = FRAME.assign(
+        g=np.where((FRAME[ITEMS] == 1).all(axis=1), "floor", np.where(FRAME.index % 100 == 50, "few", "rest"))
+    )
+    means = (
+        sg.estimate(frame, calibration=fitted, by="g").tables["estimates"].query("name == 'mean'").set_index("group")
+    )
+    assert means["df"]["g=floor"] == 0 and np.isnan(means["se"]["g=floor"])
+    assert 1 <= means["df"]["g=few"] <= 5 and means["n"]["g=few"] == 6
