@@ -57,7 +57,7 @@ def test_a_pair_stands_apart_if_it_shares_more_alone_than_through_the_factor(sha
 )
 def test_a_minor_factor_needs_three_items_and_a_major_one_two(sizes, n_components, expected):
     scree = Scree(np.ones(n_components), np.zeros(n_components))
-    assert first_trial(with_contrast(sizes, 0.3), 5000).tests.needed(0, (), scree).n_factors == expected
+    assert first_trial(with_contrast(sizes, 0.25), 5000).tests.needed(0, (), scree).n_factors == expected
 
 
 def test_a_minor_factor_must_be_significant_and_gain_enough(monkeypatch):

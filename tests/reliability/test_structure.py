@@ -7,7 +7,7 @@ from scipy import optimize, stats
 
 import scalegauge as sg
 from scalegauge.composite import classical, dimensions
-from scalegauge.composite.exploratory import FactorProblem
+from scalegauge.composite.exploratory import PULL, FactorProblem
 from scalegauge.composite.layouts import Clusters
 from scalegauge.composite.rotation import rotated
 
@@ -146,7 +146,7 @@ def test_unrestricted_factors_minimise_the_penalised_residuals():
 
     def left(at):
         residuals = covariance / 1.3 - with_pair(one_factor(at[:5], at[5:10]), at[10])
-        return np.append(residuals, (at[5:] - start) * np.sqrt([0.1] * 5 + [0.2]))
+        return np.append(residuals, (at[5:] - start) * np.sqrt(PULL / 10 * np.array([1] * 5 + [2])))
 
     best = optimize.least_squares(left, np.append(LOADINGS, start), xtol=1e-12).x
     np.testing.assert_allclose(found.residuals, 1.3 * units * with_pair(np.diag(best[5:10]), best[10]), atol=1e-5)
