@@ -20,7 +20,7 @@ def test_the_counts_and_each_occasions_mean(result):
     sizes, sums = DIARY.groupby("person").size(), DIARY.filter(regex="^y").sum(axis=1).groupby(DIARY["day"])
     harmonic, found = 1 / (1 / sizes).mean(), summary(result)
     assert (
-        f"{len(DIARY):,} observations in 90 persons (harmonic mean {harmonic:.1f} each) and 12 occasions"
+        f"{len(DIARY):,} observations of 90 persons (harmonic mean {harmonic:.1f} each) and 12 occasions"
         in result.methods
     )
     assert found[["n_clusters", "n_occasions", "n_repeated_keys"]].tolist() == [90, 12, 0]
@@ -37,7 +37,7 @@ def test_the_sentences_quote_the_tables(result):
     person, occasion, within = result.tables["variances"]["share"]
     for sentence in (
         f"correlate {short(rho)} from one occasion to the next (95% interval {short(lower)} to {short(upper)})",
-        f"Without that it would be {short(estimate['omega_b'])} (omega_b)",
+        f"takes omega_b from {short(estimate['omega_b'])} to {short(estimate['omega_b_ar'])}",
         f"means differ beyond chance ({short_p(tests['occasion_variance'])})",
         f"from {short(omegas.min())} to {short(omegas.max())}, no more than by chance ({short_p(tests.iloc[1])})",
         f"own changes have a reliability from {short(own.quantile(0.1))} to {short(own.quantile(0.9))}",

@@ -110,7 +110,7 @@ def test_tiny_clusters_are_named_with_the_typical_size():
     missed = (quoted["estimate"][1] * of_means - between["true"]) / (1 - quoted["estimate"][1])
     typical = (between["true"] + missed) / (between["total"] + missed + within["total"] / 24)
     assert summary(result)[["median_n", "reliability_at_median_n"]].tolist() == pytest.approx([24, typical])
-    said = f"pulled down by 4 clusters with at most 1 row: the other means have {f'{typical:.2f}'[1:]}."
+    said = f"pulled down by 4 clusters with 1 row: the other means have {f'{typical:.2f}'[1:]}."
     assert any(said in finding for finding in result.findings)
 
 

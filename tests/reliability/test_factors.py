@@ -179,7 +179,7 @@ def test_loadings_that_differ_between_the_levels_are_allowed_for():
     result = sg.reliability(frame, items="y*", cluster="school")
     truth, quoted = 2.7**2 / (2.7**2 + 0.12 + (4.2**2 + 2.7) / 10), result.tables["headline"].iloc[1]
     assert quoted["lower"] < truth < quoted["upper"] and quoted["name"] == "omega_total_b"
-    assert coefficients(result)["upper"]["omega_b"] < truth and says(result, "loadings differ between the levels")
+    assert coefficients(result)["upper"]["omega_b"] < truth and says(result, "fits each level's factor by itself")
 
 
 @pytest.mark.parametrize("named", [False, True])

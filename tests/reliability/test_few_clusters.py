@@ -2,8 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import scalegauge as sg
+from scalegauge.composite.coefficients import SUM, Variances
+from scalegauge.composite.few_clusters import adjusted
+from scalegauge.composite.uncertainty import Intervals, SamplingDistribution
+from scalegauge.inference.intervals import Estimate
 
 FRAME = sg.simulate.schools(30, 8, icc=0.25, residual_between=0.1, seed=3)
 OPTIONS = {"items": "y*", "cluster": "school"}
@@ -23,16 +28,22 @@ def test_balanced_clusters_have_the_textbook_correction():
     assert means(result)["estimate"] == pytest.approx(1 - error / total, abs=1e-4)
     assert means(result)[["lower", "upper"]].tolist() == plain[["lower", "upper"]].tolist()
     assert means(result)["se"] == pytest.approx(plain["se"] * error / total / (1 - plain["estimate"]), rel=1e-3)
-    assert f"was {plain['estimate']:.2f} without that".replace("0.", ".") in result.methods
+    assert f"raised it from {plain['estimate']:.2f}".replace("0.", ".") in result.methods
 
 
 def test_it_removes_the_bias():
-    frames = [sg.simulate.schools(24, 8, icc=0.2, seed=seed) for seed in range(150)]
-    results = [sg.reliability(frame, items="y1", cluster="school") for frame in frames]
-    large = sg.reliability(sg.simulate.schools(20_000, 8, icc=0.2), items="y1", cluster="school")
-    quoted = np.array([means(result)["estimate"] for result in results]) - means(large)["estimate"]
-    plain = np.mean([result.tables["coefficients"].set_index("name")["estimate"]["icc2"] for result in results])
-    assert abs(quoted.mean()) < 2.5 * quoted.std() / np.sqrt(150) < means(large)["estimate"] - plain
+    """Data sets whose F ratios lie at equal steps of their sampling distribution, for a true reliability of .7."""
+    school, item = FRAME["school"], FRAME["y1"]
+    between, within = (
+        item.groupby(school).transform("mean") - item.mean(),
+        item - item.groupby(school).transform("mean"),
+    )
+    unit = np.sqrt((within @ within / 210) / (between @ between / 29))
+    found = []
+    for f in stats.f.ppf((np.arange(50) + 0.5) / 50, 29, 210) / 0.3:
+        result = sg.reliability(FRAME.assign(y1=within + between * unit * np.sqrt(f)), items="y1", cluster="school")
+        found.append([means(result)["estimate"], result.tables["coefficients"].set_index("name")["estimate"]["icc2"]])
+    assert np.mean(found, axis=0) == pytest.approx([0.7, 1 - 0.3 * 30 / 27], abs=0.003)
 
 
 def test_many_clusters_keep_the_coefficient_of_other_tools():
@@ -65,3 +76,32 @@ def test_subscales_are_adjusted_as_scales_are():
     named = sg.reliability(frame, subscales=frame.attrs["subscales"], cluster="school").tables["scales"]
     alone = sg.reliability(frame, scales=frame.attrs["subscales"], cluster="school").tables["scales"]
     np.testing.assert_allclose(named["omega_b"][:-1], alone["omega_b"], atol=0.012)
+
+
+def test_other_intervals_move_with_the_estimate():
+    delta = means(sg.reliability(FRAME, **OPTIONS, interval="delta"))
+    assert delta[["lower", "upper"]].tolist() == pytest.approx(
+        delta["estimate"] + np.array([-1.96, 1.96]) * delta["se"], abs=1e-4
+    )
+    result = sg.reliability(FRAME, **OPTIONS, interval="bootstrap", replicates=100)
+    plain, quoted = result.tables["coefficients"].set_index("name").loc["omega_b"], means(result)
+    assert (1 - quoted["upper"]) / (1 - plain["upper"]) == pytest.approx(
+        (1 - quoted["estimate"]) / (1 - plain["estimate"])
+    )
+
+
+@pytest.mark.parametrize(("plain", "quoted"), [(0.1, 0.1), (0.22, 0.22), (0.24, 0.26), (0.6, 0.68), (0.93, 0.93)])
+def test_the_adjustment_fades_out_toward_zero(plain, quoted):
+    fitted, unbiased = (Variances(np.array([1 - share * (1 - plain)]), np.ones(1)) for share in (1, 0.8))
+    distribution = SamplingDistribution(fitted, np.eye(2), fitted, unbiased)
+    found = adjusted(Estimate("omega_b", plain, 0.1, 0, 1), SUM.reliability, distribution, Intervals())
+    assert (found.estimate, found.name) == (pytest.approx(quoted), "omega_b" + "_adj" * (quoted > plain))
+
+
+def test_a_true_model_is_not_rejected_for_its_bounds():
+    frames = [sg.simulate.schools(30, 20, residual_between=0, seed=seed) for seed in (0, 1)]
+    for frame in frames:
+        bounded, free = (sg.reliability(frame, **OPTIONS, checks=True, unbounded=own).tables for own in (False, True))
+        assert (bounded["items"]["residual_between"] == 0).any()
+        columns = ["chi_square", "robust_chi_square", "cfi"]
+        np.testing.assert_allclose(bounded["fit"][columns][:1], free["fit"][columns][:1], rtol=2e-3)

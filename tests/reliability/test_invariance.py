@@ -288,3 +288,11 @@ def test_the_score_test_keeps_its_level_with_few_clusters():
             ]
         ]
     assert np.mean(np.less(found, 0.05)) < 0.09 and stats.kstest(found, "uniform").pvalue > 0.01
+
+
+def test_a_rejected_step_frees_its_plain_culprit_even_with_few_clusters():
+    frame = two_groups(300, intercepts=[0, 0, 1, 0, 0, 0])
+    result = analysed(frame.assign(school=np.arange(300) % 10), cluster="school")
+    item = result.tables["invariance_items"].query("freed").iloc[0]
+    assert at_fault(result) == [["intercept", "y2"]] and item["holm_p"] > 0.01
+    assert result.tables["latent_means"]["estimate"][1] == pytest.approx(0.5, abs=0.2)

@@ -43,3 +43,11 @@ def test_a_plan_from_a_fit_predicts_a_larger_study(tmp_path):
 def test_refusals(options, words):
     with pytest.raises(sg.InputError, match=words):
         sg.plan(**options)
+
+
+def test_a_result_that_cannot_be_planned_from_is_refused_with_its_cause():
+    diary = sg.simulate.diary(40, 5)
+    with pytest.raises(sg.InputError, match=r"this result has three.*decision_study"):
+        sg.plan(sg.reliability(diary, items="y*", cluster="person", time="day"))
+    with pytest.raises(sg.InputError, match=r"has several.*--where"):
+        sg.plan(sg.reliability(diary, items="y*", by="day"))

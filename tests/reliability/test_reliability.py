@@ -214,7 +214,7 @@ def test_the_methods_name_reversed_items_and_correlated_pairs():
     assert "allowed for y1 with y2" in methods
     scales = {"first": "y3:y5", "second": ["y1", "y2", "y3"]}
     methods = sg.reliability(frame.assign(y5=-frame["y5"]), scales=scales, reverse="y5").methods
-    assert ["reversed" in own for own in methods.split("For second,")] == [True, False]
+    assert ["reversed" in own for own in methods.split("For second ")] == [True, False]
 
 
 @pytest.mark.parametrize("is_long", [False, True])

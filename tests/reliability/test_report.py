@@ -131,7 +131,9 @@ def test_a_single_item_quotes_both_iccs_and_the_analysis_of_variance():
         "{} (95% interval {} to {})".format(*map(short, found.loc[name, ["estimate", "lower", "upper"]]))
         for name in ("icc1", result.tables["headline"]["name"][0])
     )
-    assert f"ICC(1) was {one}, and the reliability of the cluster means, ICC(2), was {two}." in result.methods
+    assert (
+        f"ICC(1) was {one}, and the reliability of the cluster means, an adjusted ICC(2), was {two}." in result.methods
+    )
     assert f"{short_p(values['anova_p'])}; the median rwg(j) was {short(values['rwg_median'])}" in result.methods
     assert "sem" not in values
 
@@ -140,8 +142,9 @@ def test_the_typical_cluster_is_named_where_it_differs_from_the_harmonic_one():
     frame = sg.simulate.schools(41, (3, 25), icc=0.1, seed=1)
     result, sizes = analysed(frame, cluster="school"), frame.groupby("school").size()
     typical = result.tables["clusters"].set_index("n")["reliability"][[sizes.median()]].iloc[0]
-    assert f"typical cluster has {sizes.median():.0f} rows, and its mean has reliability {short(typical)}." in prose(
-        result
+    assert (
+        f"typical cluster has {sizes.median():.0f} rows, and a mean of so many has reliability {short(typical)}."
+        in prose(result)
     )
     assert f"whose harmonic mean size is {1 / (1 / sizes).mean():.1f}." in prose(result)
 

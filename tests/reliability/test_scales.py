@@ -134,7 +134,7 @@ def test_five_scales_give_one_table_one_paragraph_and_each_note_once():
     for line in result.tables["headline"].itertuples():
         value = f"{line.estimate:.2f}"[1:]
         assert f"{value} ({line.scale})" in result.findings[0]
-        assert f"For {line.scale}, the sum of 4 items, omega was {value}" in result.methods
+        assert f"For {line.scale} (the sum of 4 items), omega was {value}" in result.methods
 
 
 def test_an_item_to_reverse_leads_the_findings_of_several_scales():

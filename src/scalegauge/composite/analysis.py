@@ -240,7 +240,9 @@ class Analysis:
         for name, distribution in zip(named.groups, distributions(targets, self.anova, self.intervals), strict=True):
             found[name] = own = {each.name: each for each in estimates(formulas, distribution, self.intervals)}
             if "cluster_mean" in own:
-                own["cluster_mean"] = few_clusters.adjusted(own["cluster_mean"], formulas["cluster_mean"], distribution)
+                own["cluster_mean"] = few_clusters.adjusted(
+                    own["cluster_mean"], formulas["cluster_mean"], distribution, self.intervals
+                )
         return found
 
     @cached_property
@@ -325,17 +327,19 @@ class Analysis:
         if name := self.quoted_names.get("cluster_mean"):
             means = self._unadjusted[name + "_ar" * bool(self.diary and self.diary.autocorrelation_matters)]
             if means is self.frequentist[means.name]:
-                means = few_clusters.adjusted(means, self.targets[0].formulas[name], self.distributions[0])
+                means = few_clusters.adjusted(
+                    means, self.targets[0].formulas[name], self.distributions[0], self.intervals
+                )
             found["cluster_mean"] = means
         return found
 
     @cached_property
     def missed_variance(self) -> Floats:
-        """(levels,): what the adjustment for few clusters adds to the sum's true variance."""
+        """(levels,): what an adjustment for few clusters, or a prior, adds to the sum's true variance."""
         if not (quoted := self.headline.get("cluster_mean")):
             return np.zeros(self.model.n_levels)
         plain, variances = (
-            self.coefficients[quoted.name.removesuffix(few_clusters.SUFFIX)],
+            self.frequentist[quoted.name.removesuffix(few_clusters.SUFFIX)],
             self.distributions[0].estimate,
         )
         return few_clusters.missed_variance(variances, self.layout.scores[1], plain.estimate, quoted.estimate)

@@ -10,14 +10,16 @@ from scipy.special import chdtrc, ndtr
 from scalegauge.arrays import Floats
 from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.coefficients import ratio
-from scalegauge.composite.fitting import Point
+from scalegauge.composite.fitting import Point, Problem, climb
 from scalegauge.composite.influence import influence
 from scalegauge.composite.items import signed_loadings
 from scalegauge.composite.models import independent, structure_of
-from scalegauge.composite.parameters import LOADING
+from scalegauge.composite.parameters import LOADING, Structure
 from scalegauge.composite.uncertainty import admissible
 from scalegauge.inference.significance import holm
 from scalegauge.numerics.newton import positive_definite
+
+LEAST_SCALING = 0.5  # a smaller one comes of too few clusters, and would turn a good fit into a poor one
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Scored:
     @classmethod
     def of(cls, point: Point, saturated: "Scored | None" = None) -> "Scored":
         """Under least squares a model's scores follow from those of the `saturated` one."""
-        base, structure = admissible(point), point.structure
+        base, structure = admissible(point) if point.problem.semidefinite else point, point.structure
         observed, expected = base.information()
         if not np.isfinite(observed).all():
             return cls(point, *np.full((2, 1, len(observed)), np.nan))
@@ -73,8 +75,10 @@ class RatioTest:
     def of(cls, restricted: Scored, general: Scored) -> "RatioTest":
         test = cls.uncorrected(restricted.point, general.point)
         scaling = (general.effective - restricted.effective) / df if (df := test.df) else np.nan
-        test = replace(test, scaling=scaling if scaling > 0 else np.nan)
-        if not (test.is_robust and general.point.problem.likelihood.is_least_squares):
+        is_least_squares = general.point.problem.likelihood.is_least_squares
+        least = LEAST_SCALING if general.point.structure.n_levels > 1 and not is_least_squares else 0
+        test = replace(test, scaling=scaling if scaling > least else np.nan)
+        if not (test.is_robust and is_least_squares):
             return test
         products = np.hstack([general.scores, -restricted.scores]).T @ np.hstack([general.by_unit, restricted.by_unit])
         by_variance = float(np.sqrt(np.vdot(products, products.T) / df))
@@ -139,7 +143,17 @@ class Fits:
         self.analysis, self.saturated, model = analysis, analysis.saturated.point, analysis.model
         self.baseline = analysis.fitted(independent(model.n_levels, model.n_items, model.bounded)).point
         self._hides_misfit = model.n_levels == 1 and (analysis.likelihood.coverage < 1).any()
-        self._scored = cache(lambda point: Scored.of(point, self._saturated))
+        self._tested = cache(self._without_bounds)
+        self._scored = cache(lambda point: Scored.of(self._tested(point), self._saturated))
+
+    def _without_bounds(self, point: Point) -> Point:
+        """The saturated fit may have negative variance between clusters. A model that may not would seem to misfit."""
+        own, likelihood = point.structure, point.problem.likelihood
+        is_held = own.among(own.table.level < own.n_levels - 1) & (point.own <= own.lower)
+        if not is_held.any() or likelihood.is_least_squares or self.saturated.problem.semidefinite:
+            return point
+        fit = climb(Problem(likelihood, Structure(own.n_levels, own.n_items, own.parts, False)), point.parameters)
+        return fit.point if fit.converged else point
 
     @cached_property
     def _saturated(self) -> Scored:
@@ -147,7 +161,7 @@ class Fits:
 
     def test(self, restricted: Point, general: Point | None = None, robust: bool = True) -> RatioTest:
         if not robust:
-            return RatioTest.uncorrected(restricted, general or self.saturated)
+            return RatioTest.uncorrected(self._tested(restricted), self._tested(general or self.saturated))
         return RatioTest.of(self._scored(restricted), self._scored(general) if general else self._saturated)
 
     def measures(self, point: Point, is_robust: bool = True) -> dict[str, float]:

@@ -9,26 +9,29 @@ import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.composite.coefficients import BETWEEN, Formula, Score, Variances, mixed
-from scalegauge.composite.uncertainty import SamplingDistribution
-from scalegauge.inference.intervals import Estimate, share_estimate
+from scalegauge.composite.uncertainty import Intervals, SamplingDistribution
+from scalegauge.inference.intervals import Estimate, normal_limits, share_estimate
 
 SUFFIX = "_adj"
 MATTERS = 0.015  # below this the coefficient stays the one that other tools reproduce
+LOW = 0.2  # the adjustment fades out toward this estimate, below which the bound at zero makes up for the bias
 
 
-def adjusted(plain: Estimate, formula: Formula, distribution: SamplingDistribution) -> Estimate:
-    """The coefficient to quote for `plain`. It keeps the interval, whose draws already allow for the bias."""
+def adjusted(plain: Estimate, formula: Formula, distribution: SamplingDistribution, how: Intervals) -> Estimate:
+    """The coefficient to quote for `plain`. Monte Carlo limits stay, since their draws already allow for the bias."""
     error, unbiased_error = (1 - float(formula(own)) for own in (distribution.estimate, distribution.unbiased))
-    factor = unbiased_error / error if error > 0 else 1.0
-    estimate = 1 - factor * (1 - plain.estimate)
+    factor, values = unbiased_error / error if error > 0 else 1.0, np.array([plain.estimate, plain.lower, plain.upper])
+    estimate, *limits = values + np.minimum((1 - factor) * (1 - values), np.maximum(values - LOW, 0) / 2)
     if not (factor > 0 and estimate - plain.estimate >= MATTERS):
         return plain
-    return share_estimate(plain.name + SUFFIX, estimate, factor * plain.se, plain.lower, plain.upper)
+    se = plain.se * (1 - estimate) / (1 - plain.estimate)
+    by_method = {"monte-carlo": values[1:], "bootstrap": limits, "delta": normal_limits(estimate, se, how.confidence)}
+    return share_estimate(plain.name + SUFFIX, estimate, se, *by_method[how.method])
 
 
 def missed_variance(variances: Variances, score: Score, plain: float, quoted: float) -> Floats:
     """(levels,): the true variance between clusters that takes the means' reliability from `plain` to `quoted`."""
     missed = np.zeros(len(variances.total))
-    if quoted > plain:
+    if quoted != plain and np.isfinite(plain) and quoted < 1:
         missed[BETWEEN] = mixed(score.total, variances.total) * (quoted - plain) / (1 - quoted)
     return missed

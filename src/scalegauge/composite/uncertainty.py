@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtri
 
 from scalegauge.arrays import Floats
 from scalegauge.composite.coefficients import BETWEEN, Formula, Variances
@@ -18,7 +17,14 @@ from scalegauge.composite.covariances import Linear
 from scalegauge.composite.fitting import Point, Problem
 from scalegauge.composite.influence import Influence, influence
 from scalegauge.composite.layouts import Anova
-from scalegauge.inference.intervals import Estimate, limits_above_zero, mean_square_draws, percentiles, share_estimate
+from scalegauge.inference.intervals import (
+    Estimate,
+    limits_above_zero,
+    mean_square_draws,
+    normal_limits,
+    percentiles,
+    share_estimate,
+)
 from scalegauge.inference.sandwich import small_sample_sandwich
 
 IntervalMethod = Literal["monte-carlo", "delta", "bootstrap"]
@@ -115,8 +121,7 @@ def estimates(formulas: Mapping[str, Formula], distribution: SamplingDistributio
         estimate, slope = values[0], (values[1:] - values[0]) / step
         se = np.sqrt(np.maximum(slope @ distribution.vcov @ slope, 0))
         if how.method == "delta":
-            half = ndtri((1 + how.confidence) / 2) * se
-            lower, upper = estimate - half, estimate + half
+            lower, upper = normal_limits(estimate, se, how.confidence)
         else:
             draws = formula(distribution.draws)
             lower, middle, upper = percentiles(draws, how.confidence)

@@ -68,6 +68,11 @@ def percentiles(draws: Floats, confidence: float) -> tuple[float, float, float]:
     return float(ordered[outside]), float(ordered[n_numbers // 2]), float(ordered[n_numbers - 1 - outside])
 
 
+def normal_limits(estimate: float, se: float, confidence: float) -> tuple[float, float]:
+    half = float(ndtri((1 + confidence) / 2) * se)
+    return estimate - half, estimate + half
+
+
 def limits_above_zero(lower: float, middle: float, upper: float, confidence: float) -> tuple[float, float]:
     """Percentile limits of a reliability, given that it is not negative (Feldman and Cousins, 1998).
 

@@ -25,7 +25,7 @@ from scalegauge.words import count, decimal, flag, listing
 
 SIZES = (2, 5, 10, 20, 30, 50, 100)
 MOST_VALUES = 50  # of each option, so that the grid stays a table
-QUOTED = f"omega(_total|_unrestricted)?(_2l|_b|_w)?({few_clusters.SUFFIX})?"
+QUOTED = "omega(_total|_unrestricted)?(_2l|_b|_w)?"
 SCORES = {"sum": "the sum score", "cluster_mean": "the cluster mean", "centred": "the centred score"}
 
 
@@ -101,7 +101,8 @@ def plan(
         sections=tuple(sections),
         findings=tuple(_findings(components, scores, planned, target)),
         cautions=(
-            "These are projections without intervals. They take any added item to be like the average present one.",
+            "These are projections without intervals. They take any added item to be like the average present one."
+            + " They start from the fit's quoted coefficients." * (fit is not None),
         ),
         methods=(
             f"Reliability was projected with scalegauge {__version__} by the formulas of Lai (2021), from "
@@ -146,23 +147,32 @@ def _fitted(fit: Result | FilePath) -> tuple[Components, list[str], float | None
         values = dict(zip(summary["name"], summary["value"], strict=True))
         true, common, unique = (variances[part].to_numpy(float) for part in ("true", "common", "unique"))
         components = Components(true, common, unique, int(values["n_items"]))
-        names = [name for name in headline["name"] if re.fullmatch(QUOTED, name)]
-        names = [name.removesuffix(few_clusters.SUFFIX) for name in names]
+        names = headline["name"].str.removesuffix(few_clusters.SUFFIX)
+        quoted = {
+            name: own for name, own in zip(names, headline["estimate"], strict=True) if re.fullmatch(QUOTED, name)
+        }
     except OSError as error:
         raise InputError(f"Cannot read '{fit}': {error.strerror}. Check its name.") from None
     except (KeyError, TypeError, ValueError):
-        names = []
-    if not names or summary["name"].duplicated().any() or len(variances) > 2:
+        quoted = {}
+    if not quoted:
         raise InputError(
-            "plan needs the result of reliability for one scale and group, at one or two levels.\n"
+            "plan needs the result of reliability, with its omega.\n"
             "Make it with: scalegauge reliability DATA --items ... --json > fit.json\n"
             "For an item response model, give the file that calibrate --save wrote."
         )
-    for quoted in headline["estimate"][headline["name"].str.endswith(few_clusters.SUFFIX)]:
+    faults = {
+        "plan takes one scale in one group, and this result has several. Run reliability with --items and --where in "
+        "the place of --scales and --by.": summary["name"].duplicated().any(),
+        "plan takes one or two levels, and this result has three. For a diary, read its table decision_study. "
+        "Otherwise run reliability with one --cluster column.": len(variances) > 2,
+    }
+    refuse_any(faults)
+    for estimate in (own for name, own in quoted.items() if name.endswith("_b") and own is not None):
         present, score = components.variances(components.n_items), lai_scores(values["harmonic_n"])[1]
-        missed = few_clusters.missed_variance(present, score, float(score.reliability(present)), quoted)
+        missed = few_clusters.missed_variance(present, score, float(score.reliability(present)), estimate)
         components = components.with_more_true(missed)
-    return components, names, values.get("harmonic_n")
+    return components, list(quoted), values.get("harmonic_n")
 
 
 def _scores(names: Sequence[str], size: Size) -> dict[str, Score]:

@@ -156,6 +156,11 @@ class Invariance:
         return replace(step, difference=difference(fit, other), cfi_change=step.cfi - before.cfi, rmsea_change=rise)
 
     @cached_property
+    def _score_p(self) -> list[float]:
+        added = -np.diff([fit.point.structure.size for fit in self.fits])
+        return [joint_p(self.fits[kind + 1], self.model, kind, df) for kind, df in enumerate(added)]
+
+    @cached_property
     def steps(self) -> dict[str, Step]:
         """With any item at fault in its loading or intercept, `partial` is the scalar model that frees those."""
         found: list[Step] = []
@@ -164,9 +169,7 @@ class Invariance:
         steps = dict(zip(STEPS, found, strict=True))
         for kind, name in enumerate(STEPS[1:]):
             sizes = [np.ptp(own.by_group) for own in self.search[1] if own.kind == kind and own.is_at_fault]
-            df = self.fits[kind].point.structure.size - self.fits[kind + 1].point.structure.size
-            score_p = joint_p(self.fits[kind + 1], self.model, kind, df)
-            steps[name] = replace(steps[name], score_p=score_p, largest=float(max(sizes, default=0)))
+            steps[name] = replace(steps[name], score_p=self._score_p[kind], largest=float(max(sizes, default=0)))
         if (partial := self.search[0]) is not self.fits[2]:
             steps["partial"] = self._step(partial, (self.fits[0], found[0]))
         return steps
@@ -183,13 +186,19 @@ class Invariance:
         fits = {}
         for kind in range(len(KINDS)):
             fit, freed = self.fits[kind + 1], list[ItemTest]()
+            test = difference(fit, self.fits[kind])
+            is_rejected = max(test.p(test.is_robust), self._score_p[kind]) < SIGNIFICANCE
             while True:
                 is_equal = self._equal(kind + 1) & ~is_free
                 if is_free.any():
                     fit = Sandwich(self._fit(is_equal, fit.point.at), self.model, self.units)
                 tests = item_tests(fit, self.model, kind, np.flatnonzero(is_equal[kind]))
                 can_spare = (pattern[~is_free[INTERCEPTS]].sum(axis=0) > fewest) | ~pattern
-                faulty = [own for own in tests if own.is_at_fault and can_spare[own.item].all()]
+                faulty = [own for own in tests if own.is_at_fault]
+                # With few clusters an item's own test is weak. Once the step is rejected, it needs no correction.
+                if not (faulty or freed) and is_rejected:
+                    faulty = [own for own in tests if own.p < SIGNIFICANCE and np.ptp(own.by_group) >= LARGE]
+                faulty = [own for own in faulty if can_spare[own.item].all()]
                 if kind == RESIDUALS or not faulty:
                     break
                 freed.append(max(faulty, key=lambda own: own.chi_square / own.df))

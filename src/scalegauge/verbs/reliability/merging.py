@@ -13,7 +13,8 @@ Said = list[tuple[str, list[str]]]  # each text, and the analyses that it concer
 
 
 def concerning(names: Sequence[str], text: str) -> str:
-    text = text.removeprefix("For ")
+    if text.startswith("For the "):
+        return f"For {listing(names, quote=False)} ({text.removeprefix('For ').replace(', ', '), ', 1)}"
     return f"For {listing(names, quote=False)}, {text[0].lower() if text[1].islower() else text[0]}{text[1:]}"
 
 

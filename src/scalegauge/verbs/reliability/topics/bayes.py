@@ -50,9 +50,7 @@ def posterior(case: Case) -> Part:
         sections=[Section("posterior", caption, table, brief=brief)],
         findings=findings,
         remarks=[f"{subject} coefficients are posterior medians with credible intervals. {verdict}."],
-        cautions=[
-            "The other tables, the advice on design and any note on a bound describe the maximum likelihood fit."
-        ],
+        cautions=["The other tables, and any note on a bound, describe the maximum likelihood fit."],
         methods=methods,
         results=[f"{verdict} (Vehtari et al., 2021)."],
         provenance={"sampler": found.record()},

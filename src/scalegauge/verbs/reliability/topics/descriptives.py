@@ -52,16 +52,15 @@ def sizes(case: Case) -> Part:
     if not abs(typical - quoted) >= 0.01:
         return Part(summary=summary)
     text = (
-        f"The typical {unit} has {count(median, noun)}, and its mean has reliability {decimal(typical)}. The quoted "
-        f"{decimal(quoted)} holds for all {unit}s together, whose harmonic mean size is {layout.harmonic_size:.1f}."
+        f"The typical {unit} has {count(median, noun)}, and a mean of so many has reliability {decimal(typical)}. The "
+        f"quoted {decimal(quoted)} holds for all {unit}s together, whose harmonic mean size is "
+        f"{layout.harmonic_size:.1f}."
     )
     n_tiny, largest, others = classical.without_tiny(layout, own)
     if not n_tiny or others - quoted < PULLED_DOWN:
         return Part(summary=summary, remarks=[text])
-    pull = (
-        f"It is pulled down by {count(n_tiny, unit)} with at most {count(largest, noun)}: the other means have "
-        f"{decimal(others)}."
-    )
+    rows = "at most " * (largest > 1) + count(largest, noun)
+    pull = f"It is pulled down by {count(n_tiny, unit)} with {rows}: the other means have {decimal(others)}."
     return Part(summary=summary, findings=[f"{text} {pull}"])
 
 

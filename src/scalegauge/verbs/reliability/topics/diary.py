@@ -29,11 +29,12 @@ def autocorrelation(case: Case) -> Part:
     if not diary.autocorrelation_matters:
         remark = f"{opening} Allowing for that gives person means {decimal(adjusted.estimate)}, not clearly less."
         return Part(remarks=[remark], results=[f"{result}."])
+    fall = f"from {decimal(plain.estimate)} to {decimal(adjusted.estimate)}"
     finding = (
         f"{opening} A run of good days passes for a lasting difference between persons, so the quoted reliability of "
-        f"their means allows for it. Without that it would be {decimal(plain.estimate)} ({plain.name})."
+        f"their means allows for it. That takes {plain.name} {fall}."
     )
-    result += f". The coefficient of the person mean allowed for it, and was {decimal(plain.estimate)} without that."
+    result += f". Allowing for it took the coefficient of the person mean {fall}."
     return Part(findings=[finding], results=[result])
 
 

@@ -26,7 +26,8 @@ def data(case: Case) -> Part:
     sizes = f"There were {count(layout.n_rows, 'observation')}"
     if layout.codes:
         summary |= {"n_clusters": len(layout.counts[0]), "harmonic_n": layout.harmonic_size}
-        sizes += f" in {count(len(layout.counts[0]), case.units[0])} (harmonic mean {layout.harmonic_size:.1f} each)"
+        sizes += f" {'of' if scale.time else 'in'} {count(len(layout.counts[0]), case.units[0])}"
+        sizes += f" (harmonic mean {layout.harmonic_size:.1f} each)"
     if two_level := case.analysis.two_level:
         middle = len(layout.counts[1])
         summary |= {"n_occasions" if scale.time else "n_middle_clusters": middle, "q": float(layout.scores[1].total[1])}
@@ -77,15 +78,16 @@ def model(case: Case) -> Part:
     name += ", with persons crossed with occasions" * bool(case.scale.time)
     name += "" if request.nuisance_icc is None else f", whose ICC was set to {decimal(request.nuisance_icc)}"
     how = "diagonally weighted least squares to polychoric correlations (Olsson, 1979)"
+    omega = "Omega" if analysis.targets[0] is analysis.one_factor[0] else "One-factor omega"
     summary, methods = {}, [opening]
     if not case.ordinal:
         how = f"{'full-information ' * (not request.listwise)}maximum likelihood"
-        methods.append(f"Omega was based on {name}, and alpha on the items' own covariances.")
+        methods.append(f"{omega} was based on {name}, and alpha on the items' own covariances.")
         summary = {"loglik": analysis.loglik} | (
             {"loglik_two_level": analysis.two_level.loglik} if analysis.two_level else {}
         )
     else:
-        methods.append(f"Omega was that of the observed sum (Green & Yang, 2009), under the probit form of {name}.")
+        methods.append(f"{omega} was that of the observed sum (Green & Yang, 2009), under the probit form of {name}.")
     methods.append(
         f"Models were fitted by {how}{', from the complete rows' * request.listwise}"
         f"{', with sampling weights' * bool(request.weights)}"
@@ -104,7 +106,8 @@ def intervals(case: Case) -> Part:
         "bootstrap": f"the percentiles of {how.replicates:,} bootstrap samples of {(*case.units, 'row')[0]}s"
         + ", with new normal effects for the occasions" * bool(case.scale.time),
     }
-    return Part(methods=[f"The {case.coverage} confidence intervals came from {source[how.method]}."])
+    whose = " of the maximum likelihood estimates" * bool(case.request.bayes)
+    return Part(methods=[f"The {case.coverage} confidence intervals{whose} came from {source[how.method]}."])
 
 
 def bounds(case: Case) -> Part:

@@ -56,13 +56,13 @@ def unrestricted(case: Case) -> Part:
         names[1:2]
     )
     prefix = "omega_total" if analysis.subscales else "omega"
-    assumed = np.array([analysis.coefficients[prefix + own.suffix].estimate for own in analysis.scores])
+    assumed = np.array([analysis.frequentist[prefix + own.suffix].estimate for own in analysis.scores])
     why = f" (SRMR {listing(poor, quote=False)})" if (poor := poor_srmrs(case)) else ""
     opening = ("One factor does not do{}, and gives", "The subscales as named do not do{}, and give")[
         bool(analysis.subscales)
     ]
-    opening = opening if is_several else "Equal loadings at all levels do not hold{}, and give"
-    needs = f"allows for {counts}" if is_several else "lets the loadings differ between the levels"
+    opening = opening if is_several else "One factor for all levels does not do{}, and gives"
+    needs = f"allows for {counts}" if is_several else "fits each level's factor by itself"
     finding = (
         f"{opening.format(why)} {_largest_change(case, assumed)}. What is quoted {needs}.{_together(case, patterns)}"
     )
@@ -78,7 +78,7 @@ def unrestricted(case: Case) -> Part:
         findings=[finding] * (not case.opposed),
         summary={f"n_factors{case.suffixes[level]}": own for level, own in found.counts.items()},
         methods=methods[: 1 + (is_several and not analysis.subscales)],
-        results=[f"The items needed {counts}{', with loadings that differed between the levels' * (not is_several)}."],
+        results=[f"The items needed {counts}{', each fitted by itself' * (not is_several)}."],
     )
 
 

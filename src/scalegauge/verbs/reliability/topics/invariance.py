@@ -8,7 +8,7 @@ import pandas as pd
 
 from scalegauge.composite.invariance.analysis import STEPS, Invariance, Step
 from scalegauge.composite.invariance.items import ItemTest
-from scalegauge.composite.invariance.models import KINDS, RESIDUALS
+from scalegauge.composite.invariance.models import KINDS, LOADINGS, RESIDUALS
 from scalegauge.contents import Section
 from scalegauge.data.cells import written
 from scalegauge.verbs.part import Part
@@ -27,9 +27,11 @@ def invariance(case: Case) -> Part:
     tests, means = found.search[1], _means(case, found, labels)
     faults = [own for own in tests if own.is_at_fault and own.kind != RESIDUALS]
     verdict = f"Across the {count(len(labels), 'group')} of '{name}', {_verdict(found.steps)}."
-    named, compared = [_fault(case, own, labels) for own in faults], _compared(case, means, faults)
     is_scalar = found.steps["metric"].holds and found.steps["scalar"].holds
-    opening, none = ("Small differences remain", "") if is_scalar else ("They differ", " No single item stands out.")
+    named, compared = [_fault(case, own, labels) for own in faults], _compared(case, means, faults, is_scalar)
+    opening, none = (
+        ("Small differences remain", "") if is_scalar else ("They differ", " The data cannot tell in which items.")
+    )
     differ, all_differ = (f" {opening} in {listing(named, most, quote=False)}." if named else none for most in (3, 30))
     n_blank = int(np.count_nonzero(groups.codes < 0))
     blank = f"The test of invariance leaves out {count(n_blank, 'row')} in which '{name}' is blank."
@@ -92,7 +94,7 @@ def _verdict(steps: dict[str, Step]) -> str:
     step = steps[STEPS[failed or -1]]
     assert step.difference
     evidence = (
-        f"{reported(step.difference)}, score test {p_value(step.score_p)}, change in CFI "
+        f"difference in {reported(step.difference)}, score test {p_value(step.score_p)}, change in CFI "
         f"{decimal(step.cfi_change, 3)} and in RMSEA {decimal(step.rmsea_change, 3)}"
     )
     if failed is None:
@@ -103,7 +105,7 @@ def _verdict(steps: dict[str, Step]) -> str:
 
 def _fault(case: Case, test: ItemTest, labels: list[str]) -> str:
     high, low = labels[test.by_group.argmax()], labels[test.by_group.argmin()]
-    size = f"{np.ptp(test.by_group):.2f} SD higher in '{high}' than in '{low}'"
+    size = f"{np.ptp(test.by_group):.2f}{' SD' * (test.kind != LOADINGS)} higher in '{high}' than in '{low}'"
     return f"the {KINDS[test.kind]} of '{case.scale.items[test.item]}' ({size})"
 
 
@@ -118,10 +120,11 @@ def _doubt(case: Case, found: Invariance) -> str:
     )
 
 
-def _compared(case: Case, means: pd.DataFrame, faults: list[ItemTest]) -> str:
+def _compared(case: Case, means: pd.DataFrame, faults: list[ItemTest], is_scalar: bool) -> str:
     total = means[means["trait"] == "total"] if "trait" in means else means
     first, others = total["group"].iloc[0], total.iloc[1:].sort_values("estimate")
-    if not all(own.is_freed for own in faults):
+    is_settled = all(own.is_freed for own in faults) and (is_scalar or bool(faults))
+    if faults and not (is_settled or is_scalar):
         return (
             "Too many items differ to tell which are at fault, so the groups' latent means cannot be compared "
             "with confidence."
@@ -134,7 +137,11 @@ def _compared(case: Case, means: pd.DataFrame, faults: list[ItemTest]) -> str:
     ]
     values = f"is {ends[0]}" if len(ends) == 1 else f"runs from {ends[0]} to {ends[1]}"
     opening = "With the differing items freed, the" if faults else "The"
-    return f"{opening} latent mean {values}, in standard deviations from that of '{first}'."
+    doubt = ""
+    if not is_settled:
+        opening = "With the most different items freed, the" if "if_all_equal" in means else "The"
+        doubt = " That rests on taking items as equal of which some are not, so a small difference means little."
+    return f"{opening} latent mean {values}, in standard deviations from that of '{first}'.{doubt}"
 
 
 def _methods(case: Case) -> Iterator[str]:
@@ -151,5 +158,6 @@ def _methods(case: Case) -> Iterator[str]:
     )
     yield (
         "Items whose loading or intercept differed by at least 0.1 standard deviations, with p < .01 in a score test "
-        "corrected after Holm (1979), were freed one at a time, as long as most of a factor's items stayed equal."
+        "corrected after Holm (1979), were freed one at a time, as long as most of a factor's items stayed equal. "
+        "If none did in a rejected step, a difference of 0.2 with p < .05 sufficed."
     )

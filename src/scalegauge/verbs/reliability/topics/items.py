@@ -29,7 +29,8 @@ def items(case: Case) -> Part:
     brief = (*(name for name in columns if name.startswith(("item", "mean", "icc", *shown))), *list(without)[:1])
     latent = ", with loadings on latent responses of variance 1" * (not is_linear)
     single = ", with the loadings of a single factor" * (analysis.targets[0] is not analysis.one_factor[0])
-    caption = f"Items{latent or single}, and the quoted coefficients without each"
+    is_adjusted = any(own.name not in analysis.targets[0].formulas for own in analysis.headline.values())
+    caption = f"Items{latent or single}, and the {'unadjusted' if is_adjusted else 'quoted'} coefficients without each"
     by_level = partial(
         _variance_by_level, case.scale.items, case.levels, analysis.saturated.point.covariances.total, analysis.weights
     )

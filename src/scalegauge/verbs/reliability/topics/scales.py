@@ -21,7 +21,7 @@ from scalegauge.verbs.reliability.case import Case
 from scalegauge.verbs.reliability.scale import Rule
 from scalegauge.words import decimal
 
-CAPTION = "Each scale's mean, SD and reliability"
+CAPTION = "Each scale's mean, SD and quoted reliability"
 PLACES = {"all": "", "within": " within {}s", "middle": " between inner clusters", "between": " between {}s"}
 
 
