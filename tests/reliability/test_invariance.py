@@ -295,4 +295,5 @@ def test_a_rejected_step_frees_its_plain_culprit_even_with_few_clusters():
     result = analysed(frame.assign(school=np.arange(300) % 10), cluster="school")
     item = result.tables["invariance_items"].query("freed").iloc[0]
     assert at_fault(result) == [["intercept", "y2"]] and item["holm_p"] > 0.01
-    assert result.tables["latent_means"]["estimate"][1] == pytest.approx(0.5, abs=0.2)
+    unshifted = analysed(two_groups(300)).tables["latent_means"]["estimate"][1]
+    assert result.tables["latent_means"]["estimate"][1] == pytest.approx(unshifted, abs=0.03)
