@@ -10,13 +10,14 @@ from scipy import sparse
 
 import scalegauge as sg
 from scalegauge.data import load
-from scalegauge.irt import categories, estimator, information, kernel
+from scalegauge.irt import categories, estimator, information, kernel, sheets
 from scalegauge.irt.families import FAMILIES
 from scalegauge.irt.latent.independent import IndependentEvaluation as Evaluation
 from scalegauge.irt.latent.independent import evaluate
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.scoring import likelihood_measures
+from scalegauge.numerics import blocks
 from scalegauge.numerics.constrained import constrained_inverse, constrained_solver
 from scalegauge.numerics.matrices import gram
 from scalegauge.responses.new_answers import units_under
@@ -84,6 +85,24 @@ def test_degrees_that_share_a_product_keep_the_standard_errors(model, sd, monkey
     exact = sg.calibrate(frame, items="q*", model=model).tables["steps"]["se"]
     assert few < len(products) - few
     np.testing.assert_allclose(merged, exact, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("model", "n_categories"), [("pcm", 6), ("gpcm", 2), ("grm", 4)])
+def test_a_list_a_matrix_and_interpolation_give_the_same_measures_and_fit(model, n_categories, monkeypatch):
+    frame = sg.simulate.questionnaire(1200, 20, categories=n_categories, missing=0.3, seed=4)
+    interpolated, start = [], sheets.Interpolated.__init__
+    monkeypatch.setattr(sheets.Interpolated, "__init__", lambda *given: interpolated.append(start(*given)))
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 4_000)
+    found = []
+    for share, fewest in ((1, 0), (0.4, np.inf), (0.4, 0)):
+        assert not interpolated
+        monkeypatch.setattr(sheets, "MATRIX_SHARE", share)
+        monkeypatch.setattr(sheets, "FEW_ANSWERS", fewest)
+        found.append(sg.calibrate(frame, items="q*", model=model).tables)
+    assert interpolated
+    for tables in found[1:]:
+        for name in ("persons", "items"):
+            pd.testing.assert_frame_equal(tables[name], found[0][name], rtol=0, atol=1e-7)
 
 
 @pytest.mark.parametrize("shift", [-3, 0.1, 3])

@@ -8,7 +8,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.parameters import Parameters
-from scalegauge.irt.sheets import Sheet
+from scalegauge.irt.sheets import Interpolated, Sheet
 
 
 def probabilities(parameters: Parameters, item: Ints, location: Floats) -> Floats:
@@ -64,7 +64,7 @@ def is_tame(parameters: Parameters, location: Floats) -> bool:
     return bool(reach + np.abs(parameters.offsets[parameters.possible.T]).max() < 600)
 
 
-def answer_moments(parameters: Parameters, responses: Sheet, thetas: Floats, shifts: Floats) -> Moments:
+def answer_moments(parameters: Parameters, responses: Sheet | Interpolated, thetas: Floats, shifts: Floats) -> Moments:
     """Of each answer, from the persons' `thetas` and the cells' `shifts`."""
     return moments(parameters, responses.item, responses.locations(thetas, shifts))
 

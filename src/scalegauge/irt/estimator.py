@@ -25,6 +25,7 @@ from scalegauge.numerics.quadrature import Grid
 
 TOLERANCE = 1e-6  # of the Newton decrement: within a thousandth of a standard error
 CHEAP_TOLERANCE = 1e-10  # without the items, where a step costs little
+ROUGH_TOLERANCE = 0.05
 QUADRATURE_ERROR = 0.004  # in the log-likelihood
 LEAST_SD, SMALL_SD, MOST_SD = 0.01, 0.12, 25.0
 MOST_SLOPE = 20.0
@@ -104,7 +105,7 @@ def maximum_likelihood(
     A `guide` is an estimate of the information, which gives the steps for as long as they shrink fast.
     """
     with progress.steps("Fitting") as advance:
-        search = _Search(latent, like, design, with_items, guide)
+        search = _Search(latent, like, design, with_items, TOLERANCE if with_items else CHEAP_TOLERANCE, guide)
         point, record = search.run(np.zeros(len(design.ridge)) if start is None else start, advance)
         information = next(point.informations(*FOR_ERRORS))
         advance()
@@ -117,6 +118,15 @@ def maximum_likelihood(
     return Fit(
         latent, point.evaluation, search.design, information, covariance, restart, search.is_flat, record, point.free
     )
+
+
+def rough_maximum(latent: Latent, like: Parameters, design: Design) -> tuple[Floats, Matrix]:
+    """The free parameters to within their own errors, and about the information there."""
+    search = _Search(latent, like, design, True, ROUGH_TOLERANCE)
+    point = search.run(np.zeros(len(design.ridge)), lambda: None)[0]
+    if search.is_flat:
+        raise NoMaximum(point.evaluation.parameters)
+    return point.free, next(point.informations(*FOR_STEPS))
 
 
 class _Point:
@@ -154,11 +164,16 @@ class _Search:
     """Climbs on one set of grids until the parameters outgrow it, then on the next."""
 
     def __init__(
-        self, latent: Latent, like: Parameters, design: Design, with_items: bool, guide: Matrix | None
+        self,
+        latent: Latent,
+        like: Parameters,
+        design: Design,
+        with_items: bool,
+        tolerance: float,
+        guide: Matrix | None = None,
     ) -> None:
-        self._guide = guide
+        self.tolerance, self._guide = tolerance, guide
         self.latent, self.like, self.design, self.with_items = latent, like, design, with_items
-        self.tolerance = TOLERANCE if with_items else CHEAP_TOLERANCE
         self._whole, self._sd = design, design.moving(np.array([like.places.log_sd]))
         # A prior on the log of the SD keeps it from zero.
         self._try_below = SMALL_SD if len(self._sd) and not design.ridge[self._sd].any() else 0

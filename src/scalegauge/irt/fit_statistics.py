@@ -11,7 +11,7 @@ from scalegauge.irt import categories
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.scoring import Measures
-from scalegauge.irt.sheets import sheets_of
+from scalegauge.irt.sheets import Interpolated, sheets_of, smoothed
 from scalegauge.numerics.groups import group_sums
 
 ACCEPTABLE = (0.6, 1.4)
@@ -72,17 +72,22 @@ class Residuals:
         shifts, is_inner, gathered = own.cells.shifts(parameters.effects), (measures.extreme == 0) * 1.0, []
         self.by_cell, self._by_pattern = np.zeros((6, len(shifts))), np.empty((7, own.n_persons))
         for span, sheet in sheets_of(own, as_lists=not distinct.are_alike):
-            found = categories.answer_moments(parameters, sheet, measures.estimate[span], shifts)
+            smooth = smoothed(sheet, parameters, measures.estimate[span])
+            found = categories.answer_moments(parameters, smooth, measures.estimate[span], shifts)
             squared = found.variance**2
             excess = found.fourth - squared
             terms = found.variance, excess, excess / squared
-            self.by_cell[:4] += sheet.cell_sums(terms, sheet.each(self.patterns.sizes[span] * is_inner[span]))
+            self.by_cell[:4] += smooth.cell_sums(terms, sheet.each(self.patterns.sizes[span] * is_inner[span]))
             fitted = (found.variance, slopes**2), (squared, slopes**2), (found.third, slopes)
-            self._by_pattern[1:, span] = [*map(sheet.sums, terms), *(sheet.sums(*each) for each in fitted)]
+            self._by_pattern[1:, span] = [*map(smooth.sums, terms), *(smooth.sums(*each) for each in fitted)]
 
             answers, at, counts, _ = distinct.of(span, sheet)
-            squares = [(answers.score - found.expected[at]) ** 2]
-            squares.append(squares[0] / found.variance[at])
+            expected, variance = (
+                smooth.by_answer(each) if isinstance(smooth, Interpolated) else each[at]
+                for each in (found.expected, found.variance)
+            )
+            squares = [(answers.score - expected) ** 2]
+            squares.append(squares[0] / variance)
             self.by_cell[4:] += answers.cell_sums(squares, counts * answers.each(is_inner[span]))[1:]
             gathered.append([distinct.gathered(answers, each) for each in squares])
         self._by_pattern[0] = own.lengths

@@ -5,7 +5,6 @@ score, and n counts the terms that it met. A term is a cell, with A the log of t
 boundary of a cell, with A = log(1 + exp z). Either way, the derivative of A by z_h is S_h = P(X >= h).
 """
 
-from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -39,9 +38,11 @@ class Curves:
 
     def within(self, window: slice) -> "Curves":
         """The same curves at some of the nodes."""
-        part = copy(self)
-        part.nodes = self.nodes[window]
-        part.reached, part.penalties = self.reached[..., window], self.penalties[..., window]
+        part, cut = (
+            Curves.__new__(Curves),
+            {name: vars(self)[name][..., window] for name in ("nodes", "reached", "penalties")},
+        )
+        vars(part).update(vars(self) | cut)
         return part
 
     @property
@@ -201,7 +202,9 @@ class Chunk:
             places = np.multiply(answers.score, len(mix), dtype=np.intp)
             places += answers.cell * (n_categories * len(mix))
             places += answers.person
-            return np.array([(own.reshape(-1, n_nodes) @ mix.T).take(places) for own in np.moveaxis(functions, 2, 0)])
+            return np.array(
+                [(own.reshape(-1, n_nodes) @ mix.T).take(places, mode="wrap") for own in np.moveaxis(functions, 2, 0)]
+            )
         table, rows = self.runs.mixed(functions.reshape(n_cells, -1, n_nodes), mix)
         return table.reshape(-1, width).take(rows[at] * n_categories + answers.score, axis=0).T
 

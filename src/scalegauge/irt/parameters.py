@@ -128,6 +128,10 @@ class Parameters:
         return np.where(self.possible.T, sums, np.inf)
 
     @cached_property
+    def sharpness(self) -> float:
+        return self.family.sharpness(self)
+
+    @cached_property
     def places(self) -> Places:
         found, size = {}, 0
         for name in PARTS:

@@ -291,7 +291,9 @@ class Patterns:
         order = np.argsort(shares.astype(np.uint64) << np.uint64(32) | keys[first] >> np.uint64(32))
         first, pattern = first[order], first_rows(order)[pattern]
         weights = np.bincount(pattern, responses.weights).astype(float)
-        return cls(replace(responses.of_persons(first), weights=weights), pattern)
+        own = replace(responses.of_persons(first), weights=weights)
+        vars(own).update(raw_scores=responses.raw_scores[first])
+        return cls(own, pattern)
 
     @property
     def weights(self) -> Floats:

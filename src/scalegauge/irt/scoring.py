@@ -10,7 +10,7 @@ from scalegauge.irt.design import EXTREME_ADJUSTMENT
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.responses import Cells, Responses
-from scalegauge.irt.sheets import Sheet, sheets_of
+from scalegauge.irt.sheets import Sheet, sheets_of, smoothed
 
 # Of the last step. Halley's correction leaves an error of about its cube, and the plain step of about its square.
 CORRECTED_TOLERANCE, PLAIN_TOLERANCE = 1e-2, 1e-7
@@ -43,8 +43,9 @@ def likelihood_measures(
         target, adjusted, extreme[persons] = _targets(parameters, part)
         found[:, persons] = _solve(parameters, part, shifts, target if warm else adjusted, estimates[persons], warm)
         if not parameters.family.is_exponential:  # its search does without the expected information
-            by_answer = categories.information(parameters, part.item, part.locations(estimates[persons], shifts))
-            found[0, persons] = part.sums(by_answer) + 1e-100
+            own = smoothed(part, parameters, estimates[persons])
+            by_answer = categories.information(parameters, own.item, own.locations(estimates[persons], shifts))
+            found[0, persons] = own.sums(by_answer) + 1e-100
     return Measures(estimates, found[0] ** -0.5, extreme, found[1:])
 
 

@@ -4,15 +4,21 @@ A matrix needs no look-ups, since values of items and of persons broadcast over 
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebpts1, chebvander
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Responses
 from scalegauge.numerics.blocks import even_blocks
 
 MATRIX_SHARE = 0.4  # of the items answered, above which the blanks of a matrix cost less than the look-ups of a list
+FEW_ANSWERS, FEW_ITEMS, MOST_NODES = 20_000, 12, 30  # beyond which interpolation saves nothing
+INTERPOLATION_ERROR = 1e-8
+POLE = 2.5  # over the sharpness: about the least distance of a pole from the real line. It is pi for a logistic curve
 
 
 class AnswerMatrix:
@@ -41,7 +47,51 @@ class AnswerMatrix:
         return AnswerMatrix(self._marks.take(persons, axis=1))
 
 
+class Interpolated:
+    """A matrix whose persons' `thetas` lie close together, for functions that do not depend on the answers.
+
+    Those are found at a few Chebyshev nodes only, as (items, nodes), and interpolation is part of each sum.
+    """
+
+    def __init__(self, answers: AnswerMatrix, thetas: Floats, n_nodes: int) -> None:
+        self.item, self._given, low, high = answers.item, answers.given, thetas.min() - 1e-6, thetas.max() + 1e-6
+        self._nodes = low + (high - low) * (chebpts1(n_nodes) + 1) / 2
+        self._polynomials = chebvander((2 * thetas - low - high) / (high - low), n_nodes - 1).T
+        self._fit = _coefficients(n_nodes)
+
+    def locations(self, thetas: Floats, shifts: Floats) -> Floats:
+        return self._nodes[None]
+
+    def by_answer(self, values: Floats) -> Floats:
+        return values @ self._fit.T @ self._polynomials
+
+    def sums(self, values: Floats, by_item: Floats | float = 1) -> Floats:
+        return np.einsum("np,np->p", self._fit @ values.T * by_item @ self._given, self._polynomials)
+
+    def cell_sums(self, terms: Sequence[Floats], weights: Floats) -> Floats:
+        exposure = self._given @ (self._polynomials * weights).T @ self._fit
+        return np.array([np.vecdot(own, exposure) for own in (np.ones_like(exposure), *terms)])
+
+
+@cache
+def _coefficients(n_nodes: int) -> Floats:
+    """From values at the nodes to the coefficients of the polynomial through them."""
+    return np.linalg.inv(chebvander(chebpts1(n_nodes), n_nodes - 1))
+
+
 Sheet: TypeAlias = Responses | AnswerMatrix
+
+
+def smoothed(sheet: Sheet, parameters: Parameters, thetas: Floats) -> Sheet | Interpolated:
+    """Whichever is the quicker at these `thetas`.
+
+    The error of interpolation falls geometrically, by how far the curves' poles lie from the range of theta.
+    """
+    if isinstance(sheet, AnswerMatrix) and sheet.given.size > FEW_ANSWERS and len(sheet.item) > FEW_ITEMS:
+        distance = POLE / max(parameters.sharpness, np.abs(parameters.slopes).max()) / (np.ptp(thetas) / 2 + 1e-6)
+        if (n_nodes := int(np.log(1 / INTERPOLATION_ERROR) / np.arcsinh(distance)) + 2) <= MOST_NODES:
+            return Interpolated(sheet, thetas, n_nodes)
+    return sheet
 
 
 def sheet_of(responses: Responses, persons: slice) -> Sheet:
@@ -54,5 +104,5 @@ def sheets_of(responses: Responses, as_lists: bool = False) -> Iterator[tuple[sl
     """Blocks of persons whose answers fit the cache."""
     if as_lists or responses.share_answered <= MATRIX_SHARE or responses.matrix is None:
         return responses.in_blocks()
-    spans = even_blocks(responses.n_persons, 4 * len(responses.matrix))
+    spans = even_blocks(responses.n_persons, 2 * len(responses.matrix))
     return ((span, sheet_of(responses, span)) for span in spans)

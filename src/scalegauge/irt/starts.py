@@ -1,18 +1,19 @@
 """The first fit of a model, from starting values that the counts of the categories give."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.irt.design import Design, Specification, design_of
-from scalegauge.irt.estimator import Fit, NoMaximum, maximum_likelihood
+from scalegauge.irt.estimator import Fit, NoMaximum, maximum_likelihood, rough_maximum
 from scalegauge.irt.latent.independent import Independent
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
+from scalegauge.numerics.matrices import Matrix
 
 PILOT_PATTERNS, PILOT_ANSWERS = 5_000, 500  # the answers are for each parameter
+LONGEST_STRIDE = 12
 
 
 def fit_afresh(sample: Sample, given: Parameters, wanted: Specification) -> Fit:
@@ -21,28 +22,24 @@ def fit_afresh(sample: Sample, given: Parameters, wanted: Specification) -> Fit:
     predictors = sample.responses.predictors
     design = design_of(start, wanted, predictors.covariates.std(axis=0))
     design = design.freeing_spreads(start.places.spreads, predictors.of_spread)
-    return maximum_likelihood(Independent(sample), start, design, **_pilot(sample, start, design))
+    return maximum_likelihood(Independent(sample), start, design, True, *_pilot(sample, start, design))
 
 
-def _pilot(sample: Sample, start: Parameters, design: Design) -> dict[str, Any]:
-    """Slopes take many steps to find. In a large sample, a part of it brings them near at a fraction of the cost."""
+def _pilot(sample: Sample, start: Parameters, design: Design) -> tuple[Floats, Matrix] | tuple[()]:
+    """Slopes take many steps to find. In a large sample, a part of it gives a start and a guide cheaply."""
     patterns = sample.patterns.responses
     per_parameter = len(patterns.cell) / max(design.n_free, 1)
-    stride = int(min(patterns.n_persons / PILOT_PATTERNS, per_parameter / PILOT_ANSWERS))
+    stride = int(min(patterns.n_persons / PILOT_PATTERNS, per_parameter / PILOT_ANSWERS, LONGEST_STRIDE))
     if not start.has_slopes or stride < 4:
-        return {}
+        return ()
     part = Sample(patterns.of_persons(np.arange(0, patterns.n_persons, stride)), start)
     try:
-        fit = maximum_likelihood(
+        free, information = rough_maximum(
             Independent(part), start, replace(design, tilt=0 * design.tilt, ridge=design.ridge + 1)
         )
     except NoMaximum:
-        return {}
-    return (
-        {}
-        if fit.is_flat
-        else {"start": fit.free, "guide": fit.information * (patterns.n_persons / part.responses.n_persons)}
-    )
+        return ()
+    return free, information * (sample.patterns.weights.sum() / part.patterns.weights.sum())
 
 
 def _starting_values(given: Parameters, wanted: Specification, sample: Sample) -> Parameters:

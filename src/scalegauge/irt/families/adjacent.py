@@ -8,7 +8,7 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.categories import answer_moments, at_least, is_tame, moments
 from scalegauge.irt.parameters import Family, Parameters
-from scalegauge.irt.sheets import Sheet
+from scalegauge.irt.sheets import Sheet, smoothed
 
 
 def weights(parameters: Parameters, item: Ints, location: Floats) -> Floats:
@@ -94,9 +94,10 @@ def equation(
 
     Without `warm`, the last two may be that derivative and its own.
     """
-    found = answer_moments(parameters, responses, thetas, shifts)
+    sheet = smoothed(responses, parameters, thetas)
+    found = answer_moments(parameters, sheet, thetas, shifts)
     parts = enumerate((found.expected, found.variance, found.third), 1)
-    expected, variance, bias = (responses.sums(part, parameters.slopes**power) for power, part in parts)
+    expected, variance, bias = (sheet.sums(part, parameters.slopes**power) for power, part in parts)
     return expected, variance + 1e-100, variance + 1e-100, bias
 
 

@@ -33,7 +33,7 @@ def grid_for(parameters: Parameters, responses: Responses, prior: Normal, reach:
     span, sd = prior.span(reach), prior.sds.min()
     narrowest = (most_information(parameters, responses, *span) + sd**-2) ** -0.5
     # The curves themselves must be resolved, and the prior so well that a step in its SD cannot exploit the grid.
-    coarsest = 0.7 / np.abs(parameters.slopes).max(), 1.4 / parameters.family.sharpness(parameters), 0.6 * sd
+    coarsest = 0.7 / np.abs(parameters.slopes).max(), 1.4 / parameters.sharpness, 0.6 * sd
     return Grid(*span, fineness * min(SPACING_PER_SD * narrowest, *coarsest))
 
 
