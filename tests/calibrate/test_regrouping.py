@@ -113,6 +113,18 @@ def test_an_item_may_be_split_by_a_facet():
     assert "regression" not in result.tables
 
 
+@pytest.mark.parametrize("which", [0, 1])
+def test_anchored_splits_take_data_of_one_group(which):
+    first = sg.calibrate(ANSWERS, items="q*", split={"q1": "group"})
+    level = sorted(ANSWERS["group"].unique())[which]
+    own = ANSWERS[ANSWERS["group"] == level]
+    second = sg.calibrate(own, items="q*", anchor=first)
+    assert second.tables["items"]["item"].tolist() == [f"q1 (group={level})", "q2", "q3", "q4", "q5", "q6"]
+    assert_allclose(column(second, "persons"), column(sg.score(own, calibration=first), "persons"), atol=1e-5)
+    assert "regressed" not in second.methods
+    assert_allclose(column(sg.score(own, calibration=second), "persons"), column(second, "persons"), atol=1e-5)
+
+
 def test_anchoring_takes_over_the_regrouping():
     first = sg.calibrate(TURNED, items="q*", recode={"q5:3": 2}, **BOTH)
     second = sg.calibrate(TURNED, items="q*", reverse=BOTH["reverse"], anchor=first)

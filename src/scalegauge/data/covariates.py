@@ -7,7 +7,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.data import limits
-from scalegauge.data.cells import folded, written
+from scalegauge.data.cells import written
 from scalegauge.data.declared_codes import rows_holding
 from scalegauge.data.scoring import Scoring, Unscorable
 from scalegauge.data.table import Table
@@ -89,11 +89,8 @@ def _levels(table: Table, name: str, categorical: bool) -> list[str] | None:
 
 def _indicators(table: Table, name: str, levels: Sequence[str]) -> Floats:
     groups = table.groups(name)
-    place = {folded(level): index for index, level in enumerate(levels)} | {level: i for i, level in enumerate(levels)}
-    labels = [written(label) for label in groups.labels]
-    places = [place.get(label, place.get(folded(label), -1)) for label in labels]
-    if -1 in places:
-        unknown = listing(label for label, found in zip(labels, places, strict=True) if found < 0)
+    if ((places := groups.places_among(levels)) < 0).any():
+        unknown = listing(map(written, groups.labels[places < 0]))
         raise InputError(
             f"The covariate '{name}' holds {unknown}, but the calibration knows only {listing(levels)}. "
             "Recode those rows, or calibrate again with them."

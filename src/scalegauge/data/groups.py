@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import dates
-from scalegauge.data.cells import BLANKS, exact_zeros, number, sound_text, written
+from scalegauge.data.cells import BLANKS, exact_zeros, folded, number, sound_text, written
 from scalegauge.errors import InputError
-from scalegauge.numerics.groups import first_rows, renumbered
+from scalegauge.numerics.groups import combined_codes, first_rows, renumbered
 from scalegauge.words import listing
 
 _NATURAL_LABELS = 20_000  # among more labels, only a number at the end is ordered as a number
@@ -31,6 +31,11 @@ class Groups:
     labels: NDArray[Any]  # as the user wrote them: numbers and dates in their order, text as in 'p2' < 'p10'
     merged: tuple[str, ...] = ()  # an example of spellings that were taken for one
     blanked: tuple[str, ...] = ()  # words such as 'NA' that were taken for blanks
+
+    def places_among(self, levels: Sequence[str]) -> Ints:
+        """(labels,): each one's place among saved `levels`, or -1. An exact spelling wins over case and spacing."""
+        known = {key(level): place for key in (folded, str) for place, level in enumerate(levels)}
+        return np.array([known.get(own, known.get(folded(own), -1)) for own in map(written, self.labels)], int)
 
 
 def groups_of(column: pd.Series, value_labels: Mapping[Any, str] | None = None) -> Groups:
@@ -191,11 +196,8 @@ def times_of(column: pd.Series, groups: Groups) -> Floats | None:
 def crossed_codes(parts: Sequence[Groups]) -> Ints:
     """For each row, its combination of groups, or -1 if any of them is blank."""
     rows = np.flatnonzero(np.logical_and.reduce([part.codes >= 0 for part in parts]))
-    combined: Ints = np.zeros(len(rows), np.int64)
-    for part in parts:
-        combined = renumbered(combined * len(part.labels) + part.codes[rows])[0]
     codes = np.full(len(parts[0].codes), -1)
-    codes[rows] = combined
+    codes[rows] = combined_codes([part.codes[rows] for part in parts], len(rows))
     return codes
 
 

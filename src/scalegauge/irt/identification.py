@@ -8,6 +8,7 @@ from scipy.linalg.lapack import dpstrf
 from scalegauge.arrays import Ints
 from scalegauge.irt.design import Specification
 from scalegauge.irt.responses import Responses
+from scalegauge.irt.runs import marks
 
 
 def confounded(responses: Responses, wanted: Specification) -> tuple[Ints, Ints, Ints]:
@@ -20,15 +21,13 @@ def confounded(responses: Responses, wanted: Specification) -> tuple[Ints, Ints,
     cells, n_items, n_effects = responses.cells, len(wanted.fixed_items), len(wanted.fixed_effects)
     columns = np.column_stack([cells.item, n_items + cells.effects])
     rows = np.arange(len(columns) + 1) * columns.shape[1]
-    by_cell = sparse.csr_array((np.ones(columns.size), columns.ravel(), rows), (len(columns), n_items + n_effects))
-    met = sparse.csr_array(
-        (np.ones(len(responses.cell)), responses.cell, responses.starts), (responses.n_persons, len(columns))
-    )
+    by_cell = marks(columns.ravel(), rows, n_items + n_effects).astype(float)
+    met = marks(responses.cell, responses.starts, len(columns))
     predictors = np.column_stack([responses.predictors.covariates, np.ones(responses.n_persons)])
     crossed = by_cell.T @ (met.T @ predictors)
     gram = sparse.block_array(
         [
-            [by_cell.T @ by_cell.multiply(met.sum(axis=0)[:, None]), crossed],
+            [by_cell.T @ by_cell.multiply(met.T @ predictors[:, -1:]), crossed],
             [crossed.T, (predictors.T * responses.lengths) @ predictors],
         ],
         format="csr",

@@ -17,6 +17,7 @@ from scalegauge.irt.design import EXTREME_ADJUSTMENT
 from scalegauge.irt.estimator import Fit
 from scalegauge.irt.latent.independent import IndependentEvaluation
 from scalegauge.irt.likelihood import Posteriors
+from scalegauge.irt.runs import marks
 from scalegauge.irt.scoring import Measures
 
 STENCIL = np.arange(-3, 4)  # the nodes about a measure through which a polynomial stands in for the log-likelihood
@@ -94,16 +95,9 @@ def variance_from_effects(fit: Fit) -> float:
     patterns, places, cells = fit.sample.patterns, fit.parameters.places, fit.sample.cells
     own, n_facets, shares = patterns.responses, cells.levels.shape[1], patterns.weights / patterns.weights.sum()
     met = (1 / own.lengths).repeat(own.lengths), own.cell, own.starts
-    marks = (
-        np.ones(cells.effects.size),
-        places.effects[cells.effects].ravel(),
-        np.arange(len(cells.item) + 1) * n_facets,
-    )
-    by_cell = sparse.csr_array(marks, (len(cells.item), places.size)) @ fit.design.matrix
+    starts = np.arange(len(cells.item) + 1) * n_facets
+    by_cell = marks(places.effects[cells.effects].ravel(), starts, places.size) @ fit.design.matrix
     loads = sparse.csr_array(met, (own.n_persons, len(cells.item))) @ by_cell
-    products, means, inverse = (
-        (loads.T @ loads.multiply(shares[:, None])).tocoo(),
-        shares @ loads,
-        fit.covariance.inverse,
-    )
+    products, means = (loads.T @ loads.multiply(shares[:, None])).tocoo(), shares @ loads
+    inverse = fit.covariance.inverse
     return float(products.data @ inverse[products.row, products.col] - means @ inverse @ means)

@@ -13,9 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.irt.kernel import Curves
+from scalegauge.irt.kernel import Curves, SparseChunk
 from scalegauge.irt.likelihood import Evaluation, Posteriors, Sample
 from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.runs import DENSE_SHARE
 from scalegauge.numerics.matrices import Matrix, dense, gram
 
 MOST_DENSE = 1_500  # parameters whose information is held as a dense matrix
@@ -71,18 +72,18 @@ def missing_information(
     parameters, places = evaluation.parameters, evaluation.parameters.places
     moving = np.arange(places.size) if parameters.has_slopes else np.delete(np.arange(places.size), places.slopes)
     # The more reliable the measures, the more of the complete information the subtraction cancels.
-    cancelled = parameters.sd**2 / max(
-        float(np.median(evaluation.variances[:: len(evaluation.variances) // 1000 + 1])), 1e-12
-    )
+    typical = np.median(evaluation.variances[:: len(evaluation.variances) // 1000 + 1])
+    cancelled = parameters.sd**2 / max(float(typical), 1e-12)
     precision = np.float32 if accuracy > 3e-6 * cancelled else np.float64
     mergeable = accuracy / _noise(evaluation.sample, cancelled)
     summed: Any = None
-    is_split = len(places.effects) > FEW_EFFECTS and places.size <= MOST_DENSE
+    meets_most = evaluation.sample.patterns.responses.lengths.mean() > DENSE_SHARE * len(places.slopes)
+    is_split = meets_most and len(places.effects) > FEW_EFFECTS and places.size <= MOST_DENSE
     for part in evaluation.posteriors():
         mixes = _orthonormal_mixes(evaluation, part, precision)
         for mix in _merged(mixes, part.curves, accuracy / cancelled, mergeable):
             population = by_population(part, mix) if by_population else None
-            if is_split and isinstance(population, np.ndarray):
+            if is_split and isinstance(part.chunk, SparseChunk) and isinstance(population, np.ndarray):
                 product = _split_product(*part.chunk.split_derivatives(part.curves, mix), population)
             else:
                 product = _cross_product(_components(part, mix, population), moving)

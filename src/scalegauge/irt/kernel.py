@@ -5,6 +5,7 @@ score, and n counts the terms that it met. A term is a cell, with A the log of t
 boundary of a cell, with A = log(1 + exp z). Either way, the derivative of A by z_h is S_h = P(X >= h).
 """
 
+from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +13,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.blas import dgemm
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.parameters import Parameters, Places
 from scalegauge.irt.responses import Cells, Responses
-from scalegauge.irt.runs import DENSE_SHARE, Runs
+from scalegauge.irt.runs import DENSE_SHARE, Runs, marks
 from scalegauge.irt.sheets import Sheet
 from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.matrices import Matrix
@@ -38,11 +39,9 @@ class Curves:
 
     def within(self, window: slice) -> "Curves":
         """The same curves at some of the nodes."""
-        part, cut = (
-            Curves.__new__(Curves),
-            {name: vars(self)[name][..., window] for name in ("nodes", "reached", "penalties")},
-        )
-        vars(part).update(vars(self) | cut)
+        part = Curves.__new__(Curves)  # `copy` takes as long as a small product
+        vars(part).update(vars(self), nodes=self.nodes[window])
+        part.reached, part.penalties = self.reached[..., window], self.penalties[..., window]
         return part
 
     @property
@@ -71,62 +70,25 @@ class Curves:
         return self._by_term(self.reached) * self.locations[:, None, :]
 
 
-class Chunk:
-    """Consecutive patterns, with their `counts` (patterns, terms) as a dense or a sparse matrix.
+class Chunk(ABC):
+    """Consecutive patterns.
 
     Attributes:
-        totals: (patterns, items): with slopes, what the answers add to r.
+        counts: (patterns, terms): how often each met each.
+        totals: (patterns, items): what the answers add to r, before the slopes.
         span: Of the nodes that last held the posteriors, and so are likely to hold the next.
     """
 
-    def __init__(
-        self,
-        patterns: slice,
-        responses: Responses,
-        parameters: Parameters,
-        is_dense: bool = False,
-        marks: Ints | None = None,
-    ) -> None:
-        """`marks` is their part of `Responses.matrix`, if there is one."""
-        self.patterns, self.responses, self.is_dense = patterns, responses, is_dense
-        self.places, family, n_patterns = parameters.places, parameters.family, responses.n_persons
+    is_dense = False
+
+    def __init__(self, patterns: slice, responses: Responses, parameters: Parameters, counts: Any, totals: Any) -> None:
+        self.patterns, self.responses, self.places = patterns, responses, parameters.places
+        self.counts, self.totals, self.span = counts, totals, (-np.inf, np.inf)
         self._raw = None if parameters.has_slopes else responses.raw_scores * 1.0
-        self.span = -np.inf, np.inf
-        self.counts: Any
-        self.totals: Any = None
-        if marks is not None:  # in bytes, and a pattern to a column, so that rows are long
-            score = marks - (marks > 0)
-            met = family.terms_met(parameters, np.arange(len(marks))[:, None], score) & (marks > 0)
-            self.counts, self.totals = met.swapaxes(0, 1).reshape(-1, n_patterns).T, family.statistic(score).T
-            return
-        self.runs, self._met = Runs(responses), family.terms_met(parameters, responses.item, responses.score).T
-        if (width := self._met.shape[1]) == 1 and not is_dense:
-            self.counts = self.runs.counts
-        else:
-            terms = (responses.cell[:, None] * width + np.arange(width, dtype=np.int32)).ravel()
-            entries = self._met.astype(np.float32).ravel(), terms, (responses.starts * width).astype(terms.dtype)
-            self.counts = sparse.csr_array(entries, (n_patterns, len(responses.cells.item) * width))
-        if parameters.has_slopes:
-            entries = family.statistic(responses.score).astype(float), responses.item, responses.starts
-            self.totals = sparse.csr_array(entries, (n_patterns, len(parameters.slopes)))
-        if is_dense:  # with repeated answers
-            self.counts, self.totals = (
-                self.counts.toarray("F"),
-                self.totals.toarray("F") if parameters.has_slopes else None,
-            )
 
     def weighted_scores(self, slopes: Floats) -> Floats:
         """r"""
         return self.totals.astype(float, copy=False) @ slopes if self._raw is None else self._raw
-
-    def summed(self, by_term: Floats) -> Floats:
-        """(patterns, nodes): functions (cells, terms of a cell, nodes), summed over the terms that were met."""
-        table = by_term.reshape(-1, by_term.shape[-1])
-        return (table.T @ self.counts.T.astype(table.dtype)).T if self.is_dense else self.counts @ table
-
-    def exposure(self, mix: Floats) -> Floats:
-        """(terms, nodes): the sum of `mix` (patterns, nodes) over the patterns that met each term."""
-        return (self.counts.T.astype(mix.dtype) if self.is_dense else self.counts.T) @ mix
 
     def log_likelihoods(self, curves: Curves, linear: Floats | float = 0, square: Floats | float = 0) -> Floats:
         """(patterns, nodes), each up to a constant; plus linear theta + square theta^2, as a normal prior adds."""
@@ -137,16 +99,49 @@ class Chunk:
             return dgemm(1, factors.T, powers.T, -1, penalties, trans_b=True, overwrite_c=True)
         return dgemm(1, powers.T, factors.T, -1, penalties.T, trans_b=True, overwrite_c=True).T
 
+    def summed(self, by_term: Floats) -> Floats:
+        """(patterns, nodes): functions (cells, terms of a cell, nodes), summed over the terms that were met."""
+        table = by_term.reshape(-1, by_term.shape[-1])
+        return (table.T @ self.counts.T.astype(table.dtype)).T if self.is_dense else self.counts @ table
+
+    def exposure(self, mix: Floats) -> Floats:
+        """(terms, nodes): the sum of `mix` (patterns, nodes) over the patterns that met each term."""
+        return (self.counts.T.astype(mix.dtype) if self.is_dense else self.counts.T) @ mix
+
+    @abstractmethod
     def derivatives(self, curves: Curves, mix: Floats, width: int) -> Matrix:
         """(patterns, flat vector up to `width`): those of `log_likelihoods`, summed over the nodes with weights `mix`.
 
         The constants that `log_likelihoods` leaves out do not matter where a row of `mix` sums to zero.
         """
-        return (self._dense_derivatives if self.is_dense else self._sparse_derivatives)(curves, mix, width)
 
-    def _dense_derivatives(self, curves: Curves, mix: Floats, width: int) -> Floats:
+    @abstractmethod
+    def picked(self, functions: Floats, mix: Floats, answers: Sheet, at: Ints | slice) -> Floats:
+        """(k, ...): `functions` (cells, categories, k, nodes) at some `answers`, weighted by their patterns' `mix`.
+
+        They lie `at` these places among the patterns' own.
+        """
+
+
+class DenseChunk(Chunk):
+    """Its matrices are stored a pattern to a column, so that rows are long."""
+
+    is_dense = True
+
+    @classmethod
+    def of(cls, patterns: slice, whole: Responses, parameters: Parameters) -> "DenseChunk":
+        own, family = whole.between(patterns), parameters.family
+        if whole.matrix is None:  # some answers repeat
+            tables = _term_counts(own, parameters)[0], own.table(family.statistic(own.score).astype(float))
+            return cls(patterns, own, parameters, *(each.toarray("F") for each in tables))
+        given, item = whole.matrix[:, patterns] > 0, np.arange(len(whole.matrix))[:, None]
+        score = whole.matrix[:, patterns] - given
+        met = (family.terms_met(parameters, item, score) & given).swapaxes(0, 1)
+        return cls(patterns, own, parameters, met.reshape(-1, own.n_persons).T, family.statistic(score).T)
+
+    def derivatives(self, curves: Curves, mix: Floats, width: int) -> Floats:
         (n_patterns, n_nodes), n_steps = mix.shape, self.places.steps.size
-        found = np.empty((width, n_patterns), mix.dtype)  # a parameter to a row, so that rows are long
+        found = np.empty((width, n_patterns), mix.dtype)
         counts = self.counts.T.astype(mix.dtype).reshape(len(curves.reached), -1, n_patterns)
         np.matmul(curves.reached.reshape(-1, n_nodes).astype(mix.dtype), mix.T, out=found[:n_steps])
         found[:n_steps].reshape(len(counts), -1, n_patterns)[:] *= counts
@@ -158,11 +153,37 @@ class Chunk:
             by_slope -= np.einsum("itp,itp->ip", stretched, counts)
         return found.T
 
+    def picked(self, functions: Floats, mix: Floats, answers: Sheet, at: Ints | slice) -> Floats:
+        places = np.multiply(answers.score, len(mix), dtype=np.intp)
+        places += answers.cell * (functions.shape[1] * len(mix))
+        places += answers.person
+        tables = (own.reshape(-1, mix.shape[1]) @ mix.T for own in np.moveaxis(functions, 2, 0))
+        return np.array([own.take(places, mode="wrap") for own in tables])
+
+
+def _term_counts(responses: Responses, parameters: Parameters) -> tuple[sparse.csr_array, Mask]:
+    """(patterns, terms), and the same for each answer (answers, terms of a cell)."""
+    met = parameters.family.terms_met(parameters, responses.item, responses.score).T
+    terms = (responses.cell[:, None] * (width := met.shape[1]) + np.arange(width, dtype=np.int32)).ravel()
+    entries = met.astype(np.float32).ravel(), terms, (responses.starts * width).astype(terms.dtype)
+    return sparse.csr_array(entries, (responses.n_persons, len(responses.cells.item) * width)), met
+
+
+class SparseChunk(Chunk):
+    def __init__(self, patterns: slice, responses: Responses, parameters: Parameters) -> None:
+        self.runs, family, totals = Runs(responses), parameters.family, None
+        self._met: Mask | None
+        counts, self._met = (self.runs.counts, None) if family.is_exponential else _term_counts(responses, parameters)
+        if parameters.has_slopes:
+            entries = family.statistic(responses.score).astype(float), responses.item, responses.starts
+            totals = sparse.csr_array(entries, (responses.n_persons, len(parameters.slopes)))
+        super().__init__(patterns, responses, parameters, counts, totals)
+
     def _by_answer(self, curves: Curves, mix: Floats) -> Floats:
         """(answers, k): the derivatives by the parameters of `cell_places`, less the slope if it is fixed."""
         responses, met, has_slopes = self.responses, self._met, curves.parameters.has_slopes
         by_step, n_steps = np.take(*self.runs.mixed(curves.reached, mix), axis=0), curves.reached.shape[1]
-        if met.shape[1] > 1:
+        if met is not None:
             by_step *= met
         # An effect moves all of a cell's steps.
         moves = np.eye(n_steps, n_steps + responses.cells.levels.shape[1] + has_slopes, dtype=mix.dtype)
@@ -171,10 +192,11 @@ class Chunk:
         if has_slopes:
             data[:, n_steps:] *= curves.slopes[responses.cell, None]
             stretched = np.take(*self.runs.mixed(curves.stretched, mix), axis=0)
-            data[:, -1] = self.totals.data * responses.each(mix @ curves.nodes) - np.einsum("at,at->a", stretched, met)
+            expected = stretched[:, 0] if met is None else np.einsum("at,at->a", stretched, met)
+            data[:, -1] = self.totals.data * responses.each(mix @ curves.nodes) - expected
         return data
 
-    def _sparse_derivatives(self, curves: Curves, mix: Floats, width: int) -> sparse.csr_array:
+    def derivatives(self, curves: Curves, mix: Floats, width: int) -> sparse.csr_array:
         data = self._by_answer(curves, mix)
         starts = (self.responses.starts * data.shape[1]).astype(np.int32)
         return sparse.csr_array((data.ravel(), self._columns, starts), (len(mix), width))
@@ -182,10 +204,16 @@ class Chunk:
     def split_derivatives(self, curves: Curves, mix: Floats) -> tuple[Floats, sparse.csr_array]:
         """The same with facets: by the steps and any slopes, which are dense, and by the effects."""
         data, n_steps, n_facets = self._by_answer(curves, mix), curves.reached.shape[1], curves.cells.levels.shape[1]
-        by_item = (self.runs.of_items @ data).reshape(len(mix), -1)
+        by_item = (self._of_items @ data).reshape(len(mix), -1)
         columns = np.arange(by_item.shape[1]).reshape(-1, data.shape[1])
         kept = np.append(columns[:, :n_steps], columns[:, n_steps + n_facets :])
         return by_item.take(kept, axis=1), self.runs.by_effect(data[:, n_steps], len(self.places.effects))
+
+    @cached_property
+    def _of_items(self) -> sparse.csc_array:
+        """(patterns x items, answers)"""
+        own, n_items = self.responses, len(self.places.slopes)
+        return marks(own.person * n_items + own.item, np.arange(len(own.cell) + 1), own.n_persons * n_items).T
 
     @cached_property
     def _columns(self) -> Ints:
@@ -193,18 +221,7 @@ class Chunk:
         return (places if self._raw is None else places[:, :-1]).take(self.responses.cell, axis=0).ravel()
 
     def picked(self, functions: Floats, mix: Floats, answers: Sheet, at: Ints | slice) -> Floats:
-        """(k, ...): `functions` (cells, categories, k, nodes) at some `answers`, weighted by their patterns' `mix`.
-
-        They lie `at` these places among the patterns' own.
-        """
         n_cells, n_categories, width, n_nodes = functions.shape
-        if self.is_dense:
-            places = np.multiply(answers.score, len(mix), dtype=np.intp)
-            places += answers.cell * (n_categories * len(mix))
-            places += answers.person
-            return np.array(
-                [(own.reshape(-1, n_nodes) @ mix.T).take(places, mode="wrap") for own in np.moveaxis(functions, 2, 0)]
-            )
         table, rows = self.runs.mixed(functions.reshape(n_cells, -1, n_nodes), mix)
         return table.reshape(-1, width).take(rows[at] * n_categories + answers.score, axis=0).T
 
@@ -216,9 +233,8 @@ def cell_places(places: Places, cells: Cells) -> Ints:
 
 def chunks_of(patterns: Responses, parameters: Parameters) -> list[Chunk]:
     is_dense = patterns.cells.are_items and patterns.share_answered > DENSE_SHARE
-    marks, length = (patterns.matrix, DENSE_PATTERNS) if is_dense else (None, SPARSE_PATTERNS)
+    length = DENSE_PATTERNS if is_dense else SPARSE_PATTERNS
     spans = [slice(start, min(start + length, patterns.n_persons)) for start in range(0, patterns.n_persons, length)]
-    return [
-        Chunk(own, patterns.between(own), parameters, is_dense, None if marks is None else marks[:, own])
-        for own in spans
-    ]
+    if is_dense:
+        return [DenseChunk.of(own, patterns, parameters) for own in spans]
+    return [SparseChunk(own, patterns.between(own), parameters) for own in spans]

@@ -10,10 +10,11 @@ from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.distinct import Distinct
-from scalegauge.irt.kernel import Chunk, Curves, cell_places, chunks_of
+from scalegauge.irt.kernel import Chunk, Curves, SparseChunk, cell_places, chunks_of
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.ratings import Ratings
 from scalegauge.irt.responses import Patterns, Responses
+from scalegauge.irt.runs import marks
 from scalegauge.numerics.matrices import Matrix, dense
 
 FEW_DIRECTIONS = 4  # up to here, scores are quicker to find along each direction than by each parameter
@@ -36,13 +37,13 @@ class Sample:
             category_counts = responses.category_counts(parameters.possible.shape[1], responses.weights)
         self.category_counts = category_counts
         self.cell_places = cell_places(parameters.places, self.cells)
-        self._like, self._ratings = parameters, dict[tuple[int, ...], list[tuple[slice, Ratings, Chunk]]]()
+        self._like, self._ratings = parameters, dict[tuple[int, ...], list[tuple[slice, Ratings, SparseChunk]]]()
 
-    def ratings(self, facets: tuple[int, ...]) -> list[tuple[slice, Ratings, Chunk]]:
+    def ratings(self, facets: tuple[int, ...]) -> list[tuple[slice, Ratings, SparseChunk]]:
         """Blocks of persons, with their ratings under these facets, and those as a chunk."""
         if facets not in self._ratings:
             found = ((span, Ratings.of(part, facets)) for span, part in self.responses.in_blocks())
-            self._ratings[facets] = [(span, own, Chunk(span, own.responses, self._like)) for span, own in found]
+            self._ratings[facets] = [(span, own, SparseChunk(span, own.responses, self._like)) for span, own in found]
         return self._ratings[facets]
 
     @cached_property
@@ -200,10 +201,9 @@ class Evaluation(ABC):
         columns = np.repeat(sample.cell_places, n_categories, axis=0).ravel()
         rows = np.arange(n_cells * n_categories + 1) * width
         table = sparse.csr_array((by_category.ravel(), columns, rows), (len(rows) - 1, places.size)) @ directions
-        given = (np.ones(len(responses.cell)), responses.cell * n_categories + responses.score, responses.starts)
+        given = marks(responses.cell * n_categories + responses.score, responses.starts, table.shape[0])
         table = dense(table) if table.shape[0] < responses.n_persons else table
-        marks = sparse.csr_array(given, (responses.n_persons, table.shape[0]))
-        return dense(marks @ table) + (np.vstack(of_items) + of_population)[of_person]
+        return dense(given @ table) + (np.vstack(of_items) + of_population)[of_person]
 
     def _along(self, direction: Floats) -> Floats:
         """(patterns,): the posterior mean of the derivative of their `log_likelihoods` along one direction."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.numerics.groups import renumbered
+from scalegauge.numerics.groups import combined_codes
 from scalegauge.numerics.matrices import Matrix, dense
 
 MOST_DENSE_GROUPS = 30
@@ -42,10 +42,8 @@ class Predictors:
 
     def kinds(self) -> Ints:
         """(persons,): a code from 0 that those with the same predictors share."""
-        kind: Ints = np.zeros(len(self.groups), np.int64)
-        for codes in (*self.groups.T, *(np.unique(column, return_inverse=True)[1] for column in self.covariates.T)):
-            kind = renumbered(kind * (codes.max(initial=0) + 1) + codes)[0]
-        return kind
+        values = (np.unique(column, return_inverse=True)[1] for column in self.covariates.T)
+        return combined_codes([*self.groups.T, *values], len(self.groups))
 
     @cached_property
     def _terms(self) -> tuple[Matrix, Ints]:

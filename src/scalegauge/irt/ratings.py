@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.irt.responses import Responses, combined_codes
-from scalegauge.numerics.groups import group_sums
+from scalegauge.irt.responses import Responses
+from scalegauge.numerics.groups import combined_codes, group_sums
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Ratings:
     @classmethod
     def of(cls, responses: Responses, facets: Sequence[int]) -> "Ratings":
         cells = responses.cells
-        level = combined_codes(cells.levels[:, facets].T)[cells.context]
+        level = combined_codes(cells.levels[:, facets].T, len(cells.levels))[cells.context]
         keys = responses.person.astype(np.int64) * len(cells.levels) + level.take(responses.cell)
         order = np.argsort(keys, kind="stable") if (np.diff(level) < 0).any() else slice(None)
         starts = np.flatnonzero(np.concatenate([[True], np.diff(keys[order]) != 0, [True]]))

@@ -13,18 +13,10 @@ from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.predictors import Predictors
 from scalegauge.numerics.blocks import blocks
-from scalegauge.numerics.groups import first_rows, group_sums, renumbered
+from scalegauge.numerics.groups import combined_codes, first_rows, group_sums, renumbered
 
 MOSTLY_UNLIKE, MANY_PATTERNS = 0.9, 1_000
 FEW_PERSONS = 1_000  # whose answers are picked before a sparse matrix is set up
-
-
-def combined_codes(factors: Ints) -> Ints:
-    """A code from 0 for each combination that occurs in (factors, rows), in their order."""
-    found: Ints = np.zeros(factors.shape[1], np.int64)
-    for codes in factors:
-        found = renumbered(found * (int(codes.max()) + 1) + codes)[0]
-    return found
 
 
 @dataclass(frozen=True)
@@ -45,7 +37,7 @@ class Cells:
         """The cells of rows that have `lengths` answers under `levels` (rows, facets), and each answer's cell."""
         if not levels.shape[1]:
             return cls.plain(n_items), item
-        context = combined_codes(levels.T)
+        context = combined_codes(levels.T, len(levels))
         cell, used = renumbered(np.repeat(context * n_items, lengths) + item)
         return cls(used % n_items, used // n_items, levels[first_rows(context)]), cell.astype(np.int32)
 
@@ -143,10 +135,10 @@ class Responses:
         """(items, persons): each score plus 1, or 0 for a blank. None with facets, or if anybody repeats an item."""
         if not self.cells.are_items:
             return None
-        marks = np.ascontiguousarray(self._table(self.score.astype(np.uint8) + 1).toarray().T)
+        marks = np.ascontiguousarray(self.table(self.score.astype(np.uint8) + 1).toarray().T)
         return marks if np.count_nonzero(marks) == len(self.cell) else None
 
-    def _table(self, values: Floats | Ints) -> sparse.csr_array:
+    def table(self, values: Floats | Ints) -> sparse.csr_array:
         """(persons, cells)"""
         starts = self.starts.astype(np.int32 if len(values) < 2**31 else np.int64)
         return sparse.csr_array((values, self.cell, starts), (self.n_persons, len(self.cells.item)))
@@ -203,7 +195,7 @@ class Responses:
             starts = np.concatenate([[0], np.cumsum(lengths := self.lengths[persons])])
             answers = (self.starts[persons] - starts[:-1]).repeat(lengths) + np.arange(starts[-1])
             return self._part(persons, starts, self.cell[answers], self.score[answers])
-        rows = self._table(self.score)[persons]
+        rows = self.table(self.score)[persons]
         return self._part(persons, rows.indptr.astype(np.int64), rows.indices, rows.data)
 
     def where(self, answers: Mask) -> tuple["Responses", Ints]:

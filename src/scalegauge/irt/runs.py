@@ -30,7 +30,7 @@ class Product:
         return self.left @ (self.right @ values)
 
 
-def _marks(columns: Ints, starts: Ints, width: int) -> sparse.csr_array:
+def marks(columns: Ints, starts: Ints, width: int) -> sparse.csr_array:
     entries = np.ones(len(columns), np.float32), columns.astype(np.int32, copy=False), starts.astype(np.int32)
     return sparse.csr_array(entries, (len(starts) - 1, width))
 
@@ -41,6 +41,7 @@ class Runs:
         is_first = np.append(True, context[1:] != context[:-1])
         is_first[responses.starts[:-1]] = True
         self.starts = np.flatnonzero(is_first)
+        self._firsts = np.searchsorted(self.starts, responses.starts)
 
     @cached_property
     def counts(self) -> sparse.csr_array | Product:
@@ -49,28 +50,17 @@ class Runs:
         codes = np.random.default_rng(0).integers(2**64, size=n_cells, dtype=np.uint64)  # as in `Patterns`
         kind, kinds = pd.factorize(np.add.reduceat(codes.take(own.cell), self.starts))
         if len(kind) / len(own.cell) + len(kinds) / len(kind) > 0.7:
-            return _marks(own.cell, own.starts, n_cells)
-        of_kinds = _marks(own.cell, np.append(self.starts, len(own.cell)), n_cells)[first_rows(kind)]
-        return Product(_marks(kind, np.searchsorted(self.starts, own.starts), len(kinds)), of_kinds)
-
-    @cached_property
-    def of_items(self) -> sparse.csc_array:
-        """(persons x items, answers)"""
-        own, n_items = self.responses, self.responses.cells.item.max() + 1
-        return _marks(own.person * n_items + own.item, np.arange(len(own.cell) + 1), own.n_persons * n_items).T
+            return marks(own.cell, own.starts, n_cells)
+        of_kinds = marks(own.cell, np.append(self.starts, len(own.cell)), n_cells)[first_rows(kind)]
+        return Product(marks(kind, self._firsts, len(kinds)), of_kinds)
 
     def by_effect(self, values: Floats, n_effects: int) -> sparse.csr_array:
         """(persons, effects): the sums of a value of each answer."""
-        effects, firsts = self._effects
-        sums = np.add.reduceat(values, self.starts).repeat(effects.shape[1])
-        return sparse.csr_array((sums, effects.ravel(), firsts * effects.shape[1]), (len(firsts) - 1, n_effects))
-
-    @cached_property
-    def _effects(self) -> tuple[Ints, Ints]:
-        own = self.responses
-        return own.cells.effects[own.cell[self.starts]].astype(np.int32), np.searchsorted(
-            self.starts, own.starts
-        ).astype(np.int32)
+        own, n_facets = self.responses, self.responses.cells.levels.shape[1]
+        sums, effects = np.add.reduceat(values, self.starts), own.cells.effects.take(own.cell[self.starts], axis=0)
+        return sparse.csr_array(
+            (sums.repeat(n_facets), effects.ravel(), self._firsts * n_facets), (own.n_persons, n_effects)
+        )
 
     def mixed(self, functions: Floats, mix: Floats) -> tuple[Floats, Ints]:
         """`functions` (cells, k, nodes) weighted by the persons' rows of `mix`, as (rows, k); and each answer's row."""

@@ -1,5 +1,6 @@
 """Rows that share a code: their sums, and the codes themselves."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,6 +49,14 @@ def renumbered(keys: Ints) -> tuple[Ints, Ints]:
         return codes, used
     is_used = np.bincount(keys) > 0
     return (np.cumsum(is_used) - 1).take(keys), np.flatnonzero(is_used)
+
+
+def combined_codes(factors: Iterable[Ints], n_rows: int) -> Ints:
+    """A code from 0 for each combination of the factors' codes that occurs, in their order."""
+    found: Ints = np.zeros(n_rows, np.int64)
+    for codes in factors:
+        found = renumbered(found * (int(codes.max(initial=0)) + 1) + codes)[0]
+    return found
 
 
 def distinct_rows(marks: Mask) -> tuple[Ints, Ints]:

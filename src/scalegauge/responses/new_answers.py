@@ -73,10 +73,8 @@ def _within_the_model(units: Units, calibration: Calibration) -> Units:
 
 
 def blanks_note(covariates: Floats) -> list[str]:
-    n_blank, others = np.count_nonzero(np.isnan(covariates).any(axis=1)), "their other covariates predict"
-    return [f"A covariate is blank for {count(int(n_blank), 'person')}. It takes the value that {others}."] * bool(
-        n_blank
-    )
+    n_blank, others = int(np.isnan(covariates).any(axis=1).sum()), "their other covariates predict"
+    return [f"A covariate is blank for {count(n_blank, 'person')}. It takes the value that {others}."] * (n_blank > 0)
 
 
 def wanted_under(coding: Coding, long: Sequence[str] = ()) -> list[Sequence[str | None]]:
@@ -186,9 +184,9 @@ def _known_levels(coding: Coding, table: Table, kept: Mask, notes: list[str]) ->
                 f"The calibration adjusts for '{facet.name}', and the data have no such column.\n"
                 f"Add it, with the calibration's levels: {listing(facet.levels)}."
             )
-        groups, known = table.groups(facet.name), dict(zip(map(folded, facet.levels), places, strict=True))
+        groups = table.groups(facet.name)
         leave_out(kept, groups.codes < 0, f"in which '{facet.name}' is blank", notes)
-        own[:] = np.array([*(known.get(folded(written(label)), -1) for label in groups.labels), 0])[groups.codes]
+        own[:] = np.append(np.append(places, -1)[groups.places_among(facet.levels)], 0)[groups.codes]
         if len(new := np.unique(groups.codes[kept & (own < 0)])):
             raise InputError(
                 f"The calibration does not know {facet.name} {listing(map(written, groups.labels[new]))}, so it cannot "

@@ -1,6 +1,6 @@
 """--testlets and --split: from a file's items to the model's, alike for a calibration and for new answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,8 +27,9 @@ def asked_for(
     scales: Mapping[str, Sequence[float]],
     testlets: Mapping[str, Sequence[str]],
     split: Mapping[str, str],
+    anchored: Collection[str],
 ) -> Regrouping:
-    """`known` holds the file's items, and `scales` their ends."""
+    """`known` holds the file's items, and `scales` their ends. `anchored` splits' columns need not vary."""
     members = {str(name): known.select(as_list(patterns)) for name, patterns in testlets.items()}
     taken = [item for own in members.values() for item in own]
     if twice := [item for place, item in enumerate(taken) if item in taken[:place]]:
@@ -45,7 +46,7 @@ def asked_for(
     whole, variants = NameIndex([*others, *members], "item or testlet"), dict[str, list[Variant]]()
     for pattern, column in split.items():
         name, levels = table.name(column), table.groups(column).labels
-        if len(levels) < 2:
+        if len(levels) < (1 if folded(name) in map(folded, anchored) else 2):
             raise InputError(f"'{name}' does not vary, so it cannot split '{pattern}'. Name another column in --split.")
         limits.at_most(MOST_GROUPS, len(levels), f"groups in '{name}'", "For --split, recode it into a few groups.")
         for item in whole.select([pattern]):
@@ -134,14 +135,13 @@ def _group_of_rows(variants: Sequence[Variant], table: Table, persons: Persons, 
     if not is_facet:
         fix = "If it belongs to the answers and not to the person, name it in --facets too."
         codes = np.append(persons.own_codes(groups, column, fix), -1)[persons.of_row]
-    known = {key(level): place for key in (folded, str) for place, level in enumerate(levels)}
-    places = [known.get(label, known.get(folded(label), -1)) for label in map(written, groups.labels)]
-    if new := [written(label) for label, place in zip(groups.labels, places, strict=True) if place < 0]:
+    places = groups.places_among(levels)
+    if new := list(map(written, groups.labels[places < 0])):
         raise InputError(
             f"The calibration has no steps of '{item}' for {column} {listing(new)}, only for {listing(levels)}.\n"
             "Recode those rows, or take the item out of the data."
         )
-    return np.array([*places, -1])[codes]
+    return np.append(places, -1)[codes]
 
 
 def _split(whole: Column, variants: Sequence[Variant], group_of_row: Ints, notes: list[str]) -> dict[str, Column]:

@@ -93,6 +93,11 @@ class Request:
         return [*as_list(self.person), *as_list(self.cluster), *self.facets]
 
     @property
+    def anchored_splits(self) -> list[str]:
+        """The columns by which the anchoring calibration splits items."""
+        return list(self.anchor.coding.regrouping.splits.values()) if self.anchor else []
+
+    @property
     def columns(self) -> list[Names]:
         """Every column that the options name, option by option."""
         return [
@@ -102,6 +107,6 @@ class Request:
             self.facets,
             self.covariates,
             self.dif,
-            [*self.split.values(), *(self.anchor.coding.regrouping.splits.values() if self.anchor else ())],
+            [*self.split.values(), *self.anchored_splits],
             *self.design.values(),
         ]

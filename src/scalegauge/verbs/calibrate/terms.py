@@ -50,6 +50,7 @@ def covariates_of(
         marks = np.full((len(table), len(found.terms)), np.nan)
         marks[rows] = found.values
         by_row, terms, coding = np.hstack([by_row, marks]), terms + found.terms, {**coding, **found.coding}
+        coding = {name: own for name, own in coding.items() if name not in groups or len(own or ()) > 1}
     values = persons.own_covariates(by_row, terms)
     if not terms:
         return values, {"covariates": coding}
