@@ -74,10 +74,12 @@ def did_you_mean(name: str, known: Iterable[object]) -> str:
 def scoring_sentences(key: Collection[str], recode: Mapping[Any, Any] | None) -> Iterator[str]:
     """For a methods paragraph: how the items of `key` were scored, and what was recoded."""
     if recode:
-        changes = (
-            f"{str(old).replace(':', ': ')} to {'missing' if new is None else new}" for old, new in recode.items()
-        )
-        yield f"Answers were recoded ({', '.join(changes)})."
+        changes = []
+        for old, new in recode.items():
+            item, _, code = str(old).rpartition(":")
+            becomes = f"as {'missing' if new in (None, 'NA') else new}"
+            changes.append(f"{code} {becomes} in {item}" if any(map(str.isalpha, item)) else f"{old} {becomes}")
+        yield f"Answers were recoded: {listing(changes, most=30, quote=False)}."
     if key:
         yield f"Answers to {count(len(key), 'item')} were scored 1 if right and 0 if wrong."
 

@@ -195,7 +195,7 @@ def test_key_and_recode_score_the_answers():
     chosen = pd.DataFrame(np.where(right, list("ABCAB"), "D"), columns=ITEMS)
     keyed = sg.reliability(chosen, items=ITEMS, key=list("ABCAB"))
     recoded = sg.reliability(LIKERT, items=ITEMS, recode={1: 0, 2: 0, 3: 0, 4: 1, 5: 1})
-    for result, words in ((keyed, "5 items were scored 1 if right"), (recoded, "recoded (1 to 0, 2 to 0,")):
+    for result, words in ((keyed, "5 items were scored 1 if right"), (recoded, "recoded: 1 as 0, 2 as 0,")):
         pd.testing.assert_frame_equal(coefficients(result), expected)
         assert words in result.methods
 

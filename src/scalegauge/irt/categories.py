@@ -32,9 +32,11 @@ def crossed(parameters: Parameters, thetas: Floats, items: Ints | None = None) -
 
 
 class Moments:
-    """An answer's expectation and central moments, from the weighted sums (5, ...) of its powers 0 to 4."""
+    """Of an answer: its expectation and its central moments, from the categories' unnormalised probabilities."""
 
-    def __init__(self, sums: Floats) -> None:
+    def __init__(self, weights: Floats) -> None:
+        powers = np.arange(float(len(weights))) ** np.arange(5)[:, None]
+        sums = (powers @ weights.reshape(len(weights), -1)).reshape(5, *weights.shape[1:])
         sums[1:] *= np.reciprocal(sums[0], out=sums[0])
         self.expected, self.variance, self.third, self._fourth = sums[1:]
         self._square = np.square(self.expected, out=sums[0])
@@ -48,20 +50,7 @@ class Moments:
 
 
 def moments(parameters: Parameters, item: Ints, location: Floats) -> Moments:
-    powers = np.arange(float(parameters.possible.shape[1])) ** np.arange(5)[:, None]
-    if not parameters.has_slopes and item.shape[1:] == location.shape[:-1] == (1,) and is_tame(parameters, location):
-        # In the Rasch family a category's weight is a factor of the item times one of the person.
-        of_items = powers[:, None] * np.exp(-parameters.offsets.T[item[:, 0]])
-        sums = of_items.reshape(-1, powers.shape[1]) @ np.exp(powers[1, :, None] * location)
-        return Moments(sums.reshape(5, len(item), -1))
-    weights = parameters.family.weights(parameters, item, location)
-    return Moments((powers @ weights.reshape(len(weights), -1)).reshape(5, *weights.shape[1:]))
-
-
-def is_tame(parameters: Parameters, location: Floats) -> bool:
-    """Can no category's odds against the lowest overflow?"""
-    reach = parameters.steps.shape[1] * np.abs(location).max() * np.abs(parameters.slopes).max()
-    return bool(reach + np.abs(parameters.offsets[parameters.possible.T]).max() < 600)
+    return Moments(parameters.family.weights(parameters, item, location))
 
 
 def answer_moments(parameters: Parameters, responses: Sheet | Interpolated, thetas: Floats, shifts: Floats) -> Moments:

@@ -8,6 +8,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.inference.intervals import Estimate
+from scalegauge.irt.diagnostics.prediction import Predictions
 from scalegauge.irt.estimator import Fit
 from scalegauge.irt.fit_statistics import Residuals
 from scalegauge.irt.halo import Halo, fit_halo, person_draws, person_posteriors
@@ -100,6 +101,10 @@ class Measurement:
     @cached_property
     def residuals(self) -> Residuals:
         return Residuals(self.evaluation.parameters, self.evaluation.sample, self.ml)
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        return Predictions(self.margin.evaluation, self.margin.residuals)
 
     @cached_property
     def fitted_halo(self) -> tuple[Halo, Fit] | None:

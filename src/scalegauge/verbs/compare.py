@@ -107,9 +107,8 @@ def _refuse_incomparable(records: dict[str, ModelRecord]) -> None:
     (first, own), *others = records.items()
     for name, other in others:
         if (other.answers, other.n_persons) != (own.answers, own.n_persons):
-            sizes = f": they have {own.n_persons:,} and {other.n_persons:,} persons" * (
-                other.n_persons != own.n_persons
-            )
+            sizes = f": they have {own.n_persons:,} and {other.n_persons:,} persons"
+            sizes *= other.n_persons != own.n_persons
             raise InputError(
                 f"'{first}' and '{name}' are not fits of the same answers{sizes}.\nUse the same rows, --items and "
                 "--person in both. A blank facet leaves out a row: remove such rows first."

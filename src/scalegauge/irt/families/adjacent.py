@@ -6,7 +6,7 @@
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
-from scalegauge.irt.categories import answer_moments, at_least, is_tame, moments
+from scalegauge.irt.categories import answer_moments, at_least, moments
 from scalegauge.irt.parameters import Family, Parameters
 from scalegauge.irt.sheets import Sheet, smoothed
 
@@ -20,7 +20,8 @@ def _scaled_weights(parameters: Parameters, item: Ints, location: Floats) -> tup
     """With the log of what they were divided by."""
     n_boundaries, offsets = parameters.steps.shape[1], parameters.offsets
     scaled = parameters.slopes.take(item) * location if parameters.has_slopes else location
-    if not is_tame(parameters, location):
+    reach = n_boundaries * np.abs(location).max() * np.abs(parameters.slopes).max()
+    if reach + np.abs(offsets[parameters.possible.T]).max() > 600:
         logits = np.multiply.outer(np.arange(n_boundaries + 1.0), scaled) - offsets.take(item, axis=1)
         largest = logits.max(axis=0)
         return np.exp(logits - largest), largest

@@ -16,7 +16,7 @@ from scalegauge.inference.sandwich import Sampling, sampling
 from scalegauge.irt.calibration import Calibration, Coding
 from scalegauge.irt.comparison import ModelRecord, record_of
 from scalegauge.irt.design import Specification, extreme_levels
-from scalegauge.irt.diagnostics.prediction import Misfit, Predictions
+from scalegauge.irt.diagnostics.prediction import Misfit
 from scalegauge.irt.diagnostics.residuals import can_correlate
 from scalegauge.irt.diagnostics.simulated import Replicates, replicates
 from scalegauge.irt.estimator import Fit, NoMaximum
@@ -84,17 +84,12 @@ class Analysis:
         return self.persons.measurement.residuals
 
     @cached_property
-    def _predictions(self) -> Predictions:
-        margin = self.persons.measurement.margin
-        return Predictions(margin.evaluation, margin.residuals)
-
-    @cached_property
     def item_fit(self) -> Misfit:
-        return self._predictions.of_items()
+        return self.persons.measurement.predictions.of_items()
 
     @cached_property
     def level_fit(self) -> list[Misfit]:
-        return list(map(self._predictions.of_levels, range(len(self.coding.facets))))
+        return list(map(self.persons.measurement.predictions.of_levels, range(len(self.coding.facets))))
 
     @property
     def sampling(self) -> Sampling | None:
@@ -121,22 +116,18 @@ def analyse(table: Table, request: Request) -> Analysis:
     _require_enough(prepared, request)
     by_cell = responses.category_counts(int(prepared.tops.max()) + 1)
     counts = responses.cells.item_sums(by_cell, n_items)
-    possible, steps = (
-        group_sums(prepared.scales, counts, prepared.scales.max() + 1)[prepared.scales] > 0,
-        0 * counts[:, 1:],
-    )
-    anchored, terms = np.zeros(len(coding.effect_names), bool), np.zeros(len(coding.terms))
-    given = Parameters(FAMILIES[request.model], possible, steps, np.ones(n_items), 1.0 * anchored, regression=terms)
-    given = replace(given, spreads=np.zeros(len(coding.spread_terms)))
+    possible = group_sums(prepared.scales, counts, prepared.scales.max() + 1)[prepared.scales] > 0
+    anchored = np.zeros(len(coding.effect_names), bool)
+    given = Parameters(FAMILIES[request.model], possible, 0 * counts[:, 1:], np.ones(n_items), 1.0 * anchored)
+    given = replace(given, regression=np.zeros(len(coding.terms)), spreads=np.zeros(len(coding.spread_terms)))
     if request.anchor:
-        given, anchored = with_anchors(given, coding, prepared.anchors, counts, request)
+        given, anchored = with_anchors(given, coding, prepared.anchors, request)
     wanted = _specification(prepared, extreme_levels(responses.cells, by_cell, given) * ~anchored, anchored, request)
     _refuse_confounding(prepared, wanted)
     subscales, layout = _subscales(coding, table, request), _sampling(units, request, given.places.size)
     try:
-        fit = one_level = fit_afresh(
-            Sample(responses, given, by_cell if responses.weights is None else None), given, wanted
-        )
+        sample = Sample(responses, given, by_cell if responses.weights is None else None)
+        fit = one_level = fit_afresh(sample, given, wanted)
         if units.clusters:
             fit = _two_levels(one_level, units.clusters, table.name(str(request.cluster)))
         fit = replace(fit, covariance=fit.covariance.over(layout, fit.evaluation))
@@ -234,13 +225,13 @@ def _refuse_confounding(prepared: Prepared, wanted: Specification) -> None:
 
 
 def _subscales(coding: Coding, table: Table, request: Request) -> dict[str, tuple[str, ...]]:
+    if not request.subscales:
+        return {}
     named = coding.regrouping.sources(coding.items) if request.long else table.select(request.items)
     limits.at_most(MOST_SUBSCALES, len(request.subscales), "subscales", "Name fewer in --subscales.")
-    found = {}
+    found, known = {}, item_index(table, named, request.long)
     for name, patterns in request.subscales.items():
-        chosen = standing_for(
-            as_list(patterns), coding.items, item_index(table, named, request.long), coding.regrouping
-        )
+        chosen = standing_for(as_list(patterns), coding.items, known, coding.regrouping)
         found[str(name)] = tuple(compress(coding.items, chosen))
         if not found[str(name)]:
             raise InputError(f"No item of the subscale '{name}' could be calibrated. Leave it out of --subscales.")

@@ -1,6 +1,6 @@
 """--anchor: which items and facet levels keep the values of a saved calibration."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -72,11 +72,17 @@ def with_anchored_codes(
         name = coding.items[item]
         lowest[item] = saved.lowest[source] + _turned(coding, name, anchor, saved.items[source])
         tops[item], unchosen[name] = anchor.parameters.tops[source], saved.margins[:, source].tolist()
-    coding = replace(coding, lowest=lowest, unchosen=unchosen)
+    coding, unseen = replace(coding, lowest=lowest, unchosen=unchosen), []
     for item in held:
         refuse_unknown_codes(coding.items[item], answers[item], *scale_of(coding, item, int(tops[item])))
-        if ((answers[item] < lowest[item]) | (answers[item] > lowest[item] + tops[item])).any():
-            raise _never_seen([coding.items[item]])
+        seen = lowest[item] + np.flatnonzero(anchor.parameters.possible[anchors[item]])
+        if not (np.isin(answers[item], seen) | np.isnan(answers[item])).all():
+            unseen.append(coding.items[item])
+    if unseen:
+        raise InputError(
+            f"{listing(unseen)} now has answers in a category that the anchoring calibration never saw.\n"
+            "Anchor only the other items, with --anchored."
+        )
     return coding, tops
 
 
@@ -100,44 +106,25 @@ def _turned(coding: Coding, name: str, anchor: Calibration, saved_name: str) -> 
     return sum((turning or 0) - (were[key][1] or 0) for key, (_, turning) in parts.items())
 
 
-def _never_seen(items: Iterable[str]) -> InputError:
-    return InputError(
-        f"{listing(items)} now has answers in a category that the anchoring calibration never saw.\n"
-        "Anchor only the other items, with --anchored."
-    )
-
-
-def with_anchors(
-    plain: Parameters, coding: Coding, anchors: Ints, counts: Floats, request: Request
-) -> tuple[Parameters, Mask]:
+def with_anchors(plain: Parameters, coding: Coding, anchors: Ints, request: Request) -> tuple[Parameters, Mask]:
     """The parameters with the anchored values in place, and which effects those are."""
     assert request.anchor is not None
-    given = plain.with_items_of(request.anchor.parameters, anchors)
-    if (unknown := ((counts > 0) & ~given.possible).any(axis=1)).any():
-        raise _never_seen(np.array(coding.items)[unknown])
-    effects, anchored = _anchored_effects(coding, request.anchor, request)
-    _refuse_idle(coding, anchors, anchored, request)
-    _refuse_second_origin(coding, effects, anchored)
-    return replace(given, effects=effects), anchored
-
-
-def _anchored_effects(coding: Coding, anchor: Calibration, request: Request) -> tuple[Floats, Mask]:
-    names = (tuple(map(folded, pair)) for pair in anchor.coding.effect_names)
-    saved, wanted = dict(zip(names, anchor.parameters.effects, strict=True)), set(map(folded, request.anchored))
+    names = (tuple(map(folded, pair)) for pair in request.anchor.coding.effect_names)
+    saved, wanted = dict(zip(names, request.anchor.parameters.effects, strict=True)), set(map(folded, request.anchored))
     values = np.array([saved.get(tuple(map(folded, pair)), np.nan) for pair in coding.effect_names])
     if wanted:
         values[[not wanted & {folded(pair[0]), folded("=".join(pair))} for pair in coding.effect_names]] = np.nan
-    return np.nan_to_num(values), ~np.isnan(values)
+    effects, anchored = np.nan_to_num(values), ~np.isnan(values)
+    _refuse_idle(coding, anchors, anchored, request)
+    _refuse_second_origin(coding, effects, anchored)
+    return replace(plain.with_items_of(request.anchor.parameters, anchors), effects=effects), anchored
 
 
 def _refuse_idle(coding: Coding, anchors: Ints, anchored: Mask, request: Request) -> None:
     levels = [pair for pair, is_anchored in zip(coding.effect_names, anchored, strict=True) if is_anchored]
     items = [item for item, source in zip(coding.items, anchors, strict=True) if source >= 0]
-    held = NameIndex(
-        dict.fromkeys(
-            [*items, *map(coding.regrouping.unsplit, items), *(facet for facet, _ in levels), *map("=".join, levels)]
-        )
-    )
+    names = [*items, *map(coding.regrouping.unsplit, items), *(facet for facet, _ in levels), *map("=".join, levels)]
+    held = NameIndex(dict.fromkeys(names))
     idle = [name for name in request.anchored if not held.matching(name)]
     if idle or not (items or levels):
         raise InputError(

@@ -30,14 +30,11 @@ def levels(analysis: Analysis) -> Part:
         "reliability": np.maximum(1 - variances, 0),
     }
     summary = {"n_clusters": len(means), "variance_between": between, "variance_between_se": errors[0]}
-    headline, level = (
-        {"score": ["cluster_mean", "centred"]} | estimate_columns([of_clusters, of_members]),
-        coverage(confidence),
-    )
+    headline = {"score": ["cluster_mean", "centred"]} | estimate_columns([of_clusters, of_members])
     weighted = " Clusters were weighted by their members' mean weight, and members by their own weight over it."
     return Part(
         sections=[
-            Section("headline", f"Reliability of each score, with {level} intervals", headline),
+            Section("headline", f"Reliability of each score, with {coverage(confidence)} intervals", headline),
             coefficients_section([of_clusters, of_members, icc], confidence, MEANINGS),
             summary_section(summary | {"variance_within": within, "variance_within_se": errors[1]}),
             Section("clusters", "Each cluster's measure: its posterior mean, net of any covariates", table, "rows"),

@@ -12,7 +12,6 @@ from scalegauge.arrays import Floats, Ints
 from scalegauge.irt import categories
 from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.diagnostics.observed import observed_scores
-from scalegauge.irt.diagnostics.prediction import Predictions
 from scalegauge.irt.measurement import Measurement
 from scalegauge.irt.parameters import Parameters
 
@@ -63,12 +62,9 @@ class Drawn:
 
     @cached_property
     def _observed(self) -> pd.DataFrame:
-        margin = self.measurement.margin
-        item, found = observed_scores(Predictions(margin.evaluation, margin.residuals))
+        item, found = observed_scores(self.measurement.predictions)
         lowest, reach = self.calibration.coding.lowest[item], ndtri((1 + BAND) / 2) * found["se"]
-        lower, upper = np.clip(
-            [found["expected"] - reach, found["expected"] + reach], 0, self.calibration.parameters.tops[item]
-        )
+        lower, upper = (found["expected"] + [-reach, reach]).clip(0, self.calibration.parameters.tops[item])
         scores = {"observed": found["observed"] + lowest, "lower": lower + lowest, "upper": upper + lowest}
         return self._frame(item, measure=found["measure"], **scores, n=found["n"].round().astype(int))
 

@@ -57,7 +57,7 @@ def _choices(analysis: Analysis) -> Iterator[Choices]:
     if (read := units.keyed) is None:
         return
     totals, line = units.raw_scores(coding), units.line_of_row
-    most, counted = units.responses.sums(analysis.calibration.max_scores[units.responses.item]), set(coding.key)
+    most = units.responses.item_sums(analysis.calibration.max_scores)
     for place, item in enumerate(read.items):
         if (groups := read.scored.choices.get(item)) is None:
             continue
@@ -69,11 +69,9 @@ def _choices(analysis: Analysis) -> Iterator[Choices]:
         if not is_key.any():
             unchosen = [key for key in read.scored.key[item] if key not in labels]
             labels, is_key = labels + unchosen, np.append(is_key, np.ones(len(unchosen), bool))
-        own = item in counted  # an item that everybody answered alike is in no total
-        room = most[person] - own
-        yield Choices(
-            item, labels, is_key, choice, person, (totals[person] - own * right) / np.where(room, room, np.nan)
-        )
+        own = item in coding.key  # an item that everybody answered alike is in no total
+        rest = (totals[person] - own * right) / np.where(most[person] > own, most[person] - own, np.nan)
+        yield Choices(item, labels, is_key, choice, person, rest)
 
 
 def _curves(items: list[Choices], measures: Floats) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scalegauge.arrays import Ints
+from scalegauge.arrays import Ints, Mask
 from scalegauge.contents import Section
 from scalegauge.irt.calibration import Facet
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
@@ -109,10 +109,8 @@ def _finding(facet: Facet, levels: dict[str, Any], whole: dict[str, float]) -> s
 def _cautions(analysis: Analysis, number: int, levels: dict[str, Any]) -> Iterator[str]:
     name, level, subset = analysis.coding.facets[number].name, levels["level"], levels["subset"]
     is_anchored = analysis.anchored_effects[analysis.coding.effect_places[number]]
-    n_subsets = subset.max()
-    if n_subsets > 1 and len(np.unique(subset[is_anchored])) < n_subsets:
-        is_constant = n_subsets == len(level)
-        yield _constant_within_persons(name) if is_constant else unlinked(f"levels of '{name}'", level, subset)
+    for caution in unlinked(f"levels of '{name}'", level, subset, is_anchored):
+        yield _constant_within_persons(name) if subset.max() == len(level) else caution
     for end in ("lowest", "highest"):
         if len(own := level[levels["extreme"] == end]):
             yield (
@@ -132,11 +130,13 @@ def _constant_within_persons(name: str) -> str:
     )
 
 
-def unlinked(what: str, names: np.ndarray, subset: Ints) -> str:
-    """`subset` counts from 1."""
+def unlinked(what: str, names: np.ndarray, subset: Ints, is_anchored: Mask) -> Iterator[str]:
+    """`subset` counts from 1. An anchor in each links them."""
+    if max(len(np.unique(subset[is_anchored])), 1) == subset.max():
+        return
     shown = range(1, min(subset.max(), MOST_NAMED_SUBSETS) + 1)
     named = "; ".join(f"({number}) {listing(names[subset == number], most=4)}" for number in shown)
-    return (
+    yield (
         f"The {what} fall into {subset.max():,} subsets that share no person: {named}"
         f"{'; and more, in the column subset' * int(subset.max() > MOST_NAMED_SUBSETS)}. Only the common distribution "
         "of the persons links them, so comparisons across subsets hold only if persons were assigned to them at random."

@@ -43,12 +43,9 @@ def dif(analysis: Analysis) -> Part:
         limits.at_most(MOST_GROUPS, len(labels), f"groups in '{column}'", "For --dif, recode it into a few groups.")
         found = _tested(analysis, column, len(labels), engine.dif, groups.codes)
         frames.append(frame := _frame(analysis, found, group=np.array(labels)[found.level]))
-        subject = (
-            f"DIF by '{column}', against {labels[0] if len(labels) == 2 else 'the other groups'} at the same measure"
-        )
-        remedy = f" To keep such an item, use {command_line(['--split', f'ITEM={column}'])}." * int(
-            found.flagged[0].any()
-        )
+        against = labels[0] if len(labels) == 2 else "the other groups"
+        subject, split = f"DIF by '{column}', against {against} at the same measure", ["--split", f"ITEM={column}"]
+        remedy = f" To keep such an item, use {command_line(split)}." * int(found.flagged[0].any())
         findings.append(_finding(frame, subject, [f"for {labels[level]}" for level in found.level]) + remedy)
         cautions += _cautions(found, column)
         if blank := int((groups.codes < 0).sum()):

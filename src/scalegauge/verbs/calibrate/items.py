@@ -54,9 +54,7 @@ def _remarks(analysis: Analysis, items: dict[str, Any]) -> Iterator[str]:
 
 
 def _cautions(analysis: Analysis, items: dict[str, Any]) -> Iterator[str]:
-    name, subset = items["item"], items["subset"]
-    if subset.max() > 1 and len(np.unique(subset[analysis.wanted.fixed_items])) < subset.max():
-        yield unlinked("items", name, subset)
+    yield from unlinked("items", name := items["item"], items["subset"], analysis.wanted.fixed_items)
     if (unknown := np.isnan(items["infit"])).any():
         yield f"There is no infit for {listing(name[unknown])}, which only persons with extreme scores answered."
 

@@ -10,6 +10,7 @@ from scalegauge.irt.design import GROUP_LOG_SD_PRIOR
 from scalegauge.irt.diagnostics.levels import person_separation
 from scalegauge.irt.estimator import LEAST_SD
 from scalegauge.verbs.calibrate.analysis import Analysis
+from scalegauge.verbs.calibrate.scoring import sentences
 from scalegauge.verbs.part import Part
 from scalegauge.version import __version__
 from scalegauge.words import count, listing, p_value, reversal_sentence
@@ -32,7 +33,10 @@ def described(analysis: Analysis) -> Part:
         f"The persons differ no more than chance allows, so their SD is held at its floor of {LEAST_SD} logits. "
         "The items may not measure one thing, or some may need --reverse."
     )
-    return Part(cautions=[*analysis.units.notes, *[flat] * analysis.fit.is_flat], methods=list(_methods(analysis)))
+    return Part(
+        cautions=[*analysis.units.notes, *[flat] * analysis.fit.is_flat],
+        methods=[*_methods(analysis), *sentences(analysis)],
+    )
 
 
 def _methods(analysis: Analysis) -> Iterator[str]:

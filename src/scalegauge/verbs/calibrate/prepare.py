@@ -63,14 +63,12 @@ def prepare(table: Table, request: Request) -> Prepared:
     answered = np.flatnonzero(np.bincount(persons.of_row[kept]))
     covariates, described = covariates_of(table, request, regrouping.splits.values(), persons, answered, weights)
     notes += blanks_note(covariates[answered])
-    used = set(regrouping.sources(items))
+    used, margins = set(regrouping.sources(items)), np.abs(ends - chosen).astype(int).tolist()
     coding = Coding(
         items=items,
         lowest=chosen[:, 0].copy(),
         reversed={item: total for item, total in read.scored.reversed.items() if item in used},
-        unchosen={
-            item: own for item, own in zip(items, np.abs(ends - chosen).astype(int).tolist(), strict=True) if any(own)
-        },
+        unchosen={item: own for item, own in zip(items, margins, strict=True) if any(own)},
         regrouping=regrouping,
         key={item: right for item, right in read.scored.key.items() if item in used},
         recode=_without_patterns(request.recode, NameIndex(read.items)),
@@ -89,9 +87,8 @@ def prepare(table: Table, request: Request) -> Prepared:
     responses = responses_of(listed, persons, levels, len(items), predictors, weights)[0]
     if silent := len(persons.labels) - len(answered):
         notes.append(f"Left out {count(silent, 'person')} with no answer that counts.")
-    units = Units(
-        table, persons, answered, responses, covariates, (*table.notes, *notes), keyed=read if coding.key else None
-    )
+    keyed = read if coding.key else None
+    units = Units(table, persons, answered, responses, covariates, (*table.notes, *notes), keyed=keyed)
     units = replace(units, clusters=units.groups(request.cluster)) if request.cluster else units
     return Prepared(units, coding, tops, anchors, shared)
 

@@ -29,7 +29,6 @@ from scalegauge.verbs.part import Part, joined
 
 TOPICS = (
     model.described,
-    scoring.rescoring,
     lambda analysis: persons.measures(analysis.persons),
     facets.facets,
     model.regression,

@@ -15,7 +15,7 @@ from scalegauge.irt.diagnostics.category_fit import category_fit
 from scalegauge.irt.scoring import score_table
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part
-from scalegauge.words import listing
+from scalegauge.words import listing, scoring_sentences
 
 MOST_SCORE_CELLS = 1_000_000  # raw scores x items; past this the items are a bank that nobody answers whole
 MOST_FORMS = 1_000  # combinations of the groups of splits
@@ -93,17 +93,9 @@ def _score_table(calibration: Calibration, forms: Sequence[tuple[str, Ints]], wa
     return {name: np.concatenate([own[name] for own in tables]) for name in tables[0]}
 
 
-def rescoring(analysis: Analysis) -> Part:
-    return Part(methods=list(_methods(analysis)))
-
-
-def _methods(analysis: Analysis) -> Iterator[str]:
+def sentences(analysis: Analysis) -> Iterator[str]:
     coding, regrouping = analysis.coding, analysis.coding.regrouping
-    if coding.key:
-        yield "Choices were scored 1 if they matched the answer key, and 0 if not."
-    if coding.recode:
-        changes = (_change(old, new, regrouping.sources(coding.items)) for old, new in coding.recode.items())
-        yield f"Answers were recoded: {listing(changes, most=30, quote=False)}."
+    yield from scoring_sentences(coding.key, coding.recode)
     if regrouping.testlets:
         sums = (f"{name} ({' + '.join(members)})" for name, members in regrouping.testlets.items())
         yield f"Dependent items were summed into testlets: {listing(sums, most=30, quote=False)}."
@@ -112,9 +104,3 @@ def _methods(analysis: Analysis) -> Iterator[str]:
         yield f"Items with differential functioning were calibrated by group: {listing(split, most=30, quote=False)}."
     if np.isnan(analysis.units.covariates[analysis.units.answered]).any():
         yield "Missing covariate values were replaced by their expectations given the person's other covariates."
-
-
-def _change(old: str, new: str, items: list[str]) -> str:
-    item, _, code = old.rpartition(":")
-    new = "missing" if new == "NA" else new
-    return f"{code} as {new} in {item}" if item in items else f"{old} as {new}"

@@ -23,11 +23,9 @@ METHOD = (
 
 def traits(analysis: Analysis) -> Part:
     subscales, level = analysis.persons.subscales, coverage(analysis.request.confidence)
-    if not (own := subscales.calibration.traits):
-        return Part(cautions=list(_cautions(subscales)))
-    sections = list(_own_calibrations(own))
+    sections, cautions = list(_own_calibrations(subscales.calibration.traits)), list(_cautions(subscales))
     if not subscales.pairs:
-        return Part(sections=sections, cautions=list(_cautions(subscales)))
+        return Part(sections=sections, cautions=cautions)
     rows = [{"level": "all", "first": a, "second": b} | asdict(each) for (a, b), each in subscales.pairs.items()]
     frame = pd.DataFrame(rows).assign(p_holm=lambda own: holm(own["p"].to_numpy()))
     caption = f"Correlations of the subscales' measures, and of their traits with {level} intervals"
@@ -36,9 +34,7 @@ def traits(analysis: Analysis) -> Part:
         Section("correlations", caption, frame, "main", brief),
         summary_section({"p_one_trait": frame["p_holm"].min()}),
     ]
-    return Part(
-        sections=sections, findings=[_finding(frame, level)], cautions=list(_cautions(subscales)), methods=[METHOD]
-    )
+    return Part(sections=sections, findings=[_finding(frame, level)], cautions=cautions, methods=[METHOD])
 
 
 def _own_calibrations(traits: Mapping[str, Calibration]) -> Iterator[Section]:
@@ -49,26 +45,15 @@ def _own_calibrations(traits: Mapping[str, Calibration]) -> Iterator[Section]:
         yield Section("traits", "Each subscale's own trait, in logits", columns, "detail")
         item, step = np.nonzero(parameters.has_step & parameters.possible[:, 1:])
         columns = {"subscale": name, "item": np.array(coding.items)[item], "category": coding.codes(item, step + 1)}
-        columns |= {
-            "estimate": parameters.steps[item, step] / parameters.slopes[item],
-            "slope": parameters.slopes[item],
-        }
+        slopes = parameters.slopes[item]
+        columns |= {"estimate": parameters.steps[item, step] / slopes, "slope": slopes}
         yield Section("trait_steps", "Steps on each subscale's own trait", columns, "detail")
         places, terms = parameters.places, [("covariate", term) for term in coding.terms]
         if names := [*coding.effect_names, *terms]:
-            frame, own_places = (
-                pd.DataFrame(names, columns=["facet", "level"]),
-                np.r_[places.effects, places.regression],
-            )
-            columns = {
-                "subscale": name,
-                **frame,
-                "estimate": parameters.vector()[own_places],
-                "se": own.errors[own_places],
-            }
-            yield Section(
-                "trait_effects", "Facet levels and covariates on each subscale's own trait", columns, "detail"
-            )
+            (facets, levels), at = zip(*names, strict=True), np.r_[places.effects, places.regression]
+            columns = {"subscale": name, "facet": facets, "level": levels, "estimate": parameters.vector()[at]}
+            caption = "Facet levels and covariates on each subscale's own trait"
+            yield Section("trait_effects", caption, columns | {"se": own.errors[at]}, "detail")
 
 
 def _finding(frame: pd.DataFrame, level: str) -> str:
