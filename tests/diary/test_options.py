@@ -107,3 +107,9 @@ def test_the_bootstrap_agrees_with_the_sandwich(layout):
     np.testing.assert_allclose(resampled["estimate"], default["estimate"])
     np.testing.assert_allclose(resampled["se"], default["se"], rtol=0.35)
     assert default["estimate"].between(resampled["lower"], resampled["upper"]).all()
+
+
+def test_few_occasions_do_not_inflate_the_robust_test():
+    frame = sg.simulate.diary(80, 10, loadings=np.linspace(0.6, 0.9, 6), occasion=0.1, residual_occasion=0.01, seed=1)
+    fit = sg.reliability(frame, items="y*", checks=True, **KEYS["crossed"]).tables["fit"].iloc[0]
+    assert (fit["scaling"], fit["robust_chi_square"]) == (1, fit["chi_square"])

@@ -65,7 +65,7 @@ def test_the_errors_of_a_two_level_fit_are_the_cluster_sandwich(options):
     frame = sg.simulate.classrooms(60, (3, 9), n_items=3, categories=3, between=0.5)
     weights = np.exp(frame["true_measure"] / 3 * len(options))
     frame = frame.assign(w=weights / weights.mean())
-    of_schools = frame.groupby("school")["w"].mean().to_numpy()
+    of_schools = frame.groupby("school")["w"].agg(lambda own: own @ own / own.sum()).to_numpy()
     result, school = sg.calibrate(frame, items="q*", cluster="school", **options), frame["school"].factorize()[0]
     found, icc = summary(result), result.tables["coefficients"].set_index("name").loc["icc_latent"]
 
@@ -94,3 +94,10 @@ def test_the_errors_of_a_two_level_fit_are_the_cluster_sandwich(options):
     assert_allclose(ours, np.linalg.norm(terms, axis=0), rtol=3e-3)
     ends = at[-1] + t.ppf([0.025, 0.975], 59) * errors[-1]
     assert_allclose(icc[["lower", "upper"]].astype(float), np.sin(ends) ** 2, rtol=3e-3)
+
+
+def test_unequal_weights_within_clusters_make_no_variance_between_them():
+    frame = sg.simulate.classrooms(150, (10, 10), n_items=8, between=0.0, seed=1)
+    frame["w"] = np.exp(np.random.default_rng(1).normal(0, 0.8, len(frame)))
+    found = sg.calibrate(frame, items="q*", cluster="school", weights="w").tables["coefficients"].set_index("name")
+    assert found.loc["icc_latent", "estimate"] < 0.04 and found.loc["icc_latent", "lower"] < 1e-3

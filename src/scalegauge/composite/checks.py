@@ -75,6 +75,8 @@ class RatioTest:
     def of(cls, restricted: Scored, general: Scored) -> "RatioTest":
         test = cls.uncorrected(restricted.point, general.point)
         scaling = (general.effective - restricted.effective) / df if (df := test.df) else np.nan
+        if general.point.structure.n_levels > 2:  # where a level has so few units that its scores seem too small
+            scaling = np.maximum(scaling, 1)
         is_least_squares = general.point.problem.likelihood.is_least_squares
         least = LEAST_SCALING if general.point.structure.n_levels > 1 and not is_least_squares else 0
         test = replace(test, scaling=scaling if scaling > least else np.nan)

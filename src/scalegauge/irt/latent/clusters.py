@@ -3,7 +3,8 @@
 The flat vector keeps the total SD, and an angle divides it: the cluster's effect is sd sin(angle) u with u standard
 normal, and a person's own part has SD sd cos(angle). No variance between clusters is then an ordinary point.
 
-With weights it is a pseudo-likelihood. A cluster counts by its members' mean weight, and they by their weights over it.
+With weights it is a pseudo-likelihood. A member's weight is divided between the cluster and itself so that the
+members' parts sum to their effective number. Otherwise unequal weights would pass for cluster variance.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -56,7 +57,8 @@ class Clusters:
         self.sample = Sample(responses, like, apart=cluster)
         patterns, self.sizes = self.sample.patterns, np.bincount(cluster)
         self.cluster = cluster[first_rows(patterns.of_person)]
-        weights = np.bincount(self.cluster, patterns.weights) / self.sizes
+        own = np.ones(len(cluster)) if responses.weights is None else responses.weights
+        weights = np.bincount(cluster, own**2) / np.bincount(cluster, own)
         counts = patterns.weights / weights[self.cluster], (self.cluster, np.arange(len(self.cluster)))
         self.members = Membership(sparse.csr_array(counts), weights)
 
