@@ -19,6 +19,9 @@ def confounded(responses: Responses, wanted: Specification) -> tuple[Ints, Ints,
     if len(constant := np.flatnonzero(np.ptp(responses.predictors.covariates, axis=0) == 0)):
         return constant[:0], constant[:0], constant[:1]
     cells, n_items, n_effects = responses.cells, len(wanted.fixed_items), len(wanted.fixed_effects)
+    is_crossed = cells.levels.shape[1] == 1 and len(cells.item) == n_items * n_effects
+    if is_crossed and not responses.predictors.covariates.size:
+        return constant, constant, constant
     columns = np.column_stack([cells.item, n_items + cells.effects])
     rows = np.arange(len(columns) + 1) * columns.shape[1]
     by_cell = marks(columns.ravel(), rows, n_items + n_effects).astype(float)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.irt.responses import Responses
+from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.groups import first_rows
 
 DENSE_SHARE = 0.15  # of the items answered, above which a dense product is the faster
@@ -64,26 +64,35 @@ class Runs:
 
     def mixed(self, functions: Floats, mix: Floats) -> tuple[Floats, Ints]:
         """`functions` (cells, k, nodes) weighted by the persons' rows of `mix`, as (rows, k); and each answer's row."""
-        (tiles, places), width = self._tiles, functions.shape[1]
-        columns = functions.astype(mix.dtype, copy=False).reshape(-1, mix.shape[1]).T
-        tables = [mix.take(persons, axis=0) @ columns[:, low * width : high * width] for low, high, persons in tiles]
-        return np.concatenate(tables, axis=None).reshape(-1, width), places
+        (cells, persons, places), (_, width, n_nodes) = self._tiles, functions.shape
+        functions = functions.astype(mix.dtype, copy=False)
+        tables = np.empty((*persons.shape, cells.shape[1] * width), mix.dtype)
+        for own in even_blocks(len(cells), (persons.shape[1] + tables.shape[2]) * n_nodes):
+            columns = functions[cells[own]].reshape(-1, tables.shape[2], n_nodes)
+            np.matmul(mix.take(persons[own], axis=0), columns.swapaxes(1, 2), out=tables[own])
+        return tables.reshape(-1, width), places
 
     @cached_property
-    def _tiles(self) -> tuple[list[tuple[int, int, Any]], Ints]:
-        """Spans of cells with the persons who met them, and each answer's place in these persons x cells tables.
+    def _tiles(self) -> tuple[Ints, Ints, Ints]:
+        """Tables of one size: their cells (tiles, k), their persons (tiles, n), and each answer's place in them all.
 
-        There is a tile for each context or, where a run holds few of a context's cells, for each cell.
+        A tile holds runs of one context or, where a run has few of a context's cells, answers in one cell.
         """
         own, cells = self.responses, self.responses.cells
-        is_sparse = len(own.cell) / len(self.starts) < DENSE_SHARE * len(cells.item) / len(cells.levels)
+        widths = np.bincount(cells.context)
+        is_sparse = len(own.cell) / len(self.starts) < DENSE_SHARE * widths.max()
         starts = np.arange(len(own.cell)) if is_sparse else self.starts
-        tile_of_cell = np.arange(len(cells.item)) if is_sparse else cells.context
-        tile, widths = tile_of_cell.take(own.cell[starts]), np.bincount(tile_of_cell)
-        order, sizes = np.argsort(tile.astype(np.min_scalar_type(len(widths))), kind="stable"), np.bincount(tile)
-        last, offsets = np.cumsum(widths), np.empty_like(order)
-        offsets[order] = np.cumsum(widths[tile[order]]) - last[tile[order]]
-        used = np.flatnonzero(sizes)
-        persons = np.split(own.person[starts[order]].astype(np.intp), np.cumsum(sizes[used])[:-1])
-        tiles = list(zip((last - widths)[used].tolist(), last[used].tolist(), persons, strict=True))
-        return tiles, offsets.repeat(np.diff(starts, append=len(own.cell))) + own.cell
+        group = own.cell if is_sparse else cells.context.take(own.cell[starts])
+        widths = np.ones_like(cells.item) if is_sparse else widths
+        order = np.argsort(group.astype(np.min_scalar_type(len(widths))), kind="stable")
+        sizes, width = np.bincount(group, minlength=len(widths)), widths.max()
+        # Tall tiles are largely padding, and short ones take many copies of the curves.
+        height = min(int(5 * np.sqrt(sizes[sizes > 0].mean())), sizes.max())
+        n_tiles, first, row = -(-sizes // height), np.cumsum(widths) - widths, np.empty_like(order)
+        padding = n_tiles * height - sizes
+        row[order] = np.arange(len(order)) + (np.cumsum(padding) - padding).repeat(sizes)
+        persons = np.zeros(n_tiles.sum() * height, np.intp)
+        persons[row] = own.person[starts]
+        places = (row * width - first[group]).repeat(np.diff(starts, append=len(own.cell))) + own.cell
+        tiled = np.minimum(first.repeat(n_tiles)[:, None] + np.arange(width), len(cells.item) - 1)
+        return tiled, persons.reshape(-1, height), places

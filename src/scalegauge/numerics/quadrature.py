@@ -55,7 +55,8 @@ def normalised(logs: Floats) -> tuple[slice, Floats, Floats]:
     if min(logs[:, 0].max(), logs[:, -1].max()) < NEGLIGIBLE_LOG:
         used = np.flatnonzero(~(logs.max(axis=0) < NEGLIGIBLE_LOG))
         window = slice(used[0], used[-1] + 1)
-    weights = np.maximum(logs[:, window], -40)  # the floor keeps clear of slow subnormal numbers
+    # The floor keeps clear of slow subnormal numbers.
+    weights = np.maximum(held := logs[:, window], -40, out=logs if held.size == logs.size else None)
     totals = np.exp(weights, out=weights) @ np.ones(weights.shape[1])
     weights *= 1 / totals[:, None]
     return window, weights, peaks + np.log(totals)

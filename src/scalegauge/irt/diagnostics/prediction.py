@@ -19,6 +19,7 @@ from scalegauge.irt.kernel import Chunk, Curves
 from scalegauge.irt.latent.normal import Normal
 from scalegauge.irt.likelihood import Evaluation
 from scalegauge.irt.ratings import Ratings
+from scalegauge.irt.runs import marks
 from scalegauge.irt.sheets import Sheet
 from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.groups import first_rows, group_sums
@@ -190,12 +191,14 @@ class Predictions:
 
 def _without_each(ratings: Ratings, chunk: Chunk, curves: Curves) -> Floats:
     """(ratings, nodes): the posterior of each rating's person, given their other ratings."""
-    logs, firsts = chunk.log_likelihoods(curves), first_rows(ratings.person)
-    totals = group_sums(ratings.person, logs, len(firsts))
-    totals += Normal.of(curves.parameters, ratings.responses.predictors[firsts]).joint(curves.nodes)[0]
-    others = np.subtract(totals.take(ratings.person, axis=0), logs, out=logs)
-    others -= row_peaks(others)[:, None]
-    weights = others.astype(np.float32)
-    np.exp(np.maximum(weights, -40, out=weights), out=weights)
-    weights *= 1 / (weights @ np.ones(weights.shape[1], np.float32))[:, None]
+    firsts, nodes = first_rows(ratings.person), curves.nodes.astype(np.float32)
+    scores, logs = chunk.weighted_scores(curves.parameters.slopes), chunk.summed(curves.penalties.astype(np.float32))
+    prior = Normal.of(curves.parameters, ratings.responses.predictors)
+    members = marks(np.arange(len(scores)), np.append(firsts, len(scores)), len(scores))
+    logs -= (members @ logs).take(ratings.person, axis=0)  # minus the other ratings' terms
+    factors = ratings.totals(scores) - scores + prior.means / prior.sds**2, -0.5 / prior.sds**2
+    logs += np.array(factors, np.float32).T @ np.array([nodes, nodes**2])
+    logs -= row_peaks(logs)[:, None]
+    weights = np.exp(np.maximum(logs, -40, out=logs), out=logs)
+    weights *= 1 / (weights @ np.ones_like(nodes))[:, None]
     return weights
