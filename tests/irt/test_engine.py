@@ -105,6 +105,23 @@ def test_a_list_a_matrix_and_interpolation_give_the_same_measures_and_fit(model,
             pd.testing.assert_frame_equal(tables[name], found[0][name], rtol=0, atol=1e-7)
 
 
+def test_errors_hold_where_the_persons_hardly_differ(monkeypatch):
+    frame = sg.simulate.questionnaire(12_000, 6, sd=0.15, categories=3, missing=0.1, seed=1)
+    frame["x"], errors = np.random.default_rng(0).integers(2, size=len(frame)), []
+    for cheap in (0, np.inf):
+        monkeypatch.setattr(estimator, "CHEAP", cheap)
+        errors.append(sg.calibrate(frame, items="q*", covariates="x").calibration.errors)
+    np.testing.assert_allclose(*errors, rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_a_covariate_may_explain_all_of_the_trait(seed):
+    frame = sg.simulate.questionnaire(200, 6, sd=1.5, seed=seed)
+    found = sg.calibrate(frame, items="q*", covariates="true_measure").tables["regression"].iloc[0]
+    assert found["estimate"] == pytest.approx(1, abs=3 * found["se"])
+    assert 0.04 < found["se"] < 0.08
+
+
 @pytest.mark.parametrize("shift", [-3, 0.1, 3])
 def test_an_evaluation_does_not_depend_on_where_the_last_posteriors_lay(shift):
     _, parameters, responses = small_problem("gpcm", "matrix")

@@ -74,14 +74,17 @@ def missing_information(
     # The more reliable the measures, the more of the complete information the subtraction cancels.
     typical = np.median(evaluation.variances[:: len(evaluation.variances) // 1000 + 1])
     cancelled = parameters.sd**2 / max(float(typical), 1e-12)
-    precision = np.float32 if accuracy > 3e-6 * cancelled else np.float64
+    # Where they are unreliable, it is the SD's information that cancels. Its score is of the second degree.
+    reliability = max(1 - 1 / cancelled, 1e-3)
+    precision = np.float32 if accuracy > 3e-6 * max(cancelled, reliability**-2) else np.float64
     mergeable = accuracy / _noise(evaluation.sample, cancelled)
+    joins_first = accuracy > 0.01 and reliability > 0.7
     summed: Any = None
     meets_most = evaluation.sample.patterns.responses.lengths.mean() > DENSE_SHARE * len(places.slopes)
     is_split = meets_most and len(places.effects) > FEW_EFFECTS and places.size <= MOST_DENSE
     for part in evaluation.posteriors():
         mixes = _orthonormal_mixes(evaluation, part, precision)
-        for mix in _merged(mixes, part.curves, accuracy / cancelled, mergeable):
+        for mix in _merged(mixes, part.curves, accuracy / cancelled, mergeable, joins_first):
             population = by_population(part, mix) if by_population else None
             if is_split and isinstance(part.chunk, SparseChunk) and isinstance(population, np.ndarray):
                 product = _split_product(*part.chunk.split_derivatives(part.curves, mix), population)
@@ -103,7 +106,9 @@ def _noise(sample: Sample, cancelled: float) -> float:
     return 1.3 * max(cancelled, np.sqrt(weights.sum() / fewest)) * np.sqrt(weights @ weights) / weights.sum()
 
 
-def _merged(mixes: Iterator[Floats], curves: Curves, negligible: float, mergeable: float) -> Iterator[Floats]:
+def _merged(
+    mixes: Iterator[Floats], curves: Curves, negligible: float, mergeable: float, joins_first: bool
+) -> Iterator[Floats]:
     """The mixes, until what is left is `negligible` beside the first. Small ones share a cross-product.
 
     Added with signs that alternate between neighbouring patterns, their mixed products cancel. That is allowed where
@@ -123,7 +128,7 @@ def _merged(mixes: Iterator[Floats], curves: Curves, negligible: float, mergeabl
     sizes = [size(pending)]
     for degree, mix in enumerate(mixes, 1):
         sizes.append(size(mix))
-        if np.sqrt(sizes[head] * sizes[-1]) >= mergeable * sizes[0]:
+        if not (head or joins_first) or np.sqrt(sizes[head] * sizes[-1]) >= mergeable * sizes[0]:
             yield pending
             pending, head = mix, degree
         else:

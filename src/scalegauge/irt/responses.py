@@ -15,7 +15,7 @@ from scalegauge.irt.predictors import Predictors
 from scalegauge.numerics.blocks import blocks
 from scalegauge.numerics.groups import combined_codes, first_rows, group_sums, renumbered
 
-MOSTLY_UNLIKE, MANY_PATTERNS = 0.9, 1_000
+MOSTLY_UNLIKE, MANY_PATTERNS = 0.6, 1_000
 FEW_PERSONS = 1_000  # whose answers are picked before a sparse matrix is set up
 
 

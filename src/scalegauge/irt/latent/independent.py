@@ -86,10 +86,10 @@ class IndependentEvaluation(Evaluation):
             yield self._of_chunk(chunk)[0]
 
     def by_population(self, part: Posteriors, mix: Floats) -> Matrix:
-        """(patterns, the latent distribution's parameters): the log prior's derivatives; `mix` sums to 0."""
-        prior, centre = self._prior[part.chunk.patterns], part.curves.nodes.mean()
-        first, second = ((part.curves.nodes - centre) ** np.arange(1, 3)[:, None]).astype(mix.dtype) @ mix.T
-        return part.chunk.responses.predictors.by_parameters(prior.rates(first, second + 2 * centre * first))
+        """(patterns, the latent distribution's parameters): the derivatives of the log prior, weighted by `mix`."""
+        prior = self._prior[part.chunk.patterns]
+        total, first, second = prior.moments(part.curves.nodes, mix, 2)
+        return part.chunk.responses.predictors.by_parameters(np.array([first / prior.sds, second - total]))
 
     @cached_property
     def population_scores(self) -> Matrix:
