@@ -14,6 +14,11 @@ from scalegauge.irt.latent.clusters import Clusters
 NODES, UNIT_NODES = np.linspace(-8, 8, 65), np.linspace(-6, 6, 37)
 
 
+def cluster_weights(responses, cluster):
+    """Those under which the members' own weights sum to their effective number."""
+    return np.bincount(cluster, responses.weights**2) / np.bincount(cluster, responses.weights)
+
+
 def brute_force(parameters, responses, cluster, between, within):
     """Each cluster's log-likelihood and the posterior mean of its effect, by a double sum on other grids."""
     effects, thetas = between * np.linspace(-6, 6, 41), np.linspace(-9, 9, 91)
@@ -21,7 +26,7 @@ def brute_force(parameters, responses, cluster, between, within):
         marginal_logliks(replace(parameters, mean=parameters.mean + each, sd=within), responses, thetas)
         for each in effects
     ]
-    within_weights = responses.weights / (np.bincount(cluster, responses.weights) / np.bincount(cluster))[cluster]
+    within_weights = responses.weights / cluster_weights(responses, cluster)[cluster]
     joint = (
         np.array([np.bincount(cluster, each * within_weights) for each in given]).T
         + norm.logpdf(np.linspace(-6, 6, 41))
@@ -37,7 +42,7 @@ def test_value_scores_and_information_against_brute_force(model, layout):
     rng, parameters, responses = small_problem(model, layout)
     parameters, cluster = replace(parameters, nesting=np.array([0.6])), np.repeat(np.arange(6), [1, 2, 4, 5, 6, 7])
     latent, places = Clusters(responses, parameters, cluster), parameters.places
-    direction, weights = rng.normal(size=places.size), np.bincount(cluster, responses.weights) / np.bincount(cluster)
+    direction, weights = rng.normal(size=places.size), cluster_weights(responses, cluster)
     direction[places.slopes] *= parameters.has_slopes
     direction[places.steps[0, 0]] = direction[places.steps[0, 1]] * (model == "grm")
 
