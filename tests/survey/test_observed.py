@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import scalegauge as sg
 
@@ -214,6 +215,46 @@ def test_several_outcomes_are_each_as_it_would_be_alone(tmp_path):
 def test_a_median_among_ties_may_lie_in_the_category_below():
     found = table(pd.DataFrame({"y": np.repeat([1, 2, 3], [49, 31, 20])}), quantiles=0.5).iloc[-1]
     assert list(found[["name", "estimate", "lower", "upper"]]) == ["quantile=0.5", 2, 1, 2]
+
+
+def quantile_difference(first, second, chance, **options):
+    frame = {"y": np.append(first, second), "g": np.repeat([0, 1], [len(first), len(second)])}
+    return sg.estimate(frame, outcome="y", by="g", quantiles=chance, **options).tables["differences"].iloc[-1]
+
+
+@pytest.mark.parametrize("top", [[200, 0], [100, 100]])
+@pytest.mark.parametrize(("gap", "lower"), [(5, -1), (30, 1)])
+def test_tied_quantiles_differ_only_as_far_as_their_shares_do(gap, lower, top):
+    first, second = (np.repeat([3, 4, 5, 6], [300, 300 + own, top[0] - own, top[1]]) for own in (gap, -gap))
+    found = quantile_difference(first, second, 0.75)
+    assert list(found[["estimate", "lower", "upper"]]) == [1, lower, 1]
+    # Either share must move by the gap to reach 75%. Two equal errors share the critical value; errors of zero do not.
+    z = gap / 800 / np.sqrt(0.75 * 0.25 / 800) * (1 if lower > 0 else np.sqrt(2))
+    assert stats.t.isf(found["p"] / 2, found["df"]) == pytest.approx(z, rel=0.002)
+
+
+def test_without_ties_the_difference_of_quantiles_has_the_textbook_interval():
+    values = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
+    found, se = quantile_difference(values, 3 * values + 0.1, 0.5), np.sqrt(np.pi / 2 * (1 + 9) / 4000)
+    assert list(found[["lower", "upper"]]) == pytest.approx([0.1 - 1.96 * se, 0.1 + 1.96 * se], abs=0.003)
+    assert found["p"] == pytest.approx(2 * stats.norm.sf(0.1 / se), abs=0.005)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_limits_of_quantiles_differences_agree_with_their_p_values(seed):
+    frame = sample(seed).assign(y=lambda own: (3 * own["full"]).round(seed), g=np.arange(400) % 9)
+    found = sg.estimate(frame, outcome="y", by="g", weights="w", psu="psu", quantiles=[0.3, 0.8]).tables["differences"]
+    assert ((found["lower"] > 0) | (found["upper"] < 0)).equals(found["p"] < 0.05)
+
+
+def test_a_few_units_cannot_bound_a_difference_in_the_tail():
+    found = quantile_difference([1, 2, 3, 4], [11, 12, 13, 14], 0.9)
+    assert found[["lower", "upper"]].isna().all() and found["p"] > 0.05
+
+
+def test_a_quantile_at_the_highest_value_may_lie_below_it():
+    found = table(pd.DataFrame({"y": np.repeat([1, 2, 3], [43, 31, 26])}), quantiles=0.75).iloc[-1]
+    assert list(found[["estimate", "lower", "upper"]]) == [3, 2, 3]
 
 
 def test_a_sampling_fraction_is_a_population_size():

@@ -1,6 +1,6 @@
 """One statistic over several subgroups: its values, their covariance, intervals and differences."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ Kind = Literal["mean", "sd", "share", "total"]
 
 SHARE, QUANTILE = "share=", "quantile="
 MOST_COMPARED = 100  # subgroups; beyond it only their variances are kept, and no differences are given
+MOST_CRITICAL = 1e5  # standard errors
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Estimate:
     size: Floats  # Kish's effective number of units
     simple_variance: Floats | None = None  # under simple random sampling with replacement
     limits: tuple[Floats, Floats] | None = None  # if they do not follow from the standard error
+    limit_at: Callable[[Ints, Floats], Floats] | None = None  # then: of subgroups, at signed critical values
 
     @property
     def se(self) -> Floats:
@@ -111,12 +113,32 @@ class Estimate:
             ratio_or_zero(variances[first], apart) ** 2 / freedom[first]
             + ratio_or_zero(variances[second], apart) ** 2 / freedom[second]
         )
-        joint = np.clip(ratio_or_zero(1, parts), 1, most_freedom)
+        joint = np.clip(ratio_or_zero(1, parts), np.minimum(freedom[first], freedom[second]), most_freedom)
         value = self.value[first] - self.value[second]
-        margin = stdtrit(joint, (1 + confidence) / 2) * se
-        p = np.where(se > 0, 2 * stdtr(joint, -np.abs(ratio_or_zero(value, se))), np.nan)
-        limits = {"lower": value - margin, "upper": value + margin}
-        return first, second, {"estimate": value, "se": se, **limits, "df": joint, "p": p}
+        critical = stdtrit(joint, (1 + confidence) / 2)
+        if limit_at := self.limit_at:
+            # Each subgroup's own limits, at the lower level at which their margins would add up to the difference's.
+            summed = self.se[first] + self.se[second]
+            part = np.where(summed == 0, 1, ratio_or_zero(se, summed))
+
+            def limit(critical: Floats) -> Floats:
+                return limit_at(first, part * critical) - limit_at(second, -part * critical)
+
+            lower, upper = limit(-critical), limit(critical)
+            statistic = _reaching_zero(limit, np.sign(value)) + 0 * se
+        else:
+            lower, upper = value - critical * se, value + critical * se
+            statistic = np.where(se > 0, np.abs(ratio_or_zero(value, se)), np.nan)
+        p = 2 * stdtr(joint, -statistic)
+        return first, second, {"estimate": value, "se": se, "lower": lower, "upper": upper, "df": joint, "p": p}
+
+
+def _reaching_zero(limit: Callable[[Floats], Floats], signs: Floats) -> Floats:
+    """The critical values up to which the limits exclude zero, by bisection. Blank if they always do."""
+    found = np.zeros(len(signs))
+    for step in MOST_CRITICAL / 2.0 ** np.arange(1, 50):
+        found += step * (signs * limit(-signs * (found + step)) > 0)
+    return np.where(found < MOST_CRITICAL - 1, found, np.nan)
 
 
 def pooled(imputed: Sequence[Estimate]) -> Estimate:
@@ -135,6 +157,7 @@ def pooled(imputed: Sequence[Estimate]) -> Estimate:
         value=values.mean(axis=0),
         spread=spread,
         limits=None,
+        limit_at=None,
         freedom=np.minimum(freedom, first.freedom),
         simple_variance=np.mean(simple, axis=0) if simple else None,
     )

@@ -110,9 +110,6 @@ class ObservedAnalysis:
 
     def _quantiles(self, values: Floats, domains: Domains) -> list[Estimate]:
         ordered = Ordered(values, self.weighting.final, domains)
-        below = [
-            Statistic(f"{QUANTILE}{chance:g}", "share", values <= domains.spread(ordered.quantiles(chance)))
-            for chance in self.quantiles
-        ]
+        below = [Statistic(f"{QUANTILE}{chance:g}", "share", ordered.below(chance)) for chance in self.quantiles]
         shares = zip(estimate_observed(below, [domains], self.design, self.weighting)[0], self.quantiles, strict=True)
         return [woodruff(share, ordered, chance, self.confidence) for share, chance in shares]
