@@ -61,6 +61,28 @@ def test_drifted_items_are_named_and_widen_the_change_by_the_link_error(first):
     assert change["upper"] == pytest.approx(change["estimate"] + t.ppf(0.975, change["df"]) * change["se"])
 
 
+def test_a_subgroups_change_allows_for_its_own_drift(first, monkeypatch):
+    drift = 0.7 * (-1) ** np.arange(12)
+    years = {"steady": year(5), "drifted": year(6, 600, drift=drift), "few": year(7, 29), "enough": year(8, 30)}
+    frame = pd.concat(own.assign(g=name) for name, own in years.items())
+
+    def changes():
+        found = row(sg.estimate(frame, calibration=first, by="g"), "change")
+        return found.set_index(found["group"].str.removeprefix("g="))[["se", "df"]]
+
+    found = changes()
+    monkeypatch.setattr(Drift, "link_error", 0.0)
+    links = found["se"] ** 2 - changes()["se"] ** 2
+    monkeypatch.undo()
+    for name in ("steady", "drifted"):
+        alone = row(sg.estimate(frame, calibration=first, where=f"g={name}"), "change")
+        assert list(found.loc[name]) == pytest.approx(list(alone[["se", "df"]]), rel=0.02)
+    assert np.sqrt(links[["steady", "drifted"]]).tolist() == pytest.approx([0, 0.7 / np.sqrt(11)], abs=0.025)
+    assert links["few"] == pytest.approx(links[["steady", "drifted", "enough"]].mean(), rel=0.03)
+    monkeypatch.setattr("scalegauge.survey.trend.MOST_FITS", 1)
+    assert changes().loc["drifted", "se"] < found.loc["drifted", "se"] / 2
+
+
 def test_the_errors_of_the_drift_hold_when_nothing_drifts():
     pairs = ((sg.calibrate(year(seed, 500), items="q*"), year(100 + seed, 700, 0.5)) for seed in range(30))
     table = pd.concat(sg.estimate(new, calibration=old).tables["drift"] for old, new in pairs)

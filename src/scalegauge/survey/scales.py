@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from scalegauge.survey.latent import LatentEstimates, LatentEstimator
 from scalegauge.survey.population import Conditioning, Distribution, Fitted, PopulationModel
 from scalegauge.survey.shape import best_shape, components
 from scalegauge.survey.subgroups import Block, Grouping
-from scalegauge.survey.trend import Drift, change, item_drift
+from scalegauge.survey.trend import Drift, change, item_drift, subgroup_drifts
 from scalegauge.survey.units import level_chances, plausible_values
 from scalegauge.survey.weighting import Weighting
 
@@ -120,7 +120,11 @@ class Scale:
     def blocks(self) -> list[Block]:
         found, changes = [each.estimates for each in self.found], [list[Estimate]()] * len(self.found)
         if (baseline := self.setting.baseline) is not None and self.drift:
-            changes = [[change(each, self.evidence.instrument, baseline, self.drift)] for each in self._as_calibrated]
+            drifts = [[self.drift], *(self._drifts(self.drift, place) for place in range(1, len(found)))]
+            changes = [
+                [change(each, self.evidence.instrument, baseline, own)]
+                for each, own in zip(self._as_calibrated, drifts, strict=True)
+            ]
         return list(map(self._block, self.setting.groupings, found, changes))
 
     def _block(self, grouping: Grouping, estimates: list[Estimate], changes: Sequence[Estimate] = ()) -> Block:
@@ -140,9 +144,16 @@ class Scale:
 
     @cached_property
     def drift(self) -> Drift | None:
-        if (setting := self.setting).baseline is None:
-            return None
-        weights, gradient = setting.weighting.final * setting.counted, self._as_calibrated[0].mean_gradients[0]
+        return None if self.setting.baseline is None else self._drift_in(0, 0)
+
+    def _drifts(self, overall: Drift, place: int) -> list[Drift]:
+        sizes = self.setting.groupings[place].domains.sums(self.evidence.answered & self.setting.counted)
+        return subgroup_drifts(overall, sizes, partial(self._drift_in, place))
+
+    def _drift_in(self, place: int, group: int) -> Drift:
+        """In one subgroup of the grouping at that `place`."""
+        setting, gradient = self.setting, self._as_calibrated[place].mean_gradients[group]
+        weights = setting.weighting.final * (setting.counted & (setting.groupings[place].domains.codes == group))
         return item_drift(self.evidence, weights, setting.design.layout, self.link_mode, gradient)
 
     @cached_property

@@ -70,5 +70,5 @@ class Block:
             shown = (self.respondents[first] > 0) & (self.respondents[second] > 0)
             keys = {"name": np.full(len(shown), each.name, object), "group": names[first], "versus": names[second]}
             columns: Columns = {**keys, **found, "p_holm": holm(found["p"])}
-            if each.name != "change":  # its differences are the mean's
+            if each.name not in ("change", "scaled_change"):  # their differences are the mean's
                 yield {column: values[shown] for column, values in columns.items()}

@@ -4,12 +4,15 @@ Items drift from one occasion to the next. Their drift counts as random, with a 
 their displacements show, so other items would have given another change.
 """
 
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr
 
 from scalegauge.arrays import Floats, Ints, Mask
+from scalegauge.errors import FitError
 from scalegauge.inference.sandwich import Sampling
 from scalegauge.inference.significance import SIGNIFICANCE, holm
 from scalegauge.irt.design import LOG_SD_UNIT, Design
@@ -24,6 +27,7 @@ from scalegauge.survey.population import LOG_SD_PRIOR_SD, MEAN_PRIOR_SD, Distrib
 
 DRIFT_PRIOR_SD = 5.0  # logits: it keeps an item finite that everybody now passes
 DRIFTED = 0.3  # logits: a smaller displacement is not worth naming
+FEWEST_UNITS, MOST_FITS = 30, 100  # so many of the largest subgroups have their own drift fitted
 
 
 @dataclass(frozen=True)
@@ -90,14 +94,27 @@ def item_drift(evidence: Evidence, weights: Floats, layout: Sampling, mode: int 
     return Drift(items, estimate, np.sqrt(noise), shares, max(float(excess), 0))
 
 
-def change(found: LatentEstimates, instrument: Instrument, baseline: Floats, drift: Drift) -> Estimate:
+def subgroup_drifts(overall: Drift, sizes: Floats, fitted: Callable[[int], Drift]) -> list[Drift]:
+    """Each subgroup's own. One that is too small to show it takes the others' average, and no less than `overall`."""
+    own = {}
+    for group in np.argsort(-sizes, kind="stable")[:MOST_FITS]:
+        with suppress(FitError):
+            if sizes[group] >= FEWEST_UNITS and len((found := fitted(group)).items):
+                own[group] = found
+    average = sum(each.variance for each in own.values()) / max(len(own), 1)
+    typical = replace(overall, variance=max(average, overall.variance))
+    return [own.get(group, typical) for group in np.arange(len(sizes))]
+
+
+def change(found: LatentEstimates, instrument: Instrument, baseline: Floats, drifts: Sequence[Drift]) -> Estimate:
     """`baseline` holds the centred covariates' means in the calibration's own population."""
     mean, parameters = found.estimates[0], instrument.parameters
     earlier = np.zeros(parameters.places.size)
     earlier[parameters.places.mean], earlier[parameters.places.regression] = 1, baseline
-    gradients, link = found.mean_gradients, Spread.of(np.full((1, len(mean.value)), drift.link_error))
+    gradients, link = found.mean_gradients, Spread.independent(np.array([each.link_error**2 for each in drifts]))
     spread = mean.spread + instrument.covariance(gradients) * -1 + instrument.covariance(gradients - earlier) + link
     share = ratio_or_zero(link.variances, spread.variances)
-    df = ratio_or_zero(mean.freedom, (1 - share) ** 2 + share**2 * mean.freedom / max(len(drift.items) - 1, 1))
+    link_df = np.array([max(len(each.items) - 1, 1) for each in drifts])
+    df = ratio_or_zero(mean.freedom, (1 - share) ** 2 + share**2 * mean.freedom / link_df)
     value = mean.value - earlier @ parameters.vector()
     return replace(mean, name="change", value=value, spread=spread, freedom=np.minimum(df, mean.freedom))
