@@ -84,7 +84,7 @@ def test_loadings_that_differ_between_levels_are_quoted_from_their_limit_on(monk
     gap = max(abs(found[f"omega_total_{own}"] - found[f"omega_{own}"]) for own in ("2l", "b", "w"))
     for factor, is_quoted in ((0.99, True), (1.01, False)):
         monkeypatch.setattr(totals, "FOR_MISFIT", factor * gap)
-        assert ("lets the loadings differ" in prose(sg.reliability(frame, **options))) == is_quoted
+        assert ("factor by itself" in prose(sg.reliability(frame, **options))) == is_quoted
 
 
 def test_an_ordinal_nuisance_factor_is_common_variance_and_no_true_score():

@@ -300,3 +300,13 @@ def test_few_clusters_take_the_factors_that_their_rows_show():
     assert tables["summary"].set_index("name")["value"]["n_factors_between"] < 4
     truth = 0.2 * true.sum() / (0.2 * true.sum() + total.sum() / 10 + 0.12)
     assert tables["coefficients"].set_index("name")["estimate"]["omega_total_b"] == pytest.approx(truth, abs=0.012)
+
+
+@pytest.mark.parametrize("sizes", [[5], [6], [4, 4]])
+def test_the_advice_on_a_pair_gives_the_promised_coefficient(sizes):
+    total = simple_structure(sizes, 0.3)[1]
+    total[[0, 1], [1, 0]] += 0.25
+    frame = exactly(total, 2000)
+    (finding,) = (own for own in sg.reliability(frame, items="y*").notes if "--correlated" in own)
+    followed = sg.reliability(frame, items="y*", correlated="y0,y1").tables["headline"]["estimate"][0]
+    assert f"reliability is {f'{followed:.2f}'[1:]} in the place of" in finding

@@ -1,6 +1,7 @@
 """The whole analysis of a sum score, in any layout and under any likelihood: the fits, and their coefficients."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -201,20 +202,27 @@ class Analysis:
     @cached_property
     def inflating_pair(self) -> tuple[tuple[int, int], Floats] | None:
         """Two items that share more than the factors explain, and the scores' reliabilities if that is error."""
-        if (
-            self.subscales
-            or not (found := self.exploration)
-            or not (pair := found.closest_pair(bool(self.unrestricted)))
-        ):
+        if self.subscales or not (found := self.exploration):
             return None
-        if self.unrestricted:
-            covariances = found.source.with_pair(pair)(found.saturated)
-        else:
-            added = [(level, *pair) for level in self.model.factor_levels]
-            fit = self.attempt(structure_of(replace(self.model, correlated=tuple({*self.model.correlated, *added}))))
-            covariances = (fit.point if fit.converged else self.point).covariances
-        lower = self.reliabilities(covariances)
-        return (pair, lower) if (self.reliabilities(self.covariances) - lower >= FOR_MISFIT).any() else None
+        now, pair = self.reliabilities(self.covariances), found.closest_pair(bool(self.unrestricted))
+        if self.unrestricted:  # where a cheap look comes first
+            lower = self.reliabilities(found.source.with_pair(pair)(found.saturated)) if pair else now
+            pair = pair if (now - lower >= FOR_MISFIT).any() else found.lone_pair
+        if not pair:
+            return None
+        try:
+            lower = self.reliabilities(self._with_pair(pair).covariances)
+        except FitError:
+            return None
+        return (pair, lower) if (now - lower >= FOR_MISFIT).any() else None
+
+    def _with_pair(self, pair: tuple[int, int]) -> "Analysis":
+        """What the user would get by naming this pair too."""
+        other, added = copy(self), [(level, *pair) for level in self.model.factor_levels]
+        other.__dict__ = {name: own for name, own in vars(self).items() if not hasattr(Analysis, name)}  # none cached
+        other.model, other.dropped = replace(self.model, correlated=tuple(sorted({*self.model.correlated, *added}))), []
+        other.fit = other._fit_admissible()
+        return other
 
     @cached_property
     def targets(self) -> list[Target]:

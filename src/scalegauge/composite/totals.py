@@ -157,6 +157,14 @@ class Exploration:
         patterns = observed_patterns(*self.source.factored(self.saturated), dict.fromkeys(self.patterns, finest))
         return replace(self.total, kind=partial(hierarchical, patterns=patterns))
 
+    @property
+    def lone_pair(self) -> tuple[int, int] | None:
+        """The items of the only factor that has just two. It may as well be their wording."""
+        pattern = max(reversed(self.patterns.values()), key=np.size)
+        main = np.abs(pattern).argmax(axis=1) if pattern.size else np.empty(0, int)
+        items = np.flatnonzero(np.bincount(main)[main] == 2).tolist()
+        return (items[0], items[1]) if len(items) == 2 else None
+
     def closest_pair(self, has_several: bool) -> tuple[int, int] | None:
         """The two items whose covariance, were it error, would take most from a level's reliability."""
         losses = {}

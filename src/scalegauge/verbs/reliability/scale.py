@@ -139,5 +139,5 @@ def _varying_items(items: Sequence[str], values: Floats, kept: Mask, usable: Mas
     usable = usable & (low < high)
     if usable.sum() < min(2, len(items)):
         cause = f"A sum score needs at least 2 items that vary, and there {'is 1' if usable.any() else 'are none'}."
-        raise InputError(" ".join([cause, *notes]) + "\nName the scale's items with --items.")
+        raise InputError(" ".join([cause, *notes]) + "\nCheck which items are named for the scale.")
     return usable

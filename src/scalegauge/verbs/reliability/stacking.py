@@ -41,7 +41,7 @@ class Outcome:
 
     @property
     def name(self) -> str:
-        return ", ".join(self.names.values())
+        return " in ".join(self.names.values())
 
 
 def score_columns(part: Part) -> dict[str, Floats]:

@@ -26,6 +26,11 @@ def check_rows(scale: Scale, request: Request) -> None:
     if not scale.clusters:
         return
     (n_outer, outer), (n_inner, inner) = ((len(scale.clusters[at].labels), scale.cluster_names[at]) for at in (0, -1))
+    few = (
+        "Merge this group with another."
+        if request.by
+        else "For a few fixed groups, use --by in the place of --cluster."
+    )
     fixed = [
         item
         for item, own in zip(scale.items, scale.values.T, strict=True)
@@ -33,8 +38,7 @@ def check_rows(scale: Scale, request: Request) -> None:
     ]
     faults = {
         f"Column '{outer}' has only {count(n_outer, 'cluster')}, and variance between clusters needs at least "
-        f"{limits.FEWEST_CLUSTERS}.\nFor a few fixed groups, use --by in the place of --cluster.": n_outer
-        < limits.FEWEST_CLUSTERS,
+        f"{limits.FEWEST_CLUSTERS}.\n{few}": n_outer < limits.FEWEST_CLUSTERS,
         f"Every cluster in '{inner}' has a single row, so variance within clusters cannot be told from variance "
         "between them.\nName the column that rows share with --cluster, or leave --cluster out.": n_inner == n_rows,
         f"The clusters in '{inner}' have only {count(n_rows - n_inner, 'row')} beyond their first, and {n_items} items "

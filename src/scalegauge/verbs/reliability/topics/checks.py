@@ -100,6 +100,8 @@ def _verdict(test: RatioTest, measures: Mapping[str, float]) -> tuple[str, str]:
     is_robust = bool(np.isfinite(measures["robust_cfi"] + measures["robust_rmsea"]))
     cfi, rmsea = (measures["robust_" * is_robust + name] for name in ("cfi", "rmsea"))
     verdict = "well" if cfi >= 0.95 and rmsea <= 0.06 else "roughly" if cfi >= 0.9 and rmsea <= 0.1 else "poorly"
+    if verdict != "well" and test.p(test.is_robust) >= 0.05:  # in a small sample the indices are noisy
+        verdict = "roughly, but within chance"
     return verdict, f"{reported(test)}, CFI {decimal(cfi, 3)}, RMSEA {decimal(rmsea, 3)}"
 
 

@@ -61,7 +61,7 @@ def unrestricted(case: Case) -> Part:
     opening = ("One factor does not do{}, and gives", "The subscales as named do not do{}, and give")[
         bool(analysis.subscales)
     ]
-    opening = opening if is_several else "One factor for all levels does not do{}, and gives"
+    opening = opening if is_several else "One factor for all levels{} gives"
     needs = f"allows for {counts}" if is_several else "fits each level's factor by itself"
     finding = (
         f"{opening.format(why)} {_largest_change(case, assumed)}. What is quoted {needs}.{_together(case, patterns)}"
