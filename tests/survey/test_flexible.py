@@ -259,7 +259,7 @@ def test_the_visits_that_halve_an_interval():
     assert visits_to_halve(0.001, pulls, 100) is None
 
 
-@pytest.mark.parametrize(("gap", "words"), [(0, "was normal"), (4, "was a mixture of 2 normal")])
+@pytest.mark.parametrize(("gap", "words"), [(0, "by a normal distribution, chosen"), (4, "by a mixture of 2 normal")])
 def test_the_methods_name_the_shape_that_was_found(gap, words):
     rng = np.random.default_rng(1)
     theta = rng.normal(size=2000) + gap * rng.choice([-0.5, 0.5], 2000)

@@ -163,6 +163,25 @@ def test_a_group_of_its_own_is_counted_from_the_nearer_end(fitted):
         np.testing.assert_allclose(result.tables["shape"]["share"][::side], [0.7, 0.3], atol=0.04)
 
 
+@pytest.mark.parametrize("model", ["pcm", "gpcm"])
+def test_a_shape_is_told_as_fitted_on_the_calibrations_scale(model):
+    frame = answers(np.append(0.5 * normal(700) - 1.5, 0.5 * normal(300) + 2))
+    result = sg.estimate(frame, calibration=sg.calibrate(frame, items=ITEMS, model=model))
+    text = next(own for own in result.findings if "not normal" in own)
+    assert (
+        text.startswith("On this calibration's scale, the fitted distribution") and "not normal" not in result.methods
+    )
+    assert ["unequal slopes" in text, "--model gpcm" in text, "misfit" not in text] == [model == "pcm"] * 3
+
+
+@pytest.mark.parametrize("n_items", [1, 2])
+def test_one_item_shows_neither_drift_nor_shape(fitted, n_items):
+    result = sg.estimate(FRAME[ITEMS[:n_items]][::2], calibration=fitted)
+    said = [words in prose(result) for words in ("link error", "drifted", "no departure", "likelihood ratio")]
+    assert [*said, "drift" in result.tables, "rests on one item" not in prose(result)] == [n_items > 1] * 6
+    assert "The mean differs from that of the calibration's own population" in result.findings[1]
+
+
 def test_the_link_error_is_the_spread_of_the_drift_beyond_its_errors(fitted):
     result = sg.estimate(answers(normal(900) + 0.3, 2, [0, -0.5, 0, 0.9, 0, -0.4]), calibration=fitted)
     table, link = result.tables["drift"], summary(result)["link_error"]

@@ -257,6 +257,20 @@ def test_a_quantile_at_the_highest_value_may_lie_below_it():
     assert list(found[["estimate", "lower", "upper"]]) == [3, 2, 3]
 
 
+@pytest.mark.parametrize(
+    ("sizes", "words"),
+    [
+        ([5, 5, 5, 5], ["0 in 'g=0' to 3 in 'g=3'."]),
+        ([1, 5, 5, 4], ["1 in 'g=1' to 2 in 'g=2', among the 2 subgroups with 5 or more respondents."]),
+        ([1, 5, 2, 4], []),
+    ],
+)
+def test_the_range_of_the_subgroups_leaves_out_the_small_ones(sizes, words):
+    groups = np.repeat(range(4), sizes)
+    findings = sg.estimate({"y": groups, "g": groups}, outcome="y", by="g").findings
+    assert [own.removeprefix("The mean runs from ") for own in findings[1:]] == words
+
+
 def test_a_sampling_fraction_is_a_population_size():
     frame = pd.DataFrame({"y": np.random.default_rng(1).normal(size=40), "size": 160, "fraction": 0.25})
     for column in ("size", "fraction"):

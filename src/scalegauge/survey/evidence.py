@@ -159,11 +159,17 @@ class Evidence:
     def answered(self) -> Mask:
         return np.bincount(self.unit, minlength=self.n_units) > 0
 
+    @property
+    def shows_shape(self) -> bool:
+        """Whether anybody's total could take over three values. The shares of three only fix a mean and an SD."""
+        return bool(self._highest_totals.max() > 2)
+
+    @cached_property
+    def _highest_totals(self) -> Floats:
+        return self.responses.sums(self.instrument.parameters.tops[self.responses.item])
+
     @cached_property
     def extreme(self) -> Floats:
         """For each unit: -1 for the lowest possible score, 1 for the highest, otherwise 0."""
-        scores, most = (
-            self.responses.raw_scores,
-            self.responses.sums(self.instrument.parameters.tops[self.responses.item]),
-        )
-        return group_sums(self.unit, (scores == most) - 1.0 * (scores == 0), self.n_units)
+        scores = self.responses.raw_scores
+        return group_sums(self.unit, (scores == self._highest_totals) - 1.0 * (scores == 0), self.n_units)

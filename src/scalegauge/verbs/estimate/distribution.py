@@ -37,13 +37,23 @@ def shape(analysis: LatentAnalysis) -> Part:
         words = f"it has a long {'lower' if skewness < 0 else 'upper'} tail (skewness {skewness:.1f})"
     else:
         words = f"its tails are {'heavier' if kurtosis > 0 else 'lighter'} (excess kurtosis {kurtosis:z.1f})"
-    form = "normal" if n_parts == 1 else f"a mixture of {n_parts} normal distributions"
+    found = f"On this calibration's scale, the fitted distribution is not normal: {words}. "
+    if analysis.calibration.parameters.has_slopes:
+        found += "Items that misfit can have the same effect."
+    else:
+        found += (
+            "Items with unequal slopes have the same effect on a normal trait. To tell which it is, calibrate with "
+            "--model gpcm and with --model grm, and estimate with the one that compare prefers."
+        )
+    is_open = n_parts > 1 or whole.evidence.shows_shape
+    form = "a normal distribution" if n_parts == 1 else f"a mixture of {n_parts} normal distributions"
+    chosen = ", chosen from mixtures of up to three by likelihood ratio" * is_open
     drawn = densities(whole.blocks[:2], whole.found, MOST_DRAWN)
     return Part(
         sections=[Section("shape", "The normal components of the trait's distribution, in logits", frame, "detail")],
-        findings=[f"The trait's distribution is not normal: {words}. The estimates allow for that."] * (n_parts > 1),
-        remarks=["The answers show no departure from a normal distribution of the trait."] * (n_parts == 1),
-        methods=[f"Its distribution was {form}, chosen from mixtures of up to three by likelihood ratio."],
+        findings=[found] * (n_parts > 1),
+        remarks=["The answers show no departure from a normal distribution of the trait."] * (n_parts == 1 and is_open),
+        methods=[f"On the calibration's scale, the trait was modelled by {form}{chosen}."],
         summary={"skewness": skewness},
         curves={"population": partial(pd.DataFrame, drawn)},
     )
@@ -57,16 +67,23 @@ def trend(analysis: LatentAnalysis) -> Part:
     order = [place for place in np.argsort(-np.abs(drift.estimate)) if drift.flagged[place]]
     drifted = listing((f"'{items[place]}' ({drift.estimate[place]:+.2f})" for place in order), most=6, quote=False)
     change = tables.with_interval(analysis.whole.blocks[0]["change"], analysis.confidence, " logits")
+    quote = f"The mean differs from that of the calibration's own population by {change}."
+    independent = "The change takes these units and the calibration's as two independent samples."
+    if not len(items):
+        return Part(
+            quotes=[quote],
+            cautions=[independent, "The change rests on one item, and holds only if that item works as it did."],
+            methods=["The interval of the change included both samples' errors."],
+        )
     named = f"These became harder (+) or easier (-), in logits: {drifted}."
     caption = "How much harder each item is than in the calibration, against the others, in logits"
     return Part(
         sections=[Section("drift", caption, columns | {"flagged": drift.flagged}, "detail")],
         quotes=[
-            f"The mean differs from that of the calibration's own population by {change}. The link error from "
-            f"{count(len(items), 'item')} is {drift.link_error:.3f}. "
+            f"{quote} The link error from {count(len(items), 'item')} is {drift.link_error:.3f}. "
             + (named if drifted else f"None clearly drifted by {DRIFTED} logits or more.")
         ],
-        cautions=["The change takes these units and the calibration's as two independent samples."],
+        cautions=[independent],
         methods=["The interval of the change included both samples' errors and the link error from the items' drift."],
         summary={"link_error": drift.link_error},
     )

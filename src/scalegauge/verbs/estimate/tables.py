@@ -15,6 +15,7 @@ from scalegauge.verbs.part import Part, joined
 from scalegauge.words import count, coverage, listing
 
 BRIEF = ("name", "group", "estimate", "se", "lower", "upper", "n")
+FEWEST_RANKED = 5  # respondents: smaller subgroups would hold the extremes by chance
 T = TypeVar("T")
 
 
@@ -73,7 +74,7 @@ def differences(blocks: Sequence[Block], name: str, confidence: float, df: float
 
 def _contrast(block: Block, name: str, confidence: float, df: float, of: str) -> str:
     each, shown, words = block[name], block.respondents > 0, name.replace("_", " ") + of
-    names, values = block.names(shown), each.value[shown]
+    names = block.names(shown)
     if len(names) == len(shown) == 2 and not np.isnan(each.se).any():
         pair = {key: float(values[0]) for key, values in each.differences(confidence, df)[2].items()}
         rising = pair["estimate"] >= 0
@@ -83,10 +84,15 @@ def _contrast(block: Block, name: str, confidence: float, df: float, of: str) ->
             f"The {words} is {value} higher for '{names[int(rising)]}' than for '{names[1 - int(rising)]}' "
             f"({coverage(confidence)} interval {lower} to {upper})."
         )
-    if len(names) < 2:
+    ranked = np.flatnonzero(block.respondents >= FEWEST_RANKED)
+    if len(ranked) < 2:
         return ""
-    low, high = (f"{figure(values[i], each.se[shown][i])} in '{names[i]}'" for i in (values.argmin(), values.argmax()))
-    return f"The {words} runs from {low} to {high}."
+    ends = ranked[[each.value[ranked].argmin(), each.value[ranked].argmax()]]
+    low, high = (f"{figure(each.value[end], each.se[end])} in '{block.grouping.names[end]}'" for end in ends)
+    among = f", among the {len(ranked):,} subgroups with {FEWEST_RANKED} or more respondents" * (
+        len(ranked) < len(names)
+    )
+    return f"The {words} runs from {low} to {high}{among}."
 
 
 def level_shares(estimates: pd.DataFrame, key: str = "group") -> pd.DataFrame:
