@@ -31,7 +31,7 @@ def levels(analysis: Analysis) -> Part:
     }
     summary = {"n_clusters": len(means), "variance_between": between, "variance_between_se": errors[0]}
     headline = {"score": ["cluster_mean", "centred"]} | estimate_columns([of_clusters, of_members])
-    weighted = " Clusters were weighted by their members' mean weight, and members by their own weight over it."
+    weighted = " Each cluster's weight was chosen so that its members' weights over it sum to their effective number."
     return Part(
         sections=[
             Section("headline", f"Reliability of each score, with {coverage(confidence)} intervals", headline),
