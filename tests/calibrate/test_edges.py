@@ -160,3 +160,10 @@ def test_a_split_column_is_needed_by_name():
         sg.calibrate(ANSWERS.assign(group="a"), items="q*", split={"q2": "group"})
     with pytest.raises(sg.InputError, match="Nobody answered 'q2'"):
         sg.calibrate(ANSWERS.assign(q2=np.nan), items="q*", testlets={"both": ["q1", "q2"]})
+
+
+def test_an_item_that_is_answered_alone_leaves_the_verdict_on_the_others():
+    alone = pd.DataFrame({"q5": np.arange(60) % 3 + 1})
+    result = sg.calibrate(pd.concat([ANSWERS, alone]), items="q*")
+    assert np.isnan(column(result, "items", "noise")).tolist() == [False] * 4 + [True]
+    assert "No item clearly misfits." in prose(result)

@@ -203,3 +203,21 @@ def test_the_error_of_a_correlation_under_a_halo_is_near_that_of_the_persons_inf
     options = RATED | {"subscales": {"a": "c0:c3", "b": "c4:c7"}}
     found = column(sg.calibrate(frame, psu="psu", **options), "correlations", "se")
     assert found == pytest.approx(jackknifed(frame, "correlations", **options), rel=0.05)
+
+
+def test_graded_measures_solve_the_score_equation_to_the_cube_of_the_last_step():
+    frame = sg.simulate.questionnaire(500, 5, graded=True, slopes=np.linspace(0.8, 2.5, 5))
+    result = sg.calibrate(frame, items="q*", model="grm")
+    inner = result.tables["persons"]["extreme"] == ""
+    measures, scores = column(result, "persons")[inner], frame.filter(regex=r"q\d").to_numpy(int)[inner]
+    steps = np.pad(column(result, "steps").reshape(5, 3), ((0, 0), (1, 1)), constant_values=(-99, 99))
+    slopes = column(result, "items", "slope")
+    below, above = (special.expit(slopes * (measures[:, None] - steps[np.arange(5), scores - own])) for own in (1, 0))
+    information = (below * (1 - below) + above * (1 - above)) @ slopes**2
+    np.testing.assert_allclose((1 - below - above) @ slopes / information, 0, atol=5e-6)
+
+
+def test_a_new_groups_reliability_is_that_under_its_own_distribution(plain):
+    new = sg.simulate.questionnaire(1500, 4, categories=3, sd=0.7, seed=2)
+    scored, anchored = sg.score(new, calibration=plain), sg.calibrate(new, items="q*", anchor=plain)
+    np.testing.assert_allclose(column(scored, "coefficients"), column(anchored, "coefficients"), atol=3e-3)

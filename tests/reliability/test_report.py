@@ -6,6 +6,7 @@ import pytest
 from result_tools import by_name, exactly, exactly_nested, one_factor, prose, short, short_p, summary
 
 import scalegauge as sg
+from scalegauge.verbs.reliability.merging import concerning
 
 LOADINGS = np.array([0.5, 0.6, 0.7, 0.8])
 WITHIN = one_factor(LOADINGS, 1 - LOADINGS**2)
@@ -265,3 +266,10 @@ DIARY = sg.simulate.diary(6, 4, missed=0)
 def test_refusals(frame, options, words):
     with pytest.raises(sg.InputError, match=words):
         analysed(frame, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [("Omega was .8.", "omega was .8."), ("ICC(1) was .1.", "ICC(1) was .1.")]
+)
+def test_a_sentence_about_some_groups_keeps_its_acronyms(text, expected):
+    assert concerning(["a", "b"], text) == f"For a and b, {expected}"

@@ -2,17 +2,21 @@
 
 import numpy as np
 import pytest
+from ordinal_tools import dwls
 from result_tools import exactly, exactly_nested, one_factor, slopes, summary
 from scipy import optimize
 
 import scalegauge as sg
-from scalegauge.composite import fitting
+from scalegauge.composite import estimation, fitting
+from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.layouts import Clusters, Layout
 from scalegauge.composite.likelihoods.contrasts import Wishart
 from scalegauge.composite.likelihoods.least_squares import Pairwise
+from scalegauge.composite.likelihoods.one_level import OneLevel
 from scalegauge.composite.likelihoods.two_level import TwoLevel
 from scalegauge.composite.models import Model, saturated, structure_of
 from scalegauge.composite.sample import Sample
+from scalegauge.composite.uncertainty import Intervals
 
 LOADINGS = np.array([0.5, 0.6, 0.7, 0.8])
 WITHIN = one_factor(LOADINGS, 1 - LOADINGS**2)
@@ -96,3 +100,31 @@ def test_a_weighted_two_level_likelihood_has_the_maximum_of_its_scaled_weights()
     result = sg.reliability(frame, items="y1", cluster="school", weights="w")
     assert summary(result)["sd"] ** 2 == pytest.approx(between + within, rel=1e-4)
     assert summary(result)["harmonic_n"] == pytest.approx(4)
+
+
+def test_a_level_without_any_variance_has_one_spare_root():
+    frame = exactly_nested(-0.1 * WITHIN, WITHIN, 30, 5)
+    likelihood, structure = (
+        TwoLevel(Sample.of(frame.iloc[:, :4].to_numpy()), Clusters(frame["school"].to_numpy())),
+        saturated(2, 4),
+    )
+    matrices = np.array([0 * WITHIN, WITHIN])
+    point = fitting.Point(fitting.Problem(likelihood, structure), np.append(np.zeros(4), structure.pack(matrices)))
+    rooted = fitting.Point(*fitting._as_roots(point))
+    assert rooted.structure.n_factors == 1
+    np.testing.assert_allclose(rooted.matrices, matrices, atol=2e-6)
+
+
+def test_each_item_is_standardised_by_the_answers_that_it_has():
+    answers = np.array([[1, 5], [2, np.nan], [6, 7], [3, np.nan]])
+    sample = Sample.of(answers)
+    np.testing.assert_allclose([sample.centre, sample.scale], [np.nanmean(answers, axis=0), np.nanstd(answers, axis=0)])
+
+
+@pytest.mark.parametrize(("n", "ordinal", "is_used"), [(200, False, False), (201, False, True), (201, True, False)])
+def test_a_stand_in_screens_the_starts_only_for_many_rows_under_maximum_likelihood(n, ordinal, is_used, monkeypatch):
+    frame, made = sg.simulate.ordered(n, 1).iloc[:, 1:], []
+    sample, layout = Sample.of(frame.to_numpy(float)), Layout(n)
+    monkeypatch.setattr(estimation, "Wishart", lambda *given: made.append(given) or Wishart(*given))
+    Analysis(dwls(frame) if ordinal else OneLevel(sample, layout), Model(1, 4), np.ones(4), Intervals())
+    assert bool(made) == is_used
