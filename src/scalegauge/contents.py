@@ -41,6 +41,10 @@ class LazyColumns(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._columns)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy takes the columns, and not the whole fit behind them."""
+        return dict, (self._columns,)
+
 
 @dataclass(frozen=True)
 class Section:

@@ -111,7 +111,8 @@ def _refuse_incomparable(records: dict[str, ModelRecord]) -> None:
             sizes *= other.n_persons != own.n_persons
             raise InputError(
                 f"'{first}' and '{name}' are not fits of the same answers{sizes}.\nUse the same rows, --items and "
-                "--person in both. A blank facet leaves out a row: remove such rows first."
+                "--person in both. A blank facet leaves out a row: remove such rows first.\n--split and --testlets "
+                "make other items, so both fits need the same. To test an item's split, use calibrate --dif."
             )
 
 

@@ -22,6 +22,9 @@ def levels(analysis: Analysis) -> Part:
     evaluation, confidence, name = analysis.fit.evaluation, analysis.request.confidence, analysis.record.cluster
     (between, within), errors, icc = variance_components(analysis.fit, confidence)
     of_clusters, of_members = level_reliabilities(analysis.fit, confidence)
+    if halo := analysis.persons.under_halo:
+        icc, of_members = halo.icc(icc, confidence), halo.of_members(of_members, confidence)
+        between, within = halo.variances
     (means, variances), sd = evaluation.units, evaluation.between
     table = {
         "cluster": clusters.labels,
@@ -42,8 +45,8 @@ def levels(analysis: Analysis) -> Part:
         quotes=[
             f"Of the trait's variance, {icc.estimate:.0%} lies between the clusters of '{name}' (icc_latent = "
             f"{decimal(icc.estimate)}; variance {between:.2f} between and {within:.2f} within). "
-            f"The measures of each {name} have reliability {decimal(of_clusters.estimate)}. Persons' measures "
-            f"relative to their own {name} have {decimal(of_members.estimate)}.",
+            f"The clusters' measures have reliability {decimal(of_clusters.estimate)}. Persons' measures "
+            f"relative to their own cluster have {decimal(of_members.estimate)}.",
         ],
         cautions=[f"The variance between the clusters of '{name}' is estimated at zero."] * (icc.estimate < 1e-4),
         methods=[

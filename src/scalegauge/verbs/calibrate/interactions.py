@@ -28,6 +28,7 @@ KINDS = np.array(["", "uniform", "slope", "both"])
 SIZES = np.array(["negligible", "moderate", "large"])
 DRIFTED = 0.5  # logits
 MOST_NAMED = 5
+FEW_DF = 10
 METHOD = (
     "{} was tested with score tests on the marginal likelihood{}, with p values adjusted for multiple tests "
     "(Holm, 1979). Significant differences were set free one at a time, and the rest tested again."
@@ -133,6 +134,8 @@ def _difference(row: Any) -> str:
 
 
 def _cautions(found: engine.Interactions, column: str) -> Iterator[str]:
+    if found.df < FEW_DF:
+        yield f"The tests by '{column}' rest on few clusters or sampling units, and can miss even large differences."
     if found.n_untested:
         yield (
             f"No test was made for {count(found.n_untested, 'pair')} of an item and a level of '{column}': each needs "

@@ -16,6 +16,7 @@ from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
 from scalegauge.irt.diagnostics.links import n_repeats
 from scalegauge.irt.latent.clusters import ClusterEvaluation
+from scalegauge.irt.levels_under_halo import LevelsUnderHalo
 from scalegauge.irt.measurement import QUOTED, Measurement
 from scalegauge.irt.subscales import Subscales
 from scalegauge.responses.units import Units
@@ -68,6 +69,10 @@ class Measured:
         return self.measurement.reliability(self.confidence)
 
     @cached_property
+    def under_halo(self) -> LevelsUnderHalo | None:
+        return LevelsUnderHalo.of(self.measurement, self.headline) if self.measurement.halo and self.is_group else None
+
+    @cached_property
     def of_subscales(self) -> dict[str, Estimate]:
         return {name: own.measurement.reliability(self.confidence) for name, own in self.subscales.traits.items()}
 
@@ -115,6 +120,7 @@ class Measured:
             columns |= {f"{name}pv{k}": each for name, own in draws.items() for k, each in enumerate(own.T, 1)}
         if isinstance(evaluation, ClusterEvaluation):
             means, variances, _ = evaluation.own_parts
+            means, variances = self.under_halo.own_parts(means, variances) if self.under_halo else (means, variances)
             columns |= {"within_estimate": means[pattern], "within_se": np.sqrt(variances[pattern])}
         return columns
 
