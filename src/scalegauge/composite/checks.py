@@ -1,7 +1,7 @@
 """Does the factor model fit? Tests and indices against the saturated model, and the test of equal loadings."""
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -138,6 +138,16 @@ class RatioTest:
         return 1.0 if worst == 0 else float(1 - self.excess(robust) / worst)
 
 
+def _without_bounds(saturated: Point, point: Point) -> Point:
+    """The saturated fit may have negative variance between clusters. A model that may not would seem to misfit."""
+    own, likelihood = point.structure, point.problem.likelihood
+    is_held = own.among(own.table.level < own.n_levels - 1) & (point.own <= own.lower)
+    if not is_held.any() or likelihood.is_least_squares or saturated.problem.semidefinite:
+        return point
+    fit = climb(Problem(likelihood, Structure(own.n_levels, own.n_items, own.parts, False)), point.parameters)
+    return fit.point if fit.converged else point
+
+
 class Fits:
     """Tests and measures of fit, for the models of one analysis."""
 
@@ -145,33 +155,21 @@ class Fits:
         self.analysis, self.saturated, model = analysis, analysis.saturated.point, analysis.model
         self.baseline = analysis.fitted(independent(model.n_levels, model.n_items, model.bounded)).point
         self._hides_misfit = model.n_levels == 1 and (analysis.likelihood.coverage < 1).any()
-        self._tested = cache(self._without_bounds)
-        self._scored = cache(lambda point: Scored.of(self._tested(point), self._saturated))
-
-    def _without_bounds(self, point: Point) -> Point:
-        """The saturated fit may have negative variance between clusters. A model that may not would seem to misfit."""
-        own, likelihood = point.structure, point.problem.likelihood
-        is_held = own.among(own.table.level < own.n_levels - 1) & (point.own <= own.lower)
-        if not is_held.any() or likelihood.is_least_squares or self.saturated.problem.semidefinite:
-            return point
-        fit = climb(Problem(likelihood, Structure(own.n_levels, own.n_items, own.parts, False)), point.parameters)
-        return fit.point if fit.converged else point
-
-    @cached_property
-    def _saturated(self) -> Scored:
-        return Scored.of(self.saturated)
+        self._tested = tested = cache(partial(_without_bounds, self.saturated))
+        self._saturated = saturated = cache(partial(Scored.of, self.saturated))
+        self._scored = cache(lambda point: Scored.of(tested(point), saturated()))
 
     def test(self, restricted: Point, general: Point | None = None, robust: bool = True) -> RatioTest:
         if not robust:
             return RatioTest.uncorrected(self._tested(restricted), self._tested(general or self.saturated))
-        return RatioTest.of(self._scored(restricted), self._scored(general) if general else self._saturated)
+        return RatioTest.of(self._scored(restricted), self._scored(general) if general else self._saturated())
 
     def measures(self, point: Point, is_robust: bool = True) -> dict[str, float]:
         """The robust ones take many passes over the rows, and are blank unless asked for."""
         test, baseline = (self.test(own, robust=is_robust) for own in (point, self.baseline))
         robust = [test, baseline]
         if self._hides_misfit and is_robust:
-            robust = [RatioTest.as_if_complete(self._scored(own), self._saturated) for own in (point, self.baseline)]
+            robust = [RatioTest.as_if_complete(self._scored(own), self._saturated()) for own in (point, self.baseline)]
         return test.columns() | {
             "cfi": test.cfi(baseline, False),
             "rmsea": test.rmsea(self.analysis.layout.n_rows, False),

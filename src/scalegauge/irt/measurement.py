@@ -163,11 +163,16 @@ class Measurement:
         found = likelihood_measures(parameters, plain.responses, start[first_rows(plain.of_person)], self.kind == "wle")
         return found.estimate[plain.of_person[sample.patterns.of_person]]
 
-    @cached_property
+    @property
     def margin(self) -> "Measurement":
         """Under the model with independent persons, which is any other's margin."""
+        return self._other_margin or self
+
+    @cached_property
+    def _other_margin(self) -> "Measurement | None":
+        """Never this one itself: a cycle would keep the whole fit in memory."""
         is_nested = self.fit and self.fit.evaluation is not self.evaluation
-        return replace(self, evaluation=self.fit.evaluation) if self.fit and is_nested else self
+        return replace(self, evaluation=self.fit.evaluation) if self.fit and is_nested else None
 
     def reliability(self, confidence: float, name: str = QUOTED) -> Estimate:
         """One of the `shares`. All but the quoted one keep their usual formulas, which know no halo."""
