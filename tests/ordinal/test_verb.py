@@ -78,6 +78,7 @@ def test_the_linear_model_stands_beside_and_the_scores_are_the_same(frame, clust
     pd.testing.assert_frame_equal(ordinal.tables["linear_coefficients"], of_models)
     pd.testing.assert_frame_equal(ordinal.tables["scores"], linear.tables["scores"])
     beside = ordinal.tables["coefficients"].set_index("name")["linear"].drop("omega_latent", errors="ignore")
+    beside = beside.drop("omega_b_adj", errors="ignore")  # the adjusted one is in linear_coefficients
     assert beside.equals(linear.tables["coefficients"].set_index("name")["estimate"][beside.index])
 
 

@@ -279,6 +279,12 @@ class Analysis:
         return targets
 
     @cached_property
+    def point_estimates(self) -> dict[str, float]:
+        """The targets' coefficients without their intervals, and before any adjustment."""
+        at_fit = ((own.formulas, Variances.unstack(own.composite(own.point).values)) for own in self.targets)
+        return {name: float(each(variances)) for formulas, variances in at_fit for name, each in formulas.items()}
+
+    @cached_property
     def distributions(self) -> list[SamplingDistribution]:
         return distributions(self.targets, self.anova, self.intervals)
 

@@ -125,7 +125,8 @@ def without_tiny(layout: Layout, reliabilities: Floats) -> tuple[int, int, float
     counts = layout.counts[0]
     is_tiny = counts <= np.median(counts) / 4
     # The inverse of a mean's reliability is linear in the inverse of its size.
-    others = 1 / np.average(1 / np.maximum(reliabilities, 1e-12), weights=layout.unit_weights * ~is_tiny)
+    weights = layout.unit_weights * ~is_tiny
+    others = weights.sum() / (weights @ (1 / np.maximum(reliabilities, 1e-12)))
     return int(is_tiny.sum()), int(counts[is_tiny].max(initial=0)), float(others)
 
 

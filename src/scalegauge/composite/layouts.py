@@ -101,7 +101,7 @@ class Layout:
 
     @cached_property
     def harmonic_size(self) -> float:
-        return float(1 / np.average(1 / self.counts[BETWEEN], weights=self.unit_weights)) if self.codes else 1.0
+        return float(self.unit_weights.sum() / (self.unit_weights @ (1 / self.counts[BETWEEN]))) if self.codes else 1.0
 
     @cached_property
     def scores(self) -> list[Score]:
@@ -113,8 +113,8 @@ class Layout:
 
     def means(self, sums: Floats, level: int = BETWEEN) -> Floats:
         """The mean of each unit's sums that are not blank, with the sampling weights."""
-        weights = ~np.isnan(sums) * (1.0 if self.sampling_weights is None else self.sampling_weights)
-        return ratio(*(group_sums(self.codes[level], own) for own in (np.nan_to_num(sums) * weights, weights)))
+        weights = (is_given := ~np.isnan(sums)) * (1.0 if self.sampling_weights is None else self.sampling_weights)
+        return ratio(*(group_sums(self.codes[level], own) for own in (np.where(is_given, sums, 0) * weights, weights)))
 
     def score_columns(self, sums: Floats) -> dict[str, Floats]:
         """Each row's value of each score."""

@@ -87,6 +87,8 @@ def limits_above_zero(lower: float, middle: float, upper: float, confidence: flo
         error = (high - mid) / truths[-1]
         return lower, -math.expm1(-error * np.interp(mid / error, least, truths))
     error = (mid - low) / truths[-1]
+    if mid > error * most[-1]:
+        return lower, upper
     return -math.expm1(error * np.interp(mid / error, most, most - truths) - mid), upper
 
 

@@ -64,7 +64,7 @@ def _panels(columns: list[Column], fold: bool) -> list[list[str]]:
 
 def _table(section: Section, details: bool, the_rest: str) -> Iterator[str]:
     """One table under its caption."""
-    frame = section.frame if details or not section.brief else section.frame[list(section.brief)]
+    frame = section.frame if details or not section.brief else section.frame.filter(section.brief)
     shown = frame if details or len(frame) <= MOST_ROWS + 10 else frame.head(MOST_ROWS)
     yield from map(Heading, paragraph(section.caption))
     columns = columns_of(shown)

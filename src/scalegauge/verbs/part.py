@@ -17,7 +17,7 @@ class Part:
 
     quotes, findings, remarks: What the numbers mean: the headline, what else matters, and what is good to know.
     methods, results: Sentences of the methods paragraph: those without the data's own numbers, and those with them.
-    summary: Lines of the table `summary`.
+    summary: Lines of the table `summary`. Those of `later_summary` are computed when that table is first read.
     """
 
     sections: Sequence[Section] = ()
@@ -29,6 +29,7 @@ class Part:
     results: Sequence[str] = ()
     draws: Sequence[Draws] = ()
     summary: Mapping[str, float] = field(default_factory=dict)
+    later_summary: Sequence[Callable[[], Mapping[str, float]]] = ()
     curves: Mapping[str, Callable[[], pd.DataFrame]] = field(default_factory=dict)
     provenance: Mapping[str, Any] = field(default_factory=dict)
 

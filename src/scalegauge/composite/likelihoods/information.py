@@ -17,6 +17,8 @@ from scalegauge.composite.likelihoods import Scoring
 from scalegauge.composite.parameters import Matrices, Structure
 from scalegauge.numerics.newton import bounded_step, positive_definite
 
+FEW_ITEMS = 16  # up to here the derivatives are written out, which is quicker than using the weights' low rank
+
 
 def joint_basis(between: Floats, within: Floats) -> tuple[Floats, Floats] | None:
     """(eigenvalues, T), with `eigenvalues` ascending; None unless `within` is positive definite."""
@@ -69,6 +71,9 @@ def add_block(information: Floats, rows: Ints, columns: Ints, block: Floats) -> 
 def _weighted_products(weights: Floats, own: Floats, other: Floats) -> Floats:
     """sum(weights * (uv' + vu') * (st' + ts')) for each (u, v) and (s, t). `own` stacks the u above the v."""
     n_own, n_other = len(own) // 2, len(other) // 2
+    if len(weights) <= FEW_ITEMS:
+        left, right = (each[:size, :, None] * each[size:, None] for each, size in ((own, n_own), (other, n_other)))
+        return np.asarray((2 * weights * (left + left.mT)).reshape(n_own, -1) @ right.reshape(n_other, -1).T)
     scale = np.sqrt(np.abs(weights.diagonal())) + 1e-150
     values, vectors, _ = dsyev(weights / (scale[:, None] * scale))
     kept = np.abs(values) > 1e-10 * np.abs(values).max()

@@ -86,9 +86,9 @@ class Case:
         """The analysis that has the answers' own covariances, which the ordinal one only implies."""
         return self.linear_analysis or self.analysis
 
-    @cached_property
-    def linear(self) -> Mapping[str, Estimate]:
-        return self.linear_analysis.coefficients if self.linear_analysis else {}
+    @property
+    def linear(self) -> Mapping[str, float]:
+        return self.linear_analysis.point_estimates if self.linear_analysis else {}
 
     @cached_property
     def rule(self) -> Rule:

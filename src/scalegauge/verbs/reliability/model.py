@@ -65,7 +65,7 @@ def _case(scale: Scale, request: Request) -> Case:
     sufficiency.check_categories(categories.n_categories, scale)
     try:  # answers that no sum score can be made of are refused here
         analysis = _analysis(likelihood, scale, _quick(request))
-        linear = analysis if analysis.coefficients else None
+        linear = analysis if analysis.point_estimates else None
     except FitError:
         linear = None
     crosstabs = Crosstabs(categories, layout.codes[0] if layout.codes else None, scale.weights)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.contents import RowScores, summary_section
+from scalegauge.contents import Columns, LazyColumns, RowScores, summary_section
 from scalegauge.data import Table, limits, wide_answers
 from scalegauge.data.answers import AnswerOptions, item_index
 from scalegauge.data.cells import written
@@ -155,8 +155,14 @@ def _analysed(request: Request, job: _Job) -> Outcome:
         provenance={"rows_used": len(scale.rows), "rows_left_out": scale.n_left_out},
     )
     closing = Part(
-        sections=[summary_section(topics.summary)], results=[reversal_sentence(job.reversed)] * bool(job.reversed)
+        sections=[replace(summary_section({}), columns=LazyColumns(partial(_summary, topics)))],
+        results=[reversal_sentence(job.reversed)] * bool(job.reversed),
     )
     part = Part.joined([rows, topics, own_row(case) if job.names else Part(), closing])
     factors = factors_of(case) if "scale" in job.names else ()
     return Outcome(job.names, part, scale.rows, is_comparable=not lacking, factors=factors, nouns=case.nouns)
+
+
+def _summary(topics: Part) -> Columns:
+    later = {name: value for lines in topics.later_summary for name, value in lines().items()}
+    return summary_section({**topics.summary, **later}).columns

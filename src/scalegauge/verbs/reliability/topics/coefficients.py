@@ -129,12 +129,7 @@ def table(case: Case) -> Part:
     *numbers, describes = section.columns.items()
     caption = section.caption
     if case.ordinal:
-        numbers.append(
-            (
-                "linear",
-                [case.linear[name].estimate if name in case.linear else np.nan for name in section.columns["name"]],
-            )
-        )
+        numbers.append(("linear", [case.linear.get(name, np.nan) for name in section.columns["name"]]))
     if analysis.posteriors:
         caption += " of the posterior" + ", where it covers them" * (len(analysis.posteriors.estimates) < len(found))
     return Part(

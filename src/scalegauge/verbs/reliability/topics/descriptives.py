@@ -1,5 +1,6 @@
 """What reviewers ask for beside reliability: the score's distribution and error, agreement, and retest."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -19,6 +20,10 @@ PULLED_DOWN = 0.03  # by this much, tiny clusters are worth a word
 
 
 def distribution(case: Case) -> Part:
+    return Part(later_summary=[partial(_distribution, case)])
+
+
+def _distribution(case: Case) -> dict[str, float]:
     analysis, scale, scores, rule = case.analysis, case.scale, case.scores, case.rule
     covariances, unit = case.plain.saturated.point.covariances, analysis.unit / rule.divisor
     summary = classical.mean_and_sd(case.plain, rule.weights, rule.offset, rule.divisor)
@@ -27,7 +32,7 @@ def distribution(case: Case) -> Part:
         shape = classical.shape(Sample.of(scores[:, None]), analysis.layout.row_weights, ends[:, None])
         summary |= {name: float(value[0]) for name, value in shape.items()}
     if len(scale.items) == 1:
-        return Part(summary=summary)
+        return summary
     summary["mean_inter_item_r"] = classical.mean_correlation(covariances.total.sum(axis=0), analysis.weights)
     if "sum" in analysis.headline:
         summary["sem"] = summary["sd"] * np.sqrt(max(1 - analysis.headline["sum"].estimate, 0))
@@ -36,7 +41,7 @@ def distribution(case: Case) -> Part:
         variance = np.array(score.total) @ covariances.variances(analysis.weights).total
         error = unit * np.sqrt(max(2 * variance * (1 - analysis.headline[score.name].estimate), 0))
         summary["reliable_change"] = ndtri((1 + case.request.intervals.confidence) / 2) * error
-    return Part(summary=summary)
+    return summary
 
 
 def sizes(case: Case) -> Part:
@@ -46,8 +51,8 @@ def sizes(case: Case) -> Part:
         return Part()
     counts, quoted, unit = layout.counts[0], analysis.headline["cluster_mean"].estimate, case.units[0]
     own = analysis.own_means(0)
-    median = int(np.quantile(counts, 0.5, method="lower"))
-    typical, noun = float(np.median(own[counts == median])), "occasion" if case.scale.time else "row"
+    median = int(np.sort(counts)[(len(counts) - 1) // 2])
+    typical, noun = float(own[counts == median].mean()), "occasion" if case.scale.time else "row"
     summary = {"median_n": median, "reliability_at_median_n": typical}
     if not abs(typical - quoted) >= 0.01:
         return Part(summary=summary)
@@ -64,16 +69,21 @@ def sizes(case: Case) -> Part:
     return Part(summary=summary, findings=[f"{text} {pull}"])
 
 
-def aggregation(case: Case) -> Part:
-    if not case.one_way:
-        return Part()
-    anova, (icc1, icc2) = case.one_way, case.one_way.iccs(case.request.intervals.confidence)
+def _aggregation(case: Case) -> dict[str, float]:
+    anova = case.one_way
+    assert anova
     summary = {"anova_f": anova.f, "anova_df_between": anova.df_between, "anova_df_within": anova.df_within}
     summary["anova_p"] = anova.p
     summary |= {f"{name}_median": float(np.nanmedian(own)) for name, own in case.agreement.items()}
-    summary["rwg_mean"] = float(np.nanmean(case.agreement["rwg"]))
+    return summary | {"rwg_mean": float(np.nanmean(case.agreement["rwg"]))}
+
+
+def aggregation(case: Case) -> Part:
+    if not (anova := case.one_way):
+        return Part()
     if not case.request.construct.startswith("shared") and len(case.scale.items) > 1:
-        return Part(summary=summary)
+        return Part(later_summary=[partial(_aggregation, case)])
+    summary, (icc1, icc2) = _aggregation(case), anova.iccs(case.request.intervals.confidence)
     text = (
         f"By one-way analysis of variance, ICC(1) was {decimal(icc1.estimate)} and ICC(2) {decimal(icc2.estimate)}, "
         f"F({anova.df_between}, {anova.df_within}) = {anova.f:.2f}, {p_value(anova.p)}; the median rwg(j) was "

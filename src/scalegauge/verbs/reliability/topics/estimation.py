@@ -1,6 +1,7 @@
 """The data, the model and the estimator: their counts, their sentences in the methods, and what is doubtful."""
 
 from collections.abc import Iterator
+from statistics import median
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def _data_cautions(case: Case) -> Iterator[str]:
             f"There are only {n_clusters} {case.units[0]}s. The between coefficients are rough, and their intervals "
             f"have been validated only from {FEW_CLUSTERS} up."
         )
-    if len(weights) > 1 and (times := weights.max() / np.median(np.sort(weights)[:-1])) > DOMINANT:
+    if len(weights) > 1 and (times := weights.max() / median(sorted(weights)[:-1])) > DOMINANT:
         yield (
             f"Item '{scale.items[weights.argmax()]}' has {times:.0f} times the standard deviation of the typical other "
             "item, so it dominates the sum. If it is a total or no item at all, leave it out of --items; if it has "

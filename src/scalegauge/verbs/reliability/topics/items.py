@@ -9,24 +9,29 @@ import pandas as pd
 from scalegauge.arrays import Floats
 from scalegauge.composite.classical import item_rest, shape
 from scalegauge.composite.items import descriptives, parameters_by_level, shares_by_level
-from scalegauge.contents import Section
+from scalegauge.contents import LazyColumns, Section
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
 
 
-def items(case: Case) -> Part:
-    analysis, point, is_linear = case.analysis, case.analysis.point, not case.ordinal
-    columns: dict[str, Any] = {"item": list(case.scale.items)} | descriptives(
-        analysis.saturated.point, analysis.model.bounded
-    )
+def _columns(case: Case) -> dict[str, Any]:
+    analysis, point = case.analysis, case.analysis.point
+    columns: dict[str, Any] = {"item": list(case.scale.items)}
+    columns |= descriptives(analysis.saturated.point, analysis.model.bounded)
     columns |= {"categories": case.ordinal.crosstabs.categories.n_categories} if case.ordinal else {}
     columns |= shape(analysis.sample, analysis.layout.row_weights, case.scale.ends)
     columns["item_rest"] = item_rest(case.plain.saturated.point.covariances.total.sum(axis=0), analysis.weights)
     units = analysis.likelihood.units(point.matrices)
-    columns |= dict(parameters_by_level(point, analysis.weights, units, case.levels, standardised=is_linear))
-    without = {f"{name}_without": values for name, values in analysis.without_each_item().items()}
-    shown = ("loading_within", "residual_within") if analysis.two_level else ("loading", "residual")
-    brief = (*(name for name in columns if name.startswith(("item", "mean", "icc", *shown))), *list(without)[:1])
+    columns |= dict(parameters_by_level(point, analysis.weights, units, case.levels, standardised=not case.ordinal))
+    return columns | {f"{name}_without": values for name, values in analysis.without_each_item().items()}
+
+
+def items(case: Case) -> Part:
+    analysis, is_linear = case.analysis, not case.ordinal
+    levels = ("_within",) if analysis.two_level else ("", "_within", "_between")
+    parameters = (kind + level for level in levels for kind in ("loading", "residual"))
+    first = ("omega" if analysis.fit else "alpha") + analysis.scores[0].suffix
+    brief = ("item", "mean", "icc", "item_rest", *parameters, f"{first}_without")
     latent = ", with loadings on latent responses of variance 1" * (not is_linear)
     single = ", with the loadings of a single factor" * (analysis.targets[0] is not analysis.one_factor[0])
     is_adjusted = any(own.name not in analysis.targets[0].formulas for own in analysis.headline.values())
@@ -35,7 +40,7 @@ def items(case: Case) -> Part:
         _variance_by_level, case.scale.items, case.levels, analysis.saturated.point.covariances.total, analysis.weights
     )
     return Part(
-        sections=[Section("items", caption, columns | without, brief=brief)],
+        sections=[Section("items", caption, LazyColumns(partial(_columns, case)), brief=brief)],
         curves={"variance_by_level": by_level} if case.units else {},
     )
 

@@ -1,12 +1,12 @@
 """What is particular to ordered categories, and the linear model's values beside them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scalegauge.contents import Section
+from scalegauge.contents import Columns, LazyColumns, Section
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
 from scalegauge.verbs.reliability.topics.coefficients import in_order
@@ -24,7 +24,7 @@ def categories(case: Case) -> Part:
     if not (likelihood := case.ordinal):
         return Part()
     items = np.array(case.scale.items, object)
-    used, linear = likelihood.crosstabs.categories, in_order(case, case.linear)
+    used, linear = likelihood.crosstabs.categories, LazyColumns(partial(_linear_coefficients, case))
     item, cut = np.nonzero(used.steps)
     thresholds = {
         "item": items[item],
@@ -54,8 +54,11 @@ def categories(case: Case) -> Part:
                 "thresholds", "The threshold below each category, as scored after any reversal", thresholds, "detail"
             ),
             Section("polychorics", caption, pairs, "rows" if len(first) > MOST_SHOWN_PAIRS else "detail"),
-            replace(
-                linear, name="linear_coefficients", caption=f"{linear.caption}, of the linear model", role="detail"
+            Section(
+                "linear_coefficients",
+                f"Coefficients, with {case.coverage} intervals, of the linear model",
+                linear,
+                "detail",
             ),
         ],
         remarks=list(_beside_linear(case)),
@@ -64,13 +67,20 @@ def categories(case: Case) -> Part:
     )
 
 
+def _linear_coefficients(case: Case) -> Columns:
+    return in_order(case, case.linear_analysis.coefficients if case.linear_analysis else {}).columns
+
+
 def _beside_linear(case: Case) -> Iterator[str]:
     if not case.linear_analysis:
         yield "The linear model has no fit for these answers, so its column is empty. Leave out --ordinal to see why."
         return
-    pairs = list(zip(case.analysis.headline.values(), case.linear_analysis.headline.values(), strict=True))
-    values = listing((f"{linear.name} = {decimal(linear.estimate)}" for _, linear in pairs), quote=False)
-    agrees = all(abs(own.estimate - linear.estimate) < NEGLIGIBLE for own, linear in pairs)
+    own, linear = (
+        {name: each.point_estimates[name] for name in each.quoted_names.values()}
+        for each in (case.analysis, case.linear_analysis)
+    )
+    values = listing((f"{name} = {decimal(value)}" for name, value in linear.items()), quote=False)
+    agrees = all(abs(first - second) < NEGLIGIBLE for first, second in zip(own.values(), linear.values(), strict=True))
     verdict = f" That is within {decimal(NEGLIGIBLE)}, so the choice of model hardly matters here." * agrees
     yield f"The linear model, which treats the answers as continuous, gives {values}.{verdict}"
 

@@ -1,11 +1,13 @@
 """The scores: their variance at each level, each row's values, and each cluster's mean."""
 
 from dataclasses import asdict
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from scalegauge.composite.planning import Components
-from scalegauge.contents import Section
+from scalegauge.contents import LazyColumns, Section
 from scalegauge.verbs import designs
 from scalegauge.verbs.estimates import estimate_columns
 from scalegauge.verbs.part import Part
@@ -61,23 +63,30 @@ def scores(case: Case) -> Part:
         own = layout.score_columns(case.scores_by(scale.rule(case.request, part)))
         saved |= {f"{part}_{name}": column for name, column in own.items()}
     sections = [Section("scores", "Scores of each row", keys | saved, "rows")]
-    for level, (name, groups) in enumerate(zip(("clusters", "middle_clusters"), scale.clusters, strict=False)):
-        columns = {"cluster": groups.labels, "n": layout.counts[level], "mean": layout.means(case.scores, level)}
+    for level, name in enumerate(("clusters", "middle_clusters")[: len(scale.clusters)]):
         caption = f"Each {case.units[level]}'s mean score"
-        if "cluster_mean" in analysis.headline:
-            columns["reliability"], caption = (
-                analysis.own_means(level),
-                f"{caption}, and its reliability at its own size",
-            )
-        if not scale.time and level == len(scale.clusters) - 1:
-            columns |= case.agreement
-        if analysis.diary:
-            names = {"estimate": "omega_w", "lower": "omega_w_lower", "upper": "omega_w_upper"}
-            columns |= {names[key]: np.asarray(own) for key, own in asdict(analysis.diary.by_person).items()}
-            caption += "; and the reliability of the person's own changes"
-        sections.append(Section(name, caption, columns, "rows"))
+        caption += ", and its reliability at its own size" * ("cluster_mean" in analysis.headline)
+        caption += "; and the reliability of the person's own changes" * bool(analysis.diary)
+        sections.append(Section(name, caption, LazyColumns(partial(_clusters, case, level)), "rows"))
     n_blank, fewest = int(np.isnan(case.scores).sum()), count(case.rule.fewest, "answer")
     blank = f"No score is saved for {count(n_blank, 'row')} with fewer than {fewest}. --min-answered sets that limit."
     methods = ["Scores were the means of the items."] * case.request.average
     results = [f"A score required at least {fewest}."] * bool(n_blank)
     return Part(sections=sections, cautions=[blank] * bool(n_blank), methods=methods, results=results)
+
+
+def _clusters(case: Case, level: int) -> dict[str, Any]:
+    analysis, scale, layout = case.analysis, case.scale, case.analysis.layout
+    columns = {
+        "cluster": scale.clusters[level].labels,
+        "n": layout.counts[level],
+        "mean": layout.means(case.scores, level),
+    }
+    if "cluster_mean" in analysis.headline:
+        columns["reliability"] = analysis.own_means(level)
+    if not scale.time and level == len(scale.clusters) - 1:
+        columns |= case.agreement
+    if analysis.diary:
+        names = {"estimate": "omega_w", "lower": "omega_w_lower", "upper": "omega_w_upper"}
+        columns |= {names[key]: np.asarray(own) for key, own in asdict(analysis.diary.by_person).items()}
+    return columns
