@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.coefficients import Score, ratio
 from scalegauge.composite.covariances import Covariances, omega
 from scalegauge.composite.dimensions import Scree
@@ -151,17 +151,24 @@ class Exploration:
         return Composite(omega, self.tests.weights, self.source)
 
     @property
-    def hierarchical(self) -> Composite:
+    def _finest(self) -> Floats:
         """The level that shows most factors says which items go together. Few clusters would hide some."""
-        finest = max(reversed(self.patterns.values()), key=lambda pattern: pattern.shape[1])
-        patterns = observed_patterns(*self.source.factored(self.saturated), dict.fromkeys(self.patterns, finest))
+        return max(reversed(self.patterns.values()), key=np.size)
+
+    @property
+    def main_factors(self) -> Ints:
+        """(items,): the factor on which each loads most."""
+        return np.abs(self._finest).argmax(axis=1) if self._finest.size else np.zeros(self.model.n_items, int)
+
+    @property
+    def hierarchical(self) -> Composite:
+        patterns = observed_patterns(*self.source.factored(self.saturated), dict.fromkeys(self.patterns, self._finest))
         return replace(self.total, kind=partial(hierarchical, patterns=patterns))
 
     @property
     def lone_pair(self) -> tuple[int, int] | None:
         """The items of the only factor that has just two. It may as well be their wording."""
-        pattern = max(reversed(self.patterns.values()), key=np.size)
-        main = np.abs(pattern).argmax(axis=1) if pattern.size else np.empty(0, int)
+        main = self.main_factors
         items = np.flatnonzero(np.bincount(main)[main] == 2).tolist()
         return (items[0], items[1]) if len(items) == 2 else None
 

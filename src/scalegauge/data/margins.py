@@ -90,6 +90,7 @@ def _summaries(frame: pd.DataFrame, columns: Sequence[str], fewest: int) -> dict
     is_moment &= (np.array(rows) >= rows[0]) & (not fewest or (filled.sum(axis=0) >= fewest) & (cells % 1).any(axis=0))
     fits = (np.array([is_sum, *is_moment]) & filled).sum(axis=1) > 0.7 * np.maximum(filled.sum(axis=0), 1)
     found, kinds = fits.any(axis=0) & _SUSPECTS, fits.argmax(axis=0)
-    for own in np.flatnonzero(found.diagonal()):
-        return {rows[place]: ("sum", "mean", "SD")[kinds[own, place]] for place in np.flatnonzero(found[own])}
-    return {}
+    if not found.diagonal().any():
+        return {}
+    first = found.diagonal().argmax()
+    return {rows[place]: ("sum", "mean", "SD")[kinds[first, place]] for place in np.flatnonzero(found[first])}

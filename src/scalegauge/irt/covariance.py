@@ -45,11 +45,12 @@ class Covariance:
 
     def of(self, jacobian: Matrix) -> Floats:
         """The covariance of the functions whose derivatives by the flat vector are the rows of `jacobian`."""
-        rows = jacobian @ self.design.matrix
-        return rows @ (rows @ self.free).T
+        return self._of_free(jacobian @ self.design.matrix)
 
     def among(self, places: Ints) -> Floats:
-        rows = self.design.matrix[places]
+        return self._of_free(self.design.matrix[places])
+
+    def _of_free(self, rows: Matrix) -> Floats:
         return rows @ (rows @ self.free).T
 
     def errors(self, jacobian: Matrix | None = None) -> Floats:

@@ -23,6 +23,7 @@ _NAMES = {
     "omega_latent": "Omega, latent responses",
     "linear": "Linear model",
     "icc_latent": "Latent ICC",
+    "icc2": "ICC(2)",
     "icc1_anova": "ICC(1), by ANOVA",
     "icc2_anova": "ICC(2), by ANOVA",
     "anova_f": "ANOVA F",
@@ -89,7 +90,7 @@ def heading(name: str) -> str:
     """'Infit z' for `infit_z`. A name that is not in our own snake case stays as it is."""
     if name in _NAMES:
         return _NAMES[name]
-    if (plain := name.removesuffix("_adj")) in _NAMES or plain == "icc2" != name:
+    if (plain := name.removesuffix("_adj")) in _NAMES:
         return f"{heading(plain).replace(plain, name)}, adjusted"
     kind, _, level = name.partition("=")
     if level and kind in ("share", "total", "probability", "really"):

@@ -39,7 +39,7 @@ class Opposed:
 
 @dataclass(frozen=True)
 class Case:
-    """Under an `ordinal` likelihood, `linear` holds the linear model's coefficients, if it has any."""
+    """Under an `ordinal` likelihood, `linear_analysis` is that of the linear model, if it has a fit."""
 
     analysis: Analysis
     scale: Scale

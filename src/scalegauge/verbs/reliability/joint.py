@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from scalegauge.composite.analysis import Analysis, SingularWithin
+from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.correlations import factor_groups
+from scalegauge.composite.model_fits import SingularWithin
 from scalegauge.composite.subscales import fit_correlated
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability import sufficiency
@@ -22,8 +23,7 @@ Factors = Sequence[Sequence[str]]
 def factors_of(case: Case) -> Factors:
     """The items that go together on each of a scale's factors."""
     items, found = np.array(case.scale.items), case.analysis.unrestricted
-    pattern = max(reversed(found.patterns.values()), key=np.size) if found else np.empty(0)
-    main = np.abs(pattern).argmax(axis=1) if pattern.size else np.zeros(len(items))
+    main = found.main_factors if found else np.zeros(len(items), int)
     return [items[main == factor].tolist() for factor in np.unique(main)]
 
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from scalegauge.composite.analysis import Analysis, SingularWithin
+from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.layouts import Clusters, Layout
 from scalegauge.composite.likelihoods import Likelihood
 from scalegauge.composite.likelihoods.least_squares import Pairwise
 from scalegauge.composite.likelihoods.one_level import OneLevel
 from scalegauge.composite.likelihoods.two_level import TwoLevel
+from scalegauge.composite.model_fits import SingularWithin
 from scalegauge.composite.models import Model, is_identified
 from scalegauge.composite.sample import Sample
 from scalegauge.composite.single_item import SingleItem

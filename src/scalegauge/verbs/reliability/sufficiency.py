@@ -3,8 +3,8 @@
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
-from scalegauge.composite.analysis import SingularWithin
 from scalegauge.composite.layouts import varies_within
+from scalegauge.composite.model_fits import SingularWithin
 from scalegauge.data import limits
 from scalegauge.errors import FitError, InputError, refuse_any
 from scalegauge.verbs.reliability.request import Request

@@ -88,9 +88,7 @@ def _largest_change(case: Case, others: Floats) -> str:
     at = int(np.nan_to_num(np.abs(others - quoted)).argmax())
     places = 2 + (decimal(others[at]) == decimal(quoted[at]))
     noun = f" for the {case.nouns[case.analysis.scores[at].name]}" * bool(case.units)
-    noun += ", before any adjustment" * (
-        [*case.analysis.headline.values()][at].name not in case.analysis.targets[0].formulas
-    )
+    noun += ", before any adjustment" * case.analysis.is_adjusted(case.analysis.scores[at].name)
     return f"{decimal(others[at], places)} in the place of {decimal(quoted[at], places)}{noun}"
 
 

@@ -34,7 +34,7 @@ def items(case: Case) -> Part:
     brief = ("item", "mean", "icc", "item_rest", *parameters, f"{first}_without")
     latent = ", with loadings on latent responses of variance 1" * (not is_linear)
     single = ", with the loadings of a single factor" * (analysis.targets[0] is not analysis.one_factor[0])
-    is_adjusted = any(own.name not in analysis.targets[0].formulas for own in analysis.headline.values())
+    is_adjusted = any(map(analysis.is_adjusted, analysis.headline))
     caption = f"Items{latent or single}, and the {'unadjusted' if is_adjusted else 'quoted'} coefficients without each"
     by_level = partial(
         _variance_by_level, case.scale.items, case.levels, analysis.saturated.point.covariances.total, analysis.weights
