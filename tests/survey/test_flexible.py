@@ -224,7 +224,7 @@ def test_the_raters_halo_is_no_part_of_the_population():
         sds.append(sg.estimate(rows, calibration=fitted).tables["estimates"].set_index("name")["estimate"]["sd"])
     assert sds[0] ** 2 == pytest.approx(saved.parameters.sd**2 - saved.halo.sd**2 / 2 - 0.01, abs=0.01)
     assert sds[0] / saved.parameters.sd == pytest.approx(1 / np.sqrt(1 + 0.8**2 / 2), abs=0.03)
-    assert sds[1] == pytest.approx(saved.spread[0], abs=0.03)  # with one rating, the link is the halo's own model
+    assert sds[1] == pytest.approx(saved.trait_sd, abs=0.03)  # with one rating, the link is the halo's own model
 
 
 def test_many_profiles_choose_the_shape_on_a_part_and_fit_it_to_all(monkeypatch):

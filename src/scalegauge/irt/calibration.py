@@ -136,10 +136,9 @@ class Calibration:
         return cls(coding=coding, parameters=parameters, errors=errors, covered=covered, covariance=covariance, **rest)
 
     @property
-    def spread(self) -> tuple[float, float]:
-        """The trait's SD, without any halo, and its standard error."""
-        sd = self.parameters.sd
-        return sd * (self.halo.share if self.halo else 1), sd * self.errors[self.parameters.places.log_sd]
+    def trait_sd(self) -> float:
+        """Without any halo."""
+        return self.parameters.sd * (self.halo.share if self.halo else 1)
 
     @property
     def is_published(self) -> bool:

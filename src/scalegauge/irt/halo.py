@@ -14,6 +14,7 @@ from scalegauge.irt import categories
 from scalegauge.irt.covariance import Covariance
 from scalegauge.irt.design import LOG_SD_UNIT, Design
 from scalegauge.irt.estimator import NUDGE, Fit, NoMaximum, maximum_likelihood
+from scalegauge.irt.influence import through_estimates
 from scalegauge.irt.kernel import Chunk, Curves
 from scalegauge.irt.latent.clusters import ClusterEvaluation, Clusters, split_sd
 from scalegauge.irt.latent.normal import Normal
@@ -86,6 +87,19 @@ def fit_halo(evaluation: Evaluation, start: Halo | None = None) -> tuple[Halo, F
         raise
     between, within = split_sd(fit.parameters)
     return Halo(start.facets, float(within), float(abs(between) / parameters.sd)), fit
+
+
+def through_items(of_halo: Fit, plain: Fit) -> Floats:
+    """(persons,): each one's unweighted influence on the log of the trait's SD, by way of the parameters held."""
+    nested, design, places = of_halo.parameters, of_halo.design, plain.parameters.places
+    rates = np.zeros(nested.places.size)
+    rates[places.log_sd], rates[-1] = 1, 1 / np.tan(nested.nesting[0])
+    direction = design.matrix @ (of_halo.covariance.inverse @ (design.transposed @ rates))
+    step = NUDGE / np.abs(direction).max()
+    moved = of_halo.latent.at(nested.with_vector(nested.vector() + step * direction), *of_halo.evaluation.grids)
+    by_held = (moved.gradient - of_halo.evaluation.gradient)[: places.size] / step
+    by_held[places.log_sd] = 0
+    return through_estimates(plain, by_held[:, None])[:, 0]
 
 
 def _clearest(evaluation: Evaluation) -> Halo | None:

@@ -1,69 +1,96 @@
-"""Clusters of persons who were rated with a halo.
+"""Clusters of persons who were rated with a halo: ratings in persons in clusters.
 
-The two-level fit takes a person's mean impression for a part of their own trait. The variance between clusters is not
-affected. So of the fitted trait, only the share that the halo leaves of the reliability is real, and the rest comes out
-of the variance within clusters.
+The impressions are integrated out of each person's likelihood, which leaves the two-level model. As for any halo, the
+items and the facets keep their values. The second `nesting` parameter is the log of the halo's SD over its start.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
-from scalegauge.arrays import Floats
-from scalegauge.inference.intervals import Estimate, share_estimate
-from scalegauge.irt.latent.clusters import ClusterEvaluation
-from scalegauge.irt.measurement import QUOTED, Measurement
+from scalegauge.arrays import Floats, Ints
+from scalegauge.irt.covariance import sandwich
+from scalegauge.irt.design import LOG_SD_UNIT, Design
+from scalegauge.irt.estimator import Fit, maximum_likelihood
+from scalegauge.irt.halo import Halo, through_items
+from scalegauge.irt.kernel import Curves
+from scalegauge.irt.latent.clusters import ClusterEvaluation, Clusters
+from scalegauge.irt.latent.independent import grid_for
+from scalegauge.irt.latent.normal import Normal
+from scalegauge.irt.likelihood import Sample
+from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.ratings import Ratings
+from scalegauge.irt.responses import Responses
+from scalegauge.numerics.groups import group_sums
+from scalegauge.numerics.quadrature import SPACING_PER_SD, Grid
+
+LOG_SD_PRIOR = 1.0  # the SD of weak priors about the start, which keep the trait's and the halo's SD from zero
+BARRIER = 0.25  # times the log of the angle's cosine: a weak prior that does the same for the SD within clusters
 
 
-@dataclass(frozen=True)
-class LevelsUnderHalo:
-    """`kept` is that real share, and `variance` the trait's own. `between` and `within` are the fitted variances."""
+def fit_levels(two_level: ClusterEvaluation, halo: Halo, of_halo: Fit, one_level: Fit) -> tuple[Halo, Fit]:
+    """From the fits of the clusters without the halo, of the `halo` without the clusters, and of neither."""
+    plain, sample, share = two_level.parameters, two_level.sample, max(halo.share, 0.2)
+    angle = np.arcsin(np.clip(abs(np.sin(plain.nesting[0])) / share, 0.1, 0.9))
+    like = replace(plain, sd=share * plain.sd, nesting=np.array([angle, 0]))
+    design = Design.held(like).freeing(np.array([like.places.log_sd]), LOG_SD_UNIT, LOG_SD_PRIOR)
+    design = design.freeing(like.places.nesting[:1], 0.3).freeing(like.places.nesting[1:], LOG_SD_UNIT, LOG_SD_PRIOR)
+    latent = RatedClusters(sample.responses, like, two_level.cluster[sample.patterns.of_person], halo)
+    fit = maximum_likelihood(latent, like, design, with_items=False)
+    influences = fit.evaluation.scores(design.matrix) @ (inverse := fit.covariance.inverse)
+    influences[:, 0] += through_items(of_halo, one_level) / LOG_SD_UNIT
+    sampling = one_level.covariance.sampling
+    assert sampling
+    floors = np.diag(inverse.diagonal() * [0, 1, 1])  # with slopes, the items undo most of the SD's error
+    robust = sandwich(influences, sample.responses.weights, sampling, floors)
+    found = Halo(halo.facets, latent.halo_sd(fit.parameters), fit.parameters.sd / plain.sd)
+    return found, replace(fit, covariance=replace(fit.covariance, sandwich=robust, sampling=sampling))
 
-    kept: float
-    kept_se: float
-    variance: float
-    between: float
-    within: float
 
-    @classmethod
-    def of(cls, measurement: Measurement, quoted: Estimate) -> "LevelsUnderHalo | None":
-        fitted, plain = measurement.evaluation, measurement.margin
-        if not (measurement.halo and isinstance(fitted, ClusterEvaluation)):
-            return None
-        reliability, between, within = 1 - plain.shares[QUOTED].value, fitted.between**2, fitted.within**2
-        kept = float(np.clip(quoted.estimate / reliability, between / (between + within) + 1e-9, 1))
-        variance = measurement.halo.share**2 * (between + within)
-        return cls(kept, quoted.se / reliability, variance, between, within)
+class RatedClusters(Clusters):
+    """Each person is a pattern. The third grid is of theta plus an impression."""
 
-    @property
-    def _icc(self) -> float:
-        return self.between / (self.between + self.within)
+    def __init__(self, responses: Responses, like: Parameters, cluster: Ints, start: Halo) -> None:
+        super().__init__(responses, like, cluster, apart=np.arange(len(cluster)))
+        ratings = Ratings.of(self.sample.patterns.responses, start.facets)
+        self.start, self.person, self.ratings = start, ratings.person, Sample(ratings.responses, like)
 
-    @property
-    def _kept_within(self) -> float:
-        return (self.kept - self._icc) / (1 - self._icc)
+    def halo_sd(self, parameters: Parameters) -> float:
+        return self.start.sd * float(np.exp(parameters.nesting[1]))
 
-    @property
-    def variances(self) -> Floats:
-        """Between and within."""
-        return self.variance * np.array([self._icc, self.kept - self._icc]) / self.kept
+    def grids(self, parameters: Parameters, reach: float, fineness: float) -> tuple[Grid, ...]:
+        ratings, sd = self.ratings.patterns.responses, self.halo_sd(parameters)
+        trait = Normal.of(parameters, ratings.predictors)
+        seen = grid_for(parameters, ratings, Normal(trait.means, np.hypot(trait.sds, sd)), reach + 0.5, 1.0)
+        spacing = fineness / np.hypot(1 / seen.spacing, 1 / (SPACING_PER_SD * sd))
+        return *super().grids(parameters, reach, fineness), replace(seen, spacing=spacing)
 
-    def icc(self, plain: Estimate, confidence: float) -> Estimate:
-        return self._scaled(plain, 1 / self.kept, 1 / self.kept**2, confidence)
+    def at(self, parameters: Parameters, *nodes: Floats) -> "RatedEvaluation":
+        return RatedEvaluation(self, parameters, *nodes)
 
-    def of_members(self, plain: Estimate, confidence: float) -> Estimate:
-        return self._scaled(plain, self._kept_within, 1 / (1 - self._icc), confidence)
 
-    def _scaled(self, plain: Estimate, factor: float, by_kept: float, confidence: float) -> Estimate:
-        """`by_kept` is the size of the factor's derivative."""
-        estimate, added = factor * plain.estimate, by_kept * plain.estimate * self.kept_se
-        margins = factor * (np.array([plain.lower, plain.upper]) - plain.estimate)
-        below, above = np.hypot(margins, ndtri((1 + confidence) / 2) * added)
-        se = np.hypot(factor * plain.se, added)
-        return share_estimate(plain.name, estimate, se, estimate - below, estimate + above)
+class RatedEvaluation(ClusterEvaluation):
+    def __init__(self, latent: RatedClusters, parameters: Parameters, *nodes: Floats) -> None:
+        (theta, _, seen), ratings, sd = nodes, latent.ratings, latent.halo_sd(parameters)
+        curves = Curves(parameters, ratings.cells, seen)
+        logs = np.vstack([chunk.log_likelihoods(curves) for chunk in ratings.chunks])
+        peaks, squares = logs.max(axis=1, keepdims=True), (np.subtract.outer(seen, theta) / sd) ** 2
+        kernel = np.exp(np.maximum(squares / -2, -300)) * (seen[1] - seen[0]) / (np.sqrt(2 * np.pi) * sd)
+        heights = np.exp(np.maximum(logs - peaks, -300))
+        smoothed = heights @ kernel
+        self._own_logs, self._by_halo = (
+            group_sums(latent.person, each[ratings.patterns.of_person])
+            for each in (np.log(smoothed) + peaks, heights @ (kernel * (squares - 1)) / smoothed)
+        )
+        super().__init__(latent, parameters, *nodes)
+        self.value += BARRIER * np.log(abs(np.cos(parameters.nesting[0])))
 
-    def own_parts(self, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
-        """From the posterior moments of the fitted own parts, those of the real ones."""
-        within, explained = self.variances[1], self._kept_within / self.within
-        return means * np.sqrt(within * explained), within * (1 - explained * (self.within - variances))
+    def log_likelihoods(self, tilts: Floats) -> list[Floats]:
+        return [self._own_logs + np.outer(tilts, self.nodes)]
+
+    @cached_property
+    def population_scores(self) -> Floats:
+        scores = super().population_scores.copy()
+        scores[:, -1] -= BARRIER * np.tan(self.parameters.nesting[0]) / self.sample.patterns.weights.sum()
+        return np.column_stack([scores, np.vecdot(self.dense_posteriors, self._by_halo)])

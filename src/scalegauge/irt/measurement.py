@@ -11,7 +11,7 @@ from scalegauge.inference.intervals import Estimate
 from scalegauge.irt.diagnostics.prediction import Predictions
 from scalegauge.irt.estimator import Fit
 from scalegauge.irt.fit_statistics import Residuals
-from scalegauge.irt.halo import Halo, fit_halo, person_draws, person_posteriors
+from scalegauge.irt.halo import Halo, fit_halo, person_draws, person_posteriors, through_items
 from scalegauge.irt.influence import (
     standard_errors,
     through_estimates,
@@ -21,6 +21,7 @@ from scalegauge.irt.influence import (
 from scalegauge.irt.latent.clusters import ClusterEvaluation, through_variances
 from scalegauge.irt.latent.independent import Independent, IndependentEvaluation, evaluate
 from scalegauge.irt.latent.normal import Normal
+from scalegauge.irt.levels_under_halo import fit_levels
 from scalegauge.irt.likelihood import Evaluation
 from scalegauge.irt.new_population import FEWEST_IN_A_GROUP, refitted
 from scalegauge.irt.parameters import Parameters
@@ -93,7 +94,7 @@ class Measurement:
         if not self.halo:
             return found
         if self.kind == "eap":
-            means, variances = person_posteriors(self._nested, self._prior)
+            means, variances = self._posteriors
             return Measures(means, np.sqrt(variances), found.extreme)
         added = self.halo.added_variances(self.evaluation.parameters, sample.responses, found.estimate)
         return replace(found, se=np.sqrt(found.se**2 + added))
@@ -110,11 +111,40 @@ class Measurement:
     def fitted_halo(self) -> tuple[Halo, Fit] | None:
         return fit_halo(self.fit.evaluation, self.known_halo) if self.fit and len(self.fit.parameters.effects) else None
 
+    @cached_property
+    def fitted_levels(self) -> tuple[Halo, Fit] | None:
+        """Of clusters and a halo together."""
+        if self.fit and self.fitted_halo and isinstance(self.evaluation, ClusterEvaluation):
+            return fit_levels(self.evaluation, *self.fitted_halo, self.fit)
+        return None
+
     @property
     def halo(self) -> Halo | None:
         if not self.fit:
             return self.known_halo
-        return self.fitted_halo[0] if self.fitted_halo else None
+        return (self.fitted_levels or self.fitted_halo)[0] if self.fitted_halo else None
+
+    @property
+    def of_trait(self) -> Evaluation:
+        """With clusters, the evaluation whose theta is free of any impressions."""
+        return self.fitted_levels[1].evaluation if self.fitted_levels else self.evaluation
+
+    @cached_property
+    def _posteriors(self) -> tuple[Floats, Floats]:
+        """(persons,): the mean and the variance of the trait, without any impressions."""
+        if self.halo and not self.fitted_levels:
+            return person_posteriors(self._nested, self._prior)
+        pattern = self.of_trait.sample.patterns.of_person
+        return self.of_trait.means[pattern], self.of_trait.variances[pattern]
+
+    def log_sd_error(self) -> float:
+        """The standard error of the log of the fitted trait's SD, without any impressions."""
+        assert self.fit
+        if not self.fitted_halo:
+            return float(self.fit.covariance.errors()[self.fit.parameters.places.log_sd])
+        influences = through_variances(self.fitted_halo[1], lambda own: [abs(own.between)])
+        influences += through_items(self.fitted_halo[1], self.fit)[:, None]
+        return float(standard_errors(influences, self.fit.sample.responses.weights, self.fit.covariance.sampling)[0])
 
     def allowing_for_halo(self, fit: Fit) -> Fit:
         """A sandwich over sampled units allows for it already."""
@@ -135,17 +165,14 @@ class Measurement:
         """(persons, number): plausible values."""
         if self.drawn_from:
             return self.drawn_from.draws(number, rng)
-        if self.halo and not isinstance(self.evaluation, ClusterEvaluation):
+        if self.halo and not self.fitted_levels:
             return person_draws(self._nested, self._prior, number, rng)
-        return self.evaluation.draws(number, rng)
+        return self.of_trait.draws(number, rng)
 
     def trait_moments(self) -> tuple[float, float]:
         """The mean and the SD of the trait among the persons, from their posteriors."""
-        found, pattern = self.evaluation, self.evaluation.sample.patterns.of_person
-        means, variances = found.means[pattern], found.variances[pattern]
-        mean = float(means.mean())  # the calibration's own is that of the model without halo
-        if self.halo:
-            means, variances = person_posteriors(self._nested, self._prior)
+        found, (means, variances) = self.evaluation, self._posteriors
+        mean = float(found.means[found.sample.patterns.of_person].mean())  # like the calibration's, without halo
         return mean, float(np.sqrt(means.var() + variances.mean()))
 
     def unadjusted(self) -> Floats:
@@ -177,10 +204,12 @@ class Measurement:
     def reliability(self, confidence: float, name: str = QUOTED) -> Estimate:
         """One of the `shares`. All but the quoted one keep their usual formulas, which know no halo."""
         if self.halo and name == QUOTED:
-            share = self._share_under_halo(self._nested)
+            share = self._share_under_halo(self._posteriors)
             influences = share.influences[:, None]
             if self.fitted_halo:
-                influences += through_variances(self.fitted_halo[1], lambda own: [self._share_under_halo(own).value])
+                influences += through_variances(
+                    self.fitted_halo[1], lambda own: [self._share_under_halo(person_posteriors(own, self._prior)).value]
+                )
         else:
             share, influences = self.shares[name], self.margin._influences(name)
         sampling = self.fit.covariance.sampling if self.fit else None
@@ -224,10 +253,9 @@ class Measurement:
             return direct
         return direct + through_estimates(fit, through_persons(fit.evaluation, self.ml, share.by_groups)[:, None])
 
-    def _share_under_halo(self, nested: ClusterEvaluation) -> ErrorShare:
-        own, posteriors = self.of_persons, person_posteriors(nested, self._prior)
-        formula = self.shares[QUOTED].formula
-        return ErrorShare(formula, nested.members.weights, len(own.se), own.estimate, own.se**2, *posteriors)
+    def _share_under_halo(self, posteriors: tuple[Floats, Floats]) -> ErrorShare:
+        own, formula = self.of_persons, self.shares[QUOTED].formula
+        return ErrorShare(formula, self._nested.members.weights, len(own.se), own.estimate, own.se**2, *posteriors)
 
     @property
     def is_determined(self) -> bool:

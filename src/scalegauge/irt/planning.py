@@ -38,7 +38,7 @@ class Projection:
         """For the calibration's own population and one whole test, with the facets at their means."""
         parameters, coding = calibration.parameters, calibration.coding
         covariance, slopes = coding.term_covariance, parameters.regression
-        sd, spreads = calibration.spread[0], np.zeros(len(slopes))
+        sd, spreads = calibration.trait_sd, np.zeros(len(slopes))
         spreads[list(coding.spread_terms)] = parameters.spreads
         if covariance is not None:  # the groups' mean variance is that of a lognormal SD
             sd = float(np.hypot(sd * np.exp(spreads @ covariance @ spreads), np.sqrt(slopes @ covariance @ slopes)))

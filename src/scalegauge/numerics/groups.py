@@ -22,6 +22,7 @@ def group_sums(codes: Ints, values: "Floats | Mask | sparray", n_groups: int = 0
         width = values.shape[1]
         if width <= 4 or values.flags.f_contiguous:
             return np.stack([np.bincount(codes, column, n_groups) for column in values.T], axis=1)
+        n_groups = n_groups or int(codes.max()) + 1
         if values.size < FEW_CELLS:
             cells = (codes[:, None] * width + np.arange(width)).ravel()
             return np.bincount(cells, values.ravel(), n_groups * width).reshape(n_groups, width)

@@ -10,6 +10,7 @@ members' parts sum to their effective number. Otherwise unequal weights would pa
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -51,10 +52,10 @@ def fit_clusters(one_level: Fit, cluster: Ints) -> Fit:
 
 
 class Clusters:
-    """No pattern spans two clusters. `cluster` is that of each pattern."""
+    """No pattern spans two clusters, or two codes of `apart`. `cluster` is that of each pattern."""
 
-    def __init__(self, responses: Responses, like: Parameters, cluster: Ints) -> None:
-        self.sample = Sample(responses, like, apart=cluster)
+    def __init__(self, responses: Responses, like: Parameters, cluster: Ints, apart: Ints | None = None) -> None:
+        self.sample = Sample(responses, like, apart=cluster if apart is None else apart)
         patterns, self.sizes = self.sample.patterns, np.bincount(cluster)
         self.cluster = cluster[first_rows(patterns.of_person)]
         own = np.ones(len(cluster)) if responses.weights is None else responses.weights
@@ -125,13 +126,13 @@ def level_reliabilities(fit: Fit, confidence: float) -> list[Estimate]:
     ]
 
 
-def through_variances(fit: Fit, shares: Callable[["ClusterEvaluation"], Sequence[float]]) -> Floats:
+def through_variances(fit: Fit, shares: Callable[[Any], Sequence[float]]) -> Floats:
     """(clusters, k): each one's unweighted influence on the logs of k shares of error, by way of the two variances."""
     evaluation, parameters = fit.evaluation, fit.parameters
     gradients, at_fit = np.zeros((parameters.places.size, len(logs := np.log(shares(evaluation))))), parameters.vector()
     for place in (parameters.places.log_sd, *parameters.places.nesting):
         moved = parameters.with_vector(at_fit + NUDGE * (np.arange(len(at_fit)) == place))
-        own = ClusterEvaluation(fit.latent, moved, evaluation.nodes, evaluation.unit_nodes)  # type: ignore[arg-type]
+        own = fit.latent.at(moved, *evaluation.grids)
         gradients[place] = (np.log(shares(own)) - logs) / NUDGE
     weights = fit.sample.responses.weights
     scores = through_estimates(fit, np.nan_to_num(gradients))
@@ -145,7 +146,8 @@ def through_variances(fit: Fit, shares: Callable[["ClusterEvaluation"], Sequence
 class ClusterEvaluation(NestedEvaluation):
     """A group's own SD stretches both parts of the trait: `scales` (patterns,) multiply `between` and `within`."""
 
-    def __init__(self, latent: Clusters, parameters: Parameters, nodes: Floats, unit_nodes: Floats) -> None:
+    def __init__(self, latent: Clusters, parameters: Parameters, *grids: Floats) -> None:
+        (nodes, unit_nodes), self.grids = grids[:2], grids
         super().__init__(latent.sample, parameters, nodes)
         predictors, (between, within) = self.sample.patterns.responses.predictors, split_sd(parameters)
         scales = np.exp(predictors.of_spread @ parameters.spreads)
@@ -163,13 +165,16 @@ class ClusterEvaluation(NestedEvaluation):
         # The covariates' share of the normal's exponent separates into a factor in theta and one in u.
         self._shifts = predictors.covariates @ parameters.regression
         tilts = self._shifts / (within * scales) ** 2
-        logs = [chunk.log_likelihoods(self.curves, tilts[chunk.patterns]) for chunk in self.sample.chunks]
         factors = (
             np.outer(-tilts * between * scales, unit_nodes) - (tilts * (self._shifts / 2 + parameters.mean))[:, None]
         )
-        self.integrate(latent.members, logs, kernels, prior, factors)
+        self.integrate(latent.members, self.log_likelihoods(tilts), kernels, prior, factors)
         if abs(parameters.nesting[0]) >= WIDEST_ANGLE:
             self.value = -np.inf
+
+    def log_likelihoods(self, tilts: Floats) -> list[Floats]:
+        """(patterns, nodes) in blocks, plus theta times the `tilts`."""
+        return [chunk.log_likelihoods(self.curves, tilts[chunk.patterns]) for chunk in self.sample.chunks]
 
     @property
     def between_by_cluster(self) -> Floats:

@@ -19,12 +19,10 @@ MEANINGS = {
 def levels(analysis: Analysis) -> Part:
     if not (clusters := analysis.units.clusters):
         return Part()
-    evaluation, confidence, name = analysis.fit.evaluation, analysis.request.confidence, analysis.record.cluster
-    (between, within), errors, icc = variance_components(analysis.fit, confidence)
-    of_clusters, of_members = level_reliabilities(analysis.fit, confidence)
-    if halo := analysis.persons.under_halo:
-        icc, of_members = halo.icc(icc, confidence), halo.of_members(of_members, confidence)
-        between, within = halo.variances
+    fit = (analysis.persons.measurement.fitted_levels or (None, analysis.fit))[1]
+    evaluation, confidence, name = fit.evaluation, analysis.request.confidence, analysis.record.cluster
+    (between, within), errors, icc = variance_components(fit, confidence)
+    of_clusters, of_members = level_reliabilities(fit, confidence)
     (means, variances), sd = evaluation.units, evaluation.between
     table = {
         "cluster": clusters.labels,

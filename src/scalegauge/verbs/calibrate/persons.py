@@ -16,7 +16,6 @@ from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
 from scalegauge.irt.diagnostics.links import n_repeats
 from scalegauge.irt.latent.clusters import ClusterEvaluation
-from scalegauge.irt.levels_under_halo import LevelsUnderHalo
 from scalegauge.irt.measurement import QUOTED, Measurement
 from scalegauge.irt.subscales import Subscales
 from scalegauge.responses.units import Units
@@ -69,10 +68,6 @@ class Measured:
         return self.measurement.reliability(self.confidence)
 
     @cached_property
-    def under_halo(self) -> LevelsUnderHalo | None:
-        return LevelsUnderHalo.of(self.measurement, self.headline) if self.measurement.halo and self.is_group else None
-
-    @cached_property
     def of_subscales(self) -> dict[str, Estimate]:
         return {name: own.measurement.reliability(self.confidence) for name, own in self.subscales.traits.items()}
 
@@ -93,7 +88,7 @@ class Measured:
     @cached_property
     def columns(self) -> dict[str, Any]:
         calibration, measurement, responses = self.calibration, self.measurement, self.units.responses
-        evaluation, chosen = measurement.evaluation, measurement.of_persons
+        evaluation, chosen = measurement.of_trait, measurement.of_persons
         patterns, pattern = evaluation.sample.patterns.responses, evaluation.sample.patterns.of_person
         columns: dict[str, Any] = calibration.scaled(chosen.estimate, chosen.se)
         if calibration.coding.facets:
@@ -120,7 +115,6 @@ class Measured:
             columns |= {f"{name}pv{k}": each for name, own in draws.items() for k, each in enumerate(own.T, 1)}
         if isinstance(evaluation, ClusterEvaluation):
             means, variances, _ = evaluation.own_parts
-            means, variances = self.under_halo.own_parts(means, variances) if self.under_halo else (means, variances)
             columns |= {"within_estimate": means[pattern], "within_se": np.sqrt(variances[pattern])}
         return columns
 

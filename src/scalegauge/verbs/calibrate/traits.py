@@ -1,6 +1,6 @@
 """`calibrate --subscales`: the traits' SDs and correlations, and whether they are one trait."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -9,7 +9,6 @@ import pandas as pd
 
 from scalegauge.contents import Section, summary_section
 from scalegauge.inference.significance import SIGNIFICANCE, holm
-from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.subscales import Subscales
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part
@@ -23,7 +22,7 @@ METHOD = (
 
 def traits(analysis: Analysis) -> Part:
     subscales, level = analysis.persons.subscales, coverage(analysis.request.confidence)
-    sections, cautions = list(_own_calibrations(subscales.calibration.traits)), list(_cautions(subscales))
+    sections, cautions = list(_own_calibrations(subscales)), list(_cautions(subscales))
     if not subscales.pairs:
         return Part(sections=sections, cautions=cautions)
     rows = [{"level": "all", "first": a, "second": b} | asdict(each) for (a, b), each in subscales.pairs.items()]
@@ -37,10 +36,11 @@ def traits(analysis: Analysis) -> Part:
     return Part(sections=sections, findings=[_finding(frame, level)], cautions=cautions, methods=[METHOD])
 
 
-def _own_calibrations(traits: Mapping[str, Calibration]) -> Iterator[Section]:
+def _own_calibrations(subscales: Subscales) -> Iterator[Section]:
     """Sections of one name are joined."""
-    for name, own in traits.items():
-        parameters, coding, (sd, se) = own.parameters, own.coding, own.spread
+    for name, own in subscales.calibration.traits.items():
+        parameters, coding, sd = own.parameters, own.coding, own.trait_sd
+        se = sd * subscales.traits[name].measurement.log_sd_error()
         columns: dict[str, Any] = {"subscale": [name], "mean": parameters.mean, "sd": sd, "sd_se": se}
         yield Section("traits", "Each subscale's own trait, in logits", columns, "detail")
         item, step = np.nonzero(parameters.has_step & parameters.possible[:, 1:])
