@@ -10,9 +10,10 @@ from scipy.linalg.lapack import dposv
 
 from scalegauge.arrays import Floats, Mask
 from scalegauge.composite.covariances import Covariances, Implied
-from scalegauge.composite.likelihoods import Evaluation, Likelihood, Scoring
+from scalegauge.composite.likelihoods import Changes, Evaluation, Likelihood, Scoring
 from scalegauge.composite.likelihoods.information import project_outer_levels
 from scalegauge.composite.parameters import FIXED, LOADING, RESIDUAL, VARIANCE, Structure, Table, cells
+from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.newton import Optimum, Solver, maximise
 
 TOLERANCE = 1e-8  # of the Newton decrement: the estimates are within 1e-4 standard errors of the maximum
@@ -99,22 +100,26 @@ class Point:
         else:
             yield partial(self.solve, room=self.structure.lower - self.own)
 
+    def _lengths(self, directions: Floats) -> Floats:
+        """Of the differences. Near a singular matrix they must shrink, but not so far that rounding takes over."""
+        reach = 1e-6 * np.sqrt(max(abs(np.linalg.eigvalsh(self.matrices[-1])[0]), 1e-8))
+        return reach / np.maximum(np.abs(directions).max(axis=-1, keepdims=True), 1e-300)
+
     def information_times(self, directions: Floats) -> tuple[Floats, Floats]:
         """The observed and the expected information times each row of `directions`, by differences of gradients."""
-        observed, expected, n_means = np.empty_like(directions), np.empty_like(directions), len(self.mean)
-        evaluation, constraints = self.evaluation, self.structure.constraints
-        expected[:, :n_means] = directions[:, :n_means] @ evaluation.information.of_means[:n_means, :n_means]
-        # Near a singular matrix the difference must shrink, but not so far that rounding takes over.
-        reach = 1e-6 * np.sqrt(max(abs(np.linalg.eigvalsh(self.matrices[-1])[0]), 1e-8))
-        for index, direction in enumerate(directions):
-            length = reach / max(np.abs(direction).max(), 1e-300)
-            moved = Point(self.problem, self.parameters + length * direction)
-            if not np.isfinite(moved.value):
-                observed[index] = expected[index] = np.nan
-                continue
-            observed[index] = (self.gradient - moved.gradient) / length
-            change = moved.evaluation.determinant_gradient - evaluation.determinant_gradient
-            expected[index, n_means:] = self.structure.pull_back(self.at, change) / length
+        structure, evaluation, n_means = self.structure, self.evaluation, len(self.mean)
+        lengths = self._lengths(directions)
+        means, own = np.hsplit(self.parameters + lengths * directions, [n_means])
+        at = structure.unpack(own)
+        by_mean, by_matrices = np.full(means.shape, np.nan), np.full((2, *at.residuals.shape), np.nan)
+        for index, matrices in enumerate(structure.implied(at)):
+            if moved := self.problem.likelihood(means[index], matrices):
+                by_mean[index] = moved.mean_gradient
+                by_matrices[:, index] = moved.gradient, moved.determinant_gradient
+        observed = (self.gradient - np.hstack([by_mean, structure.pull_back(at, by_matrices[0])])) / lengths
+        change = structure.pull_back(self.at, by_matrices[1] - evaluation.determinant_gradient) / lengths
+        expected = np.hstack([directions[:, :n_means] @ evaluation.information.of_means[:n_means, :n_means], change])
+        constraints = structure.constraints
         held = directions[:, n_means:] @ constraints.T @ constraints * np.abs(evaluation.determinant_gradient[0]).max()
         observed[:, n_means:] += held
         expected[:, n_means:] += held
@@ -122,13 +127,26 @@ class Point:
 
     def information(self) -> tuple[Floats, Floats]:
         """The observed and the expected information, as matrices."""
-        observed, expected = self.information_times(np.eye(len(self.parameters)))
+        unit = np.eye(len(self.parameters))
+        parts = (self.information_times(unit[block]) for block in even_blocks(len(unit), self.matrices.size))
+        observed, expected = map(np.concatenate, zip(*parts, strict=True))
         return (observed + observed.T) / 2, (expected + expected.T) / 2
 
     def scores(self, directions: Floats) -> Floats:
         """(units, k): each independent unit's derivative along the k rows of `directions`."""
-        means, own = directions[:, : len(self.mean)], directions[:, len(self.mean) :]
-        return self.evaluation.scores(means, self.structure.push_forward(self.at, own))
+        return self.evaluation.scores(*self._changes(directions))
+
+    def _changes(self, directions: Floats) -> Changes:
+        return directions[:, : len(self.mean)], self.structure.push_forward(self.at, directions[:, len(self.mean) :])
+
+    def probe(self, direction: Floats, scored: Floats) -> tuple[Floats, Floats] | None:
+        """The observed information times `direction`, and the scores along `scored`, from one nearby point."""
+        length = self._lengths(direction)
+        moved = Point(self.problem, self.parameters + length * direction)
+        if not (found := self.problem.likelihood.scored(moved.mean, moved.matrices, self._changes(scored))):
+            return None
+        moved._evaluation, scores = found
+        return (self.gradient - moved.gradient) / length, scores
 
 
 Fit = Optimum[Point]

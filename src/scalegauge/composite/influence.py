@@ -35,25 +35,28 @@ def influence(point: Point, gradients: Floats, design_effect: float = 1.0, may_m
     structure = point.structure
     by_own, by_thresholds = gradients[:, : structure.size], gradients[:, structure.size :]
     gradients = np.hstack([np.zeros((len(by_own), len(point.mean))), by_own])
-    expected = observed = point.solve(gradients)
+    expected = point.solve(gradients)
     if point.problem.likelihood.is_least_squares:  # which has no covariance of its own to set beside the sandwich
-        by_unit = point.evaluation.scores(by_thresholds, structure.push_forward(point.at, expected))
-        return Influence(by_unit, by_unit.T @ by_unit, expected @ point.gradient)
+        terms = point.evaluation.scores(by_thresholds, structure.push_forward(point.at, expected))
+        return Influence(terms, terms.T @ terms, expected @ point.gradient)
     # Where answers are missing or the model may be wrong, only the observed information gives a valid sandwich.
     may_differ = (structure.n_factors and may_misfit) or not point.evaluation.information.is_exact
-    if may_differ and not _is_solved(point, gradients, expected):
+    if (by_unit := _scores_if_solved(point, gradients, expected) if may_differ else point.scores(expected)) is None:
         expected, observed = _refine(point, gradients, expected)
+        by_unit = point.scores(observed)
     vcov = _symmetric(expected @ gradients.T) * design_effect
-    return Influence(point.scores(observed), vcov, expected @ point.gradient)
+    return Influence(by_unit, vcov, expected @ point.gradient)
 
 
-def _is_solved(point: Point, gradients: Floats, first: Floats) -> bool:
+def _scores_if_solved(point: Point, gradients: Floats, first: Floats) -> Floats | None:
     """With many units the `first` solutions are often right already. One pass over the rows tries them all at once."""
     if len(point.problem.likelihood.layout.unit_weights) < MANY_UNITS:
-        return False
+        return None
     mix = whitening(first @ gradients.T).sum(axis=0)
-    residual = mix @ gradients - point.information_times((mix @ first)[None])[0][0]
-    return bool(np.isfinite(residual).all() and point.solve(residual) @ residual < SOLVED**2)
+    if not (found := point.probe(mix @ first, first)):
+        return None
+    residual = mix @ gradients - found[0]
+    return found[1] if point.solve(residual) @ residual < SOLVED**2 else None
 
 
 def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Floats]:

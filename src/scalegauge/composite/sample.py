@@ -75,7 +75,8 @@ def weighted_scatter(rows: Floats, weights: Floats | None) -> Floats:
         return rows.T @ rows
     scatter = np.zeros((rows.shape[1], rows.shape[1]))
     for block in even_blocks(*rows.shape):
-        scatter += rows[block].T @ (rows[block] * weights[block, None])
+        scaled = rows[block] * np.sqrt(weights[block, None])
+        scatter += scaled.T @ scaled
     return scatter
 
 

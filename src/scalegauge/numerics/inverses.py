@@ -8,6 +8,10 @@ from scalegauge.arrays import Floats
 MOST_SMALL = 12  # the order up to which arithmetic on a whole stack beats LAPACK on each matrix
 
 
+def log_determinant(definite: Floats) -> float:
+    return 2 * float(np.log(dpotrf(definite, clean=False)[0].diagonal()).sum())
+
+
 def small_inverses(matrices: Floats) -> tuple[Floats, Floats]:
     """The inverses and the logs of the absolute determinants of (k, k, n), which is overwritten.
 

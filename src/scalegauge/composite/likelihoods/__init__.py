@@ -16,6 +16,7 @@ from scalegauge.numerics.blocks import even_blocks
 # Maps a gradient by the structure's parameters, and the room down to their bounds, to a Fisher scoring step.
 # Without any constraint it takes several gradients at once, as rows.
 Scoring = Callable[[Floats, Floats | None], Floats]
+Changes = tuple[Floats, Floats]  # the arguments of `Evaluation.scores`
 LOG_TWO_PI = float(np.log(2 * np.pi))
 
 
@@ -78,6 +79,10 @@ class Likelihood:
     def __call__(self, mean: Floats, matrices: Floats) -> Evaluation | None:
         """None where the matrices do not make a distribution."""
         raise NotImplementedError
+
+    def scored(self, mean: Floats, matrices: Floats, changes: Changes) -> tuple[Evaluation, Floats] | None:
+        """The evaluation and its scores, which may then take one pass over the rows."""
+        return (found, found.scores(*changes)) if (found := self(mean, matrices)) else None
 
     @cached_property
     def two_level(self) -> "Likelihood | None":

@@ -19,7 +19,7 @@ from scalegauge.composite.estimation import ROUGH, fit_saturated
 from scalegauge.composite.layouts import Clusters
 from scalegauge.composite.likelihoods import LOG_TWO_PI
 from scalegauge.composite.likelihoods.contrasts import ContrastInformation
-from scalegauge.composite.likelihoods.information import joint_basis, project_outer_levels, signed_root
+from scalegauge.composite.likelihoods.information import Root, joint_basis, project_outer_levels
 from scalegauge.composite.likelihoods.partial_units import PartialTerms, PartialUnits
 from scalegauge.composite.likelihoods.three_level import MOST_MATRIX_CELLS, ThreeLevelLikelihood
 from scalegauge.composite.likelihoods.two_level import TwoLevel
@@ -122,7 +122,7 @@ class _Covariance:
             partial = PartialTerms(data.partial, matrices[data.unit_level], matrices[WITHIN], self.precision)
             partial.add_half_precision(half)
             self.terms, self.unknown = [whole, partial], partial.unknown
-        self.root, self.dual, signs = signed_root(matrices[data.slot_level], matrices[WITHIN])
+        self.root, _, self.dual, signs = Root.of(matrices[data.slot_level], matrices[WITHIN])
         (n_items, n_slots), half = half.shape[:2], _turned(half, self.root)
         evidence = half + half.transpose(2, 3, 0, 1)
         del half

@@ -118,7 +118,7 @@ def expected_totals(values: Floats, mean: Floats, covariance: Floats, weights: F
     totals = values @ weights
     partial = np.flatnonzero(np.isnan(totals))
     precision = np.linalg.inv(covariance)
-    for block in even_blocks(len(partial), 4 * len(mean)):
+    for block in even_blocks(len(partial), len(mean) // 2):
         residuals = values[partial[block]] - mean
         missing = np.isnan(residuals)
         residuals[missing] = 0

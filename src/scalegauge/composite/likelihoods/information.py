@@ -8,6 +8,7 @@ is formed only for the few parameters of the factor model.
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dsyev, dsygv
@@ -27,15 +28,21 @@ def joint_basis(between: Floats, within: Floats) -> tuple[Floats, Floats] | None
     return None if failed or not np.abs(basis).max() < 1e7 else (eigenvalues, basis)
 
 
-def signed_root(between: Floats, within: Floats) -> tuple[Floats, Floats, Floats]:
-    """For between = L diag(signs) L': inv(within) L, inv(L)', and the signs, with the negative ones first.
+class Root(NamedTuple):
+    """For between = L diag(signs) L', with the negative signs first: inv(within) L, L itself, and inv(L)'."""
 
-    A variance of zero is raised by far less than rounding, so that L has an inverse.
-    """
-    eigenvalues, basis, _ = dsygv(between, within)
-    signs = np.where(eigenvalues < -1e-14, -1.0, 1.0)
-    scales = np.sqrt(np.maximum(eigenvalues * signs, 1e-30))
-    return basis * scales, basis / scales, signs
+    root: Floats
+    back: Floats
+    dual: Floats
+    signs: Floats
+
+    @classmethod
+    def of(cls, between: Floats, within: Floats) -> "Root":
+        """A variance of zero is raised by far less than rounding, so that L has an inverse."""
+        eigenvalues, basis, _ = dsygv(between, within)
+        signs = np.where(eigenvalues < -1e-14, -1.0, 1.0)
+        scales = np.sqrt(np.maximum(eigenvalues * signs, 1e-30))
+        return cls(basis * scales, within @ basis * scales, basis / scales, signs)
 
 
 def semidefinite_part(matrix: Floats) -> Floats:

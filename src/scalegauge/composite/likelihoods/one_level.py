@@ -13,6 +13,7 @@ from scalegauge.composite.likelihoods.gaps import Conditional, Gaps
 from scalegauge.composite.likelihoods.information import DiagonalInformation, joint_basis
 from scalegauge.composite.sample import Sample, weighted_scatter, well_conditioned
 from scalegauge.numerics.blocks import blocks
+from scalegauge.numerics.inverses import log_determinant
 
 
 class OneLevel(Likelihood):
@@ -61,15 +62,15 @@ class _Evaluation:
         self.precision = basis @ basis.T
         total = data.total - data.n_complete * mean
         scatter = data.scatter - data.total[:, None] * mean - mean[:, None] * total
-        log_determinant = -2 * data.n_rows * np.linalg.slogdet(basis)[1]
+        determinants = data.n_rows * log_determinant(covariance)
         unknown = np.zeros_like(covariance)
         for rows, conditional, residuals in self._partial_rows():
             weights = data.row_weights[rows]
             total += weights @ residuals
             scatter += weighted_scatter(residuals, weights)
-            log_determinant += weights @ conditional.log_determinants
+            determinants += weights @ conditional.log_determinants
             unknown += conditional.totals(conditional.covariances, weights)[0]
-        self.value = -(data.n_answers * LOG_TWO_PI + log_determinant + np.vdot(scatter, self.precision)) / 2
+        self.value = -(data.n_answers * LOG_TWO_PI + determinants + np.vdot(scatter, self.precision)) / 2
         self.mean_gradient = self.precision @ total
         self.determinant_gradient = (self.precision @ unknown @ self.precision - data.n_rows * self.precision)[None] / 2
         self.gradient = self.determinant_gradient + self.precision @ scatter @ self.precision / 2

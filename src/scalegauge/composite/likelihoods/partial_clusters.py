@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.composite.likelihoods import quadratic_forms
 from scalegauge.composite.likelihoods.gaps import Conditional, Gaps
-from scalegauge.composite.likelihoods.information import signed_root
+from scalegauge.composite.likelihoods.information import Root
 from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.inverses import MOST_SMALL, signed_inverses, small_inverses
 
@@ -40,10 +40,10 @@ class Gains:
     singular.
     """
 
-    def __init__(self, unknown: Floats, sizes: Floats, between: Floats, within: Floats) -> None:
-        root, self.dual, signs = signed_root(between, within)
+    def __init__(self, unknown: Floats, sizes: Floats, between: Root) -> None:
+        root, self._back, self.dual, signs = between
         self.gains, self.log_determinants = unknown, np.empty(len(sizes))
-        self.signed_dual, self._root, self._back = self.dual * signs, root, within @ root
+        self.signed_dual, self._root = self.dual * signs, root
         self._blocks: list[tuple[slice, Floats]] = []
         self._signs, self._own_shares = signs, np.empty((len(sizes), len(root)))
         variances, n_items = np.einsum("ak,ak->k", root, self._back), len(root)
@@ -87,12 +87,12 @@ class Gains:
 class PartialTerms:
     """For each cluster of a block, what it adds to the terms that every row of the data has."""
 
-    def __init__(self, block: PartialClusters, mean: Floats, matrices: Floats, precision: Floats) -> None:
+    def __init__(self, block: PartialClusters, mean: Floats, matrices: Floats, precision: Floats, root: Root) -> None:
         self.block, self.precision, (self.between, self.within) = block, precision, matrices
         self.conditional = conditional = Conditional(block.gaps, precision)
         n_clusters = len(block.clusters)
         unknown = conditional.totals(conditional.covariances, block.weights, block.unit, n_clusters)
-        self._gains = Gains(unknown, block.sizes, *matrices)
+        self._gains = Gains(unknown, block.sizes, root)
         residuals = conditional.fill(block.values - mean)
         self.pulls, effects = self._gains.solve(block.by_cluster @ residuals)
         residuals -= effects.take(block.unit, axis=0)
@@ -111,8 +111,9 @@ class PartialTerms:
         at_gaps = (conditional.totals(own, by_row)[0] for own in (conditional.covariances, self._around))
         return np.array([gains.precision(weights), posterior, *at_gaps])
 
-    def scores(self, means: Floats, between: Floats, within: Floats) -> Floats:
-        """(clusters, k), for changes of the mean, of B, and of W (given as precision @ change @ precision)."""
+    def scores(self, means: Floats, matrices: Floats) -> Floats:
+        """(clusters, k)"""
+        between, within = matrices[:, 0], self.precision @ matrices[:, 1] @ self.precision
         block, gains, conditional = self.block, self._gains, self.conditional
 
         def traces(matrices: Floats, changes: Floats) -> Floats:

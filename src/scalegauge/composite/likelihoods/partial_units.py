@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.likelihoods.crossed_units import UnitTerms
 from scalegauge.composite.likelihoods.gaps import Conditional, Gaps
+from scalegauge.composite.likelihoods.information import Root
 from scalegauge.composite.likelihoods.partial_clusters import Gains
 from scalegauge.composite.sample import Sample, weighted_scatter
 from scalegauge.composite.three_levels import tally
@@ -64,7 +65,7 @@ class PartialTerms(UnitTerms):
         self.counts, self.sizes, self.conditional = data.weights, data.sizes, Conditional(data.gaps, precision)
         unknown = self.conditional.totals(self.conditional.covariances, None, data.unit, len(data.units))
         self.known, self.unknown = data.sizes[:, None, None] * within - unknown, np.tensordot(data.weights, unknown, 1)
-        self._gains = Gains(unknown, data.sizes, matrix, within)
+        self._gains = Gains(unknown, data.sizes, Root.of(matrix, within))
         self.gains, of_rows = self._gains.gains, data.row_weights @ self.conditional.log_determinants
         self.log_determinant = float(data.weights @ self._gains.log_determinants + of_rows)
         self.lines = np.zeros((len(data.gap_row), len(within)))

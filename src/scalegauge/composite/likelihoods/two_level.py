@@ -12,12 +12,13 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.layouts import Clusters
-from scalegauge.composite.likelihoods import LOG_TWO_PI, Evaluation, Likelihood, quadratic_forms
-from scalegauge.composite.likelihoods.information import DiagonalInformation, joint_basis, project_outer_levels
+from scalegauge.composite.likelihoods import LOG_TWO_PI, Changes, Evaluation, Likelihood, quadratic_forms
+from scalegauge.composite.likelihoods.information import DiagonalInformation, Root, joint_basis, project_outer_levels
 from scalegauge.composite.likelihoods.partial_clusters import PartialClusters, PartialTerms
 from scalegauge.composite.sample import Sample, weighted_scatter, well_conditioned
 from scalegauge.numerics.blocks import blocks
 from scalegauge.numerics.groups import group_sums
+from scalegauge.numerics.inverses import log_determinant
 
 MOST_SCATTER_CELLS = 20_000_000  # past this, a resample goes back to the rows
 
@@ -47,7 +48,7 @@ class TwoLevel(Likelihood):
 
         is_partial = np.bincount(cluster, sample.n_missing) > 0
         self.complete = np.flatnonzero(~is_partial)
-        self.complete_means, self.complete_sizes = self.means[self.complete], self.sizes[self.complete]
+        self.complete_means, self.complete_sizes = self.means.T.take(self.complete, 1), self.sizes[self.complete]
         self.blocks = self._partial_blocks(np.flatnonzero(is_partial))
         self.size_values, self.size_class = np.unique(self.sizes, return_inverse=True)
         self.complete_class = self.size_class[self.complete]
@@ -71,10 +72,11 @@ class TwoLevel(Likelihood):
         return found
 
     def _weigh(self, weights: Floats) -> None:
-        self.unit_weights, self.complete_weights = weights, weights[self.complete]
+        self.unit_weights, complete = weights, weights[self.complete]
+        self.level_weights = np.array([[complete], [complete / self.complete_sizes]])  # for B and for W
         self.n_rows, self.n_answers = weights @ self.sizes, weights @ self.answers
         self.size_counts = np.bincount(self.size_class, weights)
-        self.complete_counts = np.bincount(self.complete_class, self.complete_weights, len(self.size_values))
+        self.complete_counts = np.bincount(self.complete_class, complete, len(self.size_values))
         self.largest = self.size_values[np.flatnonzero(self.size_counts)[-1]]
         if self._scatters is not None:
             self.scatter: Floats = (weights @ self._scatters).reshape(self.sample.n_items, -1)
@@ -118,48 +120,63 @@ class TwoLevel(Likelihood):
         between = weighted_scatter(means - weights @ means, weights) - within * sampling * (weights @ (1 / self.sizes))
         return project_outer_levels(np.stack([between, within]))
 
-    def __call__(self, mean: Floats, matrices: Floats) -> "_Evaluation | None":
+    def __call__(self, mean: Floats, matrices: Floats, changes: Changes | None = None) -> "_Evaluation | None":
         found = joint_basis(matrices[0], matrices[1])
         if found is None or not 1 + self.largest * found[0][0] > 1e-6:
             return None
         try:
-            return _Evaluation(self, mean, matrices, *found)
+            return _Evaluation(self, mean, matrices, *found, changes)
         except np.linalg.LinAlgError:
             return None
 
+    def scored(self, mean: Floats, matrices: Floats, changes: Changes) -> tuple[Evaluation, Floats] | None:
+        found = self(mean, matrices, changes)
+        return (found, found.scores(*changes, found.partial_scores)) if found else None
+
 
 class _Evaluation:
-    def __init__(self, data: TwoLevel, mean: Floats, matrices: Floats, eigenvalues: Floats, basis: Floats) -> None:
+    """With `changes`, the pass over the clusters with gaps also leaves each block's `partial_scores`."""
+
+    def __init__(
+        self,
+        data: TwoLevel,
+        mean: Floats,
+        matrices: Floats,
+        eigenvalues: Floats,
+        basis: Floats,
+        changes: Changes | None,
+    ) -> None:
         self.data, self.mean, self.matrices, self.eigenvalues, self.basis = data, mean, matrices, eigenvalues, basis
-        self.precision = basis @ basis.T
         # Sizes that a resample leaves out may lie beyond the distribution's range; they count for nothing.
-        inflation = np.maximum(1 + data.size_values[:, None] * eigenvalues, 1e-6)
-        self.mean_precisions = data.size_values[:, None] / inflation  # (sizes, items), in the joint basis
-        offsets = (data.complete_means - mean) @ basis
-        self.pulls = offsets * self.mean_precisions.take(data.complete_class, axis=0)
-        weighted = self.pulls * data.complete_weights[:, None]
+        inflation = np.maximum(1 + eigenvalues[:, None] * data.size_values, 1e-6)
+        self.mean_precisions = data.size_values / inflation  # (items, sizes), in the joint basis
+        offsets = basis.T @ (data.complete_means - mean[:, None])
+        self.pulls = offsets * self.mean_precisions.take(data.complete_class, axis=1)
+        weighted, scatter = self.pulls * data.level_weights, basis.T @ data.scatter @ basis
         deviance = (
             data.n_answers * LOG_TWO_PI
-            - 2 * data.n_rows * np.linalg.slogdet(basis)[1]
-            + np.vdot(data.scatter, self.precision)
-            + (data.complete_counts @ np.log(inflation)).sum()
-            + np.vdot(weighted, offsets)
+            + data.n_rows * log_determinant(matrices[1])
+            + scatter.trace()
+            + (np.log(inflation) @ data.complete_counts).sum()
+            + np.vdot(weighted[0], offsets)
         )
-        fitted = np.empty_like(matrices)
-        fitted[0] = weighted.T @ self.pulls
-        fitted[1] = (weighted.T / data.complete_sizes) @ self.pulls + basis.T @ data.scatter @ basis
-        between = data.complete_counts @ self.mean_precisions
+        fitted = weighted @ self.pulls.T
+        fitted[1] += scatter
+        between = self.mean_precisions @ data.complete_counts
         expected = np.array([between, data.n_rows - between * eigenvalues])
-        self.mean_gradient = basis @ (data.complete_weights @ self.pulls)
+        self.mean_gradient, self.precision = basis @ weighted[0].sum(axis=1), basis @ basis.T
         self._of_complete, self._fitted = (basis * expected[:, None, :]) @ basis.T / -2, basis @ fitted @ basis.T
-        self._kept: list[PartialTerms] = []
-        self.value = float(deviance + (self._add_partial() if data.blocks else 0)) / -2
+        self._kept, self.partial_scores = list[PartialTerms](), list[Floats]()
+        self.value = float(deviance + (self._add_partial(changes) if data.blocks else 0)) / -2
 
     def _terms(self) -> Iterable[PartialTerms]:
         """Those of a single block are kept. Many would take too much memory."""
-        return self._kept or (PartialTerms(own, self.mean, self.matrices, self.precision) for own in self.data.blocks)
+        if self._kept or not self.data.blocks:
+            return self._kept
+        root = Root.of(*self.matrices)
+        return (PartialTerms(own, self.mean, self.matrices, self.precision, root) for own in self.data.blocks)
 
-    def _add_partial(self) -> float:
+    def _add_partial(self, changes: Changes | None) -> float:
         """Add what the answers of the clusters with gaps give to the gradients, and return their deviance."""
         data, scatter, deviance, sums = self.data, np.zeros_like(self.precision), 0.0, []
         if (known := data.known) and (known.matrices == self.matrices).all() and (known.mean == self.mean).all():
@@ -170,6 +187,7 @@ class _Evaluation:
             self.mean_gradient += weights @ terms.pulls
             self._fitted[0] += weighted_scatter(terms.pulls, weights)
             deviance += weights @ terms.deviances
+            self.partial_scores += [terms.scores(*changes)] if changes else []
             if len(data.blocks) == 1:
                 self._kept = [terms]
             else:
@@ -212,20 +230,21 @@ class _Evaluation:
         of_means, margin = -2 * self.determinant_gradient[0], 1 + data.largest * self.eigenvalues[0]
         return DiagonalInformation(basis, within, eigenvalues, weights, of_means, not data.blocks, margin)
 
-    def scores(self, means: Floats, matrices: Floats) -> Floats:
+    def scores(self, means: Floats, matrices: Floats, of_blocks: Iterable[Floats] = ()) -> Floats:
         data = self.data
         between, within = (self.basis.T @ matrices @ self.basis).swapaxes(0, 1)
         sandwiched = self.basis @ within @ self.basis.T
         between_diagonal, within_diagonal = between.diagonal(0, 1, 2), within.diagonal(0, 1, 2)
         doubled = group_sums(data.deviation_cluster, quadratic_forms(data.deviations, sandwiched), len(data.sizes))
         scores = (doubled - data.sizes[:, None] * within_diagonal.sum(axis=1)) / 2
-        expected = self.mean_precisions @ (between_diagonal - self.eigenvalues * within_diagonal).T
+        expected = (between_diagonal - self.eigenvalues * within_diagonal) @ self.mean_precisions
         doubled = (
-            quadratic_forms(self.pulls, between)
-            + quadratic_forms(self.pulls, within) / data.complete_sizes[:, None]
-            - expected[data.complete_class]
+            quadratic_forms(self.pulls.T, between).T
+            + quadratic_forms(self.pulls.T, within).T / data.complete_sizes
+            - expected.take(data.complete_class, axis=1)
         )
-        scores[data.complete] += self.pulls @ (means @ self.basis).T + doubled / 2
-        for terms in self._terms():
-            scores[terms.block.clusters] += terms.scores(means, matrices[:, 0], sandwiched)
+        scores[data.complete] += (means @ self.basis @ self.pulls + doubled / 2).T
+        of_blocks = of_blocks or (terms.scores(means, matrices) for terms in self._terms())
+        for block, own in zip(data.blocks, of_blocks, strict=True):
+            scores[block.clusters] += own
         return scores * data.unit_weights[:, None]
