@@ -1,11 +1,12 @@
 """Marginal maximum likelihood, for every family and every latent distribution.
 
-Newton's method climbs on grids that are refined until the likelihood is accurate.
+Newton's method climbs on the midpoints of a grid, and takes its last steps on the nodes. The grid is refined until the
+two maxima agree.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,16 +17,18 @@ from scalegauge.arrays import Floats
 from scalegauge.errors import FitError
 from scalegauge.irt.covariance import Covariance
 from scalegauge.irt.design import Design
+from scalegauge.irt.information import GUESS
 from scalegauge.irt.likelihood import Evaluation, Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.numerics.constrained import constrained_inverse, constrained_solver
 from scalegauge.numerics.matrices import Matrix, dense, with_diagonal
-from scalegauge.numerics.newton import KeptCurvature, Solver, maximise, positive_definite
+from scalegauge.numerics.newton import KeptCurvature, Optimum, Solver, maximise, positive_definite
 from scalegauge.numerics.quadrature import Grid
 
 TOLERANCE = 1e-6  # of the Newton decrement: within a thousandth of a standard error
 CHEAP_TOLERANCE = 1e-10  # without the items, where a step costs little
 ROUGH_TOLERANCE = 0.05
+NEAR, SHORT_STEP = 1e-3, 0.05  # a decrement and a step that are small enough to foretell the maximum
 QUADRATURE_ERROR = 0.004  # in the log-likelihood
 LEAST_SD, SMALL_SD, MOST_SD = 0.01, 0.12, 25.0
 MOST_SLOPE = 20.0
@@ -172,7 +175,7 @@ class _Search:
         tolerance: float,
         guide: Matrix | None = None,
     ) -> None:
-        self.tolerance, self._guide = tolerance, guide
+        self.tolerance, self._guide, self._accuracy = tolerance, guide, (GUESS, FOR_STEPS[1])
         self.latent, self.like, self.design, self.with_items = latent, like, design, with_items
         self._whole, self._sd = design, design.moving(np.array([like.places.log_sd]))
         # A prior on the log of the SD keeps it from zero.
@@ -191,16 +194,12 @@ class _Search:
             self.grids, self._outgrown = self.latent.grids(parameters, reach, fineness), False
             if not all((grid.high - grid.low) / grid.spacing < MOST_NODES for grid in self.grids):
                 break
-            self.nodes = [grid.nodes for grid in self.grids]
-            found = maximise(
-                lambda free: _Point(self, free),
-                free,
-                tolerance=self.tolerance,
-                max_step=1.0,
-                shortest=1e-6,
-                memory=3,
-                advance=advance,
-            )
+            found = near = self._climb(free, [grid.midpoints for grid in self.grids], NEAR, advance)
+            if near.converged:
+                free, iterations = near.parameters, iterations + near.iterations
+                if np.abs((onward := near.onward()) - free).max(initial=0) < SHORT_STEP:
+                    free, iterations = onward, iterations + 1
+                found = self._climb(free, [grid.nodes for grid in self.grids], 0, advance)
             free, evaluation, iterations = found.parameters, found.point.evaluation, iterations + found.iterations
             parameters = evaluation.parameters
             if self._outgrown:
@@ -210,12 +209,16 @@ class _Search:
             if self.is_flat and self._try_below > LEAST_SD and evaluation.gradient[parameters.places.log_sd] > 0:
                 parameters, self._try_below = self._hold_sd(free, False), LEAST_SD
                 continue
-            error = abs(self.latent.at(parameters, *(each.check_nodes for each in self.grids)).value - evaluation.value)
-            if error < QUADRATURE_ERROR:
+            error = abs(found.point.value + found.decrement / 2 - near.point.value - near.decrement / 2)
+            if error < QUADRATURE_ERROR + self.tolerance:
                 record = {"iterations": iterations, "nodes": len(self.nodes[0]), "quadrature_error": error}
                 return found.point, found.record() | record
             fineness, reach = fineness * 0.75, reach * 1.2
         raise NoMaximum(parameters)
+
+    def _climb(self, free: Floats, nodes: list[Floats], tolerance: float, advance: progress.Advance) -> Optimum[_Point]:
+        self.nodes, at, tolerance = nodes, partial(_Point, self), max(tolerance, self.tolerance)
+        return maximise(at, free, tolerance=tolerance, max_step=1.0, shortest=1e-6, memory=3, advance=advance)
 
     def _is_flattening(self, parameters: Parameters) -> bool:
         return parameters.sd < self._try_below and not self.is_flat
@@ -251,7 +254,8 @@ class _Search:
         guide, self._guide = self._guide, None
         if guide is not None:
             yield point.reduced(guide)
-        for information in point.informations(*FOR_STEPS):
+        accuracy, self._accuracy = self._accuracy, FOR_STEPS
+        for information in point.informations(*accuracy):
             yield (last := point.reduced(information))
         if isinstance(last, np.ndarray) and np.isfinite(last).all():
             yield positive_definite(last)

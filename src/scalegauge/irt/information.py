@@ -20,6 +20,7 @@ from scalegauge.irt.runs import DENSE_SHARE
 from scalegauge.numerics.matrices import Matrix, dense, gram
 
 MOST_DENSE = 1_500  # parameters whose information is held as a dense matrix
+GUESS = 1.0  # an accuracy that promises nothing
 MOST_DEGREES = 40
 FEW_EFFECTS = 20  # past which their part of the scores is kept sparse
 PROBES = 32  # patterns, and cells
@@ -65,6 +66,46 @@ def _cell_information(evaluation: Evaluation) -> Floats:
     return information
 
 
+def pooled_information(evaluation: Evaluation, accuracy: float) -> Floats | None:
+    """The missing information in the Rasch family under one prior, where all scores are one function of theta.
+
+    The posteriors can then be summed first. That is exact without gaps. With them it is a guess, which takes the items
+    met to be unrelated to theta within a chunk. None where it does not serve.
+    """
+    sample, parameters, places = evaluation.sample, evaluation.parameters, evaluation.parameters.places
+    own, is_plain = (
+        sample.patterns.responses,
+        not parameters.has_slopes and places.size == places.mean + 2 <= MOST_DENSE,
+    )
+    if not (
+        is_plain
+        and sample.chunks[0].is_dense
+        and (accuracy >= GUESS or (own.share_answered == 1 and own.matrix is not None))
+    ):
+        return None
+    standard, (n_items, n_steps) = (evaluation.nodes - parameters.mean) / parameters.sd, places.steps.shape
+    scores = np.vstack([*evaluation.curves.reached, standard / parameters.sd, standard**2])
+    row, total = np.minimum(np.arange(len(scores)) // n_steps, n_items), np.zeros((len(scores),) * 2)
+    for part in evaluation.posteriors():
+        weights, near = sample.patterns.weights[part.chunk.patterns], scores[:, part.window]
+        product = near @ (np.diag(weights @ part.weights) - (part.weights.T * weights) @ part.weights) @ near.T
+        if own.share_answered != 1:
+            roots = np.sqrt(weights * evaluation.variances[part.chunk.patterns] + 1e-20, dtype=np.float32)
+            met = np.vstack([part.chunk.counts.T * roots, roots])
+            product *= (met @ met.T / (roots @ roots)).take(row, axis=0).take(row, axis=1)
+        total += product
+    return _among(total, np.delete(np.arange(places.size), places.slopes), places.size)
+
+
+def _among(block: Matrix, places: Ints, size: int) -> Matrix:
+    if size <= MOST_DENSE:
+        total = np.zeros((size, size))
+        total[np.ix_(places, places)] = dense(block)
+        return total
+    spread = sparse.eye_array(size, format="csr")[:, places]
+    return spread @ sparse.csr_array(block) @ spread.T
+
+
 def missing_information(
     evaluation: Evaluation, accuracy: float, by_population: Callable[[Posteriors, Floats], Matrix] | None = None
 ) -> Matrix:
@@ -91,12 +132,7 @@ def missing_information(
             else:
                 product = _cross_product(_components(part, mix, population), moving)
             summed = product.astype(float) if summed is None else iadd(summed, product)
-    if places.size <= MOST_DENSE:
-        total = np.zeros((places.size,) * 2)
-        total[np.ix_(moving, moving)] = dense(summed)
-        return total
-    spread = sparse.eye_array(places.size, format="csr")[:, moving]
-    return spread @ sparse.csr_array(summed) @ spread.T
+    return _among(summed, moving, places.size)
 
 
 def _noise(sample: Sample, cancelled: float) -> float:

@@ -83,7 +83,7 @@ class Chunk(ABC):
 
     def __init__(self, patterns: slice, responses: Responses, parameters: Parameters, counts: Any, totals: Any) -> None:
         self.patterns, self.responses, self.places = patterns, responses, parameters.places
-        self.counts, self.totals, self.span = counts, totals, (-np.inf, np.inf)
+        self.counts, self.totals, self.span = counts, totals, tuple[float, ...]()
         self._raw = None if parameters.has_slopes else responses.raw_scores * 1.0
 
     def weighted_scores(self, slopes: Floats) -> Floats:

@@ -6,7 +6,7 @@ Where H only approximates the Hessian, Anderson's extrapolation from the last fe
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Generic, Protocol, TypeVar
@@ -51,6 +51,13 @@ class Optimum(Generic[P]):
     converged: bool
     iterations: int
     decrement: float
+    step: Floats | None  # if it converged, the one that it no longer took
+    history: Sequence[tuple[Floats, Floats]]
+
+    def onward(self) -> Floats:
+        """Where a search that converged would have looked next."""
+        assert self.step is not None
+        return extrapolate(self.parameters, self.step, self.history) if self.history else self.parameters + self.step
 
     def record(self) -> dict[str, float | int | bool]:
         """The optimiser's record, for the provenance."""
@@ -80,7 +87,7 @@ def maximise(
     lower = np.full(len(start), -np.inf) if lower is None else lower
     parameters = np.maximum(start, lower)
     point = objective(parameters)
-    iteration, decrement, converged = 0, np.inf, False
+    iteration, decrement, converged, step = 0, np.inf, False, None
     history: deque[tuple[Floats, Floats]] = deque(maxlen=memory)
     while np.isfinite(point.value) and np.isfinite(point.gradient).all():
         step = _step(point, lower - parameters)
@@ -112,7 +119,7 @@ def maximise(
             break
         (parameters, point), iteration = found, iteration + 1
         advance()
-    return Optimum(parameters, point, converged, iteration, decrement)
+    return Optimum(parameters, point, converged, iteration, decrement, step, history)
 
 
 def extrapolate(parameters: Floats, step: Floats, history: Iterable[tuple[Floats, Floats]]) -> Floats:

@@ -20,6 +20,7 @@ class Grid:
     low: float
     high: float
     spacing: float
+    margin: float = 0.0  # at each end, where there should be next to no mass
 
     @property
     def nodes(self) -> Floats:
@@ -27,10 +28,10 @@ class Grid:
         return (self.low + self.high) / 2 + self.spacing * np.arange(-half, half + 1)
 
     @property
-    def check_nodes(self) -> Floats:
-        """The midpoints, over a range a third wider. An integral that differs on these is off by about as much."""
-        margin = (self.high - self.low) / 6
-        return Grid(self.low - margin, self.high + margin, self.spacing).nodes + self.spacing / 2
+    def midpoints(self) -> Floats:
+        """Without the margins. An integral that differs on these is off by at most about as much on the nodes."""
+        nodes, skipped = self.nodes, int(self.margin / self.spacing)
+        return nodes[skipped : -1 - skipped] + self.spacing / 2
 
     def serves_for(self, needed: "Grid") -> bool:
         """Is it nearly as fine and as wide?"""
@@ -56,7 +57,7 @@ def normalised(logs: Floats) -> tuple[slice, Floats, Floats]:
         used = np.flatnonzero(~(logs.max(axis=0) < NEGLIGIBLE_LOG))
         window = slice(used[0], used[-1] + 1)
     # The floor keeps clear of slow subnormal numbers.
-    weights = np.maximum(held := logs[:, window], -40, out=logs if held.size == logs.size else None)
+    weights = (held := logs[:, window]).clip(-40, 0, out=logs if held.size == logs.size else None)
     totals = np.exp(weights, out=weights) @ np.ones(weights.shape[1])
     weights *= 1 / totals[:, None]
     return window, weights, peaks + np.log(totals)

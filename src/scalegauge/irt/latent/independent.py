@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.irt import categories
-from scalegauge.irt.information import complete_information, missing_information, of_population
+from scalegauge.irt.information import complete_information, missing_information, of_population, pooled_information
 from scalegauge.irt.kernel import Chunk
 from scalegauge.irt.latent.normal import Normal
 from scalegauge.irt.likelihood import Evaluation, Posteriors, Sample
@@ -34,7 +35,7 @@ def grid_for(parameters: Parameters, responses: Responses, prior: Normal, reach:
     narrowest = (most_information(parameters, responses, *span) + sd**-2) ** -0.5
     # The curves themselves must be resolved, and the prior so well that a step in its SD cannot exploit the grid.
     coarsest = 0.7 / np.abs(parameters.slopes).max(), 1.4 / parameters.sharpness, 0.6 * sd
-    return Grid(*span, fineness * min(SPACING_PER_SD * narrowest, *coarsest))
+    return Grid(*span, fineness * min(SPACING_PER_SD * narrowest, *coarsest), sd / 3)
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class IndependentEvaluation(Evaluation):
         self._prior = Normal.of(parameters, sample.patterns.responses.predictors)
         self._kept: list[Posteriors] = []
         room = MOST_KEPT
-        for chunk in sample.chunks:
+        for before, chunk in pairwise([sample.chunks[0], *sample.chunks]):
+            chunk.span = chunk.span or before.span
             posteriors, marginals = self._of_chunk(chunk)
             self.value += float(sample.patterns.weights[chunk.patterns] @ marginals)
             if (room := room - posteriors.weights.size) >= 0:
@@ -69,7 +71,7 @@ class IndependentEvaluation(Evaluation):
 
     def _of_chunk(self, chunk: Chunk) -> tuple[Posteriors, Floats]:
         """A posterior has one peak. So if it fades within the nodes about the chunk's last, the rest are not needed."""
-        low, high = np.searchsorted(self.nodes, chunk.span).tolist()
+        low, high = np.searchsorted(self.nodes, chunk.span or (-np.inf, np.inf)).tolist()
         for start, stop in ((max(low - 2, 0), min(high + 3, len(self.nodes))), (0, len(self.nodes))):
             near = self.curves.within(slice(start, stop))
             logs, constants = self._prior[chunk.patterns].joint(near.nodes, (chunk, near))
@@ -113,7 +115,8 @@ class IndependentEvaluation(Evaluation):
         own = patterns.responses.predictors.information((known if with_items else known - lost) * patterns.weights)
         if with_items:
             complete = complete_information(self) + of_population(own, self.parameters)
-            missing = missing_information(self, accuracy, self.by_population)
+            missing = pooled_information(self, accuracy)
+            missing = missing_information(self, accuracy, self.by_population) if missing is None else missing
             yield from (complete - share * missing for share in TOWARD_EM)
         else:
             yield of_population(own, self.parameters)
