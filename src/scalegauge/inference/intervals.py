@@ -9,7 +9,10 @@ from scipy.special import ndtr, ndtri
 
 from scalegauge.arrays import Floats
 
-DRAWS = 10_000
+# Korobov's lattice, with the generator that spreads it best in five to seven dimensions. With its mirror image it
+# gives limits as exact as 10,000 independent draws do.
+LATTICE, GENERATOR = 2039, 818
+DRAWS = 2 * LATTICE
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,8 @@ class Estimate:
 @lru_cache(maxsize=8)
 def standard_draws(dimensions: int, seed: int) -> Floats:
     """(dimensions, DRAWS), normal, with means of exactly 0 and a covariance of exactly I."""
-    half = np.random.default_rng(seed).standard_normal((dimensions, DRAWS // 2))
+    steps = np.array([pow(GENERATOR, power, LATTICE) for power in range(dimensions)]) / LATTICE
+    half = ndtri((np.outer(steps, np.arange(LATTICE)) + np.random.default_rng(seed).random((dimensions, 1))) % 1)
     draws = np.concatenate([half, -half], axis=1)
     draws = np.linalg.solve(np.linalg.cholesky(draws @ draws.T / DRAWS), draws)
     draws.flags.writeable = False

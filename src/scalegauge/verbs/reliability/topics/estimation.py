@@ -102,7 +102,7 @@ def model(case: Case) -> Part:
 def intervals(case: Case) -> Part:
     how, robust = case.request.intervals, "cluster-robust" if case.units else "robust"
     source = {
-        "monte-carlo": f"{DRAWS:,} Monte Carlo draws of the variance components, from their {robust} covariance",
+        "monte-carlo": f"{DRAWS:,} quasi-Monte Carlo draws of the variance components, from their {robust} covariance",
         "delta": f"the delta method, with the {robust} covariance",
         "bootstrap": f"the percentiles of {how.replicates:,} bootstrap samples of {(*case.units, 'row')[0]}s"
         + ", with new normal effects for the occasions" * bool(case.scale.time),
