@@ -164,14 +164,11 @@ def test_a_group_of_its_own_is_counted_from_the_nearer_end(fitted):
 
 
 @pytest.mark.parametrize("model", ["pcm", "gpcm"])
-def test_a_shape_is_told_as_fitted_on_the_calibrations_scale(model):
+def test_a_split_population_is_a_finding(model):
     frame = answers(np.append(0.5 * normal(700) - 1.5, 0.5 * normal(300) + 2))
     result = sg.estimate(frame, calibration=sg.calibrate(frame, items=ITEMS, model=model))
-    text = next(own for own in result.findings if "not normal" in own)
-    assert (
-        text.startswith("On this calibration's scale, the fitted distribution") and "not normal" not in result.methods
-    )
-    assert ["unequal slopes" in text, "--model gpcm" in text, "misfit" not in text] == [model == "pcm"] * 3
+    assert "not normal: 30% of the units form a group of their own at the top." in " ".join(result.findings)
+    assert "not normal" not in result.methods
 
 
 @pytest.mark.parametrize("n_items", [1, 2])

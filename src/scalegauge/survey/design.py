@@ -100,6 +100,12 @@ class Design:
         """If nobody outside a subpopulation responded, they were not asked, and are no non-respondents."""
         return self if (responded & ~inside).any() else replace(self, weights=self.weights * inside)
 
+    def of_items(self, units: Ints, weights: Floats) -> Sampling | None:
+        """For the errors of items that are fitted to these `units`. None where the model's own errors hold."""
+        layout = self.layout
+        is_simple = len(layout.stratum) == len(layout.psu) and np.ptp(weights[units]) == 0
+        return None if is_simple else replace(layout, psu=layout.psu[units], fraction=0 * layout.fraction)
+
     def psus_reached(self, domains: Domains) -> sparse.csr_array:
         """Subgroups x strata: how many PSUs hold members."""
         layout, inside = self.layout, domains.codes < domains.count

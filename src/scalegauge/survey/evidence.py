@@ -87,6 +87,10 @@ class Instrument:
         totals, gradients = self.calibration.expected_total(items, traits)
         return Linearised(totals, gradients), -gradients @ self._shift
 
+    def reported(self, items: Ints, traits: Floats) -> tuple[Linearised, Floats]:
+        """Each value of the trait in the calibration's logits, and their slope there."""
+        return Linearised(traits, np.zeros((len(traits), self.parameters.places.size))), np.ones(len(traits))
+
     def measures_of(self, items: Ints, scores: Floats) -> Linearised | None:
         """The measures at which the expected total equals `scores`. None unless there is exactly one for each."""
         reach = 40 if (self.parameters.slopes[items] > 0).all() else 6
@@ -123,6 +127,9 @@ class Evidence:
     def where(self, answers: Mask) -> "Evidence":
         chosen, persons = self.responses.where(answers)
         return replace(self, responses=chosen, unit=self.unit[persons])
+
+    def on(self, parameters: Parameters) -> "Evidence":
+        return replace(self, instrument=Instrument(replace(self.instrument.calibration, parameters=parameters)))
 
     def of_subscale(self, name: str) -> "Evidence":
         """On the subscale's own calibration, if it has one. A trait that is not the others' has steps of its own."""

@@ -46,16 +46,21 @@ class Functional:
 
 
 def functionals(evidence: Evidence, wanted: Wanted, traits: Floats, mass: Floats) -> list[Functional]:
-    (expected, slopes), ones = evidence.instrument.expected(evidence.items, traits), np.ones(len(mass))
-    still = np.zeros((len(mass), expected.gradients.shape[1]))
-    shifted = still if wanted.shift is None else still + wanted.shift.gradients
-    means = mass @ traits
-    squares = (traits - means[:, None]) ** 2
-    sds, of_score = np.sqrt(np.vecdot(mass, squares)), mass @ expected.gradients - (mass @ slopes)[:, None] * shifted
+    (scores, slopes), ones = evidence.instrument.expected(evidence.items, traits), np.ones(len(mass))
+    shifted = np.zeros((len(mass), scores.gradients.shape[1])) + (wanted.shift.gradients if wanted.shift else 0)
+    measures, rates = evidence.instrument.reported(evidence.items, traits)
+    means = mass @ measures.values
+    deviations = measures.values - means[:, None]
+    sds = np.sqrt(np.vecdot(mass, deviations**2))
+
+    def moved(weights: Floats, function: Linearised, slopes: Floats) -> Floats:
+        return weights @ function.gradients - (weights @ slopes)[:, None] * shifted
+
+    of_squares = moved(2 * mass * deviations, measures, rates)
     found = [
-        Functional("mean", "mean", means, traits, -shifted, ones),
-        Functional("sd", "sd", sds, squares, still, ratio_or_zero(0.5, sds)),
-        Functional("expected_score", "mean", mass @ expected.values, expected.values, of_score, ones),
+        Functional("mean", "mean", means, measures.values, moved(mass, measures, rates), ones),
+        Functional("sd", "sd", sds, deviations**2, of_squares, ratio_or_zero(0.5, sds)),
+        Functional("expected_score", "mean", mass @ scores.values, scores.values, moved(mass, scores, slopes), ones),
     ]
     if wanted.labels:
         cuts = wanted.cuts
@@ -66,10 +71,10 @@ def functionals(evidence: Evidence, wanted: Wanted, traits: Floats, mass: Floats
         ]
     for chance, places in zip(wanted.quantiles, _quantiles(traits, mass, wanted.quantiles), strict=True):
         density = np.vecdot(density_weights(traits, places), mass)
-        above, direct = 1 - weights_below(traits, places), -density[:, None] * shifted
-        found.append(
-            Functional(f"{QUANTILE}{chance:g}", "mean", places, above, direct, ratio_or_zero(1, density), True)
-        )
+        at, rates = evidence.instrument.reported(evidence.items, places)
+        above, unit = 1 - weights_below(traits, places), ratio_or_zero(rates, density)
+        name, direct = f"{QUANTILE}{chance:g}", ratio_or_zero(at.gradients - rates[:, None] * shifted, unit[:, None])
+        found.append(Functional(name, "mean", at.values, above, direct, unit, True))
     return found
 
 

@@ -109,7 +109,7 @@ class PopulationModel:
         centres = np.pad(start.centres, (0, len(centred) - len(start.centres)))
         tilt[centred] = cho_solve((root, True), centres - design.offset[centred])
         try:
-            fit = maximum_likelihood(Flexible(self.sample, self.batches, form), like, replace(design, tilt=tilt), False)
+            fit = self._maximum(form, like, replace(design, tilt=tilt))
         except NoMaximum:
             raise FitError(
                 "The trait's distribution could not be estimated from these answers: the fit did not converge.\n"
@@ -117,11 +117,14 @@ class PopulationModel:
             ) from None
         return Fitted(self, fit, replace(start, parameters=fit.parameters))
 
+    def _maximum(self, form: Form, like: Parameters, design: Design) -> Fit:
+        return maximum_likelihood(Flexible(self.sample, self.batches, form), like, design, False)
+
     def thinned(self, step: int) -> "PopulationModel":
         """With the answers of every `step`th unit, in the order of their mean answers."""
         evidence = self.evidence
         ranks = np.argsort(np.argsort(self.sample.patterns.of_person, kind="stable"))
-        return PopulationModel(
+        return type(self)(
             evidence.where((ranks % step == 0)[evidence.responses.person]), self.known, self._weights, self.mode
         )
 

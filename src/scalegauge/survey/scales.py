@@ -9,6 +9,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.errors import FitError
+from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.source import Link
 from scalegauge.survey import links
@@ -19,10 +20,11 @@ from scalegauge.survey.evidence import Evidence, Linearised
 from scalegauge.survey.functionals import EXPECTED, MEAN, SD, Wanted
 from scalegauge.survey.latent import LatentEstimates, LatentEstimator
 from scalegauge.survey.population import Conditioning, Distribution, Fitted, PopulationModel
-from scalegauge.survey.shape import best_shape, components
-from scalegauge.survey.subgroups import Block, Grouping
+from scalegauge.survey.refit import refitted, slopes_differ
+from scalegauge.survey.shape import best_shape, components, densities
+from scalegauge.survey.subgroups import Block, Columns, Grouping
 from scalegauge.survey.trend import Drift, change, item_drift, subgroup_drifts
-from scalegauge.survey.units import level_chances, plausible_values
+from scalegauge.survey.units import level_chances, plausible_values, posterior_moments
 from scalegauge.survey.weighting import Weighting
 
 
@@ -83,23 +85,53 @@ class Scale:
     def link(self) -> Link | None:
         return links.link_for(self.evidence, self.setting.mode, self.setting.weighting.final)
 
+    def _as_normal(self, evidence: Evidence) -> Fitted:
+        setting, start = self.setting, Distribution.calibrated(evidence.instrument.parameters, self.link)
+        return PopulationModel(evidence, setting.known, setting.weighting.final, start.form.mode).fit(start)
+
     @cached_property
     def _normal(self) -> Fitted:
-        return self._model([]).fit(Distribution.calibrated(self.evidence.instrument.parameters, self.link))
+        return self._as_normal(self.evidence)
 
     @cached_property
-    def _shaped(self) -> Fitted:
+    def _held(self) -> Fitted:
         return best_shape(self._normal)
 
-    def _model(self, subgroups: Sequence[Domains]) -> PopulationModel:
-        known = replace(self.setting.known, subgroups=subgroups)
-        return PopulationModel(
-            self.evidence, known, self.setting.weighting.final, self.link.mode if self.link else None
-        )
+    @cached_property
+    def slopes_differ(self) -> bool:
+        return slopes_differ(self._held, self.setting.weighting.final)
+
+    @cached_property
+    def _best(self) -> tuple[Fitted, Linearised]:
+        """The best shape, on the calibrated items or on refitted ones, and the cuts on its scale."""
+        evidence, setting = self.evidence, self.setting
+        given = evidence, setting.known.covariates, setting.weighting.final, setting.design
+        if self.slopes_differ and (own := refitted(*given)):
+            with suppress(FitError):
+                if cuts := self._cuts_on(own):
+                    return best_shape(self._as_normal(own)), cuts
+        return self._held, self.cuts
+
+    def _cuts_on(self, own: Evidence) -> Linearised | None:
+        if not self.labels:
+            return self.cuts
+        totals = self.evidence.instrument.expected(own.items, self.cuts.values)[0]
+        return own.instrument.measures_of(own.items, totals.values)
+
+    @property
+    def _shaped(self) -> Fitted:
+        return self._best[0]
+
+    @property
+    def refit(self) -> Parameters | None:
+        instrument = self._shaped.model.evidence.instrument
+        return None if instrument is self.evidence.instrument else instrument.parameters
 
     def _with_subgroups(self, fitted: Fitted, groupings: Sequence[Grouping]) -> Fitted:
-        subgroups = [own for each in groupings for own in self.setting.modelled(each)]
-        return self._model(subgroups).fit(fitted.distribution) if subgroups else fitted
+        if not (subgroups := [own for each in groupings for own in self.setting.modelled(each)]):
+            return fitted
+        model, known = fitted.model, replace(self.setting.known, subgroups=subgroups)
+        return PopulationModel(model.evidence, known, self.setting.weighting.final, model.mode).fit(fitted.distribution)
 
     def _estimator(self, fitted: Fitted, grouping: Grouping) -> LatentEstimator:
         return LatentEstimator(self._with_subgroups(fitted, [grouping]), self.setting.design, self.setting.weighting)
@@ -112,7 +144,7 @@ class Scale:
     def found(self) -> list[LatentEstimates]:
         """For each grouping."""
         whole, *others = self.setting.groupings
-        wanted = Wanted(self.cuts, self.labels, self.setting.quantiles)
+        wanted = Wanted(self._best[1], self.labels, self.setting.quantiles)
         grouped = (self._estimator(self._shaped, each).estimate(each.domains, wanted) for each in others)
         return [self.overall.estimate(whole.domains, wanted), *grouped]
 
@@ -154,7 +186,7 @@ class Scale:
         """In one subgroup of the grouping at that `place`."""
         setting, gradient = self.setting, self._as_calibrated[place].mean_gradients[group]
         weights = setting.weighting.final * (setting.counted & (setting.groupings[place].domains.codes == group))
-        return item_drift(self.evidence, weights, setting.design.layout, self.link_mode, gradient)
+        return item_drift(self.evidence, weights, setting.design, self.link_mode, gradient)
 
     @cached_property
     def steps(self) -> list[Block]:
@@ -163,7 +195,7 @@ class Scale:
         predicted = bool(setting.known.cells) or setting.known.covariates.any()
         is_linked = self.link is not None and self.link.mode == setting.mode
         for step in correction_steps(self.evidence, setting.mode, setting.counted, bool(predicted)):
-            wanted = Wanted(self.cuts, self.labels, (), step.left_in, step.as_reported and is_linked)
+            wanted = Wanted(self._best[1], self.labels, (), step.left_in, step.as_reported and is_linked)
             domains = setting.groupings[0].domains.within(step.units)
             found = self.overall.estimate(domains, wanted)
             blocks.append(self._block(Grouping("", (step.name,), domains), found.estimates))
@@ -202,9 +234,17 @@ class Scale:
         return components(self.overall.fitted, self.setting.weighting.final * self.setting.counted)
 
     @cached_property
+    def posterior_moments(self) -> Floats:
+        """(2, units): the means and SDs."""
+        return posterior_moments(self.overall.population, self._shaped.model.evidence)[:, self.overall.model.profile]
+
+    def densities(self, most: int) -> Columns:
+        return densities(self.blocks[:2], self.found, self._shaped.model.evidence, most)
+
+    @cached_property
     def chances(self) -> Floats:
         """Units x levels."""
-        return level_chances(self.overall.population, self.cuts.values)[self.overall.model.profile]
+        return level_chances(self.overall.population, self._best[1].values)[self.overall.model.profile]
 
     def plausible_values(self, count: int, seed: int) -> Floats:
         groupings = self.setting.groupings

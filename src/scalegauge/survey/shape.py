@@ -8,6 +8,8 @@ import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.errors import FitError
+from scalegauge.survey.design import ratio_or_zero
+from scalegauge.survey.evidence import Evidence
 from scalegauge.survey.latent import LatentEstimates
 from scalegauge.survey.levels import density_weights
 from scalegauge.survey.population import Distribution, Fitted, PopulationModel
@@ -21,13 +23,13 @@ WORTH_KEEPING = 9.0  # the likelihood ratio's, for 3 more numbers
 MINOR_SHARE, APART, NARROWER = 0.3, 1.4, 0.75
 
 
-def best_shape(normal: Fitted) -> Fitted:
+def best_shape(normal: Fitted, most: int = MOST_COMPONENTS) -> Fitted:
     if (step := normal.model.n_answering // MOST_PROFILES) > 1:
         with suppress(FitError):
-            found = best_shape(normal.model.thinned(step).fit(normal.distribution)).distribution
+            found = best_shape(normal.model.thinned(step).fit(normal.distribution), most).distribution
             return normal.model.fit(found) if found.form.n_components > 1 else normal
     fitted = normal
-    while fitted.distribution.form.n_components < MOST_COMPONENTS:
+    while fitted.distribution.form.n_components < most:
         misfits = _misfits(fitted)
         worst = int(misfits[:, 0].argmax())
         if misfits[worst, 0] < WORTH_TRYING:
@@ -44,19 +46,19 @@ def best_shape(normal: Fitted) -> Fitted:
 
 def _misfits(fitted: Fitted) -> Floats:
     """(components, 2): the score test of each one's skewness and kurtosis, and the score for its skewness."""
-    parts = [(each.scores, np.array(each.moments)) for _, each in fitted.fit.evaluation.posteriors()]
-    scores, moments = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
-    roots = np.sqrt(fitted.model.sample.patterns.weights)
-
-    def explained(*rows: Floats) -> float:
-        terms = (np.vstack(rows) * roots).T
-        return float(roots @ terms @ np.linalg.lstsq(terms, roots, rcond=1e-7)[0])
-
-    found = []
+    scores, moments = fitted.fit.evaluation.shape_scores()
+    roots, found = np.sqrt(fitted.model.sample.patterns.weights), []
     for one, first, second, third, fourth in moments:
         skewness, kurtosis = third - 3 * first, fourth - 6 * second + 3 * one
-        found.append([explained(scores, skewness, kurtosis) - explained(scores), roots**2 @ skewness])
+        gain = explained(np.vstack([scores, skewness, kurtosis]) * roots, roots) - explained(scores * roots, roots)
+        found.append([gain, roots**2 @ skewness])
     return np.array(found)
+
+
+def explained(scores: Floats, ones: Floats) -> float:
+    """A score test's chi-square: the sum of squares of `ones` that `scores` (parameters, persons) explain."""
+    gradient = scores @ ones
+    return float(gradient @ np.linalg.lstsq(scores @ scores.T, gradient, rcond=1e-14)[0])
 
 
 def _split(model: PopulationModel, given: Distribution, component: int, side: float) -> Distribution:
@@ -100,16 +102,18 @@ def outline(nodes: Floats, density: Floats) -> tuple[float, float, float]:
     return float(mass @ standard**3), float(mass @ standard**4 - 3), float(mass[: depths.argmax()].sum())
 
 
-def densities(blocks: Sequence[Block], found: Sequence[LatentEstimates], most: int) -> Columns:
+def densities(blocks: Sequence[Block], found: Sequence[LatentEstimates], evidence: Evidence, most: int) -> Columns:
     """For plotting: those of the subgroups with answers, in each block with fewer than `most`."""
     nodes, reached = found[0].nodes, np.cumsum(found[0].densities[0]) / found[0].densities[0].sum()
     low, high = nodes[np.searchsorted(reached, [1e-4, 1 - 1e-4])]
-    measures = np.linspace(low, high, 161)
+    traits = np.linspace(low, high, 161)
+    measures, rates = evidence.instrument.reported(evidence.items, traits)
     drawn = {
-        name: density_weights(own.nodes, measures) @ density * (own.nodes[1] - own.nodes[0])
+        name: ratio_or_zero(density_weights(own.nodes, traits) @ density * (own.nodes[1] - own.nodes[0]), rates)
         for block, own in zip(blocks, found, strict=False)
         for name, density, n in zip(block.grouping.names, own.densities, block.respondents, strict=True)
         if n and len(block.respondents) < most
     }
     values = np.maximum(np.concatenate(list(drawn.values())), 0)
-    return {"group": np.repeat(list(drawn), len(measures)), "measure": np.tile(measures, len(drawn)), "density": values}
+    groups = np.repeat(list(drawn), len(traits))
+    return {"group": groups, "measure": np.tile(measures.values, len(drawn)), "density": values}

@@ -13,12 +13,12 @@ from scipy.special import ndtr
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.errors import FitError
-from scalegauge.inference.sandwich import Sampling
 from scalegauge.inference.significance import SIGNIFICANCE, holm
 from scalegauge.irt.design import LOG_SD_UNIT, Design
 from scalegauge.irt.estimator import maximum_likelihood
 from scalegauge.irt.latent.independent import Independent
 from scalegauge.irt.likelihood import Sample
+from scalegauge.survey.design import Design as SamplingDesign
 from scalegauge.survey.design import ratio_or_zero
 from scalegauge.survey.estimates import Estimate, Spread
 from scalegauge.survey.evidence import Evidence, Instrument
@@ -58,7 +58,9 @@ class Drift:
         return float(np.sqrt(self.variance * self.shares @ self.shares))
 
 
-def item_drift(evidence: Evidence, weights: Floats, layout: Sampling, mode: int | None, gradient: Floats) -> Drift:
+def item_drift(
+    evidence: Evidence, weights: Floats, sample: SamplingDesign, mode: int | None, gradient: Floats
+) -> Drift:
     """Among the units with `weights`. `gradient` is their mean's, by the calibration's parameters."""
     instrument, persons = evidence.instrument, np.flatnonzero(weights[evidence.unit])
     parameters, units = Distribution.calibrated(instrument.parameters).parameters, evidence.unit[persons]
@@ -77,15 +79,13 @@ def item_drift(evidence: Evidence, weights: Floats, layout: Sampling, mode: int 
     design = design if mode is None else design.freeing(places.effects[[mode]], 1.5, MEAN_PRIOR_SD)
     design = design.freeing(np.array([places.log_sd]), LOG_SD_UNIT, LOG_SD_PRIOR_SD)
     fit = maximum_likelihood(Independent(Sample(responses, parameters)), parameters, design)
-    is_simple = len(layout.stratum) == len(layout.psu) and np.ptp(weights[units]) == 0
-    sampling = None if is_simple else replace(layout, psu=layout.psu[units], fraction=0 * layout.fraction)
     shares = moves @ gradient
     contrasts = (
         locations - (shares / shares.sum() if shares.sum() > 0 else np.ones(len(items)) / len(items)) @ locations
     )
     estimate = contrasts @ (fit.parameters.vector() - parameters.vector())
     noise = (
-        fit.covariance.over(sampling, fit.evaluation).errors(contrasts) ** 2
+        fit.covariance.over(sample.of_items(units, weights), fit.evaluation).errors(contrasts) ** 2
         + instrument.covariance(contrasts).variances
     )
     if len(items) < 2:

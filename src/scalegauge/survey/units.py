@@ -11,7 +11,7 @@ from scalegauge.numerics.groups import group_sums
 from scalegauge.numerics.parallel import parallel_map
 from scalegauge.numerics.quadrature import draws_from
 from scalegauge.survey.design import ratio_or_zero
-from scalegauge.survey.evidence import normal_draws
+from scalegauge.survey.evidence import Evidence, normal_draws
 from scalegauge.survey.levels import level_weights
 from scalegauge.survey.population import FINENESS, Distribution, Fitted, PopulationModel
 
@@ -25,9 +25,10 @@ def level_chances(population: FlexibleEvaluation, cuts: Floats) -> Floats:
     return chances / chances.sum(axis=1, keepdims=True)
 
 
-def posterior_moments(population: FlexibleEvaluation) -> Floats:
+def posterior_moments(population: FlexibleEvaluation, evidence: Evidence) -> Floats:
     """(2, profiles): the means and SDs."""
-    powers = np.array([population.nodes, population.nodes**2])
+    measures = evidence.instrument.reported(evidence.items, population.nodes)[0].values
+    powers = np.array([measures, measures**2])
     first, second = np.hstack([powers @ each.weights.T for _, each in population.posteriors()])
     return np.array([first, np.sqrt(np.maximum(second - first**2, 0))])
 
@@ -61,7 +62,9 @@ def _one_set(model: PopulationModel, found: Distribution, task: tuple[Floats, np
     (error, rng), vector = task, found.parameters.vector()
     vector[model.evidence.instrument.parameters.places_in(found.parameters)] += error
     fitted = model.fit(replace(found, parameters=replace(found.parameters.with_vector(vector), sd=found.parameters.sd)))
-    parameters, error = fitted.fit.parameters, fitted.fit.design.matrix @ normal_draws(fitted.covariance, 1, rng)[0]
-    drawn = fitted.population(parameters.with_vector(parameters.vector() + error), FINENESS / FINER)
+    parameters, own = fitted.fit.parameters, fitted.fit.design.matrix @ normal_draws(fitted.covariance, 1, rng)[0]
+    drawn = fitted.population(parameters.with_vector(parameters.vector() + own), FINENESS / FINER)
     parts = ((batch.rows, drawn.nodes[0], each.weights) for batch, each in drawn.posteriors())
-    return draws_from(parts, drawn.nodes[1] - drawn.nodes[0], model.profile, rng.random((len(model.profile), 1)))[:, 0]
+    traits = draws_from(parts, drawn.nodes[1] - drawn.nodes[0], model.profile, rng.random((len(model.profile), 1)))
+    measures = model.evidence.instrument.reported(model.evidence.items, drawn.nodes)[0]
+    return np.interp(traits[:, 0], drawn.nodes, measures.values + measures.gradients @ error)

@@ -230,6 +230,11 @@ class FlexibleEvaluation:
         """(patterns, the latent distribution's parameters)"""
         return stacked([by_parameters(self.form.terms(own.predictors), each.scores) for own, each in self.posteriors()])
 
+    def shape_scores(self) -> tuple[Floats, Floats]:
+        """The scores (roles, patterns), and the components' standardised moments (components, 5, patterns)."""
+        scores, moments = zip(*((each.scores, each.moments) for _, each in self.posteriors()), strict=True)
+        return np.hstack(scores), np.concatenate(moments, axis=-1)
+
     @cached_property
     def gradient(self) -> Floats:
         return np.append(np.zeros(self.parameters.places.mean), self.sample.patterns.weights @ self.population_scores)

@@ -9,9 +9,10 @@ import pandas as pd
 
 from scalegauge.contents import Section
 from scalegauge.survey.scales import Scale
-from scalegauge.survey.shape import densities, outline
+from scalegauge.survey.shape import outline
 from scalegauge.survey.trend import DRIFTED
-from scalegauge.survey.units import classify, posterior_moments
+from scalegauge.survey.units import classify
+from scalegauge.verbs.calibrate.model import model_named
 from scalegauge.verbs.estimate import tables
 from scalegauge.verbs.estimate.latent import LatentAnalysis
 from scalegauge.verbs.part import Part
@@ -37,26 +38,43 @@ def shape(analysis: LatentAnalysis) -> Part:
         words = f"it has a long {'lower' if skewness < 0 else 'upper'} tail (skewness {skewness:.1f})"
     else:
         words = f"its tails are {'heavier' if kurtosis > 0 else 'lighter'} (excess kurtosis {kurtosis:z.1f})"
-    found = f"On this calibration's scale, the fitted distribution is not normal: {words}. "
-    if analysis.calibration.parameters.has_slopes:
-        found += "Items that misfit can have the same effect."
-    else:
-        found += (
-            "Items with unequal slopes have the same effect on a normal trait. To tell which it is, calibrate with "
-            "--model gpcm and with --model grm, and estimate with the one that compare prefers."
-        )
     is_open = n_parts > 1 or whole.evidence.shows_shape
     form = "a normal distribution" if n_parts == 1 else f"a mixture of {n_parts} normal distributions"
     chosen = ", chosen from mixtures of up to three by likelihood ratio" * is_open
-    drawn = densities(whole.blocks[:2], whole.found, MOST_DRAWN)
     return Part(
         sections=[Section("shape", "The normal components of the trait's distribution, in logits", frame, "detail")],
-        findings=[found] * (n_parts > 1),
+        findings=[f"The fitted distribution of the trait is not normal: {words}."] * (n_parts > 1),
         remarks=["The answers show no departure from a normal distribution of the trait."] * (n_parts == 1 and is_open),
-        methods=[f"On the calibration's scale, the trait was modelled by {form}{chosen}."],
+        methods=[f"The trait was modelled by {form}{chosen}."],
         summary={"skewness": skewness},
-        curves={"population": partial(pd.DataFrame, drawn)},
+        curves={"population": partial(pd.DataFrame, whole.densities(MOST_DRAWN))},
     )
+
+
+def slopes(analysis: LatentAnalysis) -> Part:
+    found, rows = {name: own.refit for name, own in analysis.scales if own.refit}, []
+    cautions = [
+        f"The slopes of {name} differ from the calibration's, but could not be refitted, so shares may be off. Look "
+        "for reversed or misfitting items with calibrate --model gpcm."
+        for name, own in analysis.scales
+        if own.slopes_differ and not own.refit
+    ]
+    if not found:
+        return Part(cautions=cautions)
+    for name, own in analysis.scales:
+        if own.refit:
+            items = np.array(own.evidence.instrument.calibration.coding.items)[own.evidence.items]
+            rows += [(name, *row) for row in zip(items, own.refit.slopes[own.evidence.items], strict=True)]
+    frame = pd.DataFrame(rows, columns=["scale", "item", "slope"])
+    models = listing(dict.fromkeys(model_named(own.model) for own in found.values()), quote=False, last="or")
+    where = f" ({listing(found, quote=False)})" * bool(analysis.subscales)
+    sentence = (
+        f"A score test showed that the items' slopes differed from the calibration's{where}, so the items were "
+        f"refitted with the trait's distribution, under a {models}. A unit's measure remained the one at which the "
+        "calibration expects the same total."
+    )
+    section = Section("slopes", "The slopes of the refitted items", frame, "detail")
+    return Part(sections=[section], cautions=cautions, methods=[sentence])
 
 
 def trend(analysis: LatentAnalysis) -> Part:
@@ -91,7 +109,7 @@ def trend(analysis: LatentAnalysis) -> Part:
 
 def units(analysis: LatentAnalysis) -> Part:
     whole, setting, request = analysis.whole, analysis.setting, analysis.request
-    means, sds = posterior_moments(whole.overall.population)[:, whole.overall.model.profile]
+    means, sds = whole.posterior_moments
     columns: dict[str, Any] = {"person": analysis.sampled.units.persons.labels, "has_answers": whole.evidence.answered}
     columns |= {"final_weight": setting.weighting.final, "posterior_mean": means, "posterior_sd": sds}
     if labels := whole.labels:

@@ -14,7 +14,7 @@ from scalegauge.verbs.calibrate.model import model_named
 from scalegauge.verbs.calibrate.saved import open_calibration
 from scalegauge.verbs.estimate import raking, tables
 from scalegauge.verbs.estimate.correction import correction, visits
-from scalegauge.verbs.estimate.distribution import shape, trend, units
+from scalegauge.verbs.estimate.distribution import shape, slopes, trend, units
 from scalegauge.verbs.estimate.latent import LatentAnalysis
 from scalegauge.verbs.estimate.request import Request
 from scalegauge.verbs.part import Part
@@ -34,6 +34,7 @@ def latent_result(data: Data, request: Request) -> Result:
         _estimates(analysis),
         _calibration(analysis, paths[0] if isinstance(request.calibration, str | Path) else None),
         _population(analysis),
+        slopes(analysis),
         shape(analysis),
         trend(analysis),
         _subscales(analysis),
