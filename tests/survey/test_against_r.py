@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import scalegauge as sg
 
@@ -69,10 +70,14 @@ def test_quantiles_and_woodruffs_intervals(design):
 def test_quantiles_of_plausible_values_are_pooled_by_rubins_rules():
     each = pd.DataFrame([rows(outcome=f"pv{k}", quantiles=0.5, **FULL).loc["quantile=0.5", "all"] for k in (1, 2, 3)])
     found = rows(outcome="pv*", pool=True, quantiles=0.5, **FULL).loc["quantile=0.5", "all"]
-    se = np.sqrt((each["se"] ** 2).mean() + 4 / 3 * each["estimate"].var())
-    assert [*pair(found), (found["lower"] + found["upper"]) / 2] == pytest.approx(
-        [each["estimate"].mean(), se, each["estimate"].mean()]
-    )
+    stacked = SAMPLE.melt("w", ["pv1", "pv2", "pv3"]).dropna()
+
+    def quantile(chance):
+        return np.quantile(stacked["value"], chance, weights=stacked["w"], method="inverted_cdf")
+
+    below = rows(outcome="pv*", pool=True, cuts=quantile(0.5) + 1e-9, labels=["a", "b"], **FULL).loc["share=a", "all"]
+    limits = quantile(below["estimate"] + stats.t.ppf([0.025, 0.975], below["df"]) * below["se"])
+    assert list(found[["estimate", "lower", "upper"]]) == pytest.approx([each["estimate"].mean(), *limits])
 
 
 def test_blank_outcomes_are_a_subgroup_of_the_design():

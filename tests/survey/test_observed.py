@@ -247,6 +247,31 @@ def test_the_limits_of_quantiles_differences_agree_with_their_p_values(seed):
     assert ((found["lower"] > 0) | (found["upper"] < 0)).equals(found["p"] < 0.05)
 
 
+def pooled_quantiles(versions, chance):
+    frame = pd.DataFrame(np.transpose(versions)).add_prefix("pv").assign(g=lambda own: own.index // (len(own) // 2))
+    tables = sg.estimate(frame, outcome="pv*", pool=True, by="g", quantiles=chance).tables
+    return tables["estimates"].iloc[-1], tables["differences"].iloc[-1]
+
+
+def test_plausible_values_with_ties_pool_the_shares_below_a_quantile():
+    gaps = np.array([2, 5, 8])
+    versions = [np.repeat([3, 4, 5] * 2, [300, 300 + gap, 200 - gap, 300, 300 - gap, 200 + gap]) for gap in gaps]
+    own, found = pooled_quantiles(versions, 0.75)
+    assert list(own[["estimate", "lower", "upper"]]) == [5, 4, 5]
+    assert list(found[["estimate", "lower", "upper"]]) == [1, -1, 1]
+    variance = 2 * 0.75 * 0.25 / 800 + 4 / 3 * np.var(2 * gaps / 800, ddof=1)  # of the shares' difference
+    assert stats.t.isf(found["p"] / 2, found["df"]) == pytest.approx(10 / 800 / np.sqrt(variance), rel=0.005)
+
+
+def test_without_ties_pooled_quantiles_follow_rubins_rules():
+    values, shifts = stats.norm.ppf((np.arange(4000) + 0.5) / 4000), np.array([-0.02, -0.01, 0, 0.01, 0.02])
+    own, found = pooled_quantiles([np.append(values, values + 1 + shift) for shift in shifts], 0.5)
+    within, between = np.pi / 2 / 4000, 1.2 * shifts.var(ddof=1)
+    assert list(own[["estimate", "se"]]) == pytest.approx([1, np.sqrt(within + between)], abs=5e-4)
+    margin = stats.t.ppf(0.975, found["df"]) * np.sqrt(2 * within + between)
+    assert list(found[["lower", "upper"]]) == pytest.approx([1 - margin, 1 + margin], abs=0.002)
+
+
 def test_a_few_units_cannot_bound_a_difference_in_the_tail():
     found = quantile_difference([1, 2, 3, 4], [11, 12, 13, 14], 0.9)
     assert found[["lower", "upper"]].isna().all() and found["p"] > 0.05

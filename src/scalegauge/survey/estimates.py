@@ -156,8 +156,6 @@ def pooled(imputed: Sequence[Estimate]) -> Estimate:
         first,
         value=values.mean(axis=0),
         spread=spread,
-        limits=None,
-        limit_at=None,
         freedom=np.minimum(freedom, first.freedom),
         simple_variance=np.mean(simple, axis=0) if simple else None,
     )

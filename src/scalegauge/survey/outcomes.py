@@ -1,6 +1,6 @@
 """The analysis of one observed outcome: its weights, its estimates, and what the weighting did."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -92,24 +92,28 @@ class ObservedAnalysis:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        versions, blocks = [self._estimates(version) for version in range(self.outcome.versions)], list[Block]()
-        for grouping, *each in zip(self.groupings, *versions, strict=True):
-            estimates = [pooled(one) for one in zip(*each, strict=True)]
+        outcome, blocks = self.outcome, list[Block]()
+        versions = [outcome.statistics(version, self.totals) for version in range(outcome.versions)]
+        for grouping, estimates in zip(self.groupings, self._pooled(versions, self.groupings), strict=True):
             if not blocks and self.comparison and self.is_pooled:
                 variance = np.array([self.comparison.weighted_variance])
                 estimates[0] = replace(estimates[0], spread=Spread.independent(variance))
+            estimates += self._quantiles(grouping) if self.quantiles else []
             blocks.append(Block(grouping, estimates, grouping.domains.sums(self.weighting.final > 0)))
         return blocks
 
-    def _estimates(self, version: int) -> list[list[Estimate]]:
-        groupings = [each.domains for each in self.groupings]
-        found = estimate_observed(self.outcome.statistics(version, self.totals), groupings, self.design, self.weighting)
-        for estimates, domains in zip(found, groupings if self.quantiles else (), strict=False):
-            estimates += self._quantiles(self.outcome.numbers[version], domains)
-        return found
+    def _pooled(self, versions: Iterable[Sequence[Statistic]], groupings: Sequence[Grouping]) -> list[list[Estimate]]:
+        """For each grouping, each statistic's estimates over the plausible values."""
+        domains = [each.domains for each in groupings]
+        found = [estimate_observed(statistics, domains, self.design, self.weighting) for statistics in versions]
+        return [[pooled(one) for one in zip(*each, strict=True)] for each in zip(*found, strict=True)]
 
-    def _quantiles(self, values: Floats, domains: Domains) -> list[Estimate]:
-        ordered = Ordered(values, self.weighting.final, domains)
-        below = [Statistic(f"{QUANTILE}{chance:g}", "share", ordered.below(chance)) for chance in self.quantiles]
-        shares = zip(estimate_observed(below, [domains], self.design, self.weighting)[0], self.quantiles, strict=True)
+    def _quantiles(self, grouping: Grouping) -> list[Estimate]:
+        """Rubin's rules hold for the shares below a value, but not for quantiles, which jump between tied values."""
+        ordered = Ordered(np.array(self.outcome.numbers), self.weighting.final, grouping.domains)
+        versions = (
+            [Statistic(f"{QUANTILE}{chance:g}", "share", ordered.below(chance, values)) for chance in self.quantiles]
+            for values in self.outcome.numbers
+        )
+        shares = zip(self._pooled(versions, [grouping])[0], self.quantiles, strict=True)
         return [woodruff(share, ordered, chance, self.confidence) for share, chance in shares]

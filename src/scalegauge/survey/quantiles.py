@@ -13,15 +13,20 @@ ROUNDING = 1e-10  # of a sum of shares
 
 
 class Ordered:
-    """An outcome's weighted distribution in each subgroup."""
+    """An outcome's weighted distribution in each subgroup, over all its plausible values (versions, units)."""
 
-    def __init__(self, values: Floats, weights: Floats, domains: Domains) -> None:
-        domains = domains.within(weights > 0)
-        order = np.lexsort((values, domains.codes))
-        shares = ratio_or_zero(weights, domains.spread(domains.sums(weights)))[order]
-        self._values, self._reached = values[order], np.append(0, np.cumsum(shares))
-        self._domains, self._unsorted = domains, values
-        self._edges = np.searchsorted(domains.codes[order], np.arange(domains.count + 1))
+    def __init__(self, versions: Floats, weights: Floats, domains: Domains) -> None:
+        self._domains = domains = domains.within(weights > 0)
+        shares = ratio_or_zero(weights, len(versions) * domains.spread(domains.sums(weights)))
+        order = np.lexsort((versions.ravel(), np.tile(domains.codes, len(versions))))
+        units = order % len(weights)
+        self._values, self._reached = versions.ravel()[order], np.append(0, np.cumsum(shares[units]))
+        self._edges = np.searchsorted(domains.codes[units], np.arange(domains.count + 1))
+        self._alone = [Ordered(each[None], weights, domains) for each in versions] if len(versions) > 1 else []
+
+    def estimate(self, chance: float) -> Floats:
+        """The mean over the plausible values, as the surveys publish it."""
+        return np.mean([each.quantiles(chance) for each in self._alone or [self]], axis=0)
 
     def quantiles(self, chances: Floats | float, groups: Ints | slice = slice(None)) -> Floats:
         """For each of the `groups`: the least value at or below which that share of the weight lies."""
@@ -29,10 +34,10 @@ class Ordered:
         places = np.searchsorted(self._reached, self._reached[first] + chances - ROUNDING) - 1
         return self._values[np.minimum(np.maximum(places, first), stop - 1)]
 
-    def below(self, chance: float) -> Mask:
+    def below(self, chance: float, values: Floats) -> Mask:
         """The units at or below their subgroup's quantile, less its highest value: a share of 1 shows no error."""
         cut, highest = (self._domains.spread(self.quantiles(each)) for each in (chance, 1))
-        return (self._unsorted <= cut) & (self._unsorted < highest)
+        return (values <= cut) & (values < highest)
 
 
 def woodruff(below: Estimate, ordered: Ordered, chance: float, confidence: float) -> Estimate:
@@ -50,5 +55,5 @@ def woodruff(below: Estimate, ordered: Ordered, chance: float, confidence: float
         chances = chance + criticals * at_chance[groups]
         return np.where((chances > 0) & (chances < 1), ordered.quantiles(chances, groups), np.nan)
 
-    found = replace(below, kind="mean", value=ordered.quantiles(chance), spread=spread, simple_variance=None)
+    found = replace(below, kind="mean", value=ordered.estimate(chance), spread=spread, simple_variance=None)
     return replace(found, limits=(lower, upper), limit_at=limit_at)
