@@ -127,6 +127,7 @@ SCENARIOS = {
     "3 factors at .15": Scenario(3, 4, 0.15, 400),
     "4 factors, cross-loadings, gaps": Scenario(4, 4, 0.3, 400, cross=0.3, missing=0.1),
     "5 factors at .6": Scenario(5, 4, 0.6, 500),
+    "8 facets at .8, 3,000 rows": Scenario(8, 3, 0.8, 3000),
     "5 factors, skewed, gaps": Scenario(5, 5, 0.2, 500, likert=True, missing=0.05),
     "3 factors, ordinal, gaps": Scenario(3, 4, 0.3, 400, likert=True, ordinal=True, missing=0.03),
     "two levels, 1 factor": Scenario(1, 6, 0, 50, 10),

@@ -73,6 +73,14 @@ def test_a_minor_factor_must_be_significant_and_gain_enough(monkeypatch):
         assert first.tests.needed(0, (), scree).n_factors == expected
 
 
+def test_many_small_facets_add_up():
+    loadings = np.column_stack([np.linspace(0.45, 0.65, 24), np.kron(np.eye(8), np.full((3, 1), 0.3))])
+    common = loadings @ loadings.T
+    covariance = common + np.diag(1 - common.diagonal())
+    result = sg.reliability(exactly(covariance, 3000), items="y*")
+    assert result.tables["headline"]["estimate"].item() == pytest.approx(common.sum() / covariance.sum(), abs=1e-3)
+
+
 def test_loadings_that_differ_between_levels_are_quoted_from_their_limit_on(monkeypatch):
     between, within = one_factor([0.6, 0.1, 0.5, 0.1], 0.02), one_factor([0.7] * 4, 0.5)
     frame, options = exactly_nested(between, within, 400), {"items": "y*", "cluster": "school"}

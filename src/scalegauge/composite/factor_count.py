@@ -19,10 +19,9 @@ from scalegauge.composite.layouts import Anova
 
 SCREENING = 0.05  # the level at which one factor's misfit starts the search
 LEVEL = 0.01  # of each test for a further factor
-LEAST_GAIN = 0.003  # in reliability, from a factor that parallel analysis does not find
-SIZEABLE, LEAST_SIZEABLE_GAIN = 0.3, 0.0005  # the eigenvalue from which less is enough, as several may add up
+LEAST_GAIN = 0.0003  # in reliability, from a factor that parallel analysis does not find. Many such add up
 PAIR_SHARE = 0.75  # a pair of items that removes this much of the misfit that a factor would, is all of that factor
-MOST_MINOR = 8  # factors and pairs beyond those of the parallel analysis
+MOST_MINOR = 16  # factors and pairs beyond those of the parallel analysis
 TAIL_ROWS = 2000
 
 
@@ -79,9 +78,7 @@ class FactorTests:
             elif not is_major and n_factors > n_items / 3:
                 break
             more = self.trial(level, replace(found.problem, n_factors=n_factors))
-            gain = more.reliability - found.reliability
-            is_sizeable = found.solution.eigenvalues[n_factors - 1] > SIZEABLE
-            if not is_major and gain < (LEAST_SIZEABLE_GAIN if is_sizeable else LEAST_GAIN):
+            if not is_major and more.reliability < found.reliability + LEAST_GAIN:
                 break
             by_factor = found.misfit.chi_square - more.misfit.chi_square
             is_pair = paired and found.misfit.chi_square - paired.misfit.chi_square >= PAIR_SHARE * by_factor

@@ -11,7 +11,7 @@ from scalegauge.composite.coefficients import Score, ratio
 from scalegauge.composite.covariances import Covariances, omega
 from scalegauge.composite.dimensions import Scree
 from scalegauge.composite.exploratory import Factored, FactorProblem
-from scalegauge.composite.factor_count import LEAST_GAIN, LEVEL, FactorTests
+from scalegauge.composite.factor_count import LEVEL, FactorTests
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.models import Model
 from scalegauge.composite.rotation import hierarchical, observed_patterns, rotated
@@ -19,6 +19,7 @@ from scalegauge.composite.targets import Composite
 
 # By how much reliability must be off before one factor gives way to several, to other misfit, and named ones give way.
 FOR_FACTORS, FOR_MISFIT, FOR_NAMED = 0.005, 0.01, 0.02
+FOR_INNER = 0.003  # and an outer level's own factors to those of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ class Exploration:
                 problems[level] = replace(own, given=inner)  # a free factor would take noise for true score
             elif own.n_factors < inner.shape[1]:
                 before, after = (self.tests.trial(level, replace(own, given=each)) for each in (None, inner))
-                problems[level] = after.problem if after.reliability > before.reliability + LEAST_GAIN else own
+                problems[level] = after.problem if after.reliability > before.reliability + FOR_INNER else own
         is_same = all(own.given is None for own in problems.values())
         return self._shown if is_same else Unrestricted(problems, self.model.bounded)
 
