@@ -9,7 +9,7 @@ from scipy import optimize, stats
 import scalegauge as sg
 from scalegauge.survey.nonresponse import Comparison, mean_comparison
 from scalegauge.survey.propensity import propensity_classes, response_propensities
-from scalegauge.survey.raking import margins, rake
+from scalegauge.survey.raking import Margin, combined, rake
 from scalegauge.survey.units import classify
 
 RNG = np.random.default_rng(1)
@@ -88,18 +88,10 @@ def test_plausible_values_have_rubins_degrees_of_freedom():
 
 
 def test_comparisons_of_plausible_values_are_pooled_by_rubins_rules():
-    each = [Comparison(np.array([k, 1.0]), k, 3 * k, 2 * k, 0.1 * k, 0.2 * k, 0.3 * k, k > 1) for k in (1, 2, 6)]
-    found = mean_comparison(each)
-    assert [*found.cell_means, found.unweighted, found.weighted, found.nonrespondents, found.pooled] == [
-        3,
-        1,
-        3,
-        9,
-        6,
-        False,
-    ]
-    variances = found.unweighted_variance, found.weighted_variance, found.difference_variance
-    assert variances == pytest.approx(np.array([0.3, 0.6, 0.9]) + 4 / 3 * 7 * np.array([1, 9, 4]))
+    means, variances = np.array([1, 2, 3, 2]), np.array([0.1, 0.4, 0.2, 0.3])
+    found = mean_comparison([Comparison(np.array([k, 1.0]), k * means, k * variances, k > 1) for k in (1, 2, 6)])
+    assert [*found.cell_means, *found.means, found.pooled] == [3, 1, 3, 6, 9, 6, False]
+    assert found.variances == pytest.approx(3 * variances + 4 / 3 * 7 * means**2)
 
 
 @pytest.mark.parametrize(
@@ -163,7 +155,7 @@ def test_raking_in_a_census_leaves_the_error_of_the_cells_that_it_amounts_to():
 
 def test_capped_weights_are_the_closest_that_meet_the_margins():
     start, codes = FRAME["w"].to_numpy()[:12] ** 2, np.arange(12) % 3
-    found = rake(start, np.ones(12), margins(12, [codes], [np.array([0.2, 0.35, 0.45])]), 0.13)
+    found = rake(start, np.ones(12), combined(12, [Margin("x", list("abc"), codes, np.array([0.2, 0.35, 0.45]))]), 0.13)
     for code, share in enumerate([0.2, 0.35, 0.45]):
         own = start[codes == code]
         factor = optimize.brentq(lambda at: np.minimum(at * own, 0.13).sum() - share, 0, 9)  # noqa: B023

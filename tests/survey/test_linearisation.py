@@ -8,7 +8,7 @@ from scalegauge.survey import estimates, linearise
 from scalegauge.survey.design import Design, Domains
 from scalegauge.survey.linearise import Linearisation
 from scalegauge.survey.observed import Statistic, estimate_observed
-from scalegauge.survey.raking import margins
+from scalegauge.survey.raking import Margin
 from scalegauge.survey.weighting import Adjustments, adjust
 
 UNITS = 90
@@ -20,15 +20,20 @@ CODES, SHARES = [rng.integers(0, 2, UNITS), rng.integers(0, 3, UNITS)], [np.arra
 LAYOUT = sampling(UNITS, np.arange(UNITS) % 3, np.arange(UNITS) // 9)
 STATISTICS = [Statistic(kind, kind, Y) for kind in ("mean", "sd", "total")]
 
+
+def margins(total):
+    return [Margin("x", list("abc"[: len(own)]), codes, total * own) for codes, own in zip(CODES, SHARES, strict=True)]
+
+
 PLANS = {
     "none": {},
     "cells": {"cells": CELLS},
-    "counts": {"margins": margins(UNITS, CODES, SHARES, 1000.0)},
-    "shares": {"margins": margins(UNITS, CODES, SHARES)},
+    "counts": {"margins": margins(1000)},
+    "shares": {"margins": margins(1)},
     "trim": {"trim": 1.8},
     "cells and trim": {"cells": CELLS, "trim": 1.8},
-    "all, to counts": {"cells": CELLS, "margins": margins(UNITS, CODES, SHARES, 1000.0), "trim": 2.1},
-    "all, to shares": {"cells": CELLS, "margins": margins(UNITS, CODES, SHARES), "trim": 2.1},
+    "all, to counts": {"cells": CELLS, "margins": margins(1000), "trim": 2.1},
+    "all, to shares": {"cells": CELLS, "margins": margins(1), "trim": 2.1},
 }
 
 

@@ -124,6 +124,10 @@ class Evidence:
     unit: Ints
     n_units: int
 
+    @classmethod
+    def of(cls, calibration: Calibration, responses: Responses, unit: Ints, n_units: int) -> "Evidence":
+        return cls(Instrument(calibration), np.arange(len(calibration.coding.items)), responses, unit, n_units)
+
     def where(self, answers: Mask) -> "Evidence":
         chosen, persons = self.responses.where(answers)
         return replace(self, responses=chosen, unit=self.unit[persons])
@@ -138,7 +142,7 @@ class Evidence:
         if own is None:
             return replace(self.where(np.isin(self.responses.item, items)), items=items)
         responses, persons = self.responses.of_items(items)
-        return Evidence(Instrument(own), np.arange(len(items)), responses, self.unit[persons], self.n_units)
+        return Evidence.of(own, responses, self.unit[persons], self.n_units)
 
     @property
     def max_total(self) -> int:

@@ -125,10 +125,8 @@ class LatentEstimator:
             covariance = sampling + self.instrument.covariance(moves[-1]) + self._left_open(members, variance, loading)
             # Satterthwaite's degrees of freedom: only the first part is estimated from few units.
             share = np.maximum(ratio_or_zero(sampling.variances, covariance.variances), 1e-6)
-            df, value = (
-                np.minimum(most, np.maximum(carriers - 1, 1) / share**2),
-                np.clip(each.value, *RANGES[each.kind]),
-            )
+            df = np.minimum(most, np.maximum(carriers - 1, 1) / share**2)
+            value = np.clip(each.value, *RANGES[each.kind])
             estimates.append(Estimate(each.name, each.kind, value, covariance.scaled(each.unit), df, size))
         return LatentEstimates(estimates, traits, np.maximum(mass, 0) / (nodes[1] - nodes[0]), moves[0], pulls)
 
@@ -183,16 +181,12 @@ class LatentEstimator:
         """
         groups, first, population = members.profiles, self.places.mean, self.population
         means, variances = np.empty((2, len(functions), len(members.portion)))
-        gradients, columns = (
-            np.zeros((len(functions), groups.count, self.places.size)),
-            groups.fast_columns(members.portion),
-        )
+        gradients = np.zeros((len(functions), groups.count, self.places.size))
+        columns = groups.fast_columns(members.portion)
         for part in self._moving():
             rows, posterior, weights = part.batch.rows, part.posterior, part.weights[grid]
-            terms, group = (
-                population.form.terms(part.batch.predictors),
-                np.minimum(groups.codes[rows], groups.count - 1),
-            )
+            terms = population.form.terms(part.batch.predictors)
+            group = np.minimum(groups.codes[rows], groups.count - 1)
             for index, each in enumerate(functions):
                 values = each.values if each.values.ndim == 1 else each.values[group]
                 means[index, rows] = mean = np.vecdot(weights, values)

@@ -14,7 +14,7 @@ from scalegauge.irt.ratings import Ratings
 from scalegauge.irt.responses import Responses
 from scalegauge.irt.source import Link
 from scalegauge.survey.correction import evident_mode
-from scalegauge.survey.evidence import Evidence, Instrument
+from scalegauge.survey.evidence import Evidence
 from scalegauge.survey.population import Conditioning, Distribution, PopulationModel
 
 FEWEST_LINKING = 10  # units seen in both modes
@@ -63,9 +63,7 @@ def with_self_report(calibration: Calibration, responses: Responses) -> Calibrat
     if (mode := evident_mode(calibration.coding, responses)) is None:
         return calibration
     n_persons = responses.n_persons
-    whole = Evidence(
-        Instrument(calibration), np.arange(len(calibration.coding.items)), responses, np.arange(n_persons), n_persons
-    )
+    whole = Evidence.of(calibration, responses, np.arange(n_persons), n_persons)
     known = Conditioning(responses.predictors.covariates)
     weights = np.ones(n_persons) if responses.weights is None else responses.weights
 

@@ -1,6 +1,6 @@
 """Weighting cells (Little and Vartivarian, 2005): what the adjustment did, and whether it helped."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,20 @@ from scalegauge.arrays import Floats, Mask
 from scalegauge.survey.design import Design, Domains, ratio_or_zero
 from scalegauge.survey.linearise import Influence, Linearisation
 from scalegauge.survey.observed import Statistic
+from scalegauge.survey.subgroups import Grouping
 from scalegauge.survey.weighting import Adjustments, adjust
+
+PLAIN, IMPLIED, WEIGHTED, DIFFERENCE = range(4)
+POOLING_SHORTFALL = 1.05  # how far the linearised standard error may exceed the pooled one before it takes its place
+
+
+@dataclass(frozen=True)
+class ResponseCells(Grouping):
+    """With how they were made, and what is doubtful in them."""
+
+    description: str
+    cautions: list[str]
+    propensities: Floats | None
 
 
 @dataclass(frozen=True)
@@ -45,27 +58,19 @@ def describe_cells(weights: Floats, responded: Mask, cells: Domains) -> Cells:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The respondents' own mean against the weighted one."""
+    """Arrays are of four means: the respondents' own, that which the cells imply for the others (NaN if all
+    responded), the weighted one, and its difference from the first.
+    """
 
     cell_means: Floats
-    unweighted: float
-    weighted: float
-    nonrespondents: float | None  # the mean that the cells imply for them; None if all responded
-    unweighted_variance: float
-    weighted_variance: float
-    difference_variance: float
+    means: Floats
+    variances: Floats
     pooled: bool  # whether the variances are Little and Vartivarian's, which pool the cells' variances
 
     @property
-    def unweighted_mse(self) -> float:
-        return self.unweighted_variance + max(0.0, (self.weighted - self.unweighted) ** 2 - self.difference_variance)
-
-    @property
-    def helped(self) -> bool:
-        return self.weighted_variance < self.unweighted_mse
-
-
-POOLING_SHORTFALL = 1.05  # how far the linearised standard error may exceed the pooled one before it takes its place
+    def mean_squared_errors(self) -> Floats:
+        squared_bias = max(0.0, self.means[DIFFERENCE] ** 2 - self.variances[DIFFERENCE])
+        return self.variances + np.array([squared_bias, np.nan, 0, np.nan])
 
 
 def compare_means(outcome: Floats, responded: Mask, cells: Domains, design: Design) -> Comparison:
@@ -79,61 +84,37 @@ def compare_means(outcome: Floats, responded: Mask, cells: Domains, design: Desi
     of_plain, of_weighted, of_difference = (linear.spread(each).variances[0] for each in (plain, weighted, difference))
     means, missing = cells.means(outcome, base * responded), cells.sums(base * ~responded)
     described = describe_cells(base, responded, cells)
-    linearised = Comparison(
-        means,
-        float(described.respondent_shares @ means),
-        float(described.sample_shares @ means),
-        float(missing @ means / missing.sum()) if missing.any() else None,
-        of_plain,
-        of_weighted,
-        of_difference,
-        pooled=False,
-    )
+    before, after = described.respondent_shares @ means, described.sample_shares @ means
+    values = np.array([before, missing @ means / missing.sum() if missing.any() else np.nan, after, after - before])
+    linearised = Comparison(means, values, np.array([of_plain, np.nan, of_weighted, of_difference]), pooled=False)
     if not design.is_simple or units[0] <= cells.count:
         return linearised
     within = ((outcome - cells.spread(means))[responded] ** 2).sum() / (units[0] - cells.count)
     pooled = _pooled(linearised, described, within, float(outcome[responded].var(ddof=1)))
-    return pooled if linearised.weighted_variance <= POOLING_SHORTFALL**2 * pooled.weighted_variance else linearised
+    return pooled if of_weighted <= POOLING_SHORTFALL**2 * pooled.variances[WEIGHTED] else linearised
 
 
-def _pooled(means: Comparison, cells: Cells, within: float, overall: float) -> Comparison:
+def _pooled(linearised: Comparison, cells: Cells, within: float, overall: float) -> Comparison:
     sampled, responding = cells.sampled.sum(), cells.respondents.sum()
-    missing, cell_means = sampled - responding, means.cell_means
-    between = cells.sample_shares @ (cell_means - means.weighted) ** 2
-    difference = 0.0
-    if means.nonrespondents is not None:
+    missing, means, cell_means = sampled - responding, linearised.means, linearised.cell_means
+    between = cells.sample_shares @ (cell_means - means[WEIGHTED]) ** 2
+    weighted, difference = (1 + cells.kish_l) * within / responding + between / sampled, 0.0
+    if missing:
         shares = (cells.sampled - cells.respondents) / missing
         at_fixed_rate = (
-            shares @ (cell_means - means.nonrespondents) ** 2 / missing
-            + cells.respondent_shares @ (cell_means - means.unweighted) ** 2 / responding
+            shares @ (cell_means - means[IMPLIED]) ** 2 / missing
+            + cells.respondent_shares @ (cell_means - means[PLAIN]) ** 2 / responding
             + within * ((shares - cells.respondent_shares) ** 2 / cells.respondents).sum()
         )
-        of_rate = (means.nonrespondents - means.unweighted) ** 2 * responding * missing / sampled**3
+        of_rate = (means[IMPLIED] - means[PLAIN]) ** 2 * responding * missing / sampled**3
         difference = (missing / sampled) ** 2 * at_fixed_rate + of_rate
-    return replace(
-        means,
-        unweighted_variance=overall / responding,
-        weighted_variance=(1 + cells.kish_l) * within / responding + between / sampled,
-        difference_variance=difference,
-        pooled=True,
-    )
+    return replace(linearised, variances=np.array([overall / responding, np.nan, weighted, difference]), pooled=True)
 
 
 def mean_comparison(each: list[Comparison]) -> Comparison:
     """One comparison from those of several plausible values, by Rubin's rules."""
     if len(each) == 1:
         return each[0]
-    means = np.array([[one.unweighted, one.weighted, one.weighted - one.unweighted] for one in each])
-    within = np.mean([[one.unweighted_variance, one.weighted_variance, one.difference_variance] for one in each], 0)
-    plain, weighted, difference = within + (1 + 1 / len(each)) * means.var(axis=0, ddof=1)
-    implied = [one.nonrespondents for one in each if one.nonrespondents is not None]
-    return Comparison(
-        np.mean([one.cell_means for one in each], axis=0),
-        means[:, 0].mean(),
-        means[:, 1].mean(),
-        float(np.mean(implied)) if implied else None,
-        plain,
-        weighted,
-        difference,
-        all(one.pooled for one in each),
-    )
+    cell_means, means, variances, pooled = map(np.array, zip(*map(astuple, each), strict=True))
+    total = variances.mean(axis=0) + (1 + 1 / len(each)) * means.var(axis=0, ddof=1)
+    return Comparison(cell_means.mean(axis=0), means.mean(axis=0), total, bool(pooled.all()))

@@ -9,10 +9,10 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.survey.design import Design, Domains
 from scalegauge.survey.estimates import QUANTILE, SHARE, Estimate, Spread, pooled
-from scalegauge.survey.nonresponse import Comparison, compare_means, mean_comparison
+from scalegauge.survey.nonresponse import WEIGHTED, Comparison, ResponseCells, compare_means, mean_comparison
 from scalegauge.survey.observed import Statistic, estimate_observed
 from scalegauge.survey.quantiles import Ordered, woodruff
-from scalegauge.survey.raking import Margin, combined
+from scalegauge.survey.raking import Margin
 from scalegauge.survey.subgroups import Block, Grouping
 from scalegauge.survey.weighting import Adjustments, Weighting, adjust
 
@@ -50,7 +50,7 @@ class ObservedAnalysis:
     outcome: Outcome
     design: Design
     groupings: Sequence[Grouping]
-    cells: Grouping | None
+    cells: ResponseCells | None
     margins: Sequence[Margin]
     trim: float | None
     totals: bool
@@ -63,7 +63,7 @@ class ObservedAnalysis:
 
     @cached_property
     def weighting(self) -> Weighting:
-        plan = Adjustments(self.outcome.responded, margins=combined(self.margins), trim=self.trim)
+        plan = Adjustments(self.outcome.responded, margins=self.margins, trim=self.trim)
         if self.cells:
             plan = replace(plan, cells=self.cells.domains, cell_names=self.cells.names)
         elif (self.design.layout.fraction == 1).all() and not self.margins:
@@ -81,9 +81,8 @@ class ObservedAnalysis:
         outcome, cells = self.outcome, self.cells
         if not cells or not outcome.numbers or not self.inside[self.design.weights > 0].all():
             return None
-        return mean_comparison(
-            [compare_means(values, outcome.responded, cells.domains, self.design) for values in outcome.numbers]
-        )
+        each = [compare_means(values, outcome.responded, cells.domains, self.design) for values in outcome.numbers]
+        return mean_comparison(each)
 
     @property
     def is_pooled(self) -> bool:
@@ -96,7 +95,7 @@ class ObservedAnalysis:
         versions = [outcome.statistics(version, self.totals) for version in range(outcome.versions)]
         for grouping, estimates in zip(self.groupings, self._pooled(versions, self.groupings), strict=True):
             if not blocks and self.comparison and self.is_pooled:
-                variance = np.array([self.comparison.weighted_variance])
+                variance = self.comparison.variances[[WEIGHTED]]
                 estimates[0] = replace(estimates[0], spread=Spread.independent(variance))
             estimates += self._quantiles(grouping) if self.quantiles else []
             blocks.append(Block(grouping, estimates, grouping.domains.sums(self.weighting.final > 0)))

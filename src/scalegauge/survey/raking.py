@@ -19,6 +19,27 @@ from scalegauge.survey.design import Domains
 
 
 @dataclass(frozen=True)
+class Margin:
+    """One raking variable."""
+
+    variable: str
+    levels: list[str]
+    codes: Ints
+    values: Floats
+
+    @property
+    def shares(self) -> Floats:
+        return self.values / self.values.sum()
+
+    def shares_of(self, weights: Floats) -> Floats:
+        return np.bincount(self.codes, weights) / weights.sum()
+
+    @property
+    def is_counts(self) -> bool:
+        return not any(abs(self.values.sum() / whole - 1) < 0.015 for whole in (1, 100))
+
+
+@dataclass(frozen=True)
 class Margins:
     """The population's known shares."""
 
@@ -28,18 +49,17 @@ class Margins:
     total: float | None  # the population's size, if the margins are counts
 
 
-def margins(
-    units: int, codes: Sequence[Ints] = (), shares: Sequence[Floats] = (), total: float | None = None
-) -> Margins:
-    """Margins from each variable's codes and shares. Without variables they only keep the sum of the weights."""
+def combined(units: int, margins: Sequence[Margin]) -> Margins:
+    """Without variables they only keep the sum of the weights."""
     combination: Ints = np.zeros(units, np.intp)
-    for variable, share in zip(codes, shares, strict=True):
-        combination = renumbered(combination * len(share) + variable)[0]
+    for each in margins:
+        combination = renumbered(combination * len(each.levels) + each.codes)[0]
     first = first_rows(combination)
     ones = np.ones(len(first))
-    marks = [Domains(each[first], len(share)).columns(ones)[:, 1:] for each, share in zip(codes, shares, strict=True)]
+    marks = [Domains(each.codes[first], len(each.levels)).columns(ones)[:, 1:] for each in margins]
     levels = sparse.hstack([sparse.csr_array(ones[:, None]), *marks], format="csr")
-    return Margins(combination, levels, np.concatenate([[1.0], *(share[1:] for share in shares)]), total)
+    total = next((float(each.values.sum()) for each in margins if each.is_counts), None)
+    return Margins(combination, levels, np.concatenate([[1.0], *(each.shares[1:] for each in margins)]), total)
 
 
 @dataclass(frozen=True)
@@ -87,31 +107,3 @@ def rake(start: Floats, multiplicity: Floats, known: Margins, cap: float) -> Flo
         max_step=3,
     )
     return optimum.point.weights if np.abs(optimum.point.gradient).max() < 1e-8 else None
-
-
-@dataclass(frozen=True)
-class Margin:
-    """One raking variable."""
-
-    variable: str
-    levels: list[str]
-    codes: Ints
-    values: Floats
-
-    @property
-    def shares(self) -> Floats:
-        return self.values / self.values.sum()
-
-    def shares_of(self, weights: Floats) -> Floats:
-        return np.bincount(self.codes, weights) / weights.sum()
-
-    @property
-    def is_counts(self) -> bool:
-        return not any(abs(self.values.sum() / whole - 1) < 0.015 for whole in (1, 100))
-
-
-def combined(found: Sequence[Margin]) -> Margins | None:
-    if not found:
-        return None
-    total = next((float(each.values.sum()) for each in found if each.is_counts), None)
-    return margins(len(found[0].codes), [each.codes for each in found], [each.shares for each in found], total)

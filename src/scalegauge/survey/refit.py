@@ -78,12 +78,8 @@ def slopes_differ(held: Fitted, weights: Floats) -> bool:
 
 def refitted(evidence: Evidence, covariates: Floats, weights: Floats, design: SamplingDesign) -> Evidence | None:
     """The same answers on refitted items, if any can be found. Rasch items take the likelier of two families."""
-    original, given, part, fits = (
-        evidence.instrument,
-        evidence.instrument.parameters,
-        _part(evidence, MOST_REFITTED),
-        [],
-    )
+    original, given = evidence.instrument, evidence.instrument.parameters
+    part, fits = _part(evidence, MOST_REFITTED), []
     for start in [_sloped(given)] if given.has_slopes or given.tops.max() == 1 else [_sloped(given), _graded(given)]:
         with suppress(FitError):
             model = _JointModel(part.on(start), Conditioning(covariates), weights)

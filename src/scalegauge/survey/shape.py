@@ -84,10 +84,8 @@ def components(fitted: Fitted, weights: Floats) -> Floats:
     """(3, components), lowest first: each one's share of the units with these `weights`, its mean and its SD."""
     mixture = fitted.distribution.form.mixture(fitted.fit.parameters, fitted.model.predictors)
     masses = np.exp(mixture.log_shares) * np.bincount(fitted.model.profile, weights / weights.sum())
-    shares, (means, sds) = (
-        masses.sum(axis=1),
-        np.swapaxes([[each.means, each.sds] for each in mixture.components], 0, 1),
-    )
+    shares = masses.sum(axis=1)
+    means, sds = np.swapaxes([[each.means, each.sds] for each in mixture.components], 0, 1)
     centres = np.vecdot(masses, means) / shares
     spreads = np.sqrt(np.vecdot(masses, sds**2 + (means - centres[:, None]) ** 2) / shares)
     return np.array([shares, centres, spreads])[:, centres.argsort()]

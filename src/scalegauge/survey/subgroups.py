@@ -58,8 +58,9 @@ class Block:
             "upper": upper,
             "n": [self.respondents.astype(int)] * len(each),
             "df": [one.freedom for one in each],
-            "design_effect": [one.design_effect for one in each],
         }
+        if each[0].simple_variance is not None:
+            by_statistic["design_effect"] = [one.design_effect for one in each]
         return {column: np.array(values).T[shown].ravel() for column, values in by_statistic.items()}
 
     def differences(self, confidence: float, most_df: float) -> Iterator[Columns]:

@@ -69,10 +69,8 @@ def item_drift(
     responses = replace(responses, predictors=predictors, weights=weights[units] / weights[units].mean())
     items = np.flatnonzero(np.bincount(responses.item))
     # Moving an item's location moves all its steps; and a location is the mean of the steps, over the slope.
-    moves, locations, own = (
-        *np.zeros((2, len(items), places.size)),
-        (np.arange(len(items))[:, None], places.steps[items]),
-    )
+    moves, locations = np.zeros((2, len(items), places.size))
+    own = np.arange(len(items))[:, None], places.steps[items]
     moves[own] = parameters.has_step[items] * parameters.slopes[items, None]
     locations[own] = parameters.location_weights[items] / parameters.slopes[items, None]
     design = Design.held(parameters).along(moves.T, DRIFT_PRIOR_SD**-2)  # a change in the mean moves them all

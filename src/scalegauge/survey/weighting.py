@@ -1,13 +1,15 @@
 """From the design's weights to the final ones: non-response cells, then raking and trimming."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from scalegauge.arrays import Floats, Mask
 from scalegauge.errors import InputError
 from scalegauge.survey.design import Domains, ratio_or_zero
-from scalegauge.survey.raking import Margins, margins, rake
+from scalegauge.survey.raking import Margin, Margins, combined, rake
 from scalegauge.words import listing
 
 
@@ -18,7 +20,7 @@ class Adjustments:
     responded: Mask
     cells: Domains | None = None
     cell_names: tuple[str, ...] = ()
-    margins: Margins | None = None
+    margins: Sequence[Margin] = ()
     trim: float | None = None  # the largest weight, as a multiple of the mean weight
 
     @property
@@ -26,10 +28,10 @@ class Adjustments:
         """Whether the respondents' weights come to stand for the others too."""
         return bool(self.cells or self.margins)
 
-    @property
+    @cached_property
     def constraints(self) -> Margins | None:
         """What the final weights must add up to."""
-        return self.margins or (margins(len(self.responded)) if self.trim else None)
+        return combined(len(self.responded), self.margins) if self.margins or self.trim else None
 
 
 @dataclass(frozen=True)

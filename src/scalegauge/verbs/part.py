@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from scalegauge.contents import Draws, Section
+from scalegauge.contents import Draws, RowScores, Section, summary_section
 
 MOST_FINDINGS = 5
 
@@ -43,18 +44,30 @@ class Part:
         return cls(**joined)
 
 
-def joined(parts: Sequence[Part]) -> dict[str, Any]:
-    """As fields of a `Result`. Sections of one name become one table, in the place of the first."""
-    sections: dict[str, Section] = {}
-    whole = Part.joined(parts)
-    for section in sorted(whole.sections, key=lambda own: (own.name != "headline") + (own.name == "summary")):
+def joined(parts: Sequence[Part], scores: RowScores, n_used: int, *inputs: Path) -> dict[str, Any]:
+    """As the fields of a `Result`, made from `n_used` rows of the data and from the other `inputs`.
+
+    Sections of one name become one table, in the place of the first. A sentence is said once, and an empty one never.
+    """
+    whole, table, sections = Part.joined(parts), scores.source, dict[str, Section]()
+    every = [*whole.sections, *[summary_section(whole.summary)] * bool(whole.summary)]
+    for section in sorted(every, key=lambda own: (own.name != "headline") + (own.name == "summary")):
         if earlier := sections.get(section.name):
             section = replace(section, columns=pd.concat([earlier.frame, section.frame], ignore_index=True))
         sections[section.name] = section
-    findings = (*whole.quotes, *whole.findings, *whole.remarks)
+    findings = _said(*whole.quotes, *whole.findings, *whole.remarks)
     return {
         "sections": tuple(sections.values()),
         "findings": findings[:MOST_FINDINGS],
-        "cautions": (*findings[MOST_FINDINGS:], *whole.cautions),
-        "methods": " ".join([*whole.methods, *whole.results]),
+        "cautions": _said(*findings[MOST_FINDINGS:], *whole.cautions),
+        "methods": " ".join(_said(*whole.methods, *whole.results)),
+        "provenance": {"rows_used": n_used, "rows_left_out": len(table) - n_used, **whole.provenance},
+        "curves": whole.curves,
+        "labels": table.labels,
+        "row_scores": scores,
+        "inputs": (*table.paths, *inputs),
     }
+
+
+def _said(*sentences: str) -> tuple[str, ...]:
+    return tuple(filter(None, dict.fromkeys(sentences)))

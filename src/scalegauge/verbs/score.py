@@ -6,7 +6,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from scalegauge.contents import summary_section
 from scalegauge.data import Codes, load
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
@@ -22,7 +21,7 @@ from scalegauge.results import Result
 from scalegauge.verbs.calibrate.model import model_named
 from scalegauge.verbs.calibrate.persons import Measured, measures
 from scalegauge.verbs.calibrate.saved import CalibrationResult, open_calibration
-from scalegauge.verbs.part import Part, joined
+from scalegauge.verbs.part import Part
 from scalegauge.verbs.wrapper import verb
 from scalegauge.version import __version__
 from scalegauge.words import count, listing
@@ -91,8 +90,7 @@ def score(
     measurement = Measurement.of_new(saved.parameters, responses, measure, saved.halo, has_prior)
     measured = Measured(Subscales.under(saved, measurement), units, plausible_values, confidence, seed, is_group)
     parts = [_applied(measured), measures(measured, "main" if responses.n_persons <= MOST_PRINTED else "rows")]
-    inputs = (*table.paths, *saved_paths)
-    return Result(title="Measures on a saved calibration", **joined(parts), **measured.sources(), inputs=inputs)
+    return Result(title="Measures on a saved calibration", **measured.result(parts, saved_paths))
 
 
 def _turning(saved: Calibration, patterns: Sequence[str]) -> Calibration:
@@ -136,16 +134,12 @@ def _applied(measured: Measured) -> Part:
         before = "" if saved.is_published else f", against {logits(saved.parameters.mean)} in the calibration"
         finding += f" Allowing for measurement error, their mean is {logits(mean)}{before}."
         methods.append("The persons' latent distribution was estimated anew, with the items held fixed.")
-    return Part(
-        sections=[summary_section(summary)],
-        findings=[finding],
-        cautions=[*measured.units.notes, *_cautions(saved, measured.units)],
-        methods=methods,
-    )
+    return Part(summary=summary, findings=[finding], cautions=list(_cautions(saved, measured.units)), methods=methods)
 
 
 def _cautions(saved: Calibration, units: Units) -> Iterator[str]:
     responses = units.responses
+    yield from units.notes
     if silent := len(units.persons.labels) - responses.n_persons:
         yield f"Left out {count(silent, 'person')} with no answer."
     yield from blanks_note(units.covariates[units.answered])

@@ -94,11 +94,10 @@ def calibrate(
     anchors, anchor_paths = open_calibration(anchor, model) if anchor is not None else (None, ())
     request = from_arguments(Request, given | {"anchor": anchors})
     table = load(data, request.columns, missing_codes, **file)
-    inputs = (*table.paths, *anchor_paths)
     if save is not None:
-        checked_target(save, inputs)
+        checked_target(save, (*table.paths, *anchor_paths))
     with workers(jobs, scheduler):
-        result = describe(analyse(table, request), inputs)
+        result = describe(analyse(table, request), anchor_paths)
     if save is not None:
         result.save(save)
     return result

@@ -49,7 +49,7 @@ MOST_DESIGN_SCORES = 200_000_000  # persons x parameters, for design-based error
 
 
 @dataclass(frozen=True)
-class Analysis:
+class Analysis(Measured):
     """All that the topics are made from.
 
     Attributes:
@@ -58,8 +58,6 @@ class Analysis:
     """
 
     request: Request
-    units: Units
-    persons: Measured
     wanted: Specification
     anchored_effects: Mask
     fit: Fit
@@ -68,28 +66,20 @@ class Analysis:
     counts: Floats
 
     @property
-    def calibration(self) -> Calibration:
-        return self.persons.calibration
-
-    @property
-    def coding(self) -> Coding:
-        return self.calibration.coding
-
-    @property
     def parameters(self) -> Parameters:
         return self.fit.parameters
 
     @property
     def residuals(self) -> Residuals:
-        return self.persons.measurement.residuals
+        return self.measurement.residuals
 
     @cached_property
     def item_fit(self) -> Misfit:
-        return self.persons.measurement.predictions.of_items()
+        return self.measurement.predictions.of_items()
 
     @cached_property
     def level_fit(self) -> list[Misfit]:
-        return list(map(self.persons.measurement.predictions.of_levels, range(len(self.coding.facets))))
+        return list(map(self.measurement.predictions.of_levels, range(len(self.coding.facets))))
 
     @property
     def sampling(self) -> Sampling | None:
@@ -139,8 +129,8 @@ def analyse(table: Table, request: Request) -> Analysis:
         parts = Subscales.fitted(whole, measurement, wanted, request.confidence)
     except NoMaximum as failure:
         raise _explain(failure.parameters, coding, request) from None
-    persons = Measured(parts, units, request.plausible_values, request.confidence, request.seed)
-    return Analysis(request, units, persons, wanted, anchored, fit, one_level, by_cell, counts)
+    persons = parts, units, request.plausible_values, request.confidence, request.seed, True
+    return Analysis(*persons, request, wanted, anchored, fit, one_level, by_cell, counts)
 
 
 def _two_levels(one_level: Fit, clusters: Groups, name: str) -> Fit:

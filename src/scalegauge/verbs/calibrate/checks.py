@@ -90,7 +90,7 @@ def unexpected(analysis: Analysis) -> Part:
 
 
 def information(analysis: Analysis) -> Part:
-    drawn = Drawn(analysis.calibration, analysis.persons.measurement)
+    drawn = Drawn(analysis.calibration, analysis.measurement)
     grid = np.arange(np.floor(drawn.grid[0]), np.ceil(drawn.grid[-1]) + 0.1, 0.5)
     fine = drawn.information()
     best = fine.iloc[fine["information"].argmax()]
@@ -110,7 +110,7 @@ def fit_limits(analysis: Analysis) -> Part:
     if not (simulated := analysis.simulated):
         return Part()
     coding, observed, draws = analysis.coding, mean_squares(analysis.residuals), simulated.mean_squares
-    lower, upper = simulated.limits(analysis.request.confidence)
+    lower, upper = simulated.limits(analysis.confidence)
     outside = ((observed < lower) | (observed > upper)).any(axis=0)
     by_chance = ((draws < lower) | (draws > upper)).any(axis=1).sum(axis=1).mean()
     frame = pd.DataFrame([*(("item", item) for item in coding.items), *coding.effect_names], columns=["facet", "level"])
@@ -120,7 +120,7 @@ def fit_limits(analysis: Analysis) -> Part:
     with np.errstate(divide="ignore", invalid="ignore"):
         distance = np.nan_to_num(np.abs(2 * observed - lower - upper) / (upper - lower)).max(axis=0)
     worst = frame["level"].to_numpy()[np.argsort(-distance)[: outside.sum()]]
-    what, level = "items and facet levels" if coding.facets else "items", coverage(analysis.request.confidence)
+    what, level = "items and facet levels" if coding.facets else "items", coverage(analysis.confidence)
     return Part(
         sections=[Section("fit_limits", f"Fit, beside the {level} limits of data simulated from the model", frame)],
         findings=[

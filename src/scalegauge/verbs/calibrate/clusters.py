@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scalegauge.contents import Section, summary_section
+from scalegauge.contents import Section
 from scalegauge.irt.latent.clusters import level_reliabilities, variance_components
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.estimates import coefficients_section, estimate_columns
@@ -19,8 +19,8 @@ MEANINGS = {
 def levels(analysis: Analysis) -> Part:
     if not (clusters := analysis.units.clusters):
         return Part()
-    fit = (analysis.persons.measurement.fitted_levels or (None, analysis.fit))[1]
-    evaluation, confidence, name = fit.evaluation, analysis.request.confidence, analysis.record.cluster
+    fit = (analysis.measurement.fitted_levels or (None, analysis.fit))[1]
+    evaluation, confidence, name = fit.evaluation, analysis.confidence, analysis.record.cluster
     (between, within), errors, icc = variance_components(fit, confidence)
     of_clusters, of_members = level_reliabilities(fit, confidence)
     (means, variances), sd = evaluation.units, evaluation.between
@@ -37,9 +37,9 @@ def levels(analysis: Analysis) -> Part:
         sections=[
             Section("headline", f"Reliability of each score, with {coverage(confidence)} intervals", headline),
             coefficients_section([of_clusters, of_members, icc], confidence, MEANINGS),
-            summary_section(summary | {"variance_within": within, "variance_within_se": errors[1]}),
             Section("clusters", "Each cluster's measure: its posterior mean, net of any covariates", table, "rows"),
         ],
+        summary=summary | {"variance_within": within, "variance_within_se": errors[1]},
         quotes=[
             f"Of the trait's variance, {icc.estimate:.0%} lies between the clusters of '{name}' (icc_latent = "
             f"{decimal(icc.estimate)}; variance {between:.2f} between and {within:.2f} within). "

@@ -20,7 +20,7 @@ MOST_DRAWN = 6  # distractors of an item
 def distractors(analysis: Analysis) -> Part:
     if not (items := list(_choices(analysis))):
         return Part()
-    measures, sizes = analysis.persons.measurement.of_persons.estimate, [len(own.labels) for own in items]
+    measures, sizes = analysis.measurement.of_persons.estimate, [len(own.labels) for own in items]
     r, p = np.hstack([own.point_biserials() for own in items])
     is_key = np.concatenate([own.is_key for own in items])
     frame = pd.DataFrame(

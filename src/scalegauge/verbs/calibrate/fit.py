@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from scalegauge.contents import summary_section
 from scalegauge.irt.diagnostics.prediction import Misfit
 from scalegauge.irt.fit_statistics import ACCEPTABLE
 from scalegauge.verbs.calibrate.analysis import Analysis
@@ -42,11 +41,7 @@ def misfit(analysis: Analysis) -> Part:
         findings += _finding(own, facet.levels, among, "ratings under", OF_LEVELS)
     what = listing(["item", *(f"level of '{facet.name}'" for facet in analysis.coding.facets)], quote=False, last="or")
     is_sound = not findings and not np.isnan(items.noise).all()
-    return Part(
-        findings=[" ".join(findings)] * bool(findings),
-        remarks=[f"No {what} clearly misfits."] * is_sound,
-        methods=[METHOD],
-    )
+    return Part(findings=[" ".join(findings)], remarks=[f"No {what} clearly misfits."] * is_sound, methods=[METHOD])
 
 
 def _finding(fit: Misfit, names: Sequence[str], among: str, whose: str, how: Mapping[str, str]) -> list[str]:
@@ -70,5 +65,5 @@ def halo(analysis: Analysis) -> Part:
         "estimated with the item and facet parameters held, and entered the reliability, the standard errors of "
         "persons and facet levels, and the tests."
     )
-    summary = summary_section({"variance_persons": persons**2, "variance_halo": own.sd**2})
-    return Part(sections=[summary], findings=[finding] * (own.sd > persons / 10), methods=[method])
+    summary = {"variance_persons": persons**2, "variance_halo": own.sd**2}
+    return Part(summary=summary, findings=[finding] * (own.sd > persons / 10), methods=[method])

@@ -91,7 +91,7 @@ def _tested(
 
 def _frame(analysis: Analysis, found: engine.Interactions, **where: Any) -> pd.DataFrame:
     (shifts, *slopes), adjusted, flagged = found.kinds, found.adjusted, found.flagged
-    margin = stdtrit(found.df, (1 + analysis.request.confidence) / 2) * shifts.se
+    margin = stdtrit(found.df, (1 + analysis.confidence) / 2) * shifts.se
     columns = {"item": np.array(analysis.coding.items)[found.item], **where, "n": found.n, "estimate": shifts.estimate}
     columns |= {"se": shifts.se, "lower": shifts.estimate - margin, "upper": shifts.estimate + margin}
     columns |= {"z": shifts.z, "p": shifts.p, "p_holm": adjusted[0], "log_odds": shifts.log_odds}

@@ -66,11 +66,8 @@ def _steps(analysis: Analysis, item: Ints, boundary: Ints, less: Floats | float 
 
 
 def _step_columns(analysis: Analysis) -> dict[str, Any]:
-    parameters, coding, (item, boundary) = (
-        analysis.parameters,
-        analysis.coding,
-        np.nonzero(analysis.parameters.has_step),
-    )
+    parameters, coding = analysis.parameters, analysis.coding
+    item, boundary = np.nonzero(parameters.has_step)
     columns: dict[str, Any] = {
         "item": np.array(coding.items)[item],
         "category": coding.codes(item, boundary + 1),

@@ -1,15 +1,17 @@
 """The model as a whole: what was fitted, its regression, and its summary."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 
 import numpy as np
 
-from scalegauge.contents import Section, summary_section
+from scalegauge.contents import Section
 from scalegauge.irt.calibration import Facet
 from scalegauge.irt.design import GROUP_LOG_SD_PRIOR
 from scalegauge.irt.diagnostics.levels import person_separation
 from scalegauge.irt.estimator import LEAST_SD
 from scalegauge.verbs.calibrate.analysis import Analysis
+from scalegauge.verbs.calibrate.curves import Drawn
 from scalegauge.verbs.calibrate.scoring import sentences
 from scalegauge.verbs.part import Part
 from scalegauge.version import __version__
@@ -36,6 +38,9 @@ def described(analysis: Analysis) -> Part:
     return Part(
         cautions=[*analysis.units.notes, *[flat] * analysis.fit.is_flat],
         methods=[*_methods(analysis), *sentences(analysis)],
+        summary=_summary(analysis),
+        curves=Drawn(analysis.calibration, analysis.measurement).curves(),
+        provenance={"optimiser": analysis.fit.record, "fit": asdict(analysis.record)},
     )
 
 
@@ -99,18 +104,17 @@ def regression(analysis: Analysis) -> Part:
     )
 
 
-def summary(analysis: Analysis) -> Part:
+def _summary(analysis: Analysis) -> dict[str, float]:
     parameters, record = analysis.parameters, analysis.record
-    values = {
+    return {
         "n_persons": record.n_persons,
-        "n_extreme": np.count_nonzero(analysis.persons.measurement.of_persons.extreme),
+        "n_extreme": np.count_nonzero(analysis.measurement.of_persons.extreme),
         "n_items": len(parameters.slopes),
         "n_answers": len(analysis.units.responses.cell),
         "mean": parameters.mean,
         "variance": parameters.sd**2,
         "variance_se": 2 * parameters.sd**2 * analysis.calibration.errors[parameters.places.log_sd],
-        **person_separation(analysis.persons.headline.estimate),
+        **person_separation(analysis.headline.estimate),
         "loglik": record.loglik,
         "n_parameters": record.n_parameters,
-    }
-    return Part(sections=[summary_section(values | record.criteria)])
+    } | record.criteria

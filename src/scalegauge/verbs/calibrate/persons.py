@@ -1,8 +1,9 @@
 """The persons' measures, fit and reliability: what `calibrate` and `score` both report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from scalegauge.arrays import Floats
 from scalegauge.contents import Columns, LazyColumns, Role, RowScores, Section
 from scalegauge.errors import InputError
 from scalegauge.inference.intervals import Estimate
-from scalegauge.irt.calibration import Calibration
+from scalegauge.irt.calibration import Calibration, Coding
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
 from scalegauge.irt.diagnostics.links import n_repeats
 from scalegauge.irt.latent.clusters import ClusterEvaluation
@@ -20,7 +21,7 @@ from scalegauge.irt.measurement import QUOTED, Measurement
 from scalegauge.irt.subscales import Subscales
 from scalegauge.responses.units import Units
 from scalegauge.verbs.estimates import estimate_columns
-from scalegauge.verbs.part import Part
+from scalegauge.verbs.part import Part, joined
 from scalegauge.words import count, coverage, decimal, listing
 
 MOST_PLAUSIBLE_VALUES = 100
@@ -49,7 +50,7 @@ class Measured:
     n_plausible: int
     confidence: float
     seed: int
-    is_group: bool = True
+    is_group: bool
 
     def __post_init__(self) -> None:
         if not 0 <= self.n_plausible <= MOST_PLAUSIBLE_VALUES:
@@ -60,16 +61,16 @@ class Measured:
         return self.subscales.calibration
 
     @property
+    def coding(self) -> Coding:
+        return self.calibration.coding
+
+    @property
     def measurement(self) -> Measurement:
         return self.subscales.whole
 
     @cached_property
     def headline(self) -> Estimate:
         return self.measurement.reliability(self.confidence)
-
-    @cached_property
-    def of_subscales(self) -> dict[str, Estimate]:
-        return {name: own.measurement.reliability(self.confidence) for name, own in self.subscales.traits.items()}
 
     def coefficients(self) -> Columns:
         own, plain = self.measurement, ", without the halo" * bool(self.measurement.halo)
@@ -118,15 +119,9 @@ class Measured:
             columns |= {"within_estimate": means[pattern], "within_se": np.sqrt(variances[pattern])}
         return columns
 
-    def sources(self, **provenance: Any) -> dict[str, Any]:
-        """The fields of a result that tie it to the data's rows."""
-        table, line = self.units.table, self.units.line_of_row
-        used = int((line >= 0).sum())
-        return {
-            "provenance": {"rows_used": used, "rows_left_out": len(table) - used, "seed": self.seed} | provenance,
-            "labels": table.labels,
-            "row_scores": RowScores(table, "persons", tuple(self.columns), line),
-        }
+    def result(self, parts: Sequence[Part], inputs: Sequence[Path]) -> dict[str, Any]:
+        scores = RowScores(self.units.table, "persons", tuple(self.columns), self.units.line_of_row)
+        return joined(parts, scores, int((scores.position >= 0).sum()), *inputs)
 
 
 def measures(persons: Measured, role: Role = "rows") -> Part:
@@ -139,6 +134,7 @@ def measures(persons: Measured, role: Role = "rows") -> Part:
         quotes=[_quote(persons, persons.headline)] if persons.is_group else [],
         cautions=list(_cautions(persons)),
         methods=list(_methods(persons)),
+        provenance={"seed": persons.seed},
     )
 
 
@@ -174,10 +170,8 @@ def _cautions(persons: Measured) -> Iterator[str]:
             f"{' and '.join(who)} possible answers throughout. Such scores have no finite ML measure: {moved}"
             "they have no infit or outfit."
         )
-    shares = persons.measurement.shares.items()
-    found = (
-        {name: 1 - own.value for name, own in shares} | {QUOTED: persons.headline.estimate} if persons.is_group else {}
-    )
+    shares = persons.measurement.shares if persons.is_group else {}
+    found = {name: persons.headline.estimate if name == QUOTED else 1 - own.value for name, own in shares.items()}
     if undefined := [name for name, value in found.items() if np.isnan(value)]:
         yield f"The reliability {listing(undefined)} is undefined, since the measures that it describes do not vary."
     elif QUOTED in found and found[QUOTED] - found["marginal"] > 0.05:
@@ -186,7 +180,7 @@ def _cautions(persons: Measured) -> Iterator[str]:
             "at face value, and near the ends of the scale they are too large."
         )
     if units.persons.column and (repeats := n_repeats(units.responses)):
-        same = [units.persons.column, "item", *(facet.name for facet in persons.calibration.coding.facets)]
+        same = [units.persons.column, "item", *(facet.name for facet in persons.coding.facets)]
         yield (
             f"Repeated ratings: {count(repeats, 'answer')} had the same {listing(same, quote=False)} as an earlier "
             "one. All of them count, as independent ratings. If they are copies, remove them; if they differ in a "
@@ -201,8 +195,8 @@ def _methods(persons: Measured) -> Iterator[str]:
     if persons.is_group and persons.headline.estimate > 0:
         own = _with_interval(persons, persons.headline)
         yield f"Their reliability, their squared correlation with the latent trait, was {own}."
-        known = {name: own for name, own in persons.of_subscales.items() if own.estimate > 0}
-        if parts := [f"{_with_interval(persons, own)} for {name}" for name, own in known.items()]:
+        each = {name: own.measurement.reliability(persons.confidence) for name, own in persons.subscales.traits.items()}
+        if parts := [f"{_with_interval(persons, own)} for {name}" for name, own in each.items() if own.estimate > 0]:
             yield f"That of the subscale measures was {listing(parts, most=30, quote=False)}."
     if persons.n_plausible:
         yield f"Each person has {count(persons.n_plausible, 'plausible value')} (Mislevy, 1991) from their posterior."

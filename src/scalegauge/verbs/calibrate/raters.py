@@ -16,7 +16,7 @@ HABITS = {"central": "vary too little", "extreme": "vary too much"}
 
 def _draws(analysis: Analysis, number: int) -> Floats:
     """From the model in which ratings are independent."""
-    return analysis.fit.evaluation.draws(number, np.random.default_rng(analysis.request.seed))
+    return analysis.fit.evaluation.draws(number, np.random.default_rng(analysis.seed))
 
 
 def agreements(analysis: Analysis) -> Part:

@@ -1,6 +1,6 @@
 """The result of `calibrate`: its topics, put together."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,16 +23,13 @@ from scalegauge.verbs.calibrate import (
     traits,
 )
 from scalegauge.verbs.calibrate.analysis import Analysis
-from scalegauge.verbs.calibrate.curves import Drawn
 from scalegauge.verbs.calibrate.saved import CalibrationResult
-from scalegauge.verbs.part import Part, joined
 
 TOPICS = (
     model.described,
-    lambda analysis: persons.measures(analysis.persons),
+    persons.measures,
     facets.facets,
     model.regression,
-    model.summary,
     distractors.distractors,
     fit.misfit,
     fit.halo,
@@ -56,10 +53,7 @@ def describe(analysis: Analysis, inputs: tuple[Path, ...]) -> CalibrationResult:
     parts = [topic(analysis) for topic in TOPICS + CHECKS * bool(analysis.request.checks)]
     return CalibrationResult(
         title=model.MODELS[analysis.request.model][0].capitalize() + kind,
-        **joined(parts),
-        **analysis.persons.sources(optimiser=analysis.fit.record, fit=asdict(analysis.record)),
-        curves={**Drawn(analysis.calibration, analysis.persons.measurement).curves(), **Part.joined(parts).curves},
-        inputs=inputs,
+        **analysis.result(parts, inputs),
         calibration=with_self_report(replace(analysis.calibration, source=_source(analysis)), analysis.units.responses),
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scalegauge.contents import Section, summary_section
+from scalegauge.contents import Section
 from scalegauge.inference.significance import SIGNIFICANCE, holm
 from scalegauge.irt.subscales import Subscales
 from scalegauge.verbs.calibrate.analysis import Analysis
@@ -21,7 +21,7 @@ METHOD = (
 
 
 def traits(analysis: Analysis) -> Part:
-    subscales, level = analysis.persons.subscales, coverage(analysis.request.confidence)
+    subscales, level = analysis.subscales, coverage(analysis.confidence)
     sections, cautions = list(_own_calibrations(subscales)), list(_cautions(subscales))
     if not subscales.pairs:
         return Part(sections=sections, cautions=cautions)
@@ -29,11 +29,9 @@ def traits(analysis: Analysis) -> Part:
     frame = pd.DataFrame(rows).assign(p_holm=lambda own: holm(own["p"].to_numpy()))
     caption = f"Correlations of the subscales' measures, and of their traits with {level} intervals"
     brief = ("first", "second", "observed", "estimate", "lower", "upper", "p_holm")
-    sections += [
-        Section("correlations", caption, frame, "main", brief),
-        summary_section({"p_one_trait": frame["p_holm"].min()}),
-    ]
-    return Part(sections=sections, findings=[_finding(frame, level)], cautions=cautions, methods=[METHOD])
+    sections.append(Section("correlations", caption, frame, "main", brief))
+    summary, findings = {"p_one_trait": frame["p_holm"].min()}, [_finding(frame, level)]
+    return Part(sections=sections, findings=findings, cautions=cautions, methods=[METHOD], summary=summary)
 
 
 def _own_calibrations(subscales: Subscales) -> Iterator[Section]:

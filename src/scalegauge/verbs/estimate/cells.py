@@ -1,8 +1,5 @@
 """--cells and --propensity to checked non-response cells, and what their weights did."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -13,10 +10,9 @@ from scalegauge.errors import InputError
 from scalegauge.sampling.groupings import grouping
 from scalegauge.sampling.options import WeightOptions
 from scalegauge.survey.design import Domains
-from scalegauge.survey.nonresponse import Comparison, describe_cells
+from scalegauge.survey.nonresponse import IMPLIED, PLAIN, WEIGHTED, Comparison, ResponseCells, describe_cells
 from scalegauge.survey.outcomes import ObservedAnalysis
 from scalegauge.survey.propensity import propensity_classes, response_propensities
-from scalegauge.survey.subgroups import Grouping
 from scalegauge.verbs.estimate.tables import figure
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing
@@ -24,23 +20,7 @@ from scalegauge.words import count, listing
 THIN_CELL = 5  # respondents
 
 
-@dataclass(frozen=True)
-class ReadCells:
-    """Non-response cells, with what to say of them."""
-
-    cells: Grouping
-    description: str
-    cautions: tuple[str, ...]
-    propensities: Floats | None = None
-
-    @property
-    def columns(self) -> dict[str, Any]:
-        """For the table of weights."""
-        found = {"response_cell": np.array([*self.cells.names, None], object)[self.cells.domains.codes]}
-        return found if self.propensities is None else found | {"response_propensity": self.propensities}
-
-
-def read_cells(table: Table, options: WeightOptions, weights: Floats, responded: Mask) -> ReadCells | None:
+def read_cells(table: Table, options: WeightOptions, weights: Floats, responded: Mask) -> ResponseCells | None:
     """The cells of --cells or --propensity, each with a respondent."""
     if not options.cells and not options.propensity:
         return None
@@ -64,12 +44,7 @@ def read_cells(table: Table, options: WeightOptions, weights: Floats, responded:
         )
     cell = np.full(len(table), len(names))
     cell[sampled] = codes
-    cells = Grouping(", ".join(columns), names, Domains(cell, len(names)))
-    cautions += _check_respondents(cells, responded, options)
-    return ReadCells(cells, description, tuple(cautions), propensities)
-
-
-def _check_respondents(cells: Grouping, responded: Mask, options: WeightOptions) -> list[str]:
+    cells = ResponseCells(", ".join(columns), names, Domains(cell, len(names)), description, cautions, propensities)
     respondents, missing = cells.domains.sums(responded), cells.domains.sums(~responded)
     fix = "Merge it with a similar cell, or name fewer --cells." if options.cells else "Give fewer --classes."
     if len(empty := np.flatnonzero(respondents == 0)):
@@ -79,20 +54,20 @@ def _check_respondents(cells: Grouping, responded: Mask, options: WeightOptions)
             f"{count(int(missing[empty].sum()), 'non-respondent')} there.\n{fix}"
         )
     if len(thin := np.flatnonzero((respondents < THIN_CELL) & (missing > 0))):
-        return [
+        cautions.append(
             f"Fewer than {THIN_CELL} respondents stand for the non-respondents in "
             f"{listing((cells.names[cell] for cell in thin), most=4)}, so the standard errors may be too small. {fix}"
-        ]
-    return []
+        )
+    return cells
 
 
-def nonresponse(analysis: ObservedAnalysis, read: ReadCells | None) -> Part:
-    if read is None:
+def nonresponse(analysis: ObservedAnalysis) -> Part:
+    if (read := analysis.cells) is None:
         return Part()
     weights, means = analysis.design.weights, analysis.comparison
-    cells = describe_cells(weights, analysis.outcome.responded & (weights > 0), read.cells.domains)
+    cells = describe_cells(weights, analysis.outcome.responded & (weights > 0), read.domains)
     columns = {
-        "cell": read.cells.names,
+        "cell": read.names,
         "n": cells.sampled.astype(int),
         "respondents": cells.respondents.astype(int),
         "response_rate": cells.response_rates,
@@ -112,20 +87,15 @@ def nonresponse(analysis: ObservedAnalysis, read: ReadCells | None) -> Part:
 
 
 def _comparison(means: Comparison, analysis: ObservedAnalysis) -> Part:
-    rows = [
-        ("respondents_mean", means.unweighted, means.unweighted_variance, means.unweighted_mse),
-        ("nonrespondents_mean", means.nonrespondents, np.nan, np.nan),
-        ("weighted_mean", means.weighted, means.weighted_variance, means.weighted_variance),
-        ("difference", means.weighted - means.unweighted, means.difference_variance, np.nan),
-    ]
-    frame = pd.DataFrame([row for row in rows if row[1] is not None], columns=["name", "estimate", "variance", "mse"])
-    frame.insert(2, "se", np.sqrt(frame["variance"]))
+    names = ["respondents_mean", "nonrespondents_mean", "weighted_mean", "difference"]
+    se, mse, name = np.sqrt(means.variances), means.mean_squared_errors, analysis.outcome.name
+    columns = {"name": names, "estimate": means.means, "se": se, "variance": means.variances, "mse": mse}
+    before, after = (figure(each, se[WEIGHTED]) for each in means.means[[PLAIN, WEIGHTED]])
     caption = "The mean without and with the cells' weights (the non-respondents' mean is the one the cells imply)"
-    se, name = np.sqrt(means.weighted_variance), analysis.outcome.name
     moved = (
-        f"Weighting for non-response moved the mean of '{name}' from {figure(means.unweighted, se)} to "
-        f"{figure(means.weighted, se)}, and {'helped' if means.helped else 'did not help'}: root mean squared error "
-        f"{se:.3g} with the weights, {np.sqrt(means.unweighted_mse):.3g} without."
+        f"Weighting for non-response moved the mean of '{name}' from {before} to {after}, and "
+        f"{'helped' if mse[WEIGHTED] < mse[PLAIN] else 'did not help'}: root mean squared error "
+        f"{se[WEIGHTED]:.3g} with the weights, {np.sqrt(mse[PLAIN]):.3g} without."
     )
     idle = f"Everybody responded to '{name}', so the non-response cells change nothing."
     linearised = (
@@ -133,7 +103,7 @@ def _comparison(means: Comparison, analysis: ObservedAnalysis) -> Part:
         "The variances are linearised instead."
     )
     return Part(
-        sections=[Section("nonresponse", caption, frame)],
-        findings=[idle if means.nonrespondents is None else moved],
+        sections=[Section("nonresponse", caption, pd.DataFrame(columns).dropna(subset="estimate", ignore_index=True))],
+        findings=[idle if np.isnan(means.means[IMPLIED]) else moved],
         cautions=[linearised] * bool(analysis.design.is_simple and not means.pooled),
     )

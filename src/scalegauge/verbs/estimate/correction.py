@@ -17,7 +17,7 @@ def correction(analysis: LatentAnalysis) -> Part:
     if not (steps := analysis.whole.steps):
         return Part()
     frame = tables.estimates_frame(steps, analysis.confidence).rename(columns={"group": "step"})
-    frame = frame[~frame["name"].isin(["sd", "scaled_sd"])].drop(columns="design_effect")
+    frame = frame[~frame["name"].isin(["sd", "scaled_sd"])]
     frame = frame.iloc[np.argsort(pd.factorize(frame["name"])[0], kind="stable")].reset_index(drop=True)
     caption = "The correction, step by step (SDR: social desirability; SNR: survey non-response)"
     scores = [step["expected_score"] for step in steps]
@@ -41,9 +41,9 @@ def _modes(analysis: LatentAnalysis) -> tuple[str, str]:
 
 
 def _of_each_scale(analysis: LatentAnalysis, name: str, caption: str) -> Section:
-    blocks = [(scale, [block]) for scale, own in analysis.scales if (block := getattr(own, name))]
+    blocks = {scale: [block] for scale, own in analysis.scales.items() if (block := getattr(own, name))}
     frame = tables.by_scale(blocks, lambda own: tables.estimates_frame(own, analysis.confidence))
-    return Section(name, caption, frame.drop(columns=["group", "design_effect"]), "detail")
+    return Section(name, caption, frame.drop(columns="group"), "detail")
 
 
 def _inflation(analysis: LatentAnalysis) -> Part:
@@ -82,13 +82,12 @@ def visits(analysis: LatentAnalysis) -> Part:
         return Part()
     confidence, trusted, n_visits = analysis.confidence, _modes(analysis)[1], int(alone.respondents[0])
     needed = analysis.whole.visits_to_halve
-    more = (
-        f"About {round(needed - n_visits, -1) or 10:,} more such units" if needed else "No number of further such units"
-    )
+    more = f"About {round(needed - n_visits, -1) or 10:,} more" if needed else "No number of further"
     caption = f"Estimates from the answers with {trusted} alone, which need no model of self-report"
     finding = (
         f"As a check, the {count(n_visits, 'unit')} with {trusted} alone give an expected score of "
-        f"{tables.with_interval(alone['expected_score'], confidence)}. {more} would halve the main estimate's interval."
+        f"{tables.with_interval(alone['expected_score'], confidence)}. {more} such units would halve the main "
+        "estimate's interval."
     )
     return Part(
         sections=[_of_each_scale(analysis, "visits_alone", caption)],

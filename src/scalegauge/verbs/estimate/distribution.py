@@ -1,6 +1,5 @@
 """The topics on the trait's distribution: its shape, its change since the calibration, and each unit's place."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.contents import Section
-from scalegauge.survey.scales import Scale
 from scalegauge.survey.shape import outline
 from scalegauge.survey.trend import DRIFTED
 from scalegauge.survey.units import classify
@@ -23,14 +21,9 @@ CLEAR_SKEWNESS = 0.3
 
 
 def shape(analysis: LatentAnalysis) -> Part:
-    whole = analysis.whole
-    frame = tables.by_scale(
-        analysis.scales, lambda own: pd.DataFrame(own.components.T, columns=["share", "mean", "sd"])
-    )
-    n_parts, (skewness, kurtosis, below) = (
-        whole.components.shape[1],
-        outline(whole.found[0].nodes, whole.found[0].densities[0]),
-    )
+    whole, n_parts, names = analysis.whole, analysis.whole.components.shape[1], ["share", "mean", "sd"]
+    frame = tables.by_scale(analysis.scales, lambda own: pd.DataFrame(own.components.T, columns=names))
+    skewness, kurtosis, below = outline(whole.found[0].nodes, whole.found[0].densities[0])
     if below:
         share, end = (1 - below, "top") if below > 0.5 else (below, "bottom")
         words = f"{share:.0%} of the units form a group of their own at the {end}"
@@ -52,28 +45,27 @@ def shape(analysis: LatentAnalysis) -> Part:
 
 
 def slopes(analysis: LatentAnalysis) -> Part:
-    found, rows = {name: own.refit for name, own in analysis.scales if own.refit}, []
-    cautions = [
-        f"The slopes of {name} differ from the calibration's, but could not be refitted, so shares may be off. Look "
-        "for reversed or misfitting items with calibrate --model gpcm."
-        for name, own in analysis.scales
-        if own.slopes_differ and not own.refit
-    ]
+    cautions, found, models = [], {}, []
+    for name, own in analysis.scales.items():
+        if own.refit:
+            names, items = np.array(own.evidence.instrument.calibration.coding.items), own.evidence.items
+            found[name] = {"item": names[items], "slope": own.refit.slopes[items]}
+            models.append(model_named(own.refit.model))
+        elif own.slopes_differ:
+            cautions.append(
+                f"The slopes of {name} differ from the calibration's, but could not be refitted, so shares may be off. "
+                "Look for reversed or misfitting items with calibrate --model gpcm."
+            )
     if not found:
         return Part(cautions=cautions)
-    for name, own in analysis.scales:
-        if own.refit:
-            items = np.array(own.evidence.instrument.calibration.coding.items)[own.evidence.items]
-            rows += [(name, *row) for row in zip(items, own.refit.slopes[own.evidence.items], strict=True)]
-    frame = pd.DataFrame(rows, columns=["scale", "item", "slope"])
-    models = listing(dict.fromkeys(model_named(own.model) for own in found.values()), quote=False, last="or")
+    named = listing(dict.fromkeys(models), quote=False, last="or")
     where = f" ({listing(found, quote=False)})" * bool(analysis.subscales)
     sentence = (
         f"A score test showed that the items' slopes differed from the calibration's{where}, so the items were "
-        f"refitted with the trait's distribution, under a {models}. A unit's measure remained the one at which the "
+        f"refitted with the trait's distribution, under a {named}. A unit's measure remained the one at which the "
         "calibration expects the same total."
     )
-    section = Section("slopes", "The slopes of the refitted items", frame, "detail")
+    section = Section("slopes", "The slopes of the refitted items", tables.by_scale(found, pd.DataFrame), "detail")
     return Part(sections=[section], cautions=cautions, methods=[sentence])
 
 
@@ -110,7 +102,7 @@ def trend(analysis: LatentAnalysis) -> Part:
 def units(analysis: LatentAnalysis) -> Part:
     whole, setting, request = analysis.whole, analysis.setting, analysis.request
     means, sds = whole.posterior_moments
-    columns: dict[str, Any] = {"person": analysis.sampled.units.persons.labels, "has_answers": whole.evidence.answered}
+    columns: dict[str, Any] = {"person": analysis.units.persons.labels, "has_answers": whole.evidence.answered}
     columns |= {"final_weight": setting.weighting.final, "posterior_mean": means, "posterior_sd": sds}
     if labels := whole.labels:
         columns["level"] = np.array(labels, object)[whole.chances.argmax(axis=1)]
@@ -118,23 +110,19 @@ def units(analysis: LatentAnalysis) -> Part:
     if request.plausible_values:
         draws = whole.plausible_values(request.plausible_values, request.seed)
         columns |= {f"pv{number}": each for number, each in enumerate(draws, 1)}
-    levels = _levels(analysis) if labels else Part()
-    return replace(
-        levels, sections=[*levels.sections, Section("units", "Each unit's posterior, in logits", columns, "rows")]
-    )
+    return Part(sections=[Section("units", "Each unit's posterior, in logits", columns, "rows")])
 
 
-def _levels(analysis: LatentAnalysis) -> Part:
-    whole, setting, labels = analysis.whole, analysis.setting, analysis.whole.labels
-
-    def beginnings(scale: Scale) -> pd.DataFrame:
+def levels(analysis: LatentAnalysis) -> Part:
+    whole, setting, cuts = analysis.whole, analysis.setting, {}
+    if not (labels := whole.labels):
+        return Part()
+    for name, scale in analysis.scales.items():
         evidence, measures = scale.evidence, scale.cuts.values
-        scaled = {"from_scaled": setting.rescale[0] + setting.rescale[1] * measures} if setting.rescale else {}
-        scores = {"from_score": evidence.instrument.expected(evidence.items, measures)[0].values}
-        return pd.DataFrame(
-            {"level": scale.labels[1:], "from_measure": measures, **scaled, **scores, "max_score": evidence.max_total}
-        )
-
+        own: dict[str, Any] = {"level": scale.labels[1:], "from_measure": measures}
+        own |= {"from_scaled": setting.rescale[0] + setting.rescale[1] * measures} if setting.rescale else {}
+        scores = evidence.instrument.expected(evidence.items, measures)[0].values
+        cuts[name] = own | {"from_score": scores, "max_score": evidence.max_total}
     placed = classify(whole.chances, setting.weighting.final * setting.counted * whole.evidence.answered)
     frame = pd.DataFrame({"level": labels, "share_placed": placed.placed})
     frame[[f"really={label}" for label in labels]] = placed.really
@@ -142,7 +130,7 @@ def _levels(analysis: LatentAnalysis) -> Part:
     where = "Where each level begins, in logits and as an expected score"
     return Part(
         sections=[
-            Section("levels", where, tables.by_scale(analysis.scales, beginnings), "detail"),
+            Section("levels", where, tables.by_scale(cuts, pd.DataFrame), "detail"),
             Section("classification", caption, frame[placed.placed > 0].reset_index(drop=True), "detail"),
         ],
         remarks=[

@@ -11,13 +11,12 @@ from scalegauge.options import Data
 from scalegauge.results import Result
 from scalegauge.survey.estimates import SHARE
 from scalegauge.verbs.calibrate.model import model_named
-from scalegauge.verbs.calibrate.saved import open_calibration
 from scalegauge.verbs.estimate import raking, tables
 from scalegauge.verbs.estimate.correction import correction, visits
-from scalegauge.verbs.estimate.distribution import shape, slopes, trend, units
+from scalegauge.verbs.estimate.distribution import levels, shape, slopes, trend, units
 from scalegauge.verbs.estimate.latent import LatentAnalysis
 from scalegauge.verbs.estimate.request import Request
-from scalegauge.verbs.part import Part
+from scalegauge.verbs.part import Part, joined
 from scalegauge.version import __version__
 from scalegauge.words import count, coverage, listing
 
@@ -25,14 +24,13 @@ WHY_BLANK = "one unit or PSU holds all the answers, or they all lie at one extre
 
 
 def latent_result(data: Data, request: Request) -> Result:
-    calibration, paths = open_calibration(request.calibration)
-    analysis = LatentAnalysis(data, calibration, request)
-    setting, table, persons = analysis.setting, analysis.sampled.units.table, analysis.sampled.units.persons
+    analysis = LatentAnalysis(data, request)
+    setting, table, persons = analysis.setting, analysis.units.table, analysis.units.persons
     errors = "They include the measurement error and, by the delta method, the error of the calibration."
     df, each_unit = setting.design.degrees_of_freedom, units(analysis)
     parts = [
         _estimates(analysis),
-        _calibration(analysis, paths[0] if isinstance(request.calibration, str | Path) else None),
+        _calibration(analysis),
         _population(analysis),
         slopes(analysis),
         shape(analysis),
@@ -41,26 +39,21 @@ def latent_result(data: Data, request: Request) -> Result:
         correction(analysis),
         visits(analysis),
         tables.differences(analysis.whole.blocks, "expected_score", request.confidence, df),
-        raking.adjustments(analysis.margins, setting.weighting),
+        raking.adjustments(setting.weighting),
         analysis.of_design,
-        Part(methods=[errors]),
+        Part(methods=[errors], provenance={"seed": request.seed, "optimiser": analysis.whole.overall.fit.record}),
+        levels(analysis),
         each_unit,
     ]
     used = int(np.append(setting.counted, False)[persons.of_row].sum())
-    rows = {"rows_used": used, "rows_left_out": len(table) - used, "seed": request.seed}
-    return Result(
-        title="Population estimates on a calibration",
-        **tables.result_fields(parts),
-        provenance={**rows, "optimiser": analysis.whole.overall.fit.record, **parts[1].provenance},
-        labels=table.labels,
-        row_scores=RowScores(table, "units", tuple(each_unit.sections[-1].columns)[1:], persons.of_row),
-        inputs=(*table.paths, *paths),
-    )
+    scores = RowScores(table, "units", tuple(each_unit.sections[0].columns)[1:], persons.of_row)
+    parts.append(Part(results=Part.joined(parts).quotes))
+    return Result(title="Population estimates on a calibration", **joined(parts, scores, used, *analysis.paths))
 
 
 def _estimates(analysis: LatentAnalysis) -> Part:
     blocks, confidence = analysis.whole.blocks, analysis.confidence
-    frame, score = tables.estimates_frame(blocks, confidence).drop(columns="design_effect"), blocks[0]["expected_score"]
+    frame, score = tables.estimates_frame(blocks, confidence), blocks[0]["expected_score"]
     scales = tables.by_scale(analysis.scales, lambda scale: tables.estimates_frame(scale.blocks[:1], confidence))
     headline = tables.headline(scales if analysis.subscales else frame, "measure", [score.name, "change"], confidence)
     caption = f"Estimates with {coverage(confidence)} intervals (the mean, the SD and any quantiles in logits)"
@@ -74,11 +67,11 @@ def _estimates(analysis: LatentAnalysis) -> Part:
     )
 
 
-def _calibration(analysis: LatentAnalysis, path: Path | None) -> Part:
+def _calibration(analysis: LatentAnalysis) -> Part:
     calibration, coding, source = analysis.calibration, analysis.calibration.coding, analysis.calibration.source
     facets = [f"{facet.name} at {facet.reference or 'its average level'}" for facet in coding.facets]
     named = {
-        "file": path and path.name,
+        "file": isinstance(analysis.request.calibration, str | Path) and analysis.paths[0].name,
         "data": source.data,
         "persons": source.n_persons,
         "model": f"{model_named(calibration.parameters.model)} of {count(len(coding.items), 'item')}",
@@ -112,7 +105,7 @@ def _calibration(analysis: LatentAnalysis, path: Path | None) -> Part:
 
 
 def _population(analysis: LatentAnalysis) -> Part:
-    setting, answered, found = analysis.setting, analysis.whole.evidence.answered, analysis.sampled.units
+    setting, answered, found = analysis.setting, analysis.whole.evidence.answered, analysis.units
     counted, answering, cells = int(setting.counted.sum()), int((setting.counted & answered).sum()), analysis.cells
     covariates = list(analysis.calibration.coding.covariates) if setting.known.covariates.any() else []
     predictors = listing([*covariates, *([f"non-response cell ({cells.description})"] if cells else [])], quote=False)
@@ -128,7 +121,7 @@ def _population(analysis: LatentAnalysis) -> Part:
     if nameless := int((found.persons.of_row < 0).sum()):
         cautions.append(f"'{found.persons.column}' is blank in {count(nameless, 'row')}, which count as no unit.")
     return Part(
-        cautions=[*cautions, *analysis.predictor_cautions, *(cells.cautions if cells else ())],
+        cautions=[*cautions, *analysis.cautions, *(cells.cautions if cells else ())],
         methods=[
             f"Of {counted:,} units, {answering:,} had answers.",
             f"The trait was regressed on {predictors}." * bool(predictors),
@@ -145,14 +138,14 @@ def _population(analysis: LatentAnalysis) -> Part:
 
 
 def _subscales(analysis: LatentAnalysis) -> Part:
-    scales, confidence, counted = list(analysis.subscales.items()), analysis.confidence, analysis.setting.counted
+    scales, confidence, counted = analysis.subscales, analysis.confidence, analysis.setting.counted
     known = tables.group_cautions(analysis.whole.blocks, counted, WHY_BLANK)
     cautions = [
         f"The subscale '{name}' is left out: too few units answered it, or all at one extreme."
         for name in analysis.calibration.subscales
         if name not in analysis.subscales
     ]
-    for name, scale in scales:
+    for name, scale in scales.items():
         own = tables.group_cautions(scale.blocks, counted, WHY_BLANK)
         cautions += [f"On the subscale '{name}': {each}" for each in own if each not in known]
     if not scales:
@@ -161,7 +154,7 @@ def _subscales(analysis: LatentAnalysis) -> Part:
     frame = tables.by_scale(scales, lambda scale: tables.estimates_frame(scale.blocks, confidence), "subscale")
     frame = frame.sort_values("group", key=lambda group: group != "all", kind="stable", ignore_index=True)
     pairs = tables.by_scale(scales, lambda scale: tables.differences_frame(scale.blocks, confidence, df), "subscale")
-    sections = [Section("subscales", "Estimates for each subscale", frame.drop(columns="design_effect"), "detail")]
+    sections = [Section("subscales", "Estimates for each subscale", frame, "detail")]
     sections += [Section("subscale_differences", "Differences on each subscale", pairs, "detail")] * (len(pairs) > 0)
     shares = partial(tables.level_shares, frame[frame["group"] == "all"], "subscale")
     return Part(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.contents import RowScores, Section, summary_section
-from scalegauge.data import Table, load
+from scalegauge.data import Table, limits, load
 from scalegauge.errors import InputError
 from scalegauge.options import Data
 from scalegauge.results import Result
@@ -18,15 +18,16 @@ from scalegauge.survey.observed import effective_size
 from scalegauge.survey.outcomes import ObservedAnalysis, Outcome
 from scalegauge.survey.subgroups import Grouping
 from scalegauge.verbs.estimate import raking, tables
-from scalegauge.verbs.estimate.cells import ReadCells, nonresponse, read_cells
+from scalegauge.verbs.estimate.cells import nonresponse, read_cells
 from scalegauge.verbs.estimate.design import described_design
 from scalegauge.verbs.estimate.outcome import read_outcomes
 from scalegauge.verbs.estimate.request import Request
-from scalegauge.verbs.part import Part
+from scalegauge.verbs.part import Part, joined
 from scalegauge.version import __version__
 from scalegauge.words import count, coverage, listing
 
 MOST_SUBGROUPS = 100_000
+MOST_PAIRS = 20_000_000  # of a subgroup and a cell or raking level, on which its variance depends
 
 
 def observed_result(data: Data, request: Request) -> Result:
@@ -37,30 +38,25 @@ def observed_result(data: Data, request: Request) -> Result:
     parts = [Part(cautions=table.notes, methods=[f"Estimates were made with scalegauge {__version__}."])]
     weights: dict[str, object] = {"row": table.row_numbers}
     for outcome in outcomes:
-        analysis, cells = _analysed(table, request, outcome, design, groupings)
-        is_alone, used = len(outcomes) == 1, used | (outcome.responded & analysis.inside & (design.weights > 0))
-        topics = [_estimates(analysis, is_alone), nonresponse(analysis, cells), _response(analysis, cells)]
-        part = Part.joined(
-            [*topics, raking.adjustments(analysis.margins, analysis.weighting), of_design, _errors(analysis)]
-        )
+        analysis, is_alone = _analysed(table, request, outcome, design, groupings), len(outcomes) == 1
+        used |= outcome.responded & analysis.inside & (design.weights > 0)
+        topics = [_estimates(analysis, is_alone), nonresponse(analysis), _response(analysis)]
+        part = Part.joined([*topics, raking.adjustments(analysis.weighting), of_design, _errors(analysis)])
         parts.append(part if is_alone else _one_of_several(part, outcome.name))
-        own = {**(cells.columns if cells else {}), "final_weight": analysis.weighting.final}
-        weights |= {"design_weight": analysis.weighting.base}
-        weights |= {name + f"_{outcome.name}" * (not is_alone): values for name, values in own.items()}
-    parts.append(Part(sections=[Section("weights", "Each row's weight (0 for a non-respondent)", weights, "rows")]))
-    return Result(
-        title=f"Population estimates for {listing(each.name for each in outcomes)}",
-        **tables.result_fields(parts),
-        provenance={"rows_used": int(used.sum()), "rows_left_out": int((~used).sum())},
-        labels=table.labels,
-        row_scores=RowScores(table, "weights", tuple(weights)[2:], np.arange(len(table))),
-        inputs=table.paths,
-    )
+        weights["design_weight"], suffix = analysis.weighting.base, f"_{outcome.name}" * (not is_alone)
+        if cells := analysis.cells:
+            weights[f"response_cell{suffix}"] = np.array([*cells.names, None], object)[cells.domains.codes]
+            weights |= {} if cells.propensities is None else {f"response_propensity{suffix}": cells.propensities}
+        weights[f"final_weight{suffix}"] = analysis.weighting.final
+    section = Section("weights", "Each row's weight (0 for a non-respondent)", weights, "rows")
+    parts.append(Part(sections=[section], results=Part.joined(parts).quotes))
+    fields = joined(parts, RowScores(table, "weights", tuple(weights)[2:], np.arange(len(table))), int(used.sum()))
+    return Result(title=f"Population estimates for {listing(each.name for each in outcomes)}", **fields)
 
 
 def _analysed(
     table: Table, request: Request, outcome: Outcome, design: Design, groupings: Sequence[Grouping]
-) -> tuple[ObservedAnalysis, ReadCells | None]:
+) -> ObservedAnalysis:
     inside = groupings[0].domains.codes == 0
     design = design.asked(inside, outcome.responded)
     responded = outcome.responded & (design.weights > 0)
@@ -71,18 +67,19 @@ def _analysed(
         )
     cells = read_cells(table, request.weighting, design.weights, responded)
     margins = raking.read_margins(table, request.weighting, responded)
-    classes = cells.cells if cells else None
-    raking.check_size(groupings, classes, margins)
+    fitted = (cells.domains.count if cells else 0) + sum(len(each.levels) for each in margins)
+    pairs = fitted * max(each.domains.count for each in groupings)
+    limits.at_most(MOST_PAIRS, pairs, "pairs of a subgroup and a cell or raking level", "Use fewer of either.")
     totals, trim = request.design.counts_population or any(each.is_counts for each in margins), request.weighting.trim
-    given = (outcome, design, groupings, classes, margins, trim, totals)
-    return ObservedAnalysis(*given, request.quantiles, request.confidence), cells
+    given = (outcome, design, groupings, cells, margins, trim, totals)
+    return ObservedAnalysis(*given, request.quantiles, request.confidence)
 
 
 def _one_of_several(part: Part, outcome: str) -> Part:
     """Its tables get a column that names the outcome, and the plots of one outcome go."""
     sections = []
     for each in [*part.sections, summary_section(part.summary)]:
-        frame = tables.by_scale([(outcome, each.frame)], pd.DataFrame, "outcome")
+        frame = tables.by_scale({outcome: each.frame}, pd.DataFrame, "outcome")
         named = replace(each, columns=frame, brief=each.brief and ("outcome", *each.brief))
         sections.append(each if each.name == "headline" else named)
     return replace(part, sections=sections, summary={}, curves={})
@@ -109,12 +106,12 @@ def _estimates(analysis: ObservedAnalysis, is_alone: bool) -> Part:
     return Part.joined([own, tables.differences(blocks, compared, confidence, df, of * (not is_alone))])
 
 
-def _response(analysis: ObservedAnalysis, cells: ReadCells | None) -> Part:
+def _response(analysis: ObservedAnalysis) -> Part:
     name, weighting, inside = analysis.outcome.name, analysis.weighting, analysis.inside
     final, sampled, rate = weighting.final[inside], weighting.base[inside] > 0, analysis.response_rate
     blank = int((sampled & ~analysis.outcome.responded[inside]).sum())
-    if cells or analysis.margins:
-        alike = "in their cell" if cells else "with the same values of the raking variables"
+    if analysis.cells or analysis.margins:
+        alike = "in their cell" if analysis.cells else "with the same values of the raking variables"
         assumed = f"The weights assume that those units resemble the respondents {alike}."
     else:
         short = " Totals cover the respondents only." * (analysis.totals and not weighting.plan.cells)

@@ -1,6 +1,5 @@
 """The raking and trimming options to checked adjustments, and their description."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,11 @@ from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
 from scalegauge.sampling.options import WeightOptions
 from scalegauge.survey.raking import Margin
-from scalegauge.survey.subgroups import Grouping
 from scalegauge.survey.weighting import Weighting
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, listing
 
 MOST_MARGINS = 2_000
-MOST_PAIRS = 20_000_000  # of a subgroup and a cell or raking level
 
 
 def read_margins(table: Table, options: WeightOptions, weighted: Mask) -> list[Margin]:
@@ -38,13 +35,6 @@ def read_margins(table: Table, options: WeightOptions, weighted: Mask) -> list[M
                 "percentages that add up to 100, or the population's counts."
             )
     return found
-
-
-def check_size(groupings: Sequence[Grouping], cells: Grouping | None, found: Sequence[Margin]) -> None:
-    """Each subgroup's variance depends on each cell and margin."""
-    fitted = (cells.domains.count if cells else 0) + sum(len(each.levels) for each in found)
-    pairs = fitted * max(each.domains.count for each in groupings)
-    limits.at_most(MOST_PAIRS, pairs, "pairs of a subgroup and a cell or raking level", "Use fewer of either.")
 
 
 def _pairs(column: str, given: Any) -> list[tuple[str, float]]:
@@ -86,8 +76,9 @@ def _margin(table: Table, column: str, given: Any, weighted: Mask) -> Margin:
     return Margin(name, levels, codes, np.array(list(values.values())))
 
 
-def adjustments(found: Sequence[Margin], weighting: Weighting) -> Part:
+def adjustments(weighting: Weighting) -> Part:
     """On raking and trimming."""
+    found, trim = weighting.plan.margins, weighting.plan.trim
     before, after, capped = weighting.base * weighting.plan.responded, weighting.final, int(weighting.capped.sum())
     rows = [
         (each.variable, *row)
@@ -97,7 +88,7 @@ def adjustments(found: Sequence[Margin], weighting: Weighting) -> Part:
     frame = pd.DataFrame(rows, columns=["variable", "level", "before", "after", "target"])
     raked = f"Weights were raked to the margins of {listing((each.variable for each in found), quote=False)}."
     trimmed = (
-        f"Weights were capped at {weighting.plan.trim or 0:g} times their mean, which {capped:,} reached, with their "
+        f"Weights were capped at {trim or 0:g} times their mean, which {capped:,} reached, with their "
         f"{'margins' if found else 'sum'} preserved."
     )
     caution = (
@@ -106,6 +97,6 @@ def adjustments(found: Sequence[Margin], weighting: Weighting) -> Part:
     )
     return Part(
         sections=[Section("margins", "Shares before and after raking", frame, "detail")] * bool(found),
-        methods=[raked * bool(found), trimmed * bool(weighting.plan.trim)],
+        methods=[raked * bool(found), trimmed * bool(trim)],
         cautions=[caution] * bool(capped),
     )

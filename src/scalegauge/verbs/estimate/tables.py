@@ -1,35 +1,22 @@
 """Estimates to tidy tables and sentences."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Mask
-from scalegauge.contents import Role, Section, summary_section
+from scalegauge.contents import Role, Section
 from scalegauge.survey.estimates import MOST_COMPARED, QUANTILE, SHARE, Estimate
 from scalegauge.survey.subgroups import Block, Columns
-from scalegauge.verbs.part import Part, joined
+from scalegauge.verbs.estimates import NUMBERS
+from scalegauge.verbs.part import Part
 from scalegauge.words import count, coverage, listing
 
 BRIEF = ("name", "group", "estimate", "se", "lower", "upper", "n")
 FEWEST_RANKED = 5  # respondents: smaller subgroups would hold the extremes by chance
 T = TypeVar("T")
-
-
-def result_fields(parts: Sequence[Part]) -> dict[str, Any]:
-    """The methods paragraph ends with what the findings quote. Several outcomes share their sentences."""
-    whole = Part.joined(parts)
-    once = replace(
-        whole,
-        sections=[*whole.sections, *[summary_section(whole.summary)] * bool(whole.summary)],
-        cautions=list(dict.fromkeys(whole.cautions)),
-        methods=list(filter(None, dict.fromkeys(whole.methods))),
-        results=[*whole.results, *whole.quotes],
-    )
-    return joined([once]) | {"curves": whole.curves}
 
 
 def _stacked(parts: Iterable[Columns]) -> pd.DataFrame:
@@ -45,10 +32,8 @@ def differences_frame(blocks: Sequence[Block], confidence: float, df: float) -> 
     return _stacked(rows for block in blocks for rows in block.differences(confidence, df))
 
 
-def by_scale(
-    scales: Sequence[tuple[str, T]], frame_of: Callable[[T], pd.DataFrame], key: str = "scale"
-) -> pd.DataFrame:
-    frames = pd.concat([frame_of(each) for _, each in scales], keys=[name for name, _ in scales], names=[key])
+def by_scale(scales: Mapping[str, T], frame_of: Callable[[T], pd.DataFrame], key: str = "scale") -> pd.DataFrame:
+    frames = pd.concat({name: frame_of(each) for name, each in scales.items()}, names=[key])
     return frames.reset_index(level=0).reset_index(drop=True)
 
 
@@ -56,9 +41,8 @@ def headline(estimates: pd.DataFrame, score: str, quoted: Sequence[str], confide
     """The rows for everyone that the findings quote: the shares, the quantiles, and those named."""
     names = estimates["name"]
     rows = estimates[(estimates["group"] == "all") & (names.isin(quoted) | names.str.startswith((SHARE, QUANTILE)))]
-    columns = ["score", *["scale"] * ("scale" in rows), "name", "estimate", "se", "lower", "upper"]
-    caption = f"The population, with {coverage(confidence)} intervals"
-    return Section("headline", caption, rows.assign(score=score)[columns].reset_index(drop=True))
+    rows = rows.assign(score=score).filter(["score", "scale", "name", *NUMBERS]).reset_index(drop=True)
+    return Section("headline", f"The population, with {coverage(confidence)} intervals", rows)
 
 
 def differences(blocks: Sequence[Block], name: str, confidence: float, df: float, of: str = "") -> Part:
@@ -68,7 +52,7 @@ def differences(blocks: Sequence[Block], name: str, confidence: float, df: float
     caption = "Differences between subgroups (Holm's p allows for the pairs compared on each statistic)"
     return Part(
         sections=[Section("differences", caption, frame, role, (*brief, "p_holm"))] * (not frame.empty),
-        findings=[each for block in blocks[1:] if name and (each := _contrast(block, name, confidence, df, of))],
+        findings=[_contrast(block, name, confidence, df, of) for block in blocks[1:] if name],
     )
 
 
@@ -89,10 +73,8 @@ def _contrast(block: Block, name: str, confidence: float, df: float, of: str) ->
         return ""
     ends = ranked[[each.value[ranked].argmin(), each.value[ranked].argmax()]]
     low, high = (f"{figure(each.value[end], each.se[end])} in '{block.grouping.names[end]}'" for end in ends)
-    among = f", among the {len(ranked):,} subgroups with {FEWEST_RANKED} or more respondents" * (
-        len(ranked) < len(names)
-    )
-    return f"The {words} runs from {low} to {high}{among}."
+    among = f", among the {len(ranked):,} subgroups with {FEWEST_RANKED} or more respondents"
+    return f"The {words} runs from {low} to {high}{among * (len(ranked) < len(names))}."
 
 
 def level_shares(estimates: pd.DataFrame, key: str = "group") -> pd.DataFrame:

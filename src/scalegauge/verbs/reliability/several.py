@@ -14,7 +14,7 @@ from scalegauge.data.cells import written
 from scalegauge.errors import InputError, ScalegaugeError
 from scalegauge.numerics.parallel import parallel_map
 from scalegauge.results import Result
-from scalegauge.verbs.part import Part
+from scalegauge.verbs.part import MOST_FINDINGS, Part
 from scalegauge.verbs.reliability.joint import Factors, between_scales, factors_of
 from scalegauge.verbs.reliability.keys import Keys
 from scalegauge.verbs.reliability.model import check_correlated, fitted_case
@@ -26,7 +26,6 @@ from scalegauge.verbs.reliability.topics.scales import own_row
 from scalegauge.words import count, listing, reversal_sentence, scoring_sentences
 
 MOST_GROUPS = 2_000
-MOST_FINDINGS = 5
 
 
 @dataclass(frozen=True)
