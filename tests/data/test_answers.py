@@ -28,6 +28,16 @@ def test_names_patterns_and_ranges():
             table.select(wrong)
 
 
+@pytest.mark.parametrize("kind", [int, "float32", "Int64", "category"])
+def test_many_columns_of_mixed_types_are_read_in_the_order_named(kind):
+    cells = np.random.default_rng(0).integers(1, 6, (40, 12))
+    frame = pd.DataFrame(cells).add_prefix("q").astype({"q3": kind, "q7": "int8"})
+    frame.attrs["source"] = "kept"
+    found = answers(frame, items=list(frame)[::-1], missing_codes=[5], recode={1: 2})
+    np.testing.assert_array_equal(found.values, np.where(cells == 5, np.nan, cells.clip(2))[:, ::-1])
+    assert frame.attrs == {"source": "kept"}
+
+
 def test_a_pattern_that_takes_in_a_key_leaves_it_out():
     found = answers(CLEAN, items="*", keys=["school"])
     assert found.items == tuple(ITEMS)

@@ -152,7 +152,8 @@ def _wide_columns(table: Table, options: AnswerOptions) -> tuple[Scored, Floats]
     odd = {name for names in caught for name in odd_names(names) if name not in named}
     by_item = _matrix(len(items), len(table))
     labels = [table.answer_labels(item) for item in items]
-    scored = _scored(table, items, [table.frame[item] for item in items], list(by_item), labels, options, odd)
+    cells = [table.frame[item] for item in items] if as_list(options.get("key")) else table.cells(items)
+    scored = _scored(table, items, cells, by_item, labels, options, odd)
     return replace(scored, notes=notes + scored.notes), by_item
 
 
@@ -193,8 +194,8 @@ def _long_entries(table: Table, options: AnswerOptions) -> tuple[Scored, Ints, F
 def _scored(
     table: Table,
     items: Sequence[str],
-    cells: Sequence[pd.Series],
-    values: Sequence[Floats],
+    cells: Sequence[Any],
+    values: Sequence[Floats] | Floats,
     labels: Sequence[Mapping[float, str]],
     options: AnswerOptions,
     odd: Collection[str],
@@ -210,8 +211,8 @@ def _scored(
         except Unscorable as unknown:
             raise _not_answers(item, unknown, scoring) from None
     labels = [each[0].labels_of_scores(*each[1:]) for each in zip(scorings, cells, labels, strict=True)]
-    keys = as_list(options.get("keys"))
-    clusters = (lambda: [table.groups(keys[0]).codes[own.index] for own in cells[:SAMPLE_ITEMS]]) if keys else None
+    keys, rows = as_list(options.get("keys")), [own.index if units else slice(None) for own in cells[:SAMPLE_ITEMS]]
+    clusters = (lambda: [table.groups(keys[0]).codes[own] for own in rows]) if keys else None
     answers, notes = ItemAnswers.of(items, values, labels, units, clusters), tuple[str, ...]()
     if options.get("whole_numbers") and any(column.dtype.kind not in "biu" for column in cells):
         refuse_fractions(answers)

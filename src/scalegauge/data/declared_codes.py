@@ -17,10 +17,12 @@ MOST_TEXTS = 100_000  # a column with more is an id
 
 def with_declared_codes(table: Table, used: Sequence[str], answers: Sequence[str], given: Codes, saved: Codes) -> Table:
     """Blank the codes that plainly are no values of a `used` column, and those declared for it as COLUMN=CODE."""
-    table = replace(table, missing_codes=(*listed_codes(saved), *listed_codes(given)))
+    if not (codes := (*listed_codes(saved), *listed_codes(given))):
+        return table
+    table = replace(table, missing_codes=codes)
     general, met = table.declared_codes(), set[Key]()
     blanked, notes = {}, []
-    for name in used if table.missing_codes else ():
+    for name in used:
         own, is_answer = table.declared_codes(name), name in answers
         holding = rows_holding(table, name, (general - met if is_answer else general) | own)
         met |= holding.keys()

@@ -114,7 +114,7 @@ def _empty_rows(table: Table) -> Ints:
     frame, rows = (table.origin if isinstance(table.origin, Table) else table).frame, np.arange(len(table))
     numbers = [name for name, kind in table.kinds.items() if kind != "O"]
     for name in sorted(numbers, key=lambda name: table.kinds[name] != "i"):  # one or two nearly always settle it
-        if not len(rows := rows[pd.isna(frame[name].array[rows])]):
+        if not len(rows := rows[pd.isna(frame[name].values[rows])]):
             return rows
     rest, empty = frame.iloc[rows], np.ones(len(rows), bool)
     for name in table.kinds.keys() - numbers:

@@ -1,7 +1,6 @@
 """Finding columns, or the items of a long file, from the names and patterns that the user gives."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -15,15 +14,15 @@ class NameIndex:
 
     def __init__(self, names: Iterable[str], what: str = "column", repeated: Iterable[Sequence[str]] = ()) -> None:
         self.names, self.what = list(names), what
-        self._place = {name: place for place, name in enumerate(self.names)}
+        self.place = {name: place for place, name in enumerate(self.names)}
         self._repeated = {copies[0]: copies for copies in repeated}
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:
-        spellings = defaultdict(list)
+        spellings: dict[str, list[str]] = {}
         for name in self.names:
-            spellings[folded(name)].append(name)
-        return dict(spellings)
+            spellings.setdefault(folded(name), []).append(name)
+        return spellings
 
     def matching(self, pattern: object) -> list[str]:
         """The names that a name, a * pattern or a range first:last stands for; none if it stands for none."""
@@ -37,7 +36,7 @@ class NameIndex:
         for colon in re.finditer(":", pattern):
             first, last = self._named(pattern[: colon.start()]), self._named(pattern[colon.end() :])
             if first and last:
-                start, stop = sorted((self._place[first[0]], self._place[last[0]]))
+                start, stop = sorted((self.place[first[0]], self.place[last[0]]))
                 return self.names[start : stop + 1]
         return []
 
@@ -66,7 +65,7 @@ class NameIndex:
         return list(dict.fromkeys(chosen))
 
     def _named(self, name: str) -> list[str]:
-        return [name] if name in self._place else self._spellings.get(folded(name), [])
+        return [name] if name in self.place else self._spellings.get(folded(name), [])
 
     def _unmatched(self, pattern: str) -> list[str]:
         if "," in pattern and all(self.matching(part) for part in pattern.split(",")):

@@ -71,7 +71,7 @@ class Scoring:
             own.recoded[old] = score
         return own
 
-    def apply(self, column: pd.Series, value_labels: Mapping[float, str] | None = None) -> Floats:
+    def apply(self, column: pd.Series | Floats, value_labels: Mapping[float, str] | None = None) -> Floats:
         """The column's numbers, with NaN where there is no answer. Without blanks, integers may stay integers."""
         if column.dtype.kind in "biuf" and not self._looks_up(value_labels or {}):
             return self._numeric(column)
@@ -101,8 +101,9 @@ class Scoring:
         listed = any(isinstance(key, float) for key in self.levels)
         return bool(listed or self.recoded or self.right or words & (self.levels.keys() | self.missing))
 
-    def _numeric(self, column: pd.Series) -> Floats:
-        values: Any = column.values if isinstance(column.dtype, np.dtype) else column.to_numpy(float, na_value=np.nan)
+    def _numeric(self, column: Any) -> Floats:
+        is_plain = isinstance(column.dtype, np.dtype)
+        values = getattr(column, "values", column) if is_plain else column.to_numpy(float, na_value=np.nan)
         if values.dtype.kind == "f":
             if np.isinf(values).any():
                 raise Unscorable(["infinity"], np.isinf(values))

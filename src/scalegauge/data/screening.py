@@ -78,19 +78,25 @@ class ItemAnswers:
     def of(
         cls,
         items: Sequence[str],
-        columns: Sequence[Floats],
+        columns: Sequence[Floats] | Floats,
         labels: Sequence[Mapping[float, str]],
         units: Sequence[Ints] | None = None,
         clusters: Callable[[], Sequence[Ints]] | None = None,
     ) -> "ItemAnswers":
-        low = np.array([np.fmin.reduce(column, initial=np.nan) for column in columns])
-        high = np.array([np.fmax.reduce(column, initial=np.nan) for column in columns])
+        low, high = extremes(columns).T
         for place in np.flatnonzero(np.fmax(-low, high) > limits.MAGNITUDE)[:1].tolist():
             raise InputError(
                 f"'{items[place]}' runs from {low[place]:g} to {high[place]:g}, and the limit is "
                 f"{limits.MAGNITUDE:g} in size. Leave such cells blank, or use a larger unit."
             )
-        return cls(items, columns, low, high, labels, units, clusters)
+        return cls(items, list(columns), low, high, labels, units, clusters)
+
+
+def extremes(columns: Sequence[Floats] | Floats) -> Floats:
+    """(columns, 2): the lowest and the highest value of each; NaN if there is none."""
+    if isinstance(columns, np.ndarray):
+        return np.array([end.reduce(columns, axis=-1, initial=np.nan) for end in (np.fmin, np.fmax)]).T
+    return np.array([extremes(column) for column in columns])
 
 
 def spaced(size: int, most: int) -> Ints:
@@ -105,9 +111,8 @@ def standardised(values: Floats, kept: Mask) -> Floats:
     scores = scores - scores.sum(axis=0) / (np.maximum(np.count_nonzero(kept, axis=0), 1) if has_gaps else len(kept))
     if has_gaps:
         scores *= kept
-    return np.multiply(
-        scores, 1 / (np.sqrt(np.vecdot(scores.T, scores.T)) + 1e-150), out=np.empty_like(scores, np.float32)
-    )
+    scales = 1 / (np.sqrt(np.vecdot(scores.T, scores.T)) + 1e-150)
+    return np.multiply(scores, scales, out=np.empty_like(scores, np.float32))
 
 
 def refuse_fractions(answers: ItemAnswers) -> None:

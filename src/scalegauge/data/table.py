@@ -18,7 +18,10 @@ from scalegauge.data.missing_codes import refuse_codes_in_column
 from scalegauge.data.names import NameIndex
 from scalegauge.data.scoring import Scoring, Unscorable
 from scalegauge.errors import InputError
+from scalegauge.numerics.blocks import BLOCK_CELLS
 from scalegauge.words import count, listing
+
+FEW_COLUMNS = 10
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,15 @@ class Table:
     def select(self, patterns: str | Sequence[str] | None) -> list[str]:
         """The columns that names, * patterns and ranges first:last stand for."""
         return self.columns.select([patterns] if isinstance(patterns, str) else () if patterns is None else patterns)
+
+    def cells(self, names: Sequence[str]) -> list[Any]:
+        """These columns. Many short ones of numbers come as arrays, since pandas is slow to hand out each."""
+        are_short = len(names) * len(self) < BLOCK_CELLS
+        if are_short and len(names) > FEW_COLUMNS and all(self.kinds[name] in "if" for name in names):
+            block = self.frame.take([self.columns.place[name] for name in names], axis=1).to_numpy()
+            if block.dtype != object:
+                return list(block.T)
+        return [self.frame[name] for name in names]
 
     def take(self, rows: Ints | Mask) -> Table:
         """These rows only, in this order."""

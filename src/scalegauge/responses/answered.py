@@ -9,6 +9,7 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import Table, long_answers, wide_answers
 from scalegauge.data.answers import AnswerOptions, Scored
+from scalegauge.data.screening import extremes
 from scalegauge.numerics.blocks import even_blocks
 
 
@@ -39,6 +40,8 @@ class Answered:
                 found |= self.columns[item] == self.columns[item]
             else:
                 found[self.rows[item]] = True
+            if found.all():
+                break
         return found
 
     def among(self, item: int, kept: Mask) -> Floats:
@@ -49,8 +52,7 @@ class Answered:
 
     def ends(self, kept: Mask) -> Floats:
         """(items, 2): the lowest and the highest answer in the rows that are kept; NaN if there is none."""
-        columns = (self.among(item, kept) for item in range(len(self.items)))
-        return np.array([[end.reduce(own, initial=np.nan) for end in (np.fmin, np.fmax)] for own in columns])
+        return extremes([self.among(item, kept) for item in range(len(self.items))])
 
     def listed(self, sources: Sequence[int | None], lowest: Floats, kept: Mask) -> tuple[Ints, Ints, Ints]:
         """The number of answers in each row; then each answer's item and score, row by row.
@@ -63,10 +65,8 @@ class Answered:
             for own, (item, source) in zip(scores, present, strict=True):
                 np.subtract(np.fmax(self.columns[source], lowest[item] - 1), lowest[item], own, casting="unsafe")
             scores[:, ~kept] = -1
-            items, lengths = (
-                np.array([item for item, _ in present], np.int32),
-                (scores >= 0).sum(axis=0, dtype=np.int16),
-            )
+            items = np.array([item for item, _ in present], np.int32)
+            lengths = (scores >= 0).sum(axis=0, dtype=np.int16)
             if lengths.min() == len(items):
                 return lengths.astype(int), np.tile(items, len(kept)), scores.T.ravel()
             spans = even_blocks(len(kept), 4 * len(items))

@@ -20,8 +20,9 @@ def adopt(data: Any, wanted: Sequence[str] = ()) -> Table:
     """The same cells under plain names. Nothing is copied, and the user's own table is left as it is."""
     frame = _as_pandas(data)
     index = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(index) if index else frame.copy(deep=False)
-    frame.index, frame.attrs = pd.RangeIndex(len(frame)), {}  # pandas deep-copies the attrs for each column taken
+    frame = pd.DataFrame(frame, copy=False)  # without the attrs, which pandas deep-copies for each column taken
+    frame = frame.reset_index(index) if index else frame
+    frame.index = pd.RangeIndex(len(frame))
     given, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
     header = Header(0, [_flat(name) if isinstance(name, tuple) else name for name in given], [], 1, ())
     if _may_start_with_labels(frame, dtypes):
