@@ -10,8 +10,9 @@ from scipy import sparse
 
 import scalegauge as sg
 from scalegauge.data import load
-from scalegauge.irt import categories, estimator, information, kernel, sheets
+from scalegauge.irt import categories, estimator, information, kernel, sheets, starts
 from scalegauge.irt.families import FAMILIES
+from scalegauge.irt.latent import independent
 from scalegauge.irt.latent.independent import IndependentEvaluation as Evaluation
 from scalegauge.irt.latent.independent import evaluate
 from scalegauge.irt.likelihood import Sample
@@ -55,12 +56,12 @@ def test_value_gradient_and_person_scores_equal_the_textbook_likelihoods(model, 
         np.testing.assert_allclose(scores[:, -1], (above - below) / 2e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("many", [None, "parameters", "levels"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("model", MODELS)
-def test_the_information_is_the_derivative_of_the_gradient(model, layout, is_large, monkeypatch):
-    if is_large:
-        monkeypatch.setattr(information, "MOST_DENSE", 0)
+def test_the_information_is_the_derivative_of_the_gradient(model, layout, many, monkeypatch):
+    if many:
+        monkeypatch.setattr(information, {"parameters": "MOST_DENSE", "levels": "FEW_EFFECTS"}[many], 0)
         monkeypatch.setattr(kernel, "DENSE_PATTERNS", 7)
         monkeypatch.setattr(kernel, "SPARSE_PATTERNS", 7)
     rng, parameters, responses = small_problem(model, layout)
@@ -103,6 +104,31 @@ def test_a_list_a_matrix_and_interpolation_give_the_same_measures_and_fit(model,
     for tables in found[1:]:
         for name in ("persons", "items"):
             pd.testing.assert_frame_equal(tables[name], found[0][name], rtol=0, atol=1e-7)
+
+
+def test_pooled_posteriors_give_the_exact_information_of_complete_answers():
+    frame = sg.simulate.questionnaire(60, 7, sd=2, seed=5)
+    calibration = sg.calibrate(frame, items="q*").calibration
+    parameters, responses = calibration.parameters, units_under(calibration, load(frame)).responses
+    evaluation, rng = Evaluation(Sample(responses, parameters), parameters, NODES), np.random.default_rng(1)
+    assert information.pooled_information(evaluation, 1e-9) is not None
+    direction = allowed_direction(rng, parameters)
+    values = [marginal_logliks(moved(parameters, h * direction), responses, NODES).sum() for h in (-1e-4, 0, 1e-4)]
+    observed = next(evaluation.information(1e-9, True))
+    assert direction @ observed @ direction == pytest.approx(-np.diff(values, 2)[0] / 1e-8, rel=1e-5)
+
+
+@pytest.mark.parametrize(("model", "sd"), [("pcm", 0), ("pcm", 0.2), ("pcm", 3), ("gpcm", 1), ("grm", 1)])
+def test_a_first_climb_in_single_precision_ends_at_the_same_maximum(model, sd, monkeypatch):
+    frame = sg.simulate.questionnaire(2500, 14, sd=sd, missing=0.4, seed=6)
+    kinds, normalised = [], independent.normalised
+    monkeypatch.setattr(independent, "normalised", lambda logs, kind: kinds.append(kind) or normalised(logs, kind))
+    quick = sg.calibrate(frame, items="q*", model=model).tables["steps"]
+    assert (kinds[0], kinds[-1]) == (np.float32, np.float64)
+    monkeypatch.setattr(starts, "MOST_SINGLE", 0)
+    exact = sg.calibrate(frame, items="q*", model=model).tables["steps"]
+    assert (np.abs(quick["estimate"] - exact["estimate"]) < 1e-3 * exact["se"]).all()
+    np.testing.assert_allclose(quick["se"], exact["se"], rtol=1e-4)
 
 
 def test_errors_hold_where_the_persons_hardly_differ(monkeypatch):

@@ -28,7 +28,7 @@ def at_least(chances: Floats) -> Floats:
 def crossed(parameters: Parameters, thetas: Floats, items: Ints | None = None) -> tuple[Parameters, Ints, Floats]:
     """The arguments for each item at each theta, with the facets at zero."""
     items = np.arange(len(parameters.slopes)) if items is None else items
-    return parameters, items[:, None], np.broadcast_to(thetas, (len(items), len(thetas)))
+    return parameters, items[:, None], thetas[None]
 
 
 class Moments:

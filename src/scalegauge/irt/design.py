@@ -164,11 +164,8 @@ def _step_columns(start: Parameters, items: Ints) -> tuple[Ints, Ints]:
 
 def _rating_scale_columns(start: Parameters, wanted: Specification, items: Ints) -> tuple[Ints, Ints]:
     """A location for each item, and for each scale its steps after the first. An anchored item fixes its scale."""
-    steps, rows, columns = start.places.steps, [np.empty(0, int)], [np.empty(0, int)]
-    within = start.has_step[items]
-    rows.append(steps[items][within])
-    columns.append(np.nonzero(within)[0])
-    n_columns = len(items)
+    steps, within = start.places.steps, start.has_step[items]
+    rows, columns, n_columns = [steps[items][within]], [np.nonzero(within)[0]], len(items)
     for scale in np.setdiff1d(wanted.scale_of_item[items], wanted.scale_of_item[wanted.fixed_items]):
         own = np.flatnonzero(wanted.scale_of_item == scale)
         for boundary in np.flatnonzero(start.possible[own[0], 1:])[1:]:

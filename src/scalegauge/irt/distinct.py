@@ -49,11 +49,8 @@ class Distinct:
         """Of consecutive patterns, whose own `sheet` may be at hand."""
         if self.are_alike:
             sheet = sheet or sheet_of(self._patterns.responses, patterns)
-            return Occurring(
-                sheet,
-                slice(None),
-                *(sheet.each(own[patterns]) for own in (self._patterns.sizes, self._patterns.weights)),
-            )
+            counts, weights = (sheet.each(own[patterns]) for own in (self._patterns.sizes, self._patterns.weights))
+            return Occurring(sheet, slice(None), counts, weights)
         rows = slice(*self._answers.starts[[patterns.start, patterns.stop]])
         at = self._place[rows] - self._patterns.responses.starts[patterns.start]
         return Occurring(self._answers.between(patterns), at, self._counts[rows], self._weights[rows])

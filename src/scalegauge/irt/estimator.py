@@ -36,6 +36,7 @@ MOST_NODES = 5_000
 CHEAP = 3_000_000  # patterns x parameters x nodes, below which the information is worth computing to more digits
 FOR_STEPS, FOR_ERRORS = (0.1, 1e-3), (5e-4, 1e-6)  # the information's accuracy, and that where it is cheap
 NUDGE = 1e-6
+Record = dict[str, float | int | bool]
 
 
 class Latent(Protocol):
@@ -77,7 +78,7 @@ class Fit:
     covariance: Covariance
     restart: Design
     is_flat: bool
-    record: dict[str, float | int | bool]
+    record: Record
     free: Floats
 
     @property
@@ -102,14 +103,16 @@ def maximum_likelihood(
     with_items: bool = True,
     start: Floats | None = None,
     guide: Matrix | None = None,
+    quick: Latent | None = None,
 ) -> Fit:
     """Maximise over any design, from its offset or a `start`. One that holds the items needs no information on them.
 
-    A `guide` is an estimate of the information, which gives the steps for as long as they shrink fast.
+    A `guide` is an estimate of the information, which gives the steps for as long as they shrink fast. The first
+    climb may be made with a `quick` form of the latent distribution, which has fewer digits.
     """
     with progress.steps("Fitting") as advance:
         search = _Search(latent, like, design, with_items, TOLERANCE if with_items else CHEAP_TOLERANCE, guide)
-        point, record = search.run(np.zeros(len(design.ridge)) if start is None else start, advance)
+        point, record = search.run(np.zeros(len(design.ridge)) if start is None else start, advance, quick)
         information = next(point.informations(*FOR_ERRORS))
         advance()
         inverse = constrained_inverse(point.reduced(information), design.constraints)
@@ -117,10 +120,9 @@ def maximum_likelihood(
     if inverse is None:
         raise NoMaximum(parameters)
     ended = replace(parameters, sd=2 * SMALL_SD) if search.is_flat else parameters  # the climb from the floor is slow
-    restart, covariance = replace(design, offset=ended.vector()), Covariance(search.design, inverse)
-    return Fit(
-        latent, point.evaluation, search.design, information, covariance, restart, search.is_flat, record, point.free
-    )
+    restart, design = replace(design, offset=ended.vector()), search.design
+    covariance = Covariance(design, inverse)
+    return Fit(latent, point.evaluation, design, information, covariance, restart, search.is_flat, record, point.free)
 
 
 def rough_maximum(latent: Latent, like: Parameters, design: Design) -> tuple[Floats, Matrix]:
@@ -136,7 +138,7 @@ class _Point:
     def __init__(self, search: "_Search", free: Floats) -> None:
         self.search, self.design, self.free = search, search.design, free
         vector = self.design.vector(free)
-        self.evaluation = search.latent.at(search.like.with_vector(vector), *search.nodes)
+        self.evaluation = search.at(search.like.with_vector(vector), *search.nodes)
         self.value = self.evaluation.value + float(self.design.tilt @ vector - self.design.ridge @ free**2 / 2)
 
     @cached_property
@@ -163,27 +165,26 @@ class _Point:
         return found
 
 
+@dataclass
 class _Search:
     """Climbs on one set of grids until the parameters outgrow it, then on the next."""
 
-    def __init__(
-        self,
-        latent: Latent,
-        like: Parameters,
-        design: Design,
-        with_items: bool,
-        tolerance: float,
-        guide: Matrix | None = None,
-    ) -> None:
-        self.tolerance, self._guide, self._accuracy = tolerance, guide, (GUESS, FOR_STEPS[1])
-        self.latent, self.like, self.design, self.with_items = latent, like, design, with_items
-        self._whole, self._sd = design, design.moving(np.array([like.places.log_sd]))
+    latent: Latent
+    like: Parameters
+    design: Design
+    with_items: bool
+    tolerance: float
+    guide: Matrix | None = None
+
+    def __post_init__(self) -> None:
+        design, self._accuracy = self.design, (GUESS, FOR_STEPS[1])
+        self._whole, self._sd = design, design.moving(np.array([self.like.places.log_sd]))
         # A prior on the log of the SD keeps it from zero.
         self._try_below = SMALL_SD if len(self._sd) and not design.ridge[self._sd].any() else 0
         self.is_flat, self._kept, self._outgrown = False, KeptCurvature(self.tolerance), False
 
-    def run(self, free: Floats, advance: progress.Advance) -> tuple[_Point, dict[str, float | int | bool]]:
-        iterations, reach, fineness = 0, 6.0, 1.0
+    def run(self, free: Floats, advance: progress.Advance, quick: Latent | None = None) -> tuple[_Point, Record]:
+        self._advance, iterations, reach, fineness = advance, 0, 6.0, 1.0
         parameters = self.like.with_vector(self.design.vector(free))
         for _ in range(60):
             if self._is_flattening(parameters):
@@ -194,15 +195,16 @@ class _Search:
             self.grids, self._outgrown = self.latent.grids(parameters, reach, fineness), False
             if not all((grid.high - grid.low) / grid.spacing < MOST_NODES for grid in self.grids):
                 break
-            found = near = self._climb(free, [grid.midpoints for grid in self.grids], NEAR, advance)
+            first, quick = quick or self.latent, None
+            found = near = self._climb(first, free, [grid.midpoints for grid in self.grids], NEAR)
             if near.converged:
                 free, iterations = near.parameters, iterations + near.iterations
                 if np.abs((onward := near.onward()) - free).max(initial=0) < SHORT_STEP:
                     free, iterations = onward, iterations + 1
-                found = self._climb(free, [grid.nodes for grid in self.grids], 0, advance)
+                found = self._climb(self.latent, free, [grid.nodes for grid in self.grids], 0)
             free, evaluation, iterations = found.parameters, found.point.evaluation, iterations + found.iterations
             parameters = evaluation.parameters
-            if self._outgrown:
+            if self._outgrown or (first is not self.latent and not near.converged):
                 continue
             if not found.converged:
                 break
@@ -216,9 +218,9 @@ class _Search:
             fineness, reach = fineness * 0.75, reach * 1.2
         raise NoMaximum(parameters)
 
-    def _climb(self, free: Floats, nodes: list[Floats], tolerance: float, advance: progress.Advance) -> Optimum[_Point]:
-        self.nodes, at, tolerance = nodes, partial(_Point, self), max(tolerance, self.tolerance)
-        return maximise(at, free, tolerance=tolerance, max_step=1.0, shortest=1e-6, memory=3, advance=advance)
+    def _climb(self, latent: Latent, free: Floats, nodes: list[Floats], tolerance: float) -> Optimum[_Point]:
+        self.at, self.nodes, at, tolerance = latent.at, nodes, partial(_Point, self), max(tolerance, self.tolerance)
+        return maximise(at, free, tolerance=tolerance, max_step=1.0, shortest=1e-6, memory=3, advance=self._advance)
 
     def _is_flattening(self, parameters: Parameters) -> bool:
         return parameters.sd < self._try_below and not self.is_flat
@@ -251,7 +253,7 @@ class _Search:
 
     def _curvatures(self, point: _Point) -> Iterator[Matrix]:
         """Newton's; where the likelihood is not concave, ever safer ones."""
-        guide, self._guide = self._guide, None
+        guide, self.guide = self.guide, None
         if guide is not None:
             yield point.reduced(guide)
         accuracy, self._accuracy = self._accuracy, FOR_STEPS

@@ -11,7 +11,7 @@ from scalegauge.irt import categories
 from scalegauge.irt.likelihood import Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.scoring import Measures
-from scalegauge.irt.sheets import Interpolated, sheets_of, smoothed
+from scalegauge.irt.sheets import Interpolated, sheets_of, smoothed, sums_of
 from scalegauge.numerics.groups import group_sums
 
 ACCEPTABLE = (0.6, 1.4)
@@ -78,8 +78,9 @@ class Residuals:
             excess = found.fourth - squared
             terms = found.variance, excess, excess / squared
             self.by_cell[:4] += smooth.cell_sums(terms, sheet.each(self.patterns.sizes[span] * is_inner[span]))
-            fitted = (found.variance, slopes**2), (squared, slopes**2), (found.third, slopes)
-            self._by_pattern[1:, span] = [*map(smooth.sums, terms), *(smooth.sums(*each) for each in fitted)]
+            fitted = (squared, slopes**2), (found.third, slopes), *[(found.variance, slopes**2)] * parameters.has_slopes
+            sums = sums_of(smooth, *((each, slopes**0) for each in terms), *fitted)
+            self._by_pattern[1:, span] = *sums[:5], sums[-1 if parameters.has_slopes else 0]
 
             answers, at, counts, _ = distinct.of(span, sheet)
             expected, variance = (
@@ -92,10 +93,7 @@ class Residuals:
             gathered.append([distinct.gathered(answers, each) for each in squares])
         self._by_pattern[0] = own.lengths
         self._by_pattern[:4] *= is_inner
-        self._by_person = (
-            *self._by_pattern[:4].take(self.patterns.of_person, 1),
-            *distinct.by_person(np.hstack(gathered)),
-        )
+        self._observed = distinct.by_person(np.hstack(gathered))
 
     def category_measures(self) -> Floats:
         """(cells, categories): the sum, over the answers, of theta less the effects."""
@@ -105,18 +103,15 @@ class Residuals:
 
     @cached_property
     def persons(self) -> MeanSquares:
-        return MeanSquares.of(self._by_person)
+        return MeanSquares.of([*self._by_pattern[:4].take(self.patterns.of_person, axis=1), *self._observed])
 
     @property
     def person_misfit(self) -> dict[str, Floats | Mask]:
         """Infit, less what fitting the person's own measure takes from its mean and variance (Snijders, 2001)."""
-        (information, squares, skew), (_, variance, noise, _, observed, _) = (
-            self._by_pattern[4:].take(self.patterns.of_person, axis=1),
-            self._by_person,
-        )
+        _, variance, noise, _, squares, skew, information = self._by_pattern.take(self.patterns.of_person, axis=1)
         expected = variance - squares / information
         expected[expected < 1e-6 * variance + 1e-12] = np.nan
-        ratio = observed / expected
+        ratio = self._observed[0] / expected
         z = cube_root_z(ratio, np.maximum(_se(noise - skew**2 / information, expected), LEAST_SE))
         return {"noise": ratio, "noise_z": z, "misfit": is_outside(ratio) & (np.abs(z) > CLEAR)}
 

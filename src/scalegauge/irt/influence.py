@@ -4,11 +4,9 @@ Each derivative is a weighted sum, over the nodes, of the derivatives of the pat
 """
 
 from functools import cache
-from itertools import pairwise
-from math import factorial
 
 import numpy as np
-from scipy import sparse
+from numpy.polynomial.polynomial import polyder, polyvander
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.inference.sandwich import Sampling
@@ -44,7 +42,9 @@ def through_persons(evaluation: IndependentEvaluation, measures: Measures, rates
         inner = mix[:, held.start - window.start : held.stop - window.start]
         np.matmul(factors[:, span].T, nodes[held] ** np.arange(3)[:, None], out=inner)
         inner *= part.weights
-        mix[np.arange(len(mix)), stencil - window.start] += near[:, span]
+        places = np.array(mix.strides) // mix.itemsize
+        places = np.arange(len(mix)) * places[0] + (stencil - window.start) * places[1]
+        np.add.at(mix.ravel("K"), places.ravel(), near[:, span].ravel())  # flat places are several times as fast
         mixes.append(Posteriors(part.chunk, window, evaluation.curves.within(window), mix))
     # The prior acts through the posteriors alone: by the covariances of theta and of its square.
     shared = third + 2 * means * variances
@@ -62,18 +62,14 @@ def _stencils(places: Floats, n_nodes: int) -> tuple[Ints, Floats]:
     """The node nearest to each place, and the powers (stencil, places) of its distance."""
     places = places.clip(1, n_nodes - 2)
     centres = places.round().astype(int).clip(STENCIL[-1], n_nodes - 1 - STENCIL[-1])
-    powers, distances = np.ones((len(STENCIL), len(places))), places - centres
-    for lower, power in pairwise(powers):
-        np.multiply(lower, distances, out=power)
-    return centres, powers
+    return centres, polyvander(places - centres, len(STENCIL) - 1).T
 
 
 @cache
 def _differencing(order: int) -> Floats:
     """(stencil, powers): from values at the nodes, the coefficients of a derivative of the polynomial through them."""
     coefficients = np.linalg.inv(np.vander(STENCIL, increasing=True))
-    factors = [factorial(power) // factorial(power - order) for power in range(order, len(STENCIL))]
-    return np.pad(coefficients[order:] * np.c_[factors], ((0, order), (0, 0))).T
+    return np.pad(polyder(coefficients, order), ((0, order), (0, 0))).T
 
 
 def through_estimates(fit: Fit, gradients: Floats) -> Floats:
@@ -93,11 +89,10 @@ def standard_errors(influences: Floats, weights: Floats | None, sampling: Sampli
 def variance_from_effects(fit: Fit) -> float:
     """Among the persons' measures: what the errors of their facet levels' estimates add to it."""
     patterns, places, cells = fit.sample.patterns, fit.parameters.places, fit.sample.cells
-    own, n_facets, shares = patterns.responses, cells.levels.shape[1], patterns.weights / patterns.weights.sum()
-    met = (1 / own.lengths).repeat(own.lengths), own.cell, own.starts
+    own, n_facets, roots = patterns.responses, cells.levels.shape[1], np.sqrt(patterns.weights / patterns.weights.sum())
     starts = np.arange(len(cells.item) + 1) * n_facets
     by_cell = marks(places.effects[cells.effects].ravel(), starts, places.size) @ fit.design.matrix
-    loads = sparse.csr_array(met, (own.n_persons, len(cells.item))) @ by_cell
-    products, means = (loads.T @ loads.multiply(shares[:, None])).tocoo(), shares @ loads
+    loads = own.table(own.each(roots / own.lengths)) @ by_cell
+    products, means = (loads.T @ loads).tocoo(), roots @ loads
     inverse = fit.covariance.inverse
     return float(products.data @ inverse[products.row, products.col] - means @ inverse @ means)

@@ -29,7 +29,7 @@ RESIDUAL_SD = 0.5  # of an answer given theta; a low guess is the safe one
 
 def _square(rows: Ints, columns: Ints, values: Floats, size: int) -> Matrix:
     if size <= MOST_DENSE:
-        return np.bincount(rows * size + columns, values, size**2).astype(float).reshape(size, size)
+        return np.bincount(rows * size + columns, values, size**2).astype(float, copy=False).reshape(size, size)
     return sparse.csr_array((values, (rows, columns)), (size, size))
 
 
@@ -73,21 +73,15 @@ def pooled_information(evaluation: Evaluation, accuracy: float) -> Floats | None
     met to be unrelated to theta within a chunk. None where it does not serve.
     """
     sample, parameters, places = evaluation.sample, evaluation.parameters, evaluation.parameters.places
-    own, is_plain = (
-        sample.patterns.responses,
-        not parameters.has_slopes and places.size == places.mean + 2 <= MOST_DENSE,
-    )
-    if not (
-        is_plain
-        and sample.chunks[0].is_dense
-        and (accuracy >= GUESS or (own.share_answered == 1 and own.matrix is not None))
-    ):
+    own = sample.patterns.responses
+    is_plain = not parameters.has_slopes and places.size == places.mean + 2 <= MOST_DENSE and sample.chunks[0].is_dense
+    if not is_plain or (accuracy < GUESS and (own.share_answered != 1 or own.matrix is None)):
         return None
     standard, (n_items, n_steps) = (evaluation.nodes - parameters.mean) / parameters.sd, places.steps.shape
     scores = np.vstack([*evaluation.curves.reached, standard / parameters.sd, standard**2])
     row, total = np.minimum(np.arange(len(scores)) // n_steps, n_items), np.zeros((len(scores),) * 2)
     for part in evaluation.posteriors():
-        weights, near = sample.patterns.weights[part.chunk.patterns], scores[:, part.window]
+        weights, near = sample.patterns.weights[part.chunk.patterns].astype(part.weights.dtype), scores[:, part.window]
         product = near @ (np.diag(weights @ part.weights) - (part.weights.T * weights) @ part.weights) @ near.T
         if own.share_answered != 1:
             roots = np.sqrt(weights * evaluation.variances[part.chunk.patterns] + 1e-20, dtype=np.float32)
@@ -99,8 +93,9 @@ def pooled_information(evaluation: Evaluation, accuracy: float) -> Floats | None
 
 def _among(block: Matrix, places: Ints, size: int) -> Matrix:
     if size <= MOST_DENSE:
-        total = np.zeros((size, size))
-        total[np.ix_(places, places)] = dense(block)
+        total, rows = np.zeros((size, size)), np.zeros((size, len(places)))
+        rows[places] = dense(block)
+        total[places] = rows.T  # it is symmetric, and whole rows are the quickest to place
         return total
     spread = sparse.eye_array(size, format="csr")[:, places]
     return spread @ sparse.csr_array(block) @ spread.T
@@ -123,6 +118,9 @@ def missing_information(
     summed: Any = None
     meets_most = evaluation.sample.patterns.responses.lengths.mean() > DENSE_SHARE * len(places.slopes)
     is_split = meets_most and len(places.effects) > FEW_EFFECTS and places.size <= MOST_DENSE
+    if is_split:  # in the order that `_split_product` gives
+        of_items = np.vstack([places.steps.T, places.slopes][: 1 + parameters.has_slopes])
+        moving = np.r_[of_items.ravel(), places.mean : places.size, places.effects]
     for part in evaluation.posteriors():
         mixes = _orthonormal_mixes(evaluation, part, precision)
         for mix in _merged(mixes, part.curves, accuracy / cancelled, mergeable, joins_first):
@@ -210,19 +208,19 @@ def _components(part: Posteriors, mix: Floats, population: Matrix | None) -> Mat
     return sparse.hstack([found, sparse.csr_array(population.astype(mix.dtype))], "csr")
 
 
-def _split_product(by_item: Floats, by_effect: sparse.csr_array, population: Floats) -> Floats:
+def _split_product(by_item: list[Floats], by_effect: sparse.csr_array, population: Floats) -> Floats:
     """Of the three side by side."""
-    rest, n_first = np.hstack([by_item, population], dtype=by_item.dtype), by_item.shape[1]
-    crossed = by_effect.T @ rest
-    found = np.block([[rest.T @ rest, crossed.T], [crossed, (by_effect.T @ by_effect).toarray()]])
-    order = np.r_[:n_first, rest.shape[1] : len(found), n_first : rest.shape[1]]
-    return found[np.ix_(order, order)]
+    rest = np.concatenate([*by_item, population.T], dtype=by_effect.dtype)
+    crossed = by_effect.T @ rest.T
+    return np.block([[rest @ rest.T, crossed.T], [crossed, (by_effect.T @ by_effect).toarray()]])
 
 
 def _cross_product(components: Matrix, columns: Ints) -> Matrix:
+    """Of some columns. The `components` may be overwritten."""
     if isinstance(components, np.ndarray):
         if not components.flags.f_contiguous:  # picking columns would cost more than multiplying them
             return (components.T @ components)[np.ix_(columns, columns)]
-        own = components.T[columns]
+        own, moved = components.T[: len(columns)], np.flatnonzero(columns != np.arange(len(columns)))
+        own[moved] = components.T[columns[moved]]
         return own @ own.T
     return gram(components[:, columns])

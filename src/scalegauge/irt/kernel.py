@@ -6,7 +6,8 @@ boundary of a cell, with A = log(1 + exp z). Either way, the derivative of A by 
 """
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,8 @@ class Curves:
         n_terms = len(family.terms_met(parameters, cells.item[:0], cells.item[:0]))
         self.reached, self.penalties = (np.empty((n_cells, each, len(nodes))) for each in (n_boundaries, n_terms))
         for block in even_blocks(n_cells, 2 * n_boundaries * len(nodes)):
-            found = family.curves(parameters, cells.item[block, None], nodes - self.shifts[block, None])
+            locations = nodes - self.shifts[block, None] if cells.levels.size else nodes[None]
+            found = family.curves(parameters, cells.item[block, None], locations)
             self.reached[block], self.penalties[block] = (each.swapaxes(0, 1) for each in found)
 
     def within(self, window: slice) -> "Curves":
@@ -92,12 +94,12 @@ class Chunk(ABC):
 
     def log_likelihoods(self, curves: Curves, linear: Floats | float = 0, square: Floats | float = 0) -> Floats:
         """(patterns, nodes), each up to a constant; plus linear theta + square theta^2, as a normal prior adds."""
-        factors, penalties = np.empty((2, self.responses.n_persons)), self.summed(curves.penalties)
+        factors, powers = np.empty((2, self.responses.n_persons)), np.array([curves.nodes, curves.nodes**2])
         factors[0], factors[1] = self.weighted_scores(curves.parameters.slopes) + linear, square
-        powers = np.array([curves.nodes, curves.nodes**2])
         if self.is_dense:
-            return dgemm(1, factors.T, powers.T, -1, penalties, trans_b=True, overwrite_c=True)
-        return dgemm(1, powers.T, factors.T, -1, penalties.T, trans_b=True, overwrite_c=True).T
+            table = np.concatenate([-curves.penalties.reshape(-1, len(curves.nodes)), powers])
+            return (table.T @ np.concatenate([self.counts.T, factors])).T
+        return dgemm(1, powers.T, factors.T, -1, self.summed(curves.penalties).T, trans_b=True, overwrite_c=True).T
 
     def summed(self, by_term: Floats) -> Floats:
         """(patterns, nodes): functions (cells, terms of a cell, nodes), summed over the terms that were met."""
@@ -116,7 +118,7 @@ class Chunk(ABC):
         """
 
     @abstractmethod
-    def picked(self, functions: Floats, mix: Floats, answers: Sheet, at: Ints | slice) -> Floats:
+    def picked(self, functions: Floats, mix: Floats, answers: Sheet, at: Ints | slice) -> Iterable[Floats]:
         """(k, ...): `functions` (cells, categories, k, nodes) at some `answers`, weighted by their patterns' `mix`.
 
         They lie `at` these places among the patterns' own.
@@ -153,12 +155,12 @@ class DenseChunk(Chunk):
             by_slope -= np.einsum("itp,itp->ip", stretched, counts)
         return found.T
 
-    def picked(self, functions: Floats, mix: Floats, answers: Sheet, at: Ints | slice) -> Floats:
+    def picked(self, functions: Floats, mix: Floats, answers: Sheet, at: Ints | slice) -> Iterable[Floats]:
         places = np.multiply(answers.score, len(mix), dtype=np.intp)
         places += answers.cell * (functions.shape[1] * len(mix))
         places += answers.person
         tables = (own.reshape(-1, mix.shape[1]) @ mix.T for own in np.moveaxis(functions, 2, 0))
-        return np.array([own.take(places, mode="wrap") for own in tables])
+        return [own.take(places, mode="wrap") for own in tables]
 
 
 def _term_counts(responses: Responses, parameters: Parameters) -> tuple[sparse.csr_array, Mask]:
@@ -179,51 +181,49 @@ class SparseChunk(Chunk):
             totals = sparse.csr_array(entries, (responses.n_persons, len(parameters.slopes)))
         super().__init__(patterns, responses, parameters, counts, totals)
 
-    def _by_answer(self, curves: Curves, mix: Floats) -> Floats:
-        """(answers, k): the derivatives by the parameters of `cell_places`, less the slope if it is fixed."""
-        responses, met, has_slopes = self.responses, self._met, curves.parameters.has_slopes
-        by_step, n_steps = np.take(*self.runs.mixed(curves.reached, mix), axis=0), curves.reached.shape[1]
-        if met is not None:
-            by_step *= met
-        # An effect moves all of a cell's steps.
-        moves = np.eye(n_steps, n_steps + responses.cells.levels.shape[1] + has_slopes, dtype=mix.dtype)
-        moves[:, n_steps:] = 1
-        data = by_step @ moves
-        if has_slopes:
-            data[:, n_steps:] *= curves.slopes[responses.cell, None]
-            stretched = np.take(*self.runs.mixed(curves.stretched, mix), axis=0)
-            expected = stretched[:, 0] if met is None else np.einsum("at,at->a", stretched, met)
-            data[:, -1] = self.totals.data * responses.each(mix @ curves.nodes) - expected
-        return data
+    def _mixed(self, functions: Floats, mix: Floats) -> list[Floats]:
+        """For each of the `functions` (cells, k, nodes), its weighted sum at the answers that met it."""
+        table, places = self.runs.mixed(functions, mix)
+        found = [table[each:].take(places) for each in range(functions.shape[1])]
+        return found if self._met is None else list(map(np.multiply, found, self._met.T))
+
+    def _by_answer(self, curves: Curves, mix: Floats) -> tuple[list[Floats], Floats, list[Floats]]:
+        """The derivatives by each step, by an effect, which moves all of a cell's steps, and by any slope."""
+        by_step, own = self._mixed(curves.reached, mix), self.responses
+        by_effect = reduce(np.add, by_step)
+        if not curves.parameters.has_slopes:
+            return by_step, by_effect, []
+        by_slope = self.totals.data * own.each(mix @ curves.nodes) - sum(self._mixed(curves.stretched, mix))
+        return by_step, by_effect * curves.slopes.astype(mix.dtype).take(own.cell), [by_slope.astype(mix.dtype)]
 
     def derivatives(self, curves: Curves, mix: Floats, width: int) -> sparse.csr_array:
-        data = self._by_answer(curves, mix)
+        by_step, by_effect, by_slope = self._by_answer(curves, mix)
+        data = np.stack([*by_step, *[by_effect] * curves.cells.levels.shape[1], *by_slope], axis=1)
         starts = (self.responses.starts * data.shape[1]).astype(np.int32)
         return sparse.csr_array((data.ravel(), self._columns, starts), (len(mix), width))
 
-    def split_derivatives(self, curves: Curves, mix: Floats) -> tuple[Floats, sparse.csr_array]:
-        """The same with facets: by the steps and any slopes, which are dense, and by the effects."""
-        data, n_steps, n_facets = self._by_answer(curves, mix), curves.reached.shape[1], curves.cells.levels.shape[1]
-        by_item = (self._of_items @ data).reshape(len(mix), -1)
-        columns = np.arange(by_item.shape[1]).reshape(-1, data.shape[1])
-        kept = np.append(columns[:, :n_steps], columns[:, n_steps + n_facets :])
-        return by_item.take(kept, axis=1), self.runs.by_effect(data[:, n_steps], len(self.places.effects))
+    def split_derivatives(self, curves: Curves, mix: Floats) -> tuple[list[Floats], sparse.csr_array]:
+        """The same with facets: (items, patterns) for each step and any slope, and sparse by the effects."""
+        by_step, by_effect, by_slope = self._by_answer(curves, mix)
+        by_item = [(self._of_items @ own).reshape(-1, len(mix)) for own in (*by_step, *by_slope)]
+        return by_item, self.runs.by_effect(by_effect, len(self.places.effects))
 
     @cached_property
     def _of_items(self) -> sparse.csc_array:
-        """(patterns x items, answers)"""
+        """(items x patterns, answers)"""
         own, n_items = self.responses, len(self.places.slopes)
-        return marks(own.person * n_items + own.item, np.arange(len(own.cell) + 1), own.n_persons * n_items).T
+        return marks(own.item * own.n_persons + own.person, np.arange(len(own.cell) + 1), own.n_persons * n_items).T
 
     @cached_property
     def _columns(self) -> Ints:
         places = cell_places(self.places, self.responses.cells).astype(np.int32)
         return (places if self._raw is None else places[:, :-1]).take(self.responses.cell, axis=0).ravel()
 
-    def picked(self, functions: Floats, mix: Floats, answers: Sheet, at: Ints | slice) -> Floats:
-        n_cells, n_categories, width, n_nodes = functions.shape
-        table, rows = self.runs.mixed(functions.reshape(n_cells, -1, n_nodes), mix)
-        return table.reshape(-1, width).take(rows[at] * n_categories + answers.score, axis=0).T
+    def picked(self, functions: Floats, mix: Floats, answers: Sheet, at: Ints | slice) -> Iterable[Floats]:
+        n_cells, _, width, n_nodes = functions.shape
+        table, places = self.runs.mixed(functions.reshape(n_cells, -1, n_nodes), mix)
+        places = places[at] + answers.score * np.intp(width)
+        return [table[each:].take(places) for each in range(width)]
 
 
 def cell_places(places: Places, cells: Cells) -> Ints:

@@ -125,9 +125,9 @@ class Evaluation(ABC):
         powers, exposure = np.empty((4, len(self.sample.patterns.weights))), np.zeros(self.curves.penalties.shape)
         weights = None if weights is None or (weights == 1).all() else weights
         for part in parts:
-            patterns, nodes = part.chunk.patterns, part.curves.nodes
-            powers[:, patterns] = nodes ** np.arange(1, 5)[:, None] @ part.weights.T
-            weighted = part.weights if weights is None else part.weights * weights[patterns, None]
+            patterns, nodes, kind = part.chunk.patterns, part.curves.nodes, part.weights.dtype
+            powers[:, patterns] = (nodes ** np.arange(1, 5)[:, None]).astype(kind) @ part.weights.T
+            weighted = part.weights if weights is None else part.weights * weights[patterns, None].astype(kind)
             exposure[..., part.window] += part.chunk.exposure(weighted).reshape(part.curves.penalties.shape)
         return powers, exposure
 
@@ -176,9 +176,8 @@ class Evaluation(ABC):
         if self.parameters.has_slopes:
             expected = (exposure * curves.reached).sum(axis=1) @ self.nodes
             gradient[places.slopes] -= np.bincount(sample.cells.item, expected, len(places.slopes))
-            gradient[places.slopes] += sum(
-                thetas[chunk.patterns] @ chunk.totals.astype(float, copy=False) for chunk in sample.chunks
-            )
+            for chunk in sample.chunks:
+                gradient[places.slopes] += thetas[chunk.patterns] @ chunk.totals.astype(float, copy=False)
         else:
             gradient[places.slopes] = 0
         return gradient

@@ -49,9 +49,7 @@ class Predictors:
     def _terms(self) -> tuple[Matrix, Ints]:
         """(persons, parameters), and for each parameter whether it acts on the mean, 0, or on the log SD, 1."""
         ones, (n_persons, n_factors) = np.ones((len(self.groups), 1)), self.groups.shape
-        role = np.repeat(
-            [0, 1], [1 + self.covariates.shape[1] + self.n_groups, 1 + len(self.spread_terms) + self.n_groups]
-        )
+        role = np.repeat([0, 1], np.add([self.covariates.shape[1], len(self.spread_terms)], 1 + self.n_groups))
         if not self.n_groups:
             return np.vstack([ones.T, self.covariates.T, ones.T, self.of_spread.T]).T, role
         if self.n_groups <= MOST_DENSE_GROUPS:
@@ -67,9 +65,8 @@ class Predictors:
         if isinstance(terms, np.ndarray):
             return (terms.T * rates[role]).T
         person = np.arange(terms.shape[0]).repeat(np.diff(terms.indptr))
-        return sparse.csr_array(
-            (terms.data * rates[role[terms.indices], person], terms.indices, terms.indptr), terms.shape
-        )
+        entries = terms.data * rates[role[terms.indices], person], terms.indices, terms.indptr
+        return sparse.csr_array(entries, terms.shape)
 
     def terms(self, role: int) -> Matrix:
         """(persons, the parameters of the mean, 0, or of the log SD, 1)"""

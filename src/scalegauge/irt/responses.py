@@ -108,9 +108,8 @@ class Responses:
     @cached_property
     def longest(self) -> "Responses":
         """A few of the persons with the most answers."""
-        return self.of_persons(
-            np.argsort(self.lengths.astype(np.min_scalar_type(self.lengths.max())), kind="stable")[-40:]
-        )
+        narrow = self.lengths.astype(np.min_scalar_type(self.lengths.max()))
+        return self.of_persons(np.argsort(narrow, kind="stable")[-40:])
 
     @cached_property
     def person(self) -> Ints:
@@ -157,8 +156,7 @@ class Responses:
         """(persons,): the sum of a value of each answer's item."""
         if np.ptp(by_item) == 0:
             return self.lengths * float(by_item[0])
-        by_cell = by_item[self.cells.item]
-        return np.concatenate([part.sums(by_cell.take(part.cell)) for _, part in self.in_blocks()])
+        return self.table(np.ones(len(self.cell))) @ by_item[self.cells.item]
 
     def cell_sums(self, terms: Sequence[Floats], weights: Floats) -> Floats:
         """(1 + terms, cells): the sums of the answers' `weights`, and of each term with those weights."""
@@ -168,10 +166,8 @@ class Responses:
 
     def looked_up(self, table: Any) -> Any:
         """(persons,): the sum of the answers' entries in a `table` (cells, categories)."""
-        parts = (part for _, part in self.in_blocks())
-        return np.concatenate(
-            [np.add.reduceat(table.take(own.cell * table.shape[1] + own.score), own.starts[:-1]) for own in parts]
-        )
+        parts = ((table.take(own.cell * table.shape[1] + own.score), own.starts[:-1]) for _, own in self.in_blocks())
+        return np.concatenate([np.add.reduceat(*each) for each in parts])
 
     def under(self, effect: int) -> Mask:
         """(answers,): those given at this facet level."""

@@ -58,19 +58,18 @@ class Runs:
         """(persons, effects): the sums of a value of each answer."""
         own, n_facets = self.responses, self.responses.cells.levels.shape[1]
         sums, effects = np.add.reduceat(values, self.starts), own.cells.effects.take(own.cell[self.starts], axis=0)
-        return sparse.csr_array(
-            (sums.repeat(n_facets), effects.ravel(), self._firsts * n_facets), (own.n_persons, n_effects)
-        )
+        entries = sums.repeat(n_facets), effects.ravel(), self._firsts * n_facets
+        return sparse.csr_array(entries, (own.n_persons, n_effects))
 
     def mixed(self, functions: Floats, mix: Floats) -> tuple[Floats, Ints]:
-        """`functions` (cells, k, nodes) weighted by the persons' rows of `mix`, as (rows, k); and each answer's row."""
+        """`functions` (cells, k, nodes) weighted by the persons' rows of `mix`, flat; and each answer's first place."""
         (cells, persons, places), (_, width, n_nodes) = self._tiles, functions.shape
         functions = functions.astype(mix.dtype, copy=False)
         tables = np.empty((*persons.shape, cells.shape[1] * width), mix.dtype)
         for own in even_blocks(len(cells), (persons.shape[1] + tables.shape[2]) * n_nodes):
             columns = functions[cells[own]].reshape(-1, tables.shape[2], n_nodes)
             np.matmul(mix.take(persons[own], axis=0), columns.swapaxes(1, 2), out=tables[own])
-        return tables.reshape(-1, width), places
+        return tables.ravel(), places * width
 
     @cached_property
     def _tiles(self) -> tuple[Ints, Ints, Ints]:

@@ -46,7 +46,7 @@ def likelihood_measures(
             own = smoothed(part, parameters, estimates[persons])
             by_answer = categories.information(parameters, own.item, own.locations(estimates[persons], shifts))
             found[0, persons] = own.sums(by_answer) + 1e-100
-    return Measures(estimates, found[0] ** -0.5, extreme, found[1:])
+    return Measures(estimates, 1 / np.sqrt(found[0]), extreme, found[1:])
 
 
 def score_table(parameters: Parameters, items: Ints, warm: bool) -> Measures:
@@ -55,9 +55,8 @@ def score_table(parameters: Parameters, items: Ints, warm: bool) -> Measures:
     raw = np.arange(tops.sum() + 1)
     scores = np.clip(raw[:, None] - (np.cumsum(tops) - tops), 0, tops).ravel()
     starts, cell = np.arange(len(raw) + 1) * n_items, np.tile(items, len(raw))
-    everyone = Responses(
-        starts, cell, scores, Cells.plain(len(parameters.tops)), Predictors.of(np.empty((len(raw), 0)))
-    )
+    alike = Predictors.of(np.empty((len(raw), 0)))
+    everyone = Responses(starts, cell, scores, Cells.plain(len(parameters.tops)), alike)
     location = (parameters.steps * parameters.location_weights)[items].sum() / n_items
     return likelihood_measures(parameters, everyone, location + np.log((raw + 0.3) / (raw[::-1] + 0.3)), warm)
 

@@ -5,7 +5,7 @@ A matrix needs no look-ups, since values of items and of persons broadcast over 
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
@@ -65,8 +65,10 @@ class Interpolated:
     def by_answer(self, values: Floats) -> Floats:
         return values @ self._fit.T @ self._polynomials
 
-    def sums(self, values: Floats, by_item: Floats | float = 1) -> Floats:
-        return np.einsum("np,np->p", self._fit @ values.T * by_item @ self._given, self._polynomials)
+    def sums(self, values: Floats) -> Floats:
+        """Several functions (k, items, nodes) share one pass over the matrix."""
+        summed = (self._fit @ values.mT).reshape(-1, len(self.item)) @ self._given
+        return np.einsum("...np,np->...p", summed.reshape(*values.shape[:-2], len(self._fit), -1), self._polynomials)
 
     def cell_sums(self, terms: Sequence[Floats], weights: Floats) -> Floats:
         exposure = self._given @ (self._polynomials * weights).T @ self._fit
@@ -92,6 +94,13 @@ def smoothed(sheet: Sheet, parameters: Parameters, thetas: Floats) -> Sheet | In
         if (n_nodes := int(np.log(1 / INTERPOLATION_ERROR) / np.arcsinh(distance)) + 2) <= MOST_NODES:
             return Interpolated(sheet, thetas, n_nodes)
     return sheet
+
+
+def sums_of(sheet: Sheet | Interpolated, *terms: tuple[Floats, Floats]) -> Any:
+    """(k, persons): the `sums` of several values, each with its items' factors."""
+    if isinstance(sheet, Interpolated):
+        return sheet.sums(np.array([values * by_item[:, None] for values, by_item in terms]))
+    return [sheet.sums(*each) for each in terms]
 
 
 def sheet_of(responses: Responses, persons: slice) -> Sheet:

@@ -14,6 +14,8 @@ from scalegauge.numerics.matrices import Matrix
 
 PILOT_PATTERNS, PILOT_ANSWERS = 5_000, 500  # the answers are for each parameter
 LONGEST_STRIDE = 12
+FEW_PATTERNS = 2_000  # up to which single precision saves nothing
+MOST_SINGLE = 120_000  # of the squared weights: it then moves the log-likelihood by less than 0.001
 
 
 def fit_afresh(sample: Sample, given: Parameters, wanted: Specification) -> Fit:
@@ -22,23 +24,24 @@ def fit_afresh(sample: Sample, given: Parameters, wanted: Specification) -> Fit:
     predictors = sample.responses.predictors
     design = design_of(start, wanted, predictors.covariates.std(axis=0))
     design = design.freeing_spreads(start.places.spreads, predictors.of_spread)
-    return maximum_likelihood(Independent(sample), start, design, True, *_pilot(sample, start, design))
+    weights, (free, guide) = sample.patterns.weights, _pilot(sample, start, design)
+    quick = Independent(sample, np.float32) if len(weights) > FEW_PATTERNS and weights @ weights < MOST_SINGLE else None
+    return maximum_likelihood(Independent(sample), start, design, True, free, guide, quick)
 
 
-def _pilot(sample: Sample, start: Parameters, design: Design) -> tuple[Floats, Matrix] | tuple[()]:
+def _pilot(sample: Sample, start: Parameters, design: Design) -> tuple[Floats, Matrix] | tuple[None, None]:
     """Slopes take many steps to find. In a large sample, a part of it gives a start and a guide cheaply."""
     patterns = sample.patterns.responses
     per_parameter = len(patterns.cell) / max(design.n_free, 1)
     stride = int(min(patterns.n_persons / PILOT_PATTERNS, per_parameter / PILOT_ANSWERS, LONGEST_STRIDE))
     if not start.has_slopes or stride < 4:
-        return ()
+        return None, None
     part = Sample(patterns.of_persons(np.arange(0, patterns.n_persons, stride)), start)
+    design = replace(design, tilt=0 * design.tilt, ridge=design.ridge + 1)
     try:
-        free, information = rough_maximum(
-            Independent(part), start, replace(design, tilt=0 * design.tilt, ridge=design.ridge + 1)
-        )
+        free, information = rough_maximum(Independent(part), start, design)
     except NoMaximum:
-        return ()
+        return None, None
     return free, information * (sample.patterns.weights.sum() / part.patterns.weights.sum())
 
 
@@ -79,27 +82,24 @@ def _linear_model(shares: Floats, sample: Sample, n_effects: int) -> tuple[float
     """The scores' variance about the items' means, the persons' and the facets' parts of it, and the leniencies."""
     patterns, category, n_answers = sample.patterns, np.arange(shares.shape[1]), sample.category_counts.sum(axis=1)
     answers, means = patterns.responses, shares @ category
-    deviations = answers.raw_scores - answers.item_sums(means)
-    leniencies, of_facets = _leniencies(sample, means, deviations, n_effects), 0.0
-    if n_effects:
-        shifts = sample.cells.shifts(leniencies)
-        deviations = deviations - answers.sums(shifts.take(answers.cell))
-        of_facets = float(np.average(shifts**2, weights=n_answers))
+    deviations: Floats = answers.raw_scores - answers.item_sums(means)
+    leniencies, deviations = _leniencies(sample, means, deviations, n_effects) if n_effects else (means[:0], deviations)
+    of_facets = float(n_answers @ sample.cells.shifts(leniencies) ** 2 / n_answers.sum())
     spread, pairs = patterns.weights @ deviations**2, patterns.weights @ (answers.lengths * (answers.lengths - 1.0))
     variance = float(np.average((shares @ category**2 - means**2)[sample.cells.item], weights=n_answers))
     of_persons = max(float(spread - n_answers.sum() * (variance - of_facets)) / max(float(pairs), 1), 1e-4)
     return variance, of_persons, of_facets, leniencies
 
 
-def _leniencies(sample: Sample, means: Floats, deviations: Floats, n_effects: int) -> Floats:
-    """The facet levels' effects on the mean answer, by backfitting a linear model with shrunken persons."""
+def _leniencies(sample: Sample, means: Floats, deviations: Floats, n_effects: int) -> tuple[Floats, Floats]:
+    """The levels' effects on the mean answer, by backfitting with shrunken persons; and the deviations less them."""
     answers, cells, counts = sample.patterns.responses, sample.cells, sample.category_counts
     n_answers, found = counts.sum(axis=1), np.zeros(n_effects)
     excess = counts @ np.arange(counts.shape[1]) - n_answers * means[cells.item]
+    met = answers.table(np.ones(len(answers.cell)))
     for level in [*cells.effects.T] * 4:
         shifts = cells.shifts(found)
-        persons = (deviations - answers.sums(shifts.take(answers.cell))) / (answers.lengths + 1.5)
-        by_cell = np.bincount(answers.cell, (persons * sample.patterns.weights).repeat(answers.lengths), len(shifts))
+        by_cell = met.T @ ((deviations - met @ shifts) / (answers.lengths + 1.5) * sample.patterns.weights)
         left = np.bincount(level, excess - n_answers * shifts - by_cell, n_effects)
         found += left / (np.bincount(level, n_answers, n_effects) + 1)
-    return found
+    return found, deviations - met @ cells.shifts(found)

@@ -22,7 +22,8 @@ def keep_freed_memory() -> None:
 def blocks(cost: Floats | Ints) -> Iterator[slice]:
     """Consecutive slices of rows whose costs, in numbers held, sum to about `BLOCK_CELLS`."""
     if len(cost):
-        edges = np.flatnonzero(np.diff(np.cumsum(cost) // BLOCK_CELLS)) + 1
+        sums = np.cumsum(cost)
+        edges = sorted({*np.searchsorted(sums, np.arange(BLOCK_CELLS, sums[-1], BLOCK_CELLS)).tolist()} - {0})
         yield from map(slice, [0, *edges], [*edges, len(cost)])
 
 

@@ -46,21 +46,21 @@ def row_peaks(values: Floats) -> Floats:
     return values.take(values.argmax(axis=1) + values.shape[1] * np.arange(len(values)))
 
 
-def normalised(logs: Floats) -> tuple[slice, Floats, Floats]:
+def normalised(logs: Floats, kind: type[np.floating] = np.float64) -> tuple[slice, Floats, Floats]:
     """From log densities (rows, nodes), which are overwritten: the nodes that matter to any row, the rows' weights
     there, and the logs of their totals. Similar rows use few of the nodes, and the exponential is the main cost.
     """
     peaks = row_peaks(logs)
-    logs -= peaks[:, None]
+    logs = np.subtract(logs, peaks[:, None], out=logs).astype(kind, copy=False)
     window = slice(0, logs.shape[1])
     if min(logs[:, 0].max(), logs[:, -1].max()) < NEGLIGIBLE_LOG:
         used = np.flatnonzero(~(logs.max(axis=0) < NEGLIGIBLE_LOG))
         window = slice(used[0], used[-1] + 1)
     # The floor keeps clear of slow subnormal numbers.
     weights = (held := logs[:, window]).clip(-40, 0, out=logs if held.size == logs.size else None)
-    totals = np.exp(weights, out=weights) @ np.ones(weights.shape[1])
+    totals = np.exp(weights, out=weights) @ np.ones(weights.shape[1], kind)
     weights *= 1 / totals[:, None]
-    return window, weights, peaks + np.log(totals)
+    return window, weights, peaks + np.log(totals, dtype=float)
 
 
 def draws_from(parts: Iterable[tuple[slice, float, Floats]], spacing: float, row: Ints, chances: Floats) -> Floats:

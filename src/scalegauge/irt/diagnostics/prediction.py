@@ -77,19 +77,10 @@ def _usual(values: Floats) -> Floats:
     return np.clip(values, min(median, 1), max(median, 1))
 
 
-def _terms(errors: Floats, predictions: Floats, variances: Floats) -> list[Floats]:
-    """What is summed, besides the weights themselves."""
-    weighted = variances * predictions
-    return [
-        predictions,
-        predictions**2,
-        variances,
-        weighted,
-        weighted * predictions,
-        errors,
-        errors * predictions,
-        errors**2,
-    ]
+def _terms(errors: Floats, means: Floats, variances: Floats) -> list[Floats]:
+    """What is summed, besides the weights themselves, from the predictions' errors, means and variances."""
+    weighted = variances * means
+    return [means, means**2, variances, weighted, weighted * means, errors, errors * means, errors**2]
 
 
 def _slopes(sums: Floats) -> tuple[Floats, Floats]:
@@ -120,9 +111,8 @@ class Predictions:
         by_rating = np.sum(list(self._ratings(facet)), axis=0)[:, places.min() : places.max() + 1]
         slopes, errors = _slopes(by_rating)
         scatter = max(by_rating[8].sum() / max(by_rating[3].sum(), 1e-100), 1)  # a halo adds to it
-        return self._misfit(
-            level, group_sums(level, self._by_cell, level.max() + 1).T, slopes, errors * np.sqrt(scatter)
-        )
+        sums = group_sums(level, self._by_cell, level.max() + 1).T
+        return self._misfit(level, sums, slopes, errors * np.sqrt(scatter))
 
     def _misfit(self, unit_of_cell: Ints, sums: Floats, slopes: Floats, errors: Floats) -> Misfit:
         weights = self.evaluation.sample.responses.weights
@@ -149,11 +139,9 @@ class Predictions:
         distinct, (chances, powers) = self.evaluation.sample.distinct, self._curves
         functions = powers[:, None] / np.maximum(chances, LEAST_CHANCE)[:, :, None]
         for part in self.evaluation.posteriors():
-            chunk = part.chunk
+            chunk, window = part.chunk, part.window
             answers, at, _, weights = distinct.of(chunk.patterns, None if chunk.is_dense else chunk.responses)
-            total, mean, square = chunk.picked(
-                functions[..., part.window], part.weights.astype(np.float32), answers, at
-            )
+            total, mean, square = chunk.picked(functions[..., window], part.weights.astype(np.float32), answers, at)
             mean /= total
             weights = weights * answers.each(1.0 * (chunk.responses.lengths > 1))
             yield answers, weights, mean.astype(float), np.maximum(square / total - mean**2, 1e-7, dtype=float)

@@ -8,7 +8,7 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.categories import answer_moments, at_least, moments
 from scalegauge.irt.parameters import Family, Parameters
-from scalegauge.irt.sheets import Sheet, smoothed
+from scalegauge.irt.sheets import Sheet, smoothed, sums_of
 
 
 def weights(parameters: Parameters, item: Ints, location: Floats) -> Floats:
@@ -98,7 +98,7 @@ def equation(
     sheet = smoothed(responses, parameters, thetas)
     found = answer_moments(parameters, sheet, thetas, shifts)
     parts = enumerate((found.expected, found.variance, found.third), 1)
-    expected, variance, bias = (sheet.sums(part, parameters.slopes**power) for power, part in parts)
+    expected, variance, bias = sums_of(sheet, *((part, parameters.slopes**power) for power, part in parts))
     return expected, variance + 1e-100, variance + 1e-100, bias
 
 
@@ -144,17 +144,16 @@ def moving_steps(parameters: Parameters) -> Mask:
 def start(shares: Floats, often: Floats, covariance: float, variance: float) -> tuple[Floats, float]:
     """The steps and the SD that give about the observed `shares` (items, categories) and `covariance` of scores."""
     category = np.arange(shares.shape[1])
-    means, nodes = shares @ category, np.linspace(-3.5, 3.5, 15)
+    nodes, found, sd = np.linspace(-3.5, 3.5, 15), shares.copy(), 1.0
     density = np.exp(-(nodes**2) / 2) / np.exp(-(nodes**2) / 2).sum()
-    found, sd = shares.copy(), 1.0
+    exponents, often = np.outer(category - category.mean(), nodes), often / often.sum()
     for _ in range(12):
-        tilts = np.exp(np.clip(sd * (category - means[:, None])[:, :, None] * nodes, -200, 200))
-        chances = found[:, :, None] * tilts
-        chances /= chances.sum(axis=1, keepdims=True)
-        found *= (shares / np.maximum(chances @ density, 1e-300)) ** 1.3
-        expected = often @ (category @ chances) / often.sum()
+        tilts = np.exp((sd * exponents).clip(-300, 300))
+        scales = 1 / (found @ tilts)
+        expected = often @ (found * category @ tilts * scales)
+        found *= (shares / np.maximum(found * (scales * density @ tilts.T), 1e-300)) ** 1.3
         implied = density @ (expected - density @ expected) ** 2
-        sd = float(np.clip(sd * np.sqrt(covariance / max(float(implied), 1e-12)), 0.2, min(3, 2 * sd)))
+        sd = min(max(sd * (covariance / max(float(implied), 1e-12)) ** 0.5, 0.2), 3, 2 * sd)
     last_seen = np.maximum.accumulate(np.where(shares > 0, category, 0), axis=1)
     return -np.diff(np.take_along_axis(np.log(np.maximum(found, 1e-300)), last_seen, axis=1), axis=1), sd
 

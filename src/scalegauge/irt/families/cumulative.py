@@ -73,9 +73,8 @@ def curvature(exposure: Floats, reached: Floats, bends: Floats, by_node: bool) -
 def information(parameters: Parameters, item: Ints, location: Floats) -> Floats:
     """The sum of P (1 - S - S')^2 over the categories, between the boundaries S and S', is a third of 1 - sum(P^3)."""
     chances = weights(parameters, item, location)
-    return np.maximum(1 - np.einsum("k...,k...,k...->...", chances, chances, chances), 1e-16) * (
-        parameters.slopes[item] ** 2 / 3
-    )
+    cubes = np.einsum("k...,k...,k...->...", chances, chances, chances)
+    return np.maximum(1 - cubes, 1e-16) * (parameters.slopes[item] ** 2 / 3)
 
 
 def _bias(parameters: Parameters, item: Ints, location: Floats) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from scalegauge.numerics.matrices import Matrix
 from scalegauge.numerics.quadrature import SPACING_PER_SD, Grid, draws_from, normalised
 
 MOST_KEPT = 20_000_000  # posterior weights that an evaluation holds on to; past this they are recomputed
-TOWARD_EM = (1, 0.9999, 0.999, 0.99, 0.9, 0.6, 0)  # the shares of the missing information to subtract
 
 
 def most_information(parameters: Parameters, responses: Responses, low: float, high: float) -> float:
@@ -41,13 +40,14 @@ def grid_for(parameters: Parameters, responses: Responses, prior: Normal, reach:
 @dataclass(frozen=True)
 class Independent:
     sample: Sample
+    precision: type[np.floating] = np.float64  # of the posteriors
 
     def grids(self, parameters: Parameters, reach: float, fineness: float) -> tuple[Grid, ...]:
         patterns = self.sample.patterns.responses
         return (grid_for(parameters, patterns, Normal.of(parameters, patterns.predictors), reach, fineness),)
 
     def at(self, parameters: Parameters, *nodes: Floats) -> "IndependentEvaluation":
-        return IndependentEvaluation(self.sample, parameters, *nodes)
+        return IndependentEvaluation(self.sample, parameters, nodes[0], self.precision)
 
 
 def evaluate(parameters: Parameters, responses: Responses) -> "IndependentEvaluation":
@@ -56,14 +56,21 @@ def evaluate(parameters: Parameters, responses: Responses) -> "IndependentEvalua
     return latent.at(parameters, latent.grids(parameters, 8.0, 0.8)[0].nodes)
 
 
+def toward_em(complete: Matrix, missing: Matrix) -> Iterator[Matrix]:
+    """The observed information, in the place of the `complete`; then with ever more of the `missing` put back."""
+    complete -= missing
+    return chain([complete], (complete + share * missing for share in (1e-4, 1e-3, 0.01, 0.1, 0.4, 1)))
+
+
 class IndependentEvaluation(Evaluation):
-    def __init__(self, sample: Sample, parameters: Parameters, nodes: Floats) -> None:
+    def __init__(self, sample: Sample, parameters: Parameters, nodes: Floats, precision: type = np.float64) -> None:
         super().__init__(sample, parameters, nodes)
-        self._prior = Normal.of(parameters, sample.patterns.responses.predictors)
+        self._prior, self._precision = Normal.of(parameters, sample.patterns.responses.predictors), precision
         self._kept: list[Posteriors] = []
         room = MOST_KEPT
         for before, chunk in pairwise([sample.chunks[0], *sample.chunks]):
-            chunk.span = chunk.span or before.span
+            low, high = before.span or (-np.inf, np.inf)
+            chunk.span = chunk.span or (low, high + (high - low) / 3)  # the patterns rise
             posteriors, marginals = self._of_chunk(chunk)
             self.value += float(sample.patterns.weights[chunk.patterns] @ marginals)
             if (room := room - posteriors.weights.size) >= 0:
@@ -71,11 +78,11 @@ class IndependentEvaluation(Evaluation):
 
     def _of_chunk(self, chunk: Chunk) -> tuple[Posteriors, Floats]:
         """A posterior has one peak. So if it fades within the nodes about the chunk's last, the rest are not needed."""
-        low, high = np.searchsorted(self.nodes, chunk.span or (-np.inf, np.inf)).tolist()
+        low, high = np.searchsorted(self.nodes, chunk.span).tolist()
         for start, stop in ((max(low - 2, 0), min(high + 3, len(self.nodes))), (0, len(self.nodes))):
             near = self.curves.within(slice(start, stop))
             logs, constants = self._prior[chunk.patterns].joint(near.nodes, (chunk, near))
-            held, weights, log_totals = normalised(logs)
+            held, weights, log_totals = normalised(logs, self._precision)
             if (held.start or not start) and (start + held.stop < stop or stop == len(self.nodes)):
                 break
         window = slice(start + held.start, start + held.stop)
@@ -95,9 +102,8 @@ class IndependentEvaluation(Evaluation):
 
     @cached_property
     def population_scores(self) -> Matrix:
-        return self.sample.patterns.responses.predictors.by_parameters(
-            self._prior.rates(self.means, self._totals[0][1], 1)
-        )
+        rates = self._prior.rates(self.means, self._totals[0][1], 1)
+        return self.sample.patterns.responses.predictors.by_parameters(rates)
 
     def gradient_of(self, mixes: Sequence[Posteriors], for_prior: Sequence[Floats] = ()) -> Floats:
         """Of the sum of the log-likelihoods over patterns and nodes, with weights whose rows sum to zero.
@@ -114,10 +120,9 @@ class IndependentEvaluation(Evaluation):
         patterns, (known, lost) = self.sample.patterns, self._prior.curvatures(*self.moments)
         own = patterns.responses.predictors.information((known if with_items else known - lost) * patterns.weights)
         if with_items:
-            complete = complete_information(self) + of_population(own, self.parameters)
             missing = pooled_information(self, accuracy)
             missing = missing_information(self, accuracy, self.by_population) if missing is None else missing
-            yield from (complete - share * missing for share in TOWARD_EM)
+            yield from toward_em(complete_information(self) + of_population(own, self.parameters), missing)
         else:
             yield of_population(own, self.parameters)
 

@@ -9,7 +9,7 @@ import numpy as np
 from scalegauge.arrays import Floats
 from scalegauge.irt.information import complete_information, missing_information
 from scalegauge.irt.latent.flexible import Batch, Flexible, FlexibleEvaluation, Form, by_parameters
-from scalegauge.irt.latent.independent import TOWARD_EM
+from scalegauge.irt.latent.independent import toward_em
 from scalegauge.irt.likelihood import Evaluation, Posteriors, Sample
 from scalegauge.irt.parameters import Parameters
 from scalegauge.numerics.matrices import Matrix, dense
@@ -62,7 +62,7 @@ class JointEvaluation(Evaluation):
         missing = dense(missing_information(self, FINER * accuracy, self._by_population))
         complete = dense(complete_information(self) + next(self.held.information(accuracy, False)))
         complete[own, own] += missing[own, own]  # which the held information has subtracted already
-        yield from (complete - share * missing for share in TOWARD_EM)
+        return toward_em(complete, missing)
 
     def draws(self, number: int, rng: np.random.Generator) -> Floats:
         raise NotImplementedError("Plausible values are drawn with the items held.")

@@ -19,8 +19,10 @@ class Normal:
 
     @classmethod
     def of(cls, parameters: Parameters, predictors: Predictors) -> "Normal":
-        means = parameters.mean + predictors.covariates @ parameters.regression
-        sds = parameters.sd * np.exp(predictors.of_spread @ parameters.spreads)
+        means, sds = (np.full(len(predictors.groups), float(each)) for each in (parameters.mean, parameters.sd))
+        if len(parameters.regression):
+            means += predictors.covariates @ parameters.regression
+            sds *= np.exp(predictors.of_spread @ parameters.spreads)
         for group in predictors.groups.T:
             means, sds = means + parameters.group_means[group], sds * np.exp(parameters.group_spreads[group])
         return cls(means, sds)
@@ -34,12 +36,10 @@ class Normal:
     def joint(self, nodes: Floats, answers: tuple[Chunk, Curves] | None = None) -> tuple[Floats, Floats]:
         """The log of each node's mass, times any answers' likelihood, as (persons, nodes) plus (persons,)."""
         linear, square = self.means / self.sds**2, -0.5 / self.sds**2
-        logs = (
-            answers[0].log_likelihoods(answers[1], linear, square)
-            if answers
-            else (np.outer(nodes, square) + linear).T * nodes
-        )
-        return logs, np.log((nodes[1] - nodes[0]) / (np.sqrt(2 * np.pi) * self.sds)) - linear * self.means / 2
+        constants = np.log((nodes[1] - nodes[0]) / (np.sqrt(2 * np.pi) * self.sds)) - linear * self.means / 2
+        if answers:
+            return answers[0].log_likelihoods(answers[1], linear, square), constants
+        return (np.outer(nodes, square) + linear).T * nodes, constants
 
     def moments(self, nodes: Floats, mix: Floats, degree: int) -> Floats:
         """(degree + 1, persons): the powers of the standardised theta, summed over the nodes with weights `mix`."""
@@ -61,7 +61,7 @@ class Normal:
 
         From the posteriors' means and central moments.
         """
-        gap, precision = means - self.means, self.sds**-2
+        gap, precision = means - self.means, 1 / self.sds**2
         shared, of_square = third + 2 * gap * variances, fourth - variances**2 + 4 * gap * (third + gap * variances)
         complete = np.array([[np.ones_like(gap), 2 * gap], [2 * gap, 2 * (gap**2 + variances)]])
         return complete * precision, np.array([[variances, shared], [shared, of_square]]) * precision**2
