@@ -93,3 +93,10 @@ def test_a_faulty_study_is_refused_and_writes_nothing(study, text, message):
     with pytest.raises(sg.InputError, match=message):
         sg.run(study)
     assert sorted(path.name for path in study.parent.iterdir()) == ["answers.csv", "study.toml"]
+
+
+def test_a_wrong_value_is_found_before_any_work(study, monkeypatch):
+    monkeypatch.setattr("scalegauge.verbs.calibrate.analyse", None)
+    study.write_text(f"{ONE}{AGAIN}model = 'rasch'")
+    with pytest.raises(sg.InputError, match="In 'B': --model is 'pcm'"):
+        sg.run(study)

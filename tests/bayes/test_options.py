@@ -40,7 +40,7 @@ def test_without_the_extra_saving_draws_gives_the_install_command(monkeypatch):
         ({"priors": {"factor": 0}}, "--priors factor is a number"),
         ({"priors": {"factor": float("nan")}}, "--priors factor is a number"),
         ({"priors": {"factor": "wide"}}, "not 'wide'"),
-        ({"priors": 0.5}, "--priors takes names"),
+        ({"priors": 0.5}, "--priors takes NAME=VALUE"),
         ({"priors": {"correlation": 0.5}}, "at least 1"),
         ({"priors": {"correlation": 2}}, "no free correlations"),
         ({"priors": {"factor_betwen": 0.5}}, "Did you mean 'factor_between'"),

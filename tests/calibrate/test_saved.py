@@ -185,3 +185,17 @@ def test_compare_refuses_other_data_weights_and_other_results(plain):
             sg.compare([plain, other])
     with pytest.raises(sg.InputError, match="two or more"):
         sg.compare([plain])
+
+
+def test_a_result_that_powershell_redirected_opens(plain, tmp_path):
+    (tmp_path / "fit.json").write_text(plain.to_json(), "utf-16")
+    assert (
+        column(sg.compare([tmp_path / "fit.json", plain]), "models", "loglik").tolist()
+        == [plain.provenance["fit"]["loglik"]] * 2
+    )
+
+
+@pytest.mark.parametrize("option", ["subscales", "testlets", "split", "reference", "recode", "rating_scales"])
+def test_pairs_must_be_a_mapping(option):
+    with pytest.raises(sg.InputError, match="takes NAME=VALUE"):
+        sg.calibrate(ANSWERS, items="q*", **{option: ["q1", "q2"]})

@@ -51,9 +51,8 @@ class Entries:
                 return [f"{name}={level}" for name in facets for level in outline.values.get(name, [])][:1000]
             case "conditions":
                 few = {name: own for name, own in outline.values.items() if len(own) <= 12 and name not in items}
-                return [name + sign + value for name, own in few.items() for sign in ("=", "!=") for value in own][
-                    :1000
-                ]
+                found = [name + sign + value for name, own in few.items() for sign in ("=", "!=") for value in own]
+                return found[:1000]
             case "sheets":
                 return outline.sheets
         return names if field.name in ("items", "scales") else outline.columns

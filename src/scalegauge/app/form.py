@@ -26,24 +26,16 @@ def verb_form(entries: Entries) -> list[TagChild]:
     """With what was entered before, as far as it fits the file. A part that holds an entry is unfolded."""
     verb, parts = entries.form, list[TagChild]()
     if verb == "estimate":
-        chosen = entries.read("estimate_of")
-        parts.append(
-            _flagged(
-                "--calibration",
-                "Estimate",
-                ui.input_radio_buttons("estimate_of", "Estimate", _ESTIMATED, selected=chosen),
-            )
-        )
+        buttons = ui.input_radio_buttons("estimate_of", "Estimate", _ESTIMATED, selected=entries.read("estimate_of"))
+        parts.append(_flagged("--calibration", "Estimate", buttons))
     for title, fields in parts_of(verb).items():
         controls = [control(field, entries) for field in fields]
         is_used = any(_entry(field, entries) for field in fields)
         if verb == "calibrate" and title == "More options":
             is_anchored = bool(entries.read("calibrate_anchor"))
             anchor = ui.input_checkbox("calibrate_anchor", "Anchor on a calibration", is_anchored, width="100%")
-            controls, is_used = (
-                [_flagged("--anchor", "Anchor on a calibration", anchor), *controls],
-                is_used or is_anchored,
-            )
+            controls.insert(0, _flagged("--anchor", "Anchor on a calibration", anchor))
+            is_used |= is_anchored
         parts += [folded(title, controls, is_used)] if title else controls
     return parts
 

@@ -39,8 +39,6 @@ def item_scorings(
     """Unless `strict`, a recoding may name items that these data lack."""
     if not recode and not keys:
         return [scoring] * len(items)
-    if not isinstance(recode or {}, Mapping):
-        raise InputError("--recode takes OLD=NEW or ITEM:OLD=NEW. In Python, give {old: new}.")
     index, shared, own = NameIndex(items, "item"), dict[Key, object](), dict[str, dict[Key, object]]()
     for old, new in (recode or {}).items():
         pattern, _, code = written(old).rpartition(":")

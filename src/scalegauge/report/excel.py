@@ -66,7 +66,7 @@ def write_sheet(frame: pd.DataFrame, path: Path) -> None:
         sheet.freeze_panes(1, 0)
         for place in dated:
             sheet.set_column(place, place, DATE_WIDTH)
-        write_rows(book, sheet, frame, 1)
+        write_rows(book, sheet, columns, 1)
 
 
 def _write_quickly(frame: pd.DataFrame, dated: list[int], path: Path) -> None:
@@ -111,7 +111,7 @@ def _table_sheet(book: Workbook, sheet: Worksheet, section: Section, result: Con
         side = {"align": "right"} if column.numeric else style
         sheet.write(2, position, title, book.add_format({"bold": True, "top": 1, "bottom": 1} | side))
     sheet.freeze_panes(3, 1)
-    write_rows(book, sheet, frame, 3)
+    write_rows(book, sheet, [held_cells(column) for _, column in frame.items()], 3)
 
 
 def _texts(block: Block) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -46,10 +47,11 @@ def held_cells(column: pd.Series) -> pd.Series:
     return pd.Series(held, column.index, object, column.name)
 
 
-def write_rows(book: Workbook, sheet: Worksheet, frame: pd.DataFrame, first: int) -> None:
+def write_rows(book: Workbook, sheet: Worksheet, columns: Iterable[pd.Series], first: int) -> None:
+    """The `columns` are of `held_cells`."""
     formats = {kind: book.add_format({"num_format": form}) for kind, form in _FORMATS.items()}
-    columns = [held_cells(column).astype(object).where(column.notna(), None).tolist() for _, column in frame.items()]
-    for row, cells in enumerate(zip(*columns, strict=True), first):
+    lists = [column.astype(object).where(column.notna(), None).tolist() for column in columns]
+    for row, cells in enumerate(zip(*lists, strict=True), first):
         for place, cell in enumerate(cells):
             sheet.write(row, place, cell, formats.get(type(cell)))
 

@@ -38,11 +38,8 @@ def _variable(column: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column) and not long_ids:
         return column.astype(float)
     if (kind := pd.api.types.infer_dtype(column)) in ("date", "time", "datetime"):
-        return (
-            column
-            if kind != "datetime" and not column.map(type).eq(datetime).any()
-            else column.astype("datetime64[ms]")
-        )
+        has_clock = kind == "datetime" or column.map(type).eq(datetime).any()
+        return column.astype("datetime64[ms]") if has_clock else column
     return column.astype("string").fillna("").astype(object)
 
 

@@ -25,8 +25,6 @@ class WeightOptions:
             raise InputError("--classes is the number of --propensity classes. Give 2 or more, with --propensity.")
         if self.trim is not None and not 1 < self.trim < np.inf:
             raise InputError(f"--trim is a multiple of the mean weight, above 1, such as 5; it is {self.trim}.")
-        if not isinstance(self.rake, Mapping):
-            raise InputError("--rake takes each column with its margins, such as {'sex': {'f': 0.51, 'm': 0.49}}.")
 
     @property
     def columns(self) -> list[str]:

@@ -15,7 +15,7 @@ from scalegauge.files import FilePath
 from scalegauge.irt.comparison import ModelRecord
 from scalegauge.options import Names, as_list
 from scalegauge.results import Result
-from scalegauge.verbs.calibrate.saved import read_json
+from scalegauge.verbs.calibrate.saved import document_of
 from scalegauge.verbs.wrapper import verb
 from scalegauge.version import __version__
 from scalegauge.words import listing, p_value
@@ -61,11 +61,7 @@ def compare(models: Sequence[Result | FilePath], *, names: Names = None) -> Resu
 
 def _opened(source: Result | FilePath) -> tuple[ModelRecord, tuple[Path, ...]]:
     fix = "Give results of calibrate, or the files that its --save or --json wrote."
-    if isinstance(source, Result):
-        document, paths, name = source.provenance, source.inputs, source.title
-    else:
-        document, path = read_json(source, fix)
-        paths, name = (path,), str(source)
+    document, paths = document_of(source, fix)
     try:
         found = document.get("provenance", document)["fit"]
         record = ModelRecord(**{field.name: found[field.name] for field in fields(ModelRecord)})
@@ -74,6 +70,7 @@ def _opened(source: Result | FilePath) -> tuple[ModelRecord, tuple[Path, ...]]:
             return record, paths
     except (AttributeError, KeyError, TypeError):
         pass
+    name = source.title if isinstance(source, Result) else source
     raise InputError(f"'{name}' is not a fit of calibrate, or is damaged. {fix}")
 
 

@@ -14,13 +14,17 @@ from scalegauge.words import count, decimal
 def advice(components: Components, score: Score, target: float) -> str:
     """What would bring the score to `target`: larger clusters for their means, and otherwise more items."""
     if score.name != "cluster_mean":
-        if needed := components.items_needed(score, target):
-            return f"It takes {count(needed, 'item')} like these to reach {decimal(target)}."
-        return f"No number of items like these would give {decimal(target)}."
+        return items_advice(components.items_needed(score, target), target)
     size = components.size_needed(components.n_items, target)
     if size < 1e5:
         return f"It takes about {size:,.0f} in each to reach {decimal(target)}."
     return f"With these items, no cluster size would give {decimal(target)}."
+
+
+def items_advice(needed: int | None, target: float) -> str:
+    if needed:
+        return f"It takes {count(needed, 'item')} like these to reach {decimal(target)}."
+    return f"No number of items like these would give {decimal(target)}."
 
 
 def curves(components: Components, scores: Mapping[str, Score], size: float) -> dict[str, Callable[[], pd.DataFrame]]:

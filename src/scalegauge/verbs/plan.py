@@ -1,9 +1,8 @@
 """`plan`: how many items, raters and members in each cluster would a study need?"""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +13,12 @@ from scalegauge.composite.planning import MOST_ITEMS, Components
 from scalegauge.contents import Section
 from scalegauge.errors import InputError, refuse_any
 from scalegauge.files import FilePath
+from scalegauge.irt.calibration import Calibration
 from scalegauge.options import Numbers, as_list
 from scalegauge.results import Result
 from scalegauge.verbs import designs
 from scalegauge.verbs.calibrate.planning import MOST_RATERS, of_calibration
-from scalegauge.verbs.calibrate.saved import is_calibration, open_calibration
+from scalegauge.verbs.calibrate.saved import opened
 from scalegauge.verbs.wrapper import verb
 from scalegauge.version import __version__
 from scalegauge.words import count, decimal, flag, listing
@@ -26,6 +26,10 @@ from scalegauge.words import count, decimal, flag, listing
 SIZES = (2, 5, 10, 20, 30, 50, 100)
 MOST_VALUES = 50  # of each option, so that the grid stays a table
 QUOTED = "omega(_total|_unrestricted)?(_2l|_b|_w)?"
+FIX = (
+    "Make it with: scalegauge reliability DATA --items ... --json > fit.json\n"
+    "For an item response model, give the file that calibrate --save wrote."
+)
 SCORES = {"sum": "the sum score", "cluster_mean": "the cluster mean", "centred": "the centred score"}
 
 
@@ -70,26 +74,21 @@ def plan(
         )
     raters = as_list(n_raters)
     _require("n_raters", raters, all(1 <= each <= MOST_RATERS for each in raters), f"from 1 to {MOST_RATERS}")
-    if fit is not None and is_calibration(fit):
+    saved, paths = (None, ()) if fit is None else opened(fit, FIX)
+    has_facets = isinstance(saved, Calibration) and saved.coding.facets
+    refuse_any({"--n-raters needs a calibration that was made with --facets.": raters and not has_facets})
+    if isinstance(saved, Calibration):
         refuse_any({"--size and --icc need a result of reliability with --cluster. Leave them out.": sizes or iccs})
-        calibration, paths = open_calibration(fit)  # type: ignore[arg-type]
-        present = int(calibration.coding.counted.sum())
-        return of_calibration(calibration, paths, target, sorted({present, *(counts or _usual(present))}), raters)
-    refuse_any({"--n-raters needs a calibration that was made with --facets.": raters})
-    if fit is None:
-        components, planned = (
-            _assumed(omega, as_list(loadings), counts, (iccs[0], residual_icc) if iccs else None),
-            None,
-        )
-        names = [f"omega{score.suffix}" for score in (lai_scores(1) if iccs else [SUM])]
+        return of_calibration(saved, paths, target, _lengths(int(saved.coding.counted.sum()), counts), raters)
+    if saved is None:
+        components = _assumed(omega, as_list(loadings), counts, (iccs[0], residual_icc) if iccs else None)
+        names, planned = [f"omega{score.suffix}" for score in (lai_scores(1) if iccs else [SUM])], None
     else:
-        components, names, planned = _fitted(fit)
+        components, names, planned = _fitted(saved)
     if len(components.true) == 1 and (sizes or iccs or residual_icc):
         raise InputError("--size, --icc and --residual-icc are about clusters. Give --icc, or a fit with --cluster.")
     planned = sizes[0] if sizes else planned or 10.0
-    counts = sorted(
-        {components.n_items, *(counts if len(counts) > (omega is not None) else _usual(components.n_items))}
-    )
+    counts = _lengths(components.n_items, counts[omega is not None :])
     scores = _scores(names, planned)
     of_means = [name for name, score in scores.items() if score.name == "cluster_mean"]
     sizes = sorted({planned, *(sizes if len(sizes) > 1 else SIZES)})[: None if of_means else 1]
@@ -112,7 +111,7 @@ def plan(
             "that number."
         ),
         curves=designs.curves(components, scores, planned),
-        inputs=() if fit is None else fit.inputs if isinstance(fit, Result) else (Path(fit),),
+        inputs=paths,
     )
 
 
@@ -123,8 +122,8 @@ def _require(name: str, values: Sequence[float], holds: bool, allowed: str) -> N
         raise InputError(f"{flag(name)} has {len(values):,} values, and the limit is {MOST_VALUES}. Give fewer.")
 
 
-def _usual(n_items: int) -> list[int]:
-    return [max(round(n_items * factor), 1) for factor in (0.5, 0.75, 1.5, 2, 3)]
+def _lengths(present: int, asked: Sequence[int]) -> list[int]:
+    return sorted({present, *(asked or (max(round(present * factor), 1) for factor in (0.5, 0.75, 1.5, 2, 3)))})
 
 
 def _assumed(
@@ -139,10 +138,9 @@ def _assumed(
     return Components.assumed(omega, 1 - omega, counts[0], iccs)
 
 
-def _fitted(fit: Result | FilePath) -> tuple[Components, list[str], float | None]:
+def _fitted(saved: Mapping[str, Any]) -> tuple[Components, list[str], float | None]:
     try:
-        tables = fit.tables if isinstance(fit, Result) else json.loads(Path(fit).read_bytes())["tables"]
-        tables = {"headline": tables["coefficients"], **tables}  # results of the first release have no headline
+        tables = {"headline": saved["tables"]["coefficients"], **saved["tables"]}  # the first release wrote no headline
         variances, summary, headline = (pd.DataFrame(tables[name]) for name in ("variances", "summary", "headline"))
         values = dict(zip(summary["name"], summary["value"], strict=True))
         true, common, unique = (variances[part].to_numpy(float) for part in ("true", "common", "unique"))
@@ -151,16 +149,10 @@ def _fitted(fit: Result | FilePath) -> tuple[Components, list[str], float | None
         quoted = {
             name: own for name, own in zip(names, headline["estimate"], strict=True) if re.fullmatch(QUOTED, name)
         }
-    except OSError as error:
-        raise InputError(f"Cannot read '{fit}': {error.strerror}. Check its name.") from None
     except (KeyError, TypeError, ValueError):
         quoted = {}
     if not quoted:
-        raise InputError(
-            "plan needs the result of reliability, with its omega.\n"
-            "Make it with: scalegauge reliability DATA --items ... --json > fit.json\n"
-            "For an item response model, give the file that calibrate --save wrote."
-        )
+        raise InputError(f"plan needs the result of reliability, with its omega.\n{FIX}")
     faults = {
         "plan takes one scale in one group, and this result has several. Run reliability with --items and --where in "
         "the place of --scales and --by.": summary["name"].duplicated().any(),

@@ -50,9 +50,14 @@ _KINDS: dict[Any, tuple[Any, str]] = {
 }
 
 
-def _check(option: Option, value: Any) -> None:
-    if option.shape == "pairs":
-        return
+def checked_value(option: Option, value: Any) -> Any:
+    """The value, if it is of the option's kind."""
+    if option.kind is int and isinstance(value, float) and value.is_integer():  # as R writes them
+        value = int(value)
+    if option.shape == "pairs" and as_list(value) and not isinstance(value, Mapping):
+        raise InputError(f"{flag(option.name)} takes NAME=VALUE, which in Python is a dict; it is {value!r}.")
+    if option.shape == "pairs" or value is option.default:
+        return value
     for each in as_list(value) if option.shape == "several" else [value]:
         if get_origin(option.kind) is Literal and each not in get_args(option.kind):
             raise InputError(f"{flag(option.name)} is {listing(get_args(option.kind), last='or')}, not {each!r}.")
@@ -62,9 +67,12 @@ def _check(option: Option, value: Any) -> None:
         raise InputError(f"--confidence lies between 0 and 1, such as 0.95; it is {value}.")
     if option.name == "seed" and value < 0:
         raise InputError(f"--seed is a whole number from 0 up; it is {value}.")
+    return value
 
 
 def _recorded(value: Any) -> Any:
+    if isinstance(value, Result):
+        return value.title
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if value is None or isinstance(value, str | int | float):
@@ -93,10 +101,7 @@ def verb(function: Callable[P, R]) -> Callable[P, R]:
         for name, value in keywords.items():
             if name not in options:
                 raise InputError(f"{function.__name__} has no option '{name}'. {did_you_mean(name, options)}")
-            if options[name].kind is int and isinstance(value, float) and value.is_integer():  # as R writes them
-                keywords[name] = value = int(value)
-            if value is not options[name].default:
-                _check(options[name], value)
+            keywords[name] = checked_value(options[name], value)
         keep_freed_memory()
         with one_thread:
             result = function(*args, **keywords)

@@ -52,8 +52,6 @@ class Sampler:
             raise InputError(
                 f"With {self.chains} chains, --draws runs from {fewest} to {most:,}; it is {self.draws:,}."
             )
-        if not isinstance(self.priors, Mapping):
-            raise InputError("--priors takes names with numbers, such as factor=0.5; in Python, {'factor': 0.5}.")
         for name, value in self.priors.items():
             if not isinstance(value, Real) or not PRIOR_RANGE[0] <= value <= PRIOR_RANGE[1]:
                 raise InputError(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc, fdtrc
 
-from scalegauge.arrays import Floats, Ints
+from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.irt.estimator import Fit
 from scalegauge.numerics.constrained import constrained_solver
 from scalegauge.numerics.matrices import with_diagonal
@@ -22,6 +22,15 @@ def person_separation(reliability: float) -> dict[str, float]:
     """The separation and the strata that a reliability implies."""
     found = separation_indices(np.sqrt(max(reliability, 0)), np.sqrt(max(1 - reliability, 1e-12)))
     return {"person_separation": found["separation"], "person_strata": found["strata"]}
+
+
+def facet_summary(fit: Fit, errors: Floats, levels: Ints, anchored: Mask) -> dict[str, float]:
+    """A facet with anchors has no test, as they have no error."""
+    if len(levels) < 2 or anchored[levels].any():
+        found, (chi_square, df, p) = separation_indices(np.nan, np.nan), (np.nan,) * 3
+    else:
+        found, df, (chi_square, p) = separation(fit, errors, levels), len(levels) - 1, equality_test(fit, levels)
+    return {"n_levels": len(levels), **found, "chi_square": chi_square, "df": df, "p": p}
 
 
 def separation(fit: Fit, errors: Floats, levels: Ints) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """The facets' tables and sentences: each level, each facet as a whole, and how the design links them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scalegauge.arrays import Ints, Mask
 from scalegauge.contents import Section
 from scalegauge.irt.calibration import Facet
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
-from scalegauge.irt.diagnostics.levels import equality_test, separation, separation_indices
+from scalegauge.irt.diagnostics.levels import facet_summary
 from scalegauge.irt.diagnostics.links import subsets
 from scalegauge.irt.fair_averages import population_averages
 from scalegauge.verbs.calibrate.analysis import Analysis
@@ -22,32 +22,30 @@ MOST_PRINTED = 40  # levels
 MOST_NAMED_SUBSETS = 6
 
 
-def facets(analysis: Analysis) -> Part:
-    coding = analysis.coding
-    if not coding.facets:
-        return Part()
-    levels = [_levels(analysis, number) for number in range(len(coding.facets))]
-    rows, n_levels = [_whole(analysis, places) for places in coding.effect_places], len(coding.effect_names)
-    summary = {"facet": [facet.name for facet in coding.facets]} | {key: [row[key] for row in rows] for key in rows[0]}
-    brief = ("facet", "level", "estimate", "se", "n", "observed_average", "fair_average")
+def each_facet(topic: Callable[[Analysis, int], Part]) -> Callable[[Analysis], Part]:
+    return lambda analysis: Part.joined(topic(analysis, number) for number in range(len(analysis.coding.facets)))
+
+
+@each_facet
+def facets(analysis: Analysis, number: int) -> Part:
+    coding, levels = analysis.coding, _levels(analysis, number)
+    own, places, n_levels = coding.facets[number], coding.effect_places[number], len(coding.effect_names)
+    ordinary = places[analysis.wanted.extremes[places] == 0]
+    whole = facet_summary(analysis.fit, analysis.calibration.errors, ordinary, analysis.anchored_effects)
+    summary = {"facet": [own.name], **whole, "df": pd.array([whole["df"]], "Int64")}
+    brief: tuple[str, ...] = ("facet", "level", "estimate", "se", "n", "observed_average", "fair_average")
+    brief += ("noise", "discrimination", "misfit")
+    captions = (
+        "Facet levels, in logits: higher is harsher",
+        "Each facet: how well its levels are told apart, and the test that they are equal",
+    )
     return Part(
         sections=[
-            Section(
-                "facets",
-                "Facet levels, in logits: higher is harsher",
-                {name: np.concatenate([own[name] for own in levels]) for name in levels[0]},
-                "main" if n_levels <= MOST_PRINTED else "detail",
-                (*brief, "noise", "discrimination", "misfit"),
-            ),
-            Section(
-                "facet_summary",
-                "Each facet: how well its levels are told apart, and the test that they are equal",
-                summary | {"df": pd.array(summary["df"], "Int64")},
-                "main" if n_levels > 2 * len(coding.facets) else "detail",
-            ),
+            Section("facets", captions[0], levels, "main" if n_levels <= MOST_PRINTED else "detail", brief),
+            Section("facet_summary", captions[1], summary, "main" if n_levels > 2 * len(coding.facets) else "detail"),
         ],
-        remarks=list(map(_finding, coding.facets, levels, rows)),
-        cautions=[each for number, own in enumerate(levels) for each in _cautions(analysis, number, own)],
+        remarks=[_finding(own, levels, whole)],
+        cautions=list(_cautions(analysis, number, levels)),
     )
 
 
@@ -71,17 +69,6 @@ def _levels(analysis: Analysis, number: int) -> dict[str, Any]:
         "extreme": EXTREMES[1 - analysis.wanted.extremes[places]],
         "subset": subset + 1,
     }
-
-
-def _whole(analysis: Analysis, places: Ints) -> dict[str, Any]:
-    """Over the levels that are not extreme. A facet with anchors has no test, as they have no error."""
-    levels = places[analysis.wanted.extremes[places] == 0]
-    if len(levels) < 2 or analysis.anchored_effects[levels].any():
-        found, (chi_square, df, p) = separation_indices(np.nan, np.nan), (np.nan,) * 3
-    else:
-        found, df = separation(analysis.fit, analysis.calibration.errors, levels), len(levels) - 1
-        chi_square, p = equality_test(analysis.fit, levels)
-    return {"n_levels": len(levels), **found, "chi_square": chi_square, "df": df, "p": p}
 
 
 def _finding(facet: Facet, levels: dict[str, Any], whole: dict[str, float]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from scalegauge.composite.planning import MOST_ITEMS
@@ -13,6 +14,7 @@ from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.planning import Projection, least
 from scalegauge.results import Result
 from scalegauge.verbs.calibrate.model import model_named
+from scalegauge.verbs.designs import items_advice
 from scalegauge.version import __version__
 from scalegauge.words import count, decimal
 
@@ -23,8 +25,6 @@ def of_calibration(
     calibration: Calibration, inputs: tuple[Path, ...], target: float, n_items: Sequence[int], n_raters: Sequence[int]
 ) -> Result:
     coding, projection = calibration.coding, Projection.of(calibration)
-    if n_raters and not coding.facets:
-        raise InputError("--n-raters needs a calibration that was made with --facets.")
     if coding.terms and coding.term_covariance is None:
         raise InputError(
             "This calibration does not hold the spread of its covariates. Save it again, and plan from that."
@@ -37,13 +37,10 @@ def of_calibration(
     sections = [Section("designs", "Reliability of each design", shown, "detail" if coding.facets else "main")]
     if coding.facets:
         reached = [items and projection.reliability(items, each) for each, items in zip(raters, needed, strict=True)]
-        columns = {
-            "n_raters": raters,
-            "n_items": pd.array(needed, "Int64"),
-            "reliability": pd.Series(reached, dtype=float),
-        }
+        columns = {"n_raters": raters, "n_items": pd.array(needed, "Int64"), "reliability": np.array(reached, float)}
         sections.insert(0, Section("smallest", f"The fewest items that reach {decimal(target)}", columns))
     names = {"name": [count(each, "rater") for each in grid["n_raters"]]} if coding.facets else {}
+    curve = names | {"items": grid["n_items"], "reliability": grid["reliability"]}
     persons = "standard normal" if calibration.is_published else "normally distributed as in the calibration"
     return Result(
         title="Planning",
@@ -57,11 +54,7 @@ def of_calibration(
             f"{' and raters of average severity' * bool(coding.facets)}"
             f"{f', each with a halo of SD {projection.halo:.2f} logits' * bool(projection.halo)}."
         ),
-        curves={
-            "reliability_by_items": partial(
-                pd.DataFrame, names | {"items": grid["n_items"], "reliability": grid["reliability"]}
-            )
-        },
+        curves={"reliability_by_items": partial(pd.DataFrame, curve)},
         inputs=inputs,
     )
 
@@ -77,10 +70,5 @@ def _findings(projection: Projection, target: float, raters: int | None, needed:
             if enough
             else f"With these items, not even {MOST_RATERS} raters would give {goal}."
         )
-    lead = f"With {count(raters, 'rater')}, " if raters else ""
-    advice = (
-        f"it takes {count(needed, 'item')} like these to reach"
-        if needed
-        else "no number of items like these would give"
-    )
-    yield f"{lead}{advice if lead else advice.capitalize()} {goal}."
+    advice = items_advice(needed, target)
+    yield f"With {count(raters, 'rater')}, {advice[0].lower()}{advice[1:]}" if raters else advice

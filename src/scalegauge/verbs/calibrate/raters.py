@@ -7,6 +7,7 @@ from scalegauge.arrays import Floats
 from scalegauge.contents import Section
 from scalegauge.irt.diagnostics.raters import NOTABLE_RATIO, agreement, centrality, weighted_kappa
 from scalegauge.verbs.calibrate.analysis import Analysis
+from scalegauge.verbs.calibrate.facets import each_facet
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, decimal, listing
 
@@ -19,46 +20,44 @@ def _draws(analysis: Analysis, number: int) -> Floats:
     return analysis.fit.evaluation.draws(number, np.random.default_rng(analysis.seed))
 
 
-def agreements(analysis: Analysis) -> Part:
-    responses, sections, remarks = analysis.fit.sample.responses, [], []
-    for number, facet in enumerate(analysis.coding.facets):
-        pairs, observed, expected = agreement(analysis.parameters, responses, _draws(analysis, 1)[:, 0], number)
-        if not (met := pairs > 0).any():
-            remarks.append(f"No two levels of '{facet.name}' rated one person on one item: there is no agreement.")
-            continue
-        kappa = pd.Series(weighted_kappa(responses, number)[met])
-        names = {"facet": facet.name, "level": np.array(facet.levels)[met], "n_pairs": pairs[met].astype(int)}
-        shares = {"observed": observed[met] / pairs[met], "expected": expected[met] / pairs[met]}
-        caption = "Agreement with other levels on the same person and item: exact, and as quadratically weighted kappa"
-        sections.append(Section("agreement", caption, names | shares | {"weighted_kappa": kappa}, "detail"))
-        remarks.append(
+@each_facet
+def agreements(analysis: Analysis, number: int) -> Part:
+    facet, responses = analysis.coding.facets[number], analysis.fit.sample.responses
+    pairs, observed, expected = agreement(analysis.parameters, responses, _draws(analysis, 1)[:, 0], number)
+    if not (met := pairs > 0).any():
+        return Part(remarks=[f"No two levels of '{facet.name}' rated one person on one item: there is no agreement."])
+    kappa = pd.Series(weighted_kappa(responses, number)[met])
+    names = {"facet": facet.name, "level": np.array(facet.levels)[met], "n_pairs": pairs[met].astype(int)}
+    shares = {"observed": observed[met] / pairs[met], "expected": expected[met] / pairs[met]}
+    caption = "Agreement with other levels on the same person and item: exact, and as quadratically weighted kappa"
+    return Part(
+        sections=[Section("agreement", caption, names | shares | {"weighted_kappa": kappa}, "detail")],
+        remarks=[
             f"Two levels of '{facet.name}' give the very same answer in {observed.sum() / pairs.sum():.1%} of "
             f"{count(int(pairs.sum()) // 2, 'pair')}. Independent ratings would agree in "
             f"{expected.sum() / pairs.sum():.1%}."
             + (f" The median weighted kappa is {decimal(kappa.median())}." if kappa.count() else "")
-        )
-    method = "Agreement was measured by kappa with quadratic weights, with chance agreement taken item by item."
-    return Part(sections=sections, remarks=remarks, methods=[method] * bool(sections))
+        ],
+        methods=["Agreement was measured by kappa with quadratic weights, with chance agreement taken item by item."],
+    )
 
 
-def centralities(analysis: Analysis) -> Part:
-    sections, findings = [], []
-    for number, facet in enumerate(analysis.coding.facets):
-        found = centrality(analysis.parameters, analysis.fit.sample.responses, _draws(analysis, N_DRAWS), number)
-        levels, kinds = np.array(facet.levels), found.kinds
-        columns = {"facet": facet.name, "level": levels, "observed_sd": found.observed, "expected_sd": found.expected}
-        columns |= {"sd_ratio": found.ratio, "p": found.p, "tendency": kinds}
-        caption = "Centrality: the spread of each level's answers, beside what the model expects"
-        sections.append(Section("centrality", caption, columns, "detail"))
-        habits = [
-            f"those under {listing(levels[kinds == kind])} {text} ({kind} tendency)"
-            for kind, text in HABITS.items()
-            if (kinds == kind).any()
-        ]
-        findings += [f"Of the ratings by '{facet.name}', {'; '.join(habits)}."] * bool(habits)
+@each_facet
+def centralities(analysis: Analysis, number: int) -> Part:
+    found = centrality(analysis.parameters, analysis.fit.sample.responses, _draws(analysis, N_DRAWS), number)
+    facet, kinds = analysis.coding.facets[number], found.kinds
+    columns = {"facet": facet.name, "level": facet.levels, "observed_sd": found.observed, "expected_sd": found.expected}
+    columns |= {"sd_ratio": found.ratio, "p": found.p, "tendency": kinds}
+    caption = "Centrality: the spread of each level's answers, beside what the model expects"
+    habits = [
+        f"those under {listing(np.array(facet.levels)[kinds == kind])} {text} ({kind} tendency)"
+        for kind, text in HABITS.items()
+        if (kinds == kind).any()
+    ]
     method = (
         "Central or extreme tendency was inferred where the SD of a level's ratings differed from the model's "
         f"expectation by a factor above {NOTABLE_RATIO}, significantly after correction for multiple tests "
         "(Holm, 1979)."
     )
-    return Part(sections=sections, findings=findings, methods=[method] * bool(sections))
+    findings = [f"Of the ratings by '{facet.name}', {'; '.join(habits)}."] * bool(habits)
+    return Part(sections=[Section("centrality", caption, columns, "detail")], findings=findings, methods=[method])

@@ -75,9 +75,6 @@ class Request:
             f"--simulate-limits is a number of samples from {FEWEST_SAMPLES} to {MOST_SAMPLES:,}, such as 200.": (
                 self.simulate_limits and not FEWEST_SAMPLES <= self.simulate_limits <= MOST_SAMPLES
             ),
-            "--reference takes FACET=LEVEL, such as mode=visit.": not isinstance(self.reference, Mapping),
-            "--testlets takes NAME=item,item,...": not isinstance(self.testlets, Mapping),
-            "--split takes ITEM=COLUMN, such as q3=country.": not isinstance(self.split, Mapping),
         }
         refuse_any(faults)
 

@@ -45,7 +45,13 @@ TOPICS = (
     interactions.bias,
     checks.fit_limits,
 )
-CHECKS = (raters.centralities, checks.dependence, raters.agreements, checks.unexpected, checks.information)
+CHECKS = (
+    raters.centralities,
+    checks.dependence,
+    raters.agreements,
+    checks.unexpected,
+    checks.information,
+)
 
 
 def describe(analysis: Analysis, inputs: tuple[Path, ...]) -> CalibrationResult:

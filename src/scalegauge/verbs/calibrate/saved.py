@@ -1,5 +1,6 @@
 """Saving a calibration as JSON, and opening it."""
 
+import json
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -31,20 +32,24 @@ class CalibrationResult(Result):
             draft.write_bytes(text)
 
 
-def open_calibration(
-    source: CalibrationResult | FilePath, model: str | None = None
-) -> tuple[Calibration, tuple[Path, ...]]:
-    """The calibration, and the files that it came from. `model` is that of published parameters which name none."""
+def open_calibration(source: Result | FilePath, model: str | None = None) -> tuple[Calibration, tuple[Path, ...]]:
+    """The calibration, and the files that it came from."""
+    fix = "Give a result of calibrate, the file that its --save wrote, or a CSV file of item parameters."
+    found, paths = opened(source, fix, model)
+    if not isinstance(found, Calibration):
+        raise InputError(f"'{source.title if isinstance(source, Result) else source}' is not a calibration. {fix}")
+    return found, paths
+
+
+def opened(source: Result | FilePath, fix: str, model: str | None = None) -> tuple[Any, tuple[Path, ...]]:
+    """As `document_of`, but a calibration comes as one. `model` is that of published parameters which name none."""
     if isinstance(source, CalibrationResult):
         return source.calibration, source.inputs
     if isinstance(source, str | PathLike) and Path(source).suffix.lower() in SUFFIXES:
         return open_published(source, model)
-    fix = "Give a result of calibrate, the file that its --save wrote, or a CSV file of item parameters."
-    document, path = read_json(source, fix)
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"'{source}' is not a calibration. {fix}")
+    document, paths = document_of(source, fix)
     try:
-        return from_document(document), (path,)
+        return from_document(document) if document.get("format") == FORMAT else document, paths
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         what = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InputError(
@@ -52,35 +57,24 @@ def open_calibration(
         ) from None
 
 
-def is_calibration(source: Any) -> bool:
-    """Without opening it whole."""
-    if not isinstance(source, str | PathLike):
-        return isinstance(source, CalibrationResult)
-    if Path(source).suffix.lower() in SUFFIXES:
-        return True
+def document_of(source: Result | FilePath, fix: str) -> tuple[dict[str, Any], tuple[Path, ...]]:
+    """What --json or --save wrote, or the same of a result; and the files that it came from."""
+    if isinstance(source, Result):
+        return {"tables": source.tables, "provenance": source.provenance}, source.inputs
     try:
-        with Path(source).expanduser().open("rb") as stream:
-            return FORMAT.encode() in stream.read(200)
-    except OSError:
-        return False
-
-
-def read_json(source: FilePath, fix: str) -> tuple[Any, Path]:
-    """A file's content, unless it is a calibration in a later format."""
-    try:
-        path = Path(source).expanduser()
-        with path.open("rb") as stream:
-            document = orjson.loads(stream.read(MOST_BYTES).removeprefix(b"\xef\xbb\xbf"))
+        with (path := Path(source).expanduser()).open("rb") as stream:
+            content = stream.read(MOST_BYTES)
+        document = orjson.loads(content.decode(json.detect_encoding(content)))  # PowerShell's > writes UTF-16
     except TypeError:
         raise InputError(f"A {type(source).__name__} is not a calibration. {fix}") from None
     except OSError as error:
-        raise InputError(f"Cannot read the calibration '{source}': {error.strerror}. {fix}") from None
+        raise InputError(f"Cannot read '{source}': {error.strerror}. {fix}") from None
     except ValueError as error:
-        raise InputError(f"The calibration '{source}' is damaged, or is not JSON ({error}). {fix}") from None
-    version = document.get("format_version") if isinstance(document, dict) and document.get("format") == FORMAT else 0
-    if isinstance(version, int) and version > VERSION:
+        raise InputError(f"'{source}' is damaged, or is not JSON ({error}). {fix}") from None
+    document = document if isinstance(document, dict) else {}
+    if document.get("format") == FORMAT and isinstance(own := document.get("format_version"), int) and own > VERSION:
         raise InputError(
-            f"The calibration '{source}' has format {version}, and this scalegauge reads up to "
-            f"{VERSION}. Upgrade scalegauge."
+            f"The calibration '{source}' has format {own}, and this scalegauge reads up to {VERSION}. "
+            "Upgrade scalegauge."
         )
-    return document, path
+    return document, (path,)

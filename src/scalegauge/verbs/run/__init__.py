@@ -58,22 +58,13 @@ def _analyse(task: tuple[Analysis, Mapping[str, Result]]) -> Result:
         result: Result = getattr(scalegauge, analysis.verb)(**options)
     except ScalegaugeError as error:
         raise type(error)(f"In '{analysis.name}': {error}") from None
-    names = {name: name for name in earlier}
-    recorded = {key: _filled_in(value, names) for key, value in analysis.options.items() if _is_earlier(value)}
-    provenance = {**result.provenance, "options": {**result.provenance["options"], **recorded}}
-    return replace(result, title=analysis.name, provenance=provenance)
+    return replace(result, title=analysis.name)
 
 
-def _is_earlier(value: Any) -> bool:
-    return any(map(_is_earlier, value)) if isinstance(value, list) else isinstance(value, Earlier)
-
-
-def _filled_in(value: Any, earlier: Mapping[str, Any]) -> Any:
+def _filled_in(value: Any, earlier: Mapping[str, Result]) -> Any:
     if isinstance(value, list):
         return [_filled_in(each, earlier) for each in value]
-    if isinstance(value, Earlier):
-        return earlier[value.name]
-    return str(value) if isinstance(value, Path) else value
+    return earlier[value.name] if isinstance(value, Earlier) else value
 
 
 def _contents(study: Study) -> Section:

@@ -12,6 +12,7 @@ import scalegauge
 from scalegauge.errors import InputError
 from scalegauge.files import checked_target
 from scalegauge.options import Option, as_list, options_of
+from scalegauge.verbs.wrapper import checked_value
 from scalegauge.words import did_you_mean, flag
 
 FORMAT = 1
@@ -146,7 +147,7 @@ def _analysis(
             sources = [_source(key, str(each), folder, earlier) for each in as_list(value)]
             options[key] = sources if known[key].shape == "several" else sources[0]
         else:
-            options[key] = value
+            options[key] = checked_value(known[key], value)
     if verb == "compare" and all(isinstance(each, Earlier) for each in options.get("models", [None])):
         options.setdefault("names", [each.name for each in options["models"]])
     for option in known.values():
