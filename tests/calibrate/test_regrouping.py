@@ -173,3 +173,27 @@ def test_what_regrouping_leaves_out_is_said():
 def test_impossible_regroupings_are_refused(options, message):
     with pytest.raises(sg.InputError, match=message):
         sg.calibrate(ANSWERS, items="q*", **options)
+
+
+def test_a_further_split_is_tested_as_its_file_regrouped_by_hand_is():
+    one, two = (sg.calibrate(ANSWERS, items="q*", split=dict.fromkeys(own, "group")) for own in (["q1"], ["q1", "q2"]))
+    first = ANSWERS["group"] == ANSWERS["group"].iloc[0]
+    apart = ANSWERS.assign(q2=ANSWERS["q2"].where(first), q2b=ANSWERS["q2"].mask(first))
+    by_hand = sg.calibrate(apart, items="q*", split={"q1": "group"})
+    chi_square = 2 * (by_hand.provenance["fit"]["loglik"] - one.provenance["fit"]["loglik"])
+    found = sg.compare([one, two])
+    assert_allclose(found.tables["tests"][["chi_square", "df", "p"]], [[chi_square, 2, np.exp(-chi_square / 2)]], 1e-4)
+    assert not says(found, "means and SDs")
+
+
+@pytest.mark.parametrize(("model", "df"), [("pcm", 4), ("rsm", 3), ("gpcm", 5)])
+def test_the_first_split_frees_the_groups_too_and_other_splits_are_not_nested(model, df):
+    first = ANSWERS["group"] == ANSWERS["group"].iloc[0]
+    rare = ANSWERS.assign(q1=ANSWERS["q1"].mask(first & (ANSWERS["q1"] == 3), 2))  # it still counts a step
+    splits = {}, {"q1": "group"}, {"q2": "group", "q3": "group"}
+    found = sg.compare([sg.calibrate(rare, items="q*", model=model, split=own) for own in splits], names=list("abc"))
+    assert found.tables["tests"][["smaller", "larger", "df"]].to_numpy().tolist() == [
+        ["a", "b", df],
+        ["a", "c", 2 * df - 2],
+    ]
+    assert says(found, "'group'", "means and SDs")

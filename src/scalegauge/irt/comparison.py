@@ -1,11 +1,11 @@
 """Comparing fits: what must be known of each, which is a special case of which, and the tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 
 import numpy as np
 
-from scalegauge.arrays import Floats, Mask
+from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.inference.significance import chi_square_p
 from scalegauge.irt.calibration import Coding
 from scalegauge.irt.design import Specification
@@ -20,9 +20,11 @@ class ModelRecord:
 
     Attributes:
         answers: A digest of each item's counts of answers, which tells whether two fits are of the same data.
-        terms: The facets and covariates. One with three or more groups is listed a second time, as 'NAME=*'.
+        terms: The facets and covariates. One with three or more groups is listed a second time, as 'NAME=*',
+            and one whose groups have their own SDs as 'SD of NAME'.
         scales: The items that share each rating scale; empty for the other models.
         anchors: A digest of the anchored values; empty if there are none.
+        splits: Each split item's column.
     """
 
     model: str
@@ -39,6 +41,7 @@ class ModelRecord:
     scales: list[list[str]]
     anchors: str
     cluster: str | None
+    splits: dict[str, str] = field(default_factory=dict)
 
     @property
     def criteria(self) -> dict[str, float]:
@@ -53,6 +56,7 @@ class ModelRecord:
             (self.model in SPECIAL_CASES.get(family, ()) or (self.model == family and shares_scales))
             and (self.reversed == large.reversed or family in ("gpcm", "grm"))  # a slope can turn an item round
             and set(self.terms) <= set(large.terms)
+            and self.splits.items() <= large.splits.items()
             and large.anchors in ("", self.anchors)
             and self.cluster in (None, large.cluster)
         )
@@ -69,9 +73,10 @@ def record_of(
     fit: Fit, coding: Coding, wanted: Specification, counts: Floats, anchored: Mask, cluster: str | None, designed: bool
 ) -> ModelRecord:
     """`counts` are (items, categories), `anchored` marks effects, and `designed` means a sampling design."""
-    names, parameters = np.array(coding.items), fit.parameters
+    names, parameters, splits = _unsplit(coding), fit.parameters, coding.regrouping.splits
     groups = {facet.name: facet.levels for facet in coding.facets} | dict(coding.covariates)
     scales = np.unique(wanted.scale_of_item).tolist() if parameters.model == "rsm" else []
+    terms = [*groups, *(f"{name}=*" for name, levels in groups.items() if len(levels or ()) > 2)]
     held = [
         *sorted((coding.items[own], parameters.steps[own].tolist()) for own in np.flatnonzero(wanted.fixed_items)),
         *sorted((coding.effect_names[own], float(parameters.effects[own])) for own in np.flatnonzero(anchored)),
@@ -79,7 +84,7 @@ def record_of(
     return ModelRecord(
         model=parameters.model,
         loglik=fit.loglik,
-        n_parameters=fit.design.n_free,
+        n_parameters=fit.design.n_free + (0 if scales else _n_unused(coding, counts, ~wanted.fixed_items)),
         n_persons=fit.sample.responses.n_persons,
         answers=answers_digest(coding, counts),
         is_binary=bool(parameters.tops.max() == 1),
@@ -87,18 +92,36 @@ def record_of(
         reversed=sorted(coding.reversed),
         facets=[facet.name for facet in coding.facets],
         covariates=list(coding.covariates),
-        terms=[*groups, *(f"{name}=*" for name, levels in groups.items() if len(levels or ()) > 2)],
+        terms=[*terms, *(f"SD of {name}" for name in coding.covariates if name in splits.values())],
         scales=[names[wanted.scale_of_item == scale].tolist() for scale in scales],
         anchors=_digest(repr(held).encode()) if held else "",
         cluster=cluster,
+        splits=splits,
     )
 
 
-def answers_digest(coding: Coding, counts: Floats) -> str:
+def _unsplit(coding: Coding) -> np.ndarray:
+    return np.array([coding.regrouping.unsplit(item) for item in coding.items])
+
+
+def _answer_counts(coding: Coding, counts: Floats) -> Ints:
+    """(3, k), sorted: an item's rank by name, an answer, and its count. The groups of a split item count together."""
     item, score = np.nonzero(counts)
-    rank = np.array(coding.items).argsort().argsort()
-    table = np.array([rank[item], coding.codes(item, score), counts[item, score]], "<i8")
-    return _digest(repr(sorted(coding.items)).encode() + table[:, np.lexsort(table[::-1])].tobytes())
+    rank = np.unique(_unsplit(coding), return_inverse=True)[1]
+    keys, place = np.unique([rank[item], coding.codes(item, score)], axis=1, return_inverse=True)
+    return np.vstack([keys, np.bincount(place.ravel(), counts[item, score])]).astype("<i8")
+
+
+def _n_unused(coding: Coding, counts: Floats, is_free: Mask) -> int:
+    """The categories of split items that only other groups used. Each has a step too, whose estimate is infinite."""
+    if not coding.regrouping.variants:
+        return 0
+    used = np.bincount(_answer_counts(coding, counts)[0])[np.unique(_unsplit(coding), return_inverse=True)[1]]
+    return int((used - np.count_nonzero(counts, axis=1)) @ is_free)
+
+
+def answers_digest(coding: Coding, counts: Floats) -> str:
+    return _digest(repr(np.unique(_unsplit(coding)).tolist()).encode() + _answer_counts(coding, counts).tobytes())
 
 
 def _digest(content: bytes) -> str:

@@ -64,7 +64,7 @@ def _opened(source: Result | FilePath) -> tuple[ModelRecord, tuple[Path, ...]]:
     document, paths = document_of(source, fix)
     try:
         found = document.get("provenance", document)["fit"]
-        record = ModelRecord(**{field.name: found[field.name] for field in fields(ModelRecord)})
+        record = ModelRecord(**{field.name: found[field.name] for field in fields(ModelRecord) if field.name in found})
         is_whole = np.isfinite([record.loglik, record.n_parameters]).all() and record.n_persons > 0
         if is_whole and _described(record) and record.is_within(record):
             return record, paths
@@ -79,6 +79,7 @@ def _described(record: ModelRecord) -> str:
     scales = f" ({len(record.scales)} scales)" * (len(record.scales) > 1)
     extras = [
         *(f"{name} (covariate)" for name in record.covariates),
+        *(f"{item} by {column}" for item, column in record.splits.items()),
         *[f"{record.cluster} (cluster)"] * bool(record.cluster),
     ]
     return " + ".join([record.model + scales, *record.facets, *extras]) + ", anchored" * bool(record.anchors)
@@ -108,8 +109,8 @@ def _refuse_incomparable(records: dict[str, ModelRecord]) -> None:
             sizes *= other.n_persons != own.n_persons
             raise InputError(
                 f"'{first}' and '{name}' are not fits of the same answers{sizes}.\nUse the same rows, --items and "
-                "--person in both. A blank facet leaves out a row: remove such rows first.\n--split and --testlets "
-                "make other items, so both fits need the same. To test an item's split, use calibrate --dif."
+                "--person in both, and the same --testlets. A blank facet or --split column leaves out answers: remove "
+                "such rows first."
             )
 
 
@@ -161,6 +162,13 @@ def _cautions(records: dict[str, ModelRecord], tests: pd.DataFrame) -> Iterator[
         yield (
             f"{listing(sorted(swapped))} fits alike as a facet and as a covariate. The data cannot choose between "
             "distorted answers and persons who really differ."
+        )
+    pairs = zip(tests["smaller"], tests["larger"], strict=True)
+    added = {term for small, large in pairs for term in records[large].terms if term not in records[small].terms}
+    if columns := sorted({own for each in records.values() for own in each.splits.values() if f"SD of {own}" in added}):
+        yield (
+            f"The first split by {listing(columns)} also gives its groups their own means and SDs, so its test is of "
+            "those too, and is no evidence of DIF. To test the item alone, use calibrate --dif."
         )
     if len({record.cluster for record in records.values()}) > 1:
         yield "A test that adds a variance between clusters allows for its bound at zero."
