@@ -1,9 +1,10 @@
 """Do the diary coefficients equal the squared correlation of a score with its true score, and do intervals cover?
 
-    python benchmarks/study_diary.py [samples] [jobs]
+    python benchmarks/study_diary.py [samples] [jobs] [drifts]
 
 The squared correlations are computed from the simulated true scores, pooled over the samples, with none of the
 product's formulas. A second part checks the two tests, and the reliabilities of single occasions and persons.
+With `drifts`, the within factor has a slow part instead, and only the quoted reliability of person means is checked.
 """
 
 import sys
@@ -87,7 +88,8 @@ def one_sample(options, seed):
     frame = sg.simulate.diary(**USUAL | options | {"missing": 0}, true_scores=True, seed=[*seed, 1])
     pairs, truth = scores_and_truths(frame, rng), frame.attrs["truth"]
     frame[ITEMS] = frame[ITEMS].mask(rng.random((len(frame), 4)) < options.get("missing", 0))
-    table = analysed(frame).tables["coefficients"].set_index("name").reindex(list(truth))
+    table = analysed(frame).tables["coefficients"].set_index("name")
+    table = table.rename({"omega_total_b_ar": "omega_b_ar"}).reindex(list(truth))
     table["covers"] = (table["lower"] <= pd.Series(truth)) & (pd.Series(truth) <= table["upper"])
     products = {name: (pair.to_numpy().T @ pair.to_numpy())[[0, 0, 1], [0, 1, 1]] for name, pair in pairs.items()}
     return table.assign(truth=truth).join(pd.DataFrame(products, ["score", "both", "true"]).T)
@@ -101,6 +103,61 @@ def coefficients(samples):
             squared = mean["both"] ** 2 / (mean["score"] * mean["true"])
             target = f"{squared:.3f}" if squared == squared else f"({mean['truth']:.3f})"
             print_row(design, name, target, f"{mean['estimate']:.3f}", f"{mean['covers']:.1%}")
+
+
+def slow(correlation, variance, rng, shape):
+    lags = np.abs(np.subtract.outer(*[np.arange(shape[1])] * 2))
+    return rng.standard_normal(shape) @ np.linalg.cholesky(variance * correlation**lags).T
+
+
+def trend(origin, variance, rng, shape):
+    """Slopes that add `variance` within persons, and are independent of the level at that share of the study."""
+    times = np.arange(shape[1]) - origin * (shape[1] - 1)
+    return np.outer(rng.normal(0, variance**0.5, shape[0]), times / times.std())
+
+
+SHORT, LONG, FAST = {"n_days": 7}, {"n_persons": 100, "n_days": 60}, {"autocorrelation": 0.3}
+NONE = partial(trend, 0, 0)
+DRIFTS = {
+    "Independent": ({}, NONE),
+    "AR(1) .4": ({"autocorrelation": 0.4}, NONE),
+    "AR(1) .4, 7 days": (SHORT | {"autocorrelation": 0.4}, NONE),
+    "AR(1) .4, 30 persons": ({"autocorrelation": 0.4, "n_persons": 30}, NONE),
+    "AR(1) .4, 60% of days missed": ({"autocorrelation": 0.4, "missed": 0.6}, NONE),
+    "AR(1) .6, 60 days": (LONG | {"autocorrelation": 0.6}, NONE),
+    "AR(1) .7 with noise, 7 days": (SHORT, partial(slow, 0.7, 1)),
+    "AR(1) .7 with noise": ({}, partial(slow, 0.7, 1)),
+    "AR(1) .8 with noise, 60 days": (LONG, partial(slow, 0.8, 1)),
+    "Drift .9": (FAST, partial(slow, 0.9, 0.5)),
+    "Drift .9, 60 days": (FAST | LONG, partial(slow, 0.9, 0.5)),
+    "Drift .97, 90 days": (FAST | LONG | {"n_days": 90}, partial(slow, 0.97, 0.5)),
+    "Trends about the middle": (FAST, partial(trend, 0.5, 0.2)),
+    "Trends about the middle, 60 days": (FAST | LONG, partial(trend, 0.5, 0.2)),
+    "Trends from the first day": (FAST, partial(trend, 0, 0.2)),
+    "Trends from the first day, 60 days": (FAST | LONG, partial(trend, 0, 0.2)),
+}
+
+
+def one_drift(options, drift, seed):
+    design = USUAL | options
+    frame = sg.simulate.diary(**design, true_scores=True, seed=[*seed, 1])
+    added = drift(np.random.default_rng(seed), (design["n_persons"], design["n_days"]))
+    frame[ITEMS] += np.outer(added[frame["person"] - 1, frame["day"] - 1], LOADINGS)
+    means = frame.assign(score=frame[ITEMS].sum(axis=1)).groupby("person")[["score", "true_person"]].mean()
+    tables = analysed(frame).tables
+    quoted = tables["headline"].set_index("score").loc["cluster_mean", ["estimate", "lower", "upper"]]
+    return [*quoted, tables["coefficients"].set_index("name")["estimate"]["omega_b"], *means.cov().to_numpy().ravel()]
+
+
+def drifts(samples):
+    print_header("Within factor", "Squared correlation", "omega_b", "Quoted", "Coverage", "Width")
+    for place, (name, design) in enumerate(DRIFTS.items()):
+        seeds = [[300 + place, seed] for seed in range(samples)]
+        estimate, lower, upper, plain, *moments = np.transpose(parallel_map(partial(one_drift, *design), seeds, name))
+        score, both, _, true = np.mean(moments, axis=1)
+        truth = both**2 / (score * true)
+        covers, width = f"{np.mean((lower <= truth) & (truth <= upper)):.1%}", f"{np.mean(upper - lower):.2f}"
+        print_row(name, *(f"{each:.3f}" for each in (truth, plain.mean(), estimate.mean())), covers, width)
 
 
 def unchanged(frame, rng):
@@ -173,8 +230,12 @@ def persons(samples):
 
 
 if __name__ == "__main__":
-    samples, jobs = (int(each) for each in [*sys.argv[1:], *["300", "1"][len(sys.argv) - 1 :]])
+    numbers = [int(each) for each in sys.argv[1:] if each != "drifts"]
+    samples, jobs = *numbers, *[300, 1][len(numbers) :]
     with workers(jobs):
-        coefficients(samples)
-        tests(samples // 2)
-        persons(samples // 10)
+        if "drifts" in sys.argv:
+            drifts(samples)
+        else:
+            coefficients(samples)
+            tests(samples // 2)
+            persons(samples // 10)

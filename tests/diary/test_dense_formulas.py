@@ -1,6 +1,6 @@
 """What a diary adds, against the same quantities worked out person by person."""
 
-from itertools import permutations
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,11 @@ from result_tools import slopes
 from scipy import optimize, stats
 
 from scalegauge.composite.coefficients import Variances
-from scalegauge.composite.diary import varying
-from scalegauge.composite.diary.autocorrelation import Autocorrelation, NotEstimable, Series
+from scalegauge.composite.diary import autocorrelation, varying
+from scalegauge.composite.diary.autocorrelation import FAST, N_DRAWS, PRIOR, Autocorrelation, _posterior
 from scalegauge.composite.diary.occasion_test import occasion_test
+from scalegauge.composite.diary.series import NotEstimable, Series
+from scalegauge.composite.diary.variogram import Variogram
 from scalegauge.composite.sample import Sample
 from scalegauge.composite.three_levels import Crossing
 from scalegauge.composite.uncertainty import SamplingDistribution
@@ -49,38 +51,52 @@ def mean_correlation(rho):
     return OF_PERSONS @ excess / (OF_PERSONS @ (SIZES - 1))
 
 
-@pytest.fixture(scope="module")
-def autocorrelation():
-    return Autocorrelation.of(Series(LAYOUT), SAMPLE.values, SAMPLE.missing, WEIGHTS, LOADINGS)
+def test_the_variogram_and_its_errors_follow_from_products_of_two_halves():
+    person, day, sample = study(n_days=8, gaps=0)
+    layout = Crossing(person, day, 1.0 + person % 3, [day * 1.0])
+    found = Variogram.of(Series(layout), sample.values, sample.missing, WEIGHTS, LOADINGS)
+    one, other = (sample.values[:, half] @ WEIGHTS[half] for half in ([1, 3], [0, 2]))
+    sums, counts, expected = np.zeros((3, 24, 4))
+    for s, t in combinations(range(len(day)), 2):
+        if person[s] == person[t]:
+            lag, weight = day[t] - day[s], layout.unit_weights[person[s]] / (person == person[s]).sum()
+            cell = person[s], {1: 0, 2: 1, 3: 2, 4: 2}.get(lag, 3)
+            sums[cell] += weight * (one[t] - one[s]) * (other[t] - other[s]) / 2
+            counts[cell] += weight
+            expected[cell] += weight * (1 - 0.45**lag)
+
+    def relative(means):
+        return means / np.average(means, weights=counts.sum(axis=0))
+
+    means = sums.sum(axis=0) / counts.sum(axis=0)
+    np.testing.assert_allclose(found.values, relative(means))
+    np.testing.assert_allclose(found.expected(0.45**found.lags)[0], relative(expected.sum(axis=0) / counts.sum(axis=0)))
+    jackknife = means - (sums.sum(axis=0) - sums) / (counts.sum(axis=0) - counts)
+    np.testing.assert_allclose(found.influences, jackknife @ slopes(relative, means), atol=1e-6)
 
 
-def test_the_autocorrelation_and_its_limits_follow_from_products_of_two_items(autocorrelation):
-    near, every, signals = np.zeros((2, 24)), np.zeros((2, 24)), WEIGHTS * LOADINGS
-    for person in range(24):
-        rows, seen = SAMPLE.values[person == PERSON] * WEIGHTS, ~SAMPLE.missing[person == PERSON]
-        centring = [np.diag(own * 1.0) - np.outer(own, own) / own.sum() for own in seen.T]
-        for a, b in permutations(range(4), 2):
-            both = seen[:, a] & seen[:, b]
-            steps = np.diff(rows, axis=0)[(np.diff(DAY[person == PERSON]) == 1) & both[1:] & both[:-1]]
-            product, signal = centring[a] @ centring[b], signals[a] * signals[b]
-            near[:, person] += steps[:, a] @ steps[:, b] / 2, len(steps) * signal
-            every[:, person] += rows[:, a] @ product @ rows[:, b], product.trace() * signal
-    weights = OF_PERSONS * np.vstack([np.ones(24), 1 - np.eye(24)])
-    variances = np.array([weights @ own[0] / (weights @ own[1]) for own in (near, every)])
-    ratio = variances[0, 0] / variances[1, 0]
-    se = ratio * np.linalg.norm([1, -1] @ (variances / variances[:, :1]))  # the jackknife of each, linearised
-
-    def at(deviate):
-        return optimize.brentq(lambda rho: (1 - rho) / (1 - mean_correlation(rho)) - ratio + deviate * se, -0.5, 0.9)
-
-    found, t = autocorrelation.estimate(0.9), stats.t.ppf(0.95, 23)
-    assert (autocorrelation.ratio, autocorrelation.ratio_se, autocorrelation.df) == pytest.approx((ratio, se, 23))
-    expected = [at(0), (at(1) - at(-1)) / 2, at(-t), at(t)]
-    assert [found.estimate, found.se, found.lower, found.upper] == pytest.approx(expected, abs=5e-4)
+def test_the_draws_are_those_of_the_posterior_on_a_full_grid():
+    found = Variogram.of(Series(LAYOUT), SAMPLE.values, SAMPLE.missing, WEIGHTS, LOADINGS)
+    slow, shares = np.linspace(0.3, 0.95, len(PRIOR)), np.linspace(0.005, 0.995, 100)[:, None, None]
+    fast, drifts = (found.expected(own[:, None] ** found.lags)[0] for own in (FAST, slow))
+    plain, mixed = (
+        np.exp((found.whitened(found.values - own) ** 2).sum(axis=-1) / -2)
+        for own in (fast, fast + shares[..., None] * (drifts[:, None] - fast))
+    )
+    mixed *= PRIOR[:, None] * ((FAST > -0.05) & (slow[:, None] > FAST)) / shares.size
+    expected = np.array([mixed.sum(), (mixed * shares).sum(), (mixed * FAST).sum() + plain @ FAST])
+    rho, _, share = _posterior(found, fast, drifts, slow, np.random.default_rng(1))
+    assert [(share > 0).mean(), share.mean(), rho.mean()] == pytest.approx(
+        expected / (plain.sum() + mixed.sum()), abs=0.005
+    )
 
 
-def test_a_mean_keeps_what_correlated_rows_leave_of_the_within_factor(autocorrelation):
-    leverage, fitted = SIZES / SIZES.sum(), np.array([1.0, 0.1, 0.8, 1.3, 0.2, 1.5])
+def test_a_mean_keeps_what_correlated_rows_leave_of_the_within_factor(monkeypatch):
+    leverage, fitted, series = SIZES / SIZES.sum(), np.array([1.0, 0.1, 0.8, 1.3, 0.2, 1.5]), Series(LAYOUT)
+    rhos = np.random.default_rng(1).normal(0.4, 0.04, N_DRAWS)
+    monkeypatch.setattr(autocorrelation, "_posterior", lambda *_: (rhos, np.zeros(N_DRAWS, int), np.zeros(N_DRAWS)))
+    variogram = Variogram.of(series, SAMPLE.values, SAMPLE.missing, WEIGHTS, LOADINGS)
+    corrections = Autocorrelation.of(series, variogram, SIZES, leverage)
 
     def by_person(at):
         person, _, factor, between, occasion, within, rho = at
@@ -93,15 +109,13 @@ def test_a_mean_keeps_what_correlated_rows_leave_of_the_within_factor(autocorrel
     def pooled(at):
         return np.average(by_person(at), 1, OF_PERSONS)
 
-    at = np.append(fitted, autocorrelation.rho)
-    np.testing.assert_allclose(
-        autocorrelation.own_means(Variances.unstack(fitted), LAYOUT, leverage).stack(), by_person(at)
-    )
-    errors = np.linspace(0.02, 0.07, 6)
-    draws = Variances.unstack(fitted[:, None] + errors[:, None] * np.random.default_rng(1).normal(size=(6, 20_000)))
+    at, errors = np.append(fitted, np.median(rhos)), np.linspace(0.02, 0.07, 6)
+    own = corrections.own_means(Variances.unstack(fitted), LAYOUT)
+    np.testing.assert_allclose(own.stack(), by_person(at), atol=1e-3)
+    draws = Variances.unstack(fitted[:, None] + errors[:, None] * np.random.default_rng(2).normal(size=(6, 20_000)))
     plain = SamplingDistribution(Variances.unstack(fitted), np.diag(errors**2), draws, Variances.unstack(fitted))
-    found = autocorrelation.of_means(plain, LAYOUT, leverage, 1)
-    moves = slopes(lambda own: pooled(at + own * [*errors, autocorrelation.se]), np.zeros(7), step=1).T
+    found = corrections.of_means(plain, LAYOUT)
+    moves = slopes(lambda own: pooled(at + own * [*errors, rhos.std()]), np.zeros(7), step=1).T
     np.testing.assert_allclose(found.estimate.stack(), pooled(at), atol=1e-3)
     np.testing.assert_allclose(found.vcov, moves @ moves.T, rtol=0.02, atol=2e-5)
     np.testing.assert_allclose(np.median(found.draws.stack(), axis=1), pooled(at), atol=5e-3)
@@ -114,7 +128,7 @@ def test_a_mean_keeps_what_correlated_rows_leave_of_the_within_factor(autocorrel
 def test_too_little_gives_no_autocorrelation(options, why):
     person, day, sample = study(**options)
     with pytest.raises(NotEstimable, match=why):
-        Autocorrelation.of(Series(Crossing(person, day, None, [day])), sample.values, sample.missing, WEIGHTS, LOADINGS)
+        Variogram.of(Series(Crossing(person, day, None, [day])), sample.values, sample.missing, WEIGHTS, LOADINGS)
 
 
 def test_time_counts_in_the_usual_step_and_a_half_step_more_is_still_next():

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import scalegauge as sg
-from scalegauge.composite.diary.autocorrelation import Series
 from scalegauge.composite.diary.occasion_test import occasion_test
+from scalegauge.composite.diary.series import Series
 from scalegauge.composite.diary.varying import _Population
 from scalegauge.composite.three_levels import Crossing
 
@@ -28,6 +28,30 @@ def test_the_added_variance_is_the_sum_over_pairs_at_their_true_distance(rho):
     assert series.added_variance(rho) == pytest.approx(expected)
     assert series.added_variance(np.array([0.1, rho]))[1] == pytest.approx(expected)
     assert (step[series.rows][series.neighbours] % 4 != 3).all()
+
+
+DAYS = np.arange(40)
+
+
+@pytest.mark.parametrize(
+    ("rho", "drift"),
+    [
+        (0, 0.8 ** np.abs(DAYS - DAYS[:, None])),
+        (0.3, 0.9 ** np.abs(DAYS - DAYS[:, None])),
+        (0.3, np.outer(DAYS, DAYS) / 500),
+        (0.3, np.outer(DAYS - 19.5, DAYS - 19.5) / 200),
+    ],
+    ids=["AR(1) with noise", "slow drift", "trends from the first day", "trends about the middle"],
+)
+def test_drift_does_not_pass_for_lasting_differences(rho, drift):
+    frame = sg.simulate.diary(2500, 40, person=1, occasion=0, autocorrelation=rho, missed=0.3, true_scores=True)
+    added = np.random.default_rng(2).multivariate_normal(0 * DAYS, drift, 2500, method="eigh")
+    frame[ITEMS] += np.outer(added[frame["person"] - 1, frame["day"] - 1], [0.3, 0.33, 0.36, 0.39])
+    means = frame.assign(score=frame[ITEMS].sum(axis=1)).groupby("person").mean()
+    truth = means["score"].corr(means["true_person"]) ** 2
+    quoted = tables_of(frame)["headline"].set_index("score").loc["cluster_mean"]
+    assert quoted["estimate"] == pytest.approx(truth, abs=0.05)
+    assert quoted["lower"] < truth < quoted["upper"]
 
 
 def test_autocorrelated_residuals_are_not_taken_for_the_factors():

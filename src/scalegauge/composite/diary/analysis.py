@@ -8,9 +8,11 @@ import numpy as np
 from scalegauge.arrays import Floats
 from scalegauge.composite.coefficients import SUM, WITHIN, Variances
 from scalegauge.composite.diary import varying
-from scalegauge.composite.diary.autocorrelation import Autocorrelation, NotEstimable, Series
+from scalegauge.composite.diary.autocorrelation import Autocorrelation
 from scalegauge.composite.diary.generalizability import GStudy, cranford_formulas
 from scalegauge.composite.diary.occasion_test import OccasionTest, occasion_test
+from scalegauge.composite.diary.series import NotEstimable, Series
+from scalegauge.composite.diary.variogram import Variogram
 from scalegauge.composite.layouts import Anova
 from scalegauge.composite.likelihoods.crossed import Crossed, CrossedEvaluation
 from scalegauge.composite.targets import Target
@@ -37,7 +39,6 @@ class Diary:
         self.sample, self.layout, self.intervals = likelihood.sample, likelihood.layout, intervals
         self.covariances, self.weights = quoted.composite.source(point), quoted.composite.weights
         self.distribution, self.variances, self.name = distribution, distribution.estimate, [*quoted.formulas][1]
-        self._leverage = anova.leverage[: self.layout.shape[PERSON], PERSON]
         self.loadings = self.covariances.true.sum(axis=0) @ self.weights
         self.cranford = cranford_formulas(self.layout.harmonic_size)
         self.g_study = GStudy(likelihood, self.weights, unit, point.matrices)
@@ -48,7 +49,9 @@ class Diary:
         weights /= max(weights @ self.loadings, 1e-150)
         try:
             series = Series(self.layout)
-            self.autocorrelation = Autocorrelation.of(series, residuals, self.sample.missing, weights, self.loadings)
+            variogram = Variogram.of(series, residuals, self.sample.missing, weights, self.loadings)
+            leverage = anova.leverage[: series.n_persons, PERSON]
+            self.autocorrelation = Autocorrelation.of(series, variogram, self.layout.sizes[PERSON], leverage)
         except NotEstimable as reason:
             self.why_no_autocorrelation = str(reason)
 
@@ -58,7 +61,7 @@ class Diary:
         if (found := self.autocorrelation) is None:
             return []
         how, formulas = self.intervals, {f"{self.name}_ar": SUM.reliability}
-        of_means = found.of_means(self.distribution, self.layout, self._leverage, how.seed)
+        of_means = found.of_means(self.distribution, self.layout)
         return [*estimates(formulas, of_means, how), found.estimate(how.confidence)]
 
     @cached_property
@@ -71,7 +74,7 @@ class Diary:
     def own_means(self, variances: Variances) -> Floats:
         """The reliability of each person's mean, allowing for the autocorrelation."""
         assert self.autocorrelation
-        return SUM.reliability(self.autocorrelation.own_means(variances, self.layout, self._leverage))
+        return SUM.reliability(self.autocorrelation.own_means(variances, self.layout))
 
     @cached_property
     def coefficients(self) -> list[Estimate]:
@@ -95,5 +98,5 @@ class Diary:
     @cached_property
     def by_person(self) -> varying.Omegas:
         signal = float(replace(self.layout.scores[2], true=(0, 0, 1)).reliability(self.variances))
-        rho = self.autocorrelation.rho * np.clip(signal, 0, 1) if self.autocorrelation else 0.0
+        rho = self.autocorrelated[1].estimate * np.clip(signal, 0, 1) if self.autocorrelated else 0.0
         return varying.by_person(self._split(PERSON), rho, self.intervals.confidence)
