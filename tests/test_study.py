@@ -100,3 +100,8 @@ def test_a_wrong_value_is_found_before_any_work(study, monkeypatch):
     study.write_text(f"{ONE}{AGAIN}model = 'rasch'")
     with pytest.raises(sg.InputError, match="In 'B': --model is 'pcm'"):
         sg.run(study)
+
+
+def test_false_takes_a_default_back(study):
+    study.write_text(f"{ONE}{AGAIN}cluster = false\n[defaults]\ncluster = 'school'")
+    assert ["clusters" in part.tables for part in sg.run(study).parts] == [True, False]

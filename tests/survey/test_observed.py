@@ -313,3 +313,15 @@ def test_a_sampling_fraction_is_a_population_size():
 )
 def test_a_median_has_no_needless_digits(values, words):
     assert f"The median is {words}." in sg.estimate({"y": values}, outcome="y", quantiles=0.5).findings[0]
+
+
+def test_notes_on_the_design_fit_the_request():
+    frame = pd.DataFrame({"y": np.arange(40.0), "stratum": np.arange(40) // 10, "psu": np.arange(40) % 2})
+    frame["w"] = np.where(frame["y"] % 10 == 0, 0, 1 + 0.2 * (frame["y"] % 10 - 5))
+
+    def notes(**options):
+        return " ".join(sg.estimate(frame, outcome="y", **options).cautions)
+
+    assert "only 2 PSUs" in notes(psu="psu") and "PSUs" not in notes(psu="psu", strata="stratum")
+    assert "leaves 4 units" in notes(weights="w") and "leaves 1 unit " in notes(weights="w", where="stratum=2")
+    assert "totals count the sample" in notes(weights="w") and "totals" not in notes(weights="y")

@@ -40,7 +40,7 @@ def _number(value: float, largest: float) -> str:
     if abs(value) >= 1e12 or 0 < largest < 0.0001:
         return f"{value:.2e}" if value else "0"
     # A column shares its decimals, unless that would wipe out its small numbers.
-    on_its_own = largest >= 100_000 or (largest >= 1000 and abs(value) < 1)
+    on_its_own = largest >= 100_000 or (largest >= 100 and abs(value) < 1)
     places = _places(abs(value) if on_its_own else largest) + (0 < largest < 0.01) + 2 * (0 < largest < 0.001)
     return f"{round(value, places) + 0.0:,.{places}f}"
 

@@ -15,6 +15,7 @@ from scalegauge.sampling.replicates import read_replicates
 from scalegauge.survey.design import Design
 from scalegauge.words import count, listing
 
+FEW_PSUS = 5
 LONELY_TREATMENTS = {
     "adjust": "measured from the mean of all PSUs, which errs on the large side",
     "average": "given the mean variance of the other strata",
@@ -54,7 +55,12 @@ def read_design(table: Table, options: DesignOptions) -> tuple[Design, list[str]
     replicates = read_replicates(table, options, layout, names, weights, cautions)
     if options.is_shipped and (options.strata or options.psu is not None):
         cautions.append("The replicates carry the design, so --strata and --psu add nothing to the standard errors.")
-    if zero := int((weights == 0).sum()):
+    if not (options.is_shipped or options.strata) and options.psu is not None and len(layout.stratum) <= FEW_PSUS:
+        cautions.append(
+            f"The standard errors rest on only {len(layout.stratum)} PSUs. If the numbers of '{options.psu}' start "
+            "again in each stratum, add --strata."
+        )
+    if zero := int((weights == 0).sum(where=True if table.selected is None else table.selected)):
         cautions.append(f"A weight that is 0 or blank leaves {count(zero, 'unit')} out of the estimates.")
     return Design(weights, layout, options.lonely_psu, replicates), cautions
 

@@ -96,7 +96,7 @@ def regression(analysis: Analysis) -> Part:
         log_errors[own] = analysis.calibration.errors[analysis.parameters.places.spreads]
         columns |= {"sd_ratio": ratios, "sd_ratio_se": ratios * log_errors}
     clearest = np.sort(np.argsort(p)[:MOST_NAMED_TERMS])
-    named = [f"{slopes[term]:+.2f} logits for '{terms[term]}' ({p_value(p[term])})" for term in clearest]
+    named = [f"{slopes[term]:+z.2f} logits for '{terms[term]}' ({p_value(p[term])})" for term in clearest]
     others = f" The regression has {count(len(terms) - len(named), 'more term')}." * (len(terms) > len(named))
     return Part(
         sections=[Section("regression", "Regression of the persons' measures, in logits", columns)],

@@ -36,6 +36,9 @@ def observed_result(data: Data, request: Request) -> Result:
     outcomes, (design, of_design) = read_outcomes(table, request), described_design(table, request.design)
     groupings, used = request.groupings(table, MOST_SUBGROUPS), np.zeros(len(table), bool)
     parts = [Part(cautions=table.notes, methods=[f"Estimates were made with scalegauge {__version__}."])]
+    is_relative = abs(design.weights[design.weights > 0].mean() - 1) < 0.02 and not design.fractions.any()
+    if request.design.weights and is_relative and not request.weighting.rake:
+        parts.append(Part(cautions=["The weights average 1, so totals count the sample, and not the population."]))
     weights: dict[str, object] = {"row": table.row_numbers}
     for outcome in outcomes:
         analysis, is_alone = _analysed(table, request, outcome, design, groupings), len(outcomes) == 1

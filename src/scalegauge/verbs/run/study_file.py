@@ -140,6 +140,8 @@ def _analysis(
         # A study file may come from someone else, so it cannot send the data to another machine.
         if key not in known or key == "scheduler":
             raise InputError(f"A study's {verb} has no option '{key}'. {_hint(key, known)}")
+        if value is False and known[key].kind is not bool:  # TOML has no null with which to take a default back
+            continue
         _check_shape(known[key], value)
         if key.startswith("save"):
             saves[key] = _path(folder, value)
