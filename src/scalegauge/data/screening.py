@@ -11,6 +11,7 @@ from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.data import limits
 from scalegauge.data.cells import written
 from scalegauge.errors import InputError
+from scalegauge.numerics.blocks import BLOCK_CELLS
 from scalegauge.words import count, listing
 
 SAMPLE = 5000  # rows that are looked at
@@ -94,7 +95,7 @@ class ItemAnswers:
 
 def extremes(columns: Sequence[Floats] | Floats) -> Floats:
     """(columns, 2): the lowest and the highest value of each; NaN if there is none."""
-    if isinstance(columns, np.ndarray):
+    if isinstance(columns, np.ndarray) and (columns.ndim == 1 or columns.size < BLOCK_CELLS):
         return np.array([end.reduce(columns, axis=-1, initial=np.nan) for end in (np.fmin, np.fmax)]).T
     return np.array([extremes(column) for column in columns])
 
