@@ -22,13 +22,15 @@ GROUPS = {
     "2 x 50 clusters of 20": (100, 20, True, 0),
     "30 clusters of 20 that hold both groups": (30, 20, False, 0),
 }
-# Name: clusters, their size, the correlation of the traits, and whether the first scale has two factors.
+# Name: clusters, their size, the traits' correlation, whether the first scale has two factors, and cross-loadings.
 SCALES = {
-    "100 rows": (100, 1, 0.5, False),
-    "100 rows, correlation .9": (100, 1, 0.9, False),
-    "500 rows, one scale with two factors": (500, 1, 0.5, True),
-    "30 clusters of 10": (30, 10, 0.5, False),
-    "100 clusters of 10": (100, 10, 0.5, False),
+    "100 rows": (100, 1, 0.5, False, 0),
+    "100 rows, correlation .9": (100, 1, 0.9, False, 0),
+    "500 rows, one scale with two factors": (500, 1, 0.5, True, 0),
+    "500 rows, cross-loadings": (500, 1, 0.3, False, 0.3),
+    "30 clusters of 10": (30, 10, 0.5, False, 0),
+    "100 clusters of 10": (100, 10, 0.5, False, 0),
+    "100 clusters of 10, cross-loadings": (100, 10, 0.3, False, 0.3),
 }
 
 
@@ -68,7 +70,7 @@ def invariance(n_samples):
         print_row(name, *(f"{rate:.1%}" for rate in rates), f"{bias:+.3f}", f"{coverage:.1%}")
 
 
-def two_scales(rng, n_clusters, size, correlation, has_two):
+def two_scales(rng, n_clusters, size, correlation, has_two, cross):
     """The first scale's halves may have parts of their own, which count in its true score."""
     cluster, answers = np.repeat(np.arange(n_clusters), size), 0
     for units, spread, error in ((np.arange(len(cluster)), 1, 0.7), (cluster, 0.5 * (size > 1), 0.15 * (size > 1))):
@@ -76,6 +78,7 @@ def two_scales(rng, n_clusters, size, correlation, has_two):
         second = correlation * first + np.sqrt(1 - correlation**2) * other
         halves = has_two * apart * 0.7 * np.array([1, 1, 1, -1, -1, -1])  # whose sum is zero
         common = np.hstack([first * LOADINGS + halves, second * LOADINGS[:4]])
+        common += cross * np.hstack([second * [1, 0, 0, 0, -1, 0], first * [1, 0, -1, 0]])  # as are these
         answers = answers + (spread * common + error * skewed(rng, *common.shape))[units]
     return with_gaps(rng, answers, cluster)
 

@@ -6,10 +6,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from result_tools import exactly, exactly_nested
 from scipy import stats
 
 import scalegauge as sg
-from scalegauge.composite.correlations import factor_groups
+from scalegauge.composite.coefficients import SUM
+from scalegauge.composite.correlations import Sums, factor_groups
+from scalegauge.composite.estimation import fit_saturated
+from scalegauge.composite.layouts import Layout
+from scalegauge.composite.likelihoods.one_level import OneLevel
+from scalegauge.composite.models import Model
+from scalegauge.composite.sample import Sample
+from scalegauge.composite.subscales import fit_correlated
 from scalegauge.verbs.reliability.merging import merged, ranged
 
 FOLDER = Path(__file__).parents[1] / "reference" / "invariance"
@@ -32,14 +40,75 @@ def five_scales(n=400, seed=0):
     return frame.mask(rng.random(frame.shape) < 0.02), {scale: f"{scale}*" for scale in "abcde"}
 
 
-@pytest.mark.parametrize("option", ["scales", "subscales"])
 @pytest.mark.parametrize("case", CASES)
-def test_correlations_free_of_error_are_lavaans(case, option):
-    found = sg.reliability(DATA, **{option: CASES[case][0]}, **CASES[case][1]).tables["correlations"]
+def test_the_correlations_of_named_factors_are_lavaans(case):
+    found = sg.reliability(DATA, subscales=CASES[case][0], **CASES[case][1]).tables["correlations"]
     assert found["level"].tolist() == (["within", "between"] if case == "levels" else ["all"])
     np.testing.assert_allclose(found["estimate"], LAVAAN[case]["est.std"], atol=1e-4)
     # Ours are corrected for the number of units.
     np.testing.assert_allclose(found["se"] / LAVAAN[case]["se"], 1.03, atol=0.1 if case == "levels" else 0.035)
+
+
+def cross_loaded():
+    """Cross-loadings that cancel in the sums, whose true scores then correlate .3."""
+    loadings = np.kron(np.eye(2), np.linspace(0.5, 0.8, 5)[:, None])
+    loadings[[4, 9, 0, 5], [1, 0, 1, 0]] = 0.3, 0.3, -0.3, -0.3
+    return loadings @ [[1, 0.3], [0.3, 1]] @ loadings.T
+
+
+@pytest.mark.parametrize(("option", "column"), [("scales", "estimate"), ("subscales", "disattenuated")])
+def test_cross_loadings_do_not_inflate_the_correlation_that_is_free_of_error(option, column):
+    frame = exactly_nested(0.3 * cross_loaded() + 0.02 * np.eye(10), cross_loaded() + 0.5 * np.eye(10))
+    result = sg.reliability(frame, **{option: {"a": "y0:y4", "b": "y5:y9"}}, cluster="school")
+    found = result.tables["correlations"]
+    np.testing.assert_allclose(found[column], 0.3, atol=0.015)
+    assert any(f"({found[column][0]:.2f} free of error)".replace("0.", ".") in note for note in result.notes)
+    assert (found["estimate"] > 0.4).all() == (option == "subscales")
+
+
+def test_cross_loadings_bias_neither_a_subscales_omega_nor_its_added_value():
+    true, first = cross_loaded(), np.arange(10) < 5
+    total = true + 0.5 * np.eye(10)
+    result = sg.reliability(exactly(total, 3000), subscales={"a": "y0:y4", "b": "y5:y9"})
+    found = result.tables["subscales"].iloc[0]
+    assert found["estimate"] == pytest.approx((first @ true @ first) / (first @ total @ first), abs=1e-3)
+    assert found["from_total"] == pytest.approx(true[first].sum() ** 2 / (first @ true @ first) / total.sum(), abs=1e-3)
+    assert result.tables["correlations"]["disattenuated"][0] == pytest.approx(0.3, abs=1e-3)
+    assert "own omegas were based on unrestricted factors" in result.methods
+
+
+@pytest.mark.parametrize("options", [{}, {"ordinal": True}, {"ordinal": True, "cluster": "school"}])
+def test_a_disattenuated_correlation_is_spearmans(options):
+    frame = DATA.filter(regex="^y").rank(pct=True).pow(3).mul(3).round().assign(school=DATA["school"])
+    tables = sg.reliability(frame, subscales=TWO, **options).tables
+    found, omegas = tables["correlations"].iloc[0], tables["scales"].filter(regex="^omega(_w)?$")[:2].to_numpy()
+    assert found["disattenuated"] == pytest.approx(found["observed"] / np.sqrt(omegas.prod()), abs=0.01)
+    width = found["observed_upper"] - found["observed_lower"]
+    assert 1 < (found["disattenuated_upper"] - found["disattenuated_lower"]) / width < 1.2 / np.sqrt(omegas.prod())
+
+
+def test_a_scale_without_true_variance_between_clusters_has_no_correlation_there():
+    between = np.diag([0.05] * 10) + np.kron(np.diag([0.2, -0.008]), np.ones((5, 5)))
+    frame = exactly_nested(between, cross_loaded() + 0.5 * np.eye(10))
+    frame.loc[::50, "y0"] = np.nan
+    found = sg.reliability(frame, scales={"a": "y0:y4", "b": "y5:y9"}, cluster="school").tables["correlations"]
+    assert found[["observed", "estimate", "se"]].isna().to_numpy().tolist() == [[False] * 3, [False, True, True]]
+
+
+def test_each_row_moves_a_disattenuated_correlation_as_its_influence_says_also_where_scales_overlap():
+    likelihood = OneLevel(Sample.of(exactly(cross_loaded() + 0.5 * np.eye(10), 300).to_numpy()), Layout(300))
+    weights, groups = np.array([[1.0] * 7 + [0] * 3, [0] * 5 + [1] * 5]), (tuple(range(5)), tuple(range(5, 10)))
+
+    def sums(counts):
+        saturated = fit_saturated(likelihood.reweighted(counts), 1e-12).point
+        return Sums(saturated, weights, SUM, True, fit_correlated(saturated, Model(1, 10), groups, 1e-12).point)
+
+    (found,) = sums(np.ones(300)).influences(1)
+    slopes = [
+        np.subtract(*(sums(1 + step * np.eye(300)[row]).correlations[0, 1] for step in (0.05, -0.05))) / 0.1
+        for row in range(6)
+    ]
+    np.testing.assert_allclose(found.by_unit[:6, 0], slopes, atol=0.02 * found.by_unit.std())
 
 
 def test_the_observed_correlation_is_pearsons_with_the_jackknifes_interval():

@@ -83,7 +83,8 @@ class Analysis(ModelFits):
         if not (named := self.subscales):
             return {}
         formulas = {score.name: score.reliability for score in self.scores}
-        targets = [Target(named.point, Composite(omega, own), formulas) for own in named.weights.values()]
+        point, source = self.part_factors
+        targets = [Target(point, Composite(omega, own, source), formulas) for own in named.weights.values()]
         found = {}
         for name, distribution in zip(named.groups, distributions(targets, self.anova, self.intervals), strict=True):
             found[name] = own = {each.name: each for each in estimates(formulas, distribution, self.intervals)}

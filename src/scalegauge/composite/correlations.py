@@ -1,7 +1,9 @@
 """Correlations between the sums of several scales at each level: as observed, and between their true scores."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from scalegauge.composite.classical import fisher_limits
 from scalegauge.composite.coefficients import Score, ratio
 from scalegauge.composite.covariances import Linear
 from scalegauge.composite.fitting import Point
+from scalegauge.composite.influence import Influence
 from scalegauge.composite.layouts import Anova
+from scalegauge.composite.targets import Source, of_answers
 from scalegauge.composite.uncertainty import influences
 from scalegauge.inference.sandwich import small_sample_sandwich
 from scalegauge.numerics.blocks import even_blocks
@@ -26,32 +30,78 @@ def by_level(scores: Sequence[Score]) -> dict[str, Score]:
 
 @dataclass(frozen=True)
 class Sums:
-    """One score of several composites, whose `weights` are (composites, items); or its true score."""
+    """One score of several composites, whose `weights` are (composites, items); or its true score.
+
+    Attributes:
+        factors: A fit whose `source` serves only to say what is error. All else that `point` has is then true score,
+            since items that also measure another scale would inflate the factors' own correlations.
+    """
 
     point: Point
     weights: Floats
     score: Score
-    is_true: bool
+    is_true: bool = False
+    factors: Point | None = None
+    source: Source = of_answers
 
-    def covariances(self, is_true: bool) -> Floats:
-        matrices = self.point.covariances.true if is_true else self.point.covariances.total
-        return self.weights @ np.tensordot(self._shares(is_true), matrices, 1) @ self.weights.T
+    @property
+    def _shares(self) -> Floats:
+        return np.array(self.score.true if self.is_true else self.score.total, float)
 
-    def _shares(self, is_true: bool) -> Floats:
-        return np.array(self.score.true if is_true else self.score.total, float)
+    @property
+    def _is_modelled(self) -> bool:
+        return self.is_true and not self.factors
 
-    def correlations(self, first: Ints, second: Ints) -> tuple[Floats, Linear]:
-        """Of these pairs, and the statistics that change as they do."""
-        covariances = self.covariances(self.is_true)
-        variances = covariances.diagonal() * (covariances.diagonal() > 1e-7 * self.covariances(False).diagonal())
-        units = ratio(np.ones(len(variances)), np.sqrt(variances))
-        values = covariances[first, second] * units[first] * units[second]
-        left, right = (np.nan_to_num(self.weights * units[:, None])[own] for own in (first, second))
-        halves = np.nan_to_num(values)[:, None] / 2
+    def _of_sums(self, matrices: Floats) -> Floats:
+        return self.weights @ np.tensordot(self._shares, matrices, 1) @ self.weights.T
+
+    def _of_items(self, slopes: Floats) -> Floats:
+        """From gradients by the sums' covariances to those by the items', at each level."""
+        return (self.weights.T @ slopes @ self.weights)[:, None] * self._shares[:, None, None]
+
+    @cached_property
+    def _errors(self) -> Floats | float:
+        return self._of_sums(self.source(self.factors).errors) if self.factors else 0.0
+
+    @cached_property
+    def covariances(self) -> Floats:
+        own = self.point.covariances
+        return self._of_sums(own.true if self._is_modelled else own.total) - self._errors
+
+    @cached_property
+    def reliabilities(self) -> Floats:
+        return ratio(self.covariances.diagonal(), Sums(self.point, self.weights, self.score).covariances.diagonal())
+
+    @cached_property
+    def _units(self) -> Floats:
+        return ratio(np.ones(len(self.weights)), np.sqrt(self.covariances.diagonal() * (self.reliabilities > 1e-7)))
+
+    @cached_property
+    def correlations(self) -> Floats:
+        return self.covariances * np.outer(self._units, self._units)
+
+    def _slopes(self, first: Ints, second: Ints) -> Floats:
+        """(pairs, composites, composites): the gradients of these correlations by the sums' covariances."""
+        left, right = (np.diag(np.nan_to_num(self._units))[own] for own in (first, second))
+        halves = np.nan_to_num(self.correlations[first, second])[:, None] / 2
         slopes = left[:, :, None] * (right - halves * left)[:, None] - (halves * right)[:, :, None] * right[:, None]
-        slopes = (slopes + slopes.swapaxes(1, 2))[:, None] / 2 * self._shares(self.is_true)[:, None, None]
-        by_true, by_total = (slopes, 0 * slopes) if self.is_true else (0 * slopes, slopes)
-        return values, Linear(self.point.covariances, by_true, by_total)
+        return (slopes + slopes.swapaxes(1, 2)) / 2
+
+    def influences(self, design_effect: float) -> Iterator[Influence]:
+        """On the correlations of all pairs, a block at a time."""
+        pairs, unit = np.array(np.triu_indices(len(self.weights), 1)), np.eye(len(self.weights))
+        if self.factors:
+            rows, columns = np.nonzero(np.triu((np.abs(self._errors) > 1e-9) + unit))
+            cells = unit[rows, :, None] * unit[columns, None]
+            by_items = self._of_items(np.maximum(cells, cells.swapaxes(1, 2)))
+            (of_errors,) = influences(self.factors, [Linear(self.source(self.factors), by_items, -by_items)], 1)
+        for block in even_blocks(pairs.shape[1], self.weights.shape[1] ** 2 // 8):
+            by_items = self._of_items(slopes := self._slopes(*pairs[:, block]))
+            parts = (by_items, 0 * by_items) if self._is_modelled else (0 * by_items, by_items)
+            (found,) = influences(self.point, [Linear(self.point.covariances, *parts)], design_effect)
+            if self.factors:
+                found = replace(found, by_unit=found.by_unit + of_errors.by_unit @ slopes[:, rows, columns].T)
+            yield found
 
 
 def correlations(sums: Sums, anova: Anova, confidence: float) -> Iterator[tuple[float, float, float, float]]:
@@ -60,16 +110,14 @@ def correlations(sums: Sums, anova: Anova, confidence: float) -> Iterator[tuple[
     A correlation of true scores is an observed one divided by the root of the reliabilities. So it is the observed one
     that is near normal in Fisher's z, and the limits are made there.
     """
-    pairs, level = np.array(np.triu_indices(len(sums.weights), 1)), sums.score.true.index(1)
-    level = level if sums.score.name != "centred" else -1
-    reliabilities = ratio(sums.covariances(sums.is_true).diagonal(), sums.covariances(False).diagonal())
-    for block in even_blocks(pairs.shape[1], sums.weights.shape[1] ** 2 // 8):
-        values, linear = sums.correlations(*pairs[:, block])
-        (found,) = influences(sums.point, [linear], anova.design_effect)
+    pairs = combinations(range(len(sums.weights)), 2)
+    level = sums.score.true.index(1) if sums.score.name != "centred" else -1
+    for found in sums.influences(anova.design_effect):
         vcov, df = small_sample_sandwich(found.by_unit, anova.leverage[:, [level]], found.model_vcov)
-        kept = np.sqrt(np.clip(reliabilities[pairs[:, block]].prod(axis=0), 1e-12, 1))
-        for value, se, own, share in zip(values, np.sqrt(vcov.diagonal()), df, kept, strict=True):
+        for se, own, pair in zip(np.sqrt(vcov.diagonal()), df, pairs, strict=False):
+            value, share = sums.correlations[pair], np.sqrt(np.clip(sums.reliabilities[list(pair)].prod(), 1e-12, 1))
             limits = np.array(fisher_limits(value * share, se * share, own, confidence)) / share
+            value = np.clip(value, -1, 1) if sums.factors or sums.point.structure.bounded else value
             lower, upper = np.clip(limits, min(value, -1), max(value, 1))
             yield value, se if np.isfinite(value) else np.nan, lower, upper
 

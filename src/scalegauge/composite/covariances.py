@@ -28,6 +28,10 @@ class Covariances:
         """(k, parameters), from k gradients by the two stacks of matrices. Further columns are by the thresholds."""
         raise NotImplementedError
 
+    @property
+    def errors(self) -> Floats:
+        return self.total - self.true
+
     def variances(self, weights: Floats) -> Variances:
         """Of the composites with `weights` (items,) or (composites, items)."""
         return Variances(*(self.clipped(sum_variances(own, weights)) for own in (self.true, self.total)))

@@ -65,6 +65,8 @@ def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Flo
     space = by_observed = by_expected = np.empty((0, gradients.shape[1]))
     fresh, solutions = first[wanted > 0], (first, first)
     for _ in range(25):
+        if not len(fresh):
+            break
         fresh = fresh / np.linalg.norm(fresh, axis=1, keepdims=True)
         products = point.information_times(fresh)
         if not np.isfinite(products).all():
@@ -86,8 +88,6 @@ def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Flo
         fresh = point.solve(residuals)
         # This ratio is, near enough, the relative error that is left in a variance.
         fresh = fresh[(np.einsum("ki,ki->k", fresh, residuals) > 3e-3 * wanted) & (wanted > 0)]
-        if not len(fresh):
-            break
     return solutions
 
 

@@ -22,6 +22,7 @@ from scalegauge.composite.models import Model, Pair, structure_of
 from scalegauge.composite.parameters import Structure
 from scalegauge.composite.sample import well_conditioned
 from scalegauge.composite.subscales import Subscales, fit_correlated
+from scalegauge.composite.targets import Source, of_answers
 from scalegauge.composite.totals import Exploration, score_reliabilities
 from scalegauge.composite.uncertainty import Intervals
 from scalegauge.errors import FitError
@@ -173,6 +174,16 @@ class ModelFits:
         """The factors that were found, if they take the place of the assumed ones."""
         found = self.exploration
         return found if found and found.replaces(self.assumed.covariances, self.scores, bool(self.subscales)) else None
+
+    @cached_property
+    def part_factors(self) -> tuple[Point, Source]:
+        """The factors that say what is error in a subscale's sum: the named ones, unless those found differ."""
+        named, found = self.subscales, self.exploration
+        assert named
+        parts = np.array(list(named.weights.values()))
+        if found and (self.unrestricted or found.replaces_in_parts(named.point.covariances, self.scores, parts)):
+            return found.saturated, found.source
+        return named.point, of_answers
 
     def with_pair(self, pair: tuple[int, int]) -> Self:
         """What the user would get by naming this pair too."""

@@ -152,13 +152,14 @@ class Subscales:
         loadings = np.nan_to_num(signed_loadings(self.bifactor, np.sum(list(self.weights.values()), axis=0)))
         return {at: np.column_stack([loadings[at, :, 0], loadings[at, :, 1:].sum(axis=1)]) for at in self.patterns}
 
-    def added_value(self, name: str, scores: Sequence[Score]) -> dict[str, list[Floats]]:
+    def added_value(
+        self, name: str, scores: Sequence[Score], observed: Floats, errors: Floats
+    ) -> dict[str, list[Floats]]:
         """For each score: the share of a part's variance that is its own, beyond the general factor; and the share of
-        its true variance that the total predicts (Haberman, 2008).
+        its true variance that the total predicts (Haberman, 2008), which cross-loadings would inflate in the model.
         """
-        covariances, own = self.point.covariances, self.weights[name]
-        shared, true = own @ covariances.true @ self.total, covariances.variances(own).true
-        total = covariances.variances(self.total).total
+        own, trues = self.weights[name], observed - errors
+        shared, true, total = own @ trues @ self.total, own @ trues @ own, self.total @ observed @ self.total
         whole = (self.bifactor or self.point).covariances.variances(own)
         general = of_general_factor(self.bifactor).variances(own).true if self.bifactor else np.nan
         return {

@@ -14,6 +14,8 @@ from scalegauge.composite.influence import Influence
 from scalegauge.composite.layouts import Anova
 from scalegauge.composite.uncertainty import Intervals, SamplingDistribution, influences, sampling_distribution
 
+Source = Callable[[Point], Covariances]
+
 
 def of_answers(point: Point) -> Covariances:
     return point.covariances
@@ -30,7 +32,7 @@ class Composite:
 
     kind: Callable[[Covariances, Floats], Linear]
     weights: Floats
-    source: Callable[[Point], Covariances] = of_answers
+    source: Source = of_answers
 
     def __call__(self, point: Point) -> Linear:
         return self.kind(self.source(point), self.weights)

@@ -112,6 +112,12 @@ class Exploration:
             (np.abs(own - other) >= (FOR_NAMED if is_named else FOR_FACTORS if is_several else FOR_MISFIT)).any()
         )
 
+    def replaces_in_parts(self, named: Covariances, scores: Sequence[Score], parts: Floats) -> bool:
+        """The same for sums with the weights `parts`. Cross-loadings move those more than they do the total."""
+        own, other = (score_reliabilities(each, parts, scores) for each in (self.source(self.saturated), named))
+        is_sound = max(self.counts.values()) >= len(parts) and np.isfinite(own).all()
+        return bool(is_sound and (np.abs(own - other) >= FOR_MISFIT).any())
+
     @property
     def latent(self) -> Factored:
         return self._shown.factored(self.saturated)[0]

@@ -38,7 +38,7 @@ one_level <- function(answers) {
   named <- fitted(paste(correlated, defined))
   both <- fitted(paste(loads("G", items), "\n", correlated), orthogonal = TRUE)
   estimates <- lavInspect(named, "est")
-  true_scores <- estimates$lambda %*% estimates$psi %*% t(estimates$lambda)
+  true_scores <- lavInspect(named, "h1")$cov - estimates$theta
   list(
     omega_total = share(estimates, rep(1, 12)), se = subset(parameterEstimates(named), label == "omega")$se,
     difference = share(estimates, rep(c(1, -1, .5), each = 4)), parts = unname(sapply(parts, share, estimates = estimates)),

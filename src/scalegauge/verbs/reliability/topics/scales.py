@@ -1,6 +1,7 @@
 """The two tables of several scales or subscales: a row for each, and the correlations between them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -8,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Floats
-from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.classical import mean_and_sd
 from scalegauge.composite.coefficients import Score, level_share
 from scalegauge.composite.correlations import Sums, by_level, correlations
 from scalegauge.composite.covariances import alpha_variances
 from scalegauge.composite.fitting import Point
+from scalegauge.composite.targets import of_answers
 from scalegauge.contents import Section
 from scalegauge.inference.intervals import Estimate
 from scalegauge.verbs.part import Part
@@ -22,6 +23,7 @@ from scalegauge.verbs.reliability.scale import Rule
 from scalegauge.words import decimal
 
 CAPTION = "Each scale's mean, SD and quoted reliability"
+ESTIMATE: tuple[str, ...] = ("estimate", "se", "lower", "upper")
 PLACES = {"all": "", "within": " within {}s", "middle": " between inner clusters", "between": " between {}s"}
 
 
@@ -57,37 +59,41 @@ def of_subscales(case: Case) -> Part:
 
 
 def related(case: Case, weights: Mapping[str, Floats], scores: Sequence[Score], factors: Point | None) -> Part:
-    """The correlations of these composites. Their true scores are those of the fit of `factors`, if there is one."""
-    frame = _correlations(case.plain, weights, scores, factors)
-    level = frame[frame["level"] == frame["level"][0]].dropna(subset="estimate" if factors else "observed")
-    ends = level.sort_values("estimate" if factors else "observed").iloc[[0, -1][: len(level)]].to_dict("records")
+    """The correlations of these composites. Their errors are those of the fit of `factors`, if there is one."""
+    analysis, matrix, is_named = case.plain, np.array(list(weights.values())), bool(case.analysis.subscales)
+    # Named factors keep the columns in which other tools give their own correlations.
+    freed, frames = _with_limits("disattenuated") if is_named else ESTIMATE, []
+    for level, score in by_level(scores).items():
+        kinds = {_with_limits("observed"): (observed := Sums(analysis.saturated.point, matrix, score))}
+        if factors:
+            point, source = case.analysis.part_factors if is_named else (factors, of_answers)
+            kinds[freed] = replace(observed, is_true=True, factors=point, source=source)
+            kinds.setdefault(ESTIMATE, replace(observed, is_true=True, point=factors))
+        own = pd.DataFrame([(level, *pair) for pair in combinations(weights, 2)], columns=["level", "first", "second"])
+        for names, sums in kinds.items():
+            own[list(names)] = list(correlations(sums, analysis.anova, analysis.intervals.confidence))
+        frames.append(own.filter(regex="(?<!_se)$"))
+    frame, quoted = pd.concat(frames, ignore_index=True), freed[0] if factors else "observed"
+    ranked = frames[0].dropna(subset=quoted).sort_values(quoted)
     values = [
         decimal(own["observed"])
-        + (f" ({decimal(own['estimate'])} free of error)" if factors else "")
-        + f" for {own['first']} with {own['second']}" * (len(frame["first"].unique()) > 1)
-        for own in ends
+        + f" ({decimal(own[quoted])} free of error)" * bool(factors)
+        + f" for {own['first']} with {own['second']}" * (len(weights) > 2)
+        for own in ranked.iloc[[0, -1][: len(ranked)]].to_dict("records")
     ]
     place = PLACES[frame["level"][0]].format(*case.units[-1:])
-    text = f"The scores correlate{place} {'from' if len(ends) > 1 else 'at'} {' to '.join(values)}."
-    caption = f"Correlations, observed{' and estimated free of error' * bool(factors)}, with {case.coverage} intervals"
+    text = f"The scores correlate{place} {'from' if len(values) > 1 else 'at'} {' to '.join(values)}."
+    caption = f"Correlations, observed{' and free of error' * bool(factors)}, with {case.coverage} intervals"
+    caption += "; estimate is that of the factors" * is_named
+    brief = ("level", "first", "second", "observed", freed[0], *freed[2:], "estimate") * is_named
     which = "the means and between the centred scores" if case.units else "the scores"
-    freed = ", and were freed of error by a model of correlated factors" * bool(factors)
-    methods = f"Correlations between {which} had robust intervals in Fisher's z{freed}."
-    return Part(sections=[Section("correlations", caption, frame)], remarks=[text] * bool(ends), methods=[methods])
+    how = ", and were disattenuated with the items' residual variances from a factor model" * bool(factors)
+    return Part(
+        sections=[Section("correlations", caption, frame, brief=brief)],
+        remarks=[text] * bool(values),
+        methods=[f"Correlations between {which} had robust intervals in Fisher's z{how}."],
+    )
 
 
-def _correlations(
-    analysis: Analysis, weights: Mapping[str, Floats], scores: Sequence[Score], factors: Point | None
-) -> pd.DataFrame:
-    frames, matrix, confidence = [], np.array(list(weights.values())), analysis.intervals.confidence
-    for level, score in by_level(scores).items():
-        frame = pd.DataFrame(
-            [(level, *pair) for pair in combinations(weights, 2)], columns=["level", "first", "second"]
-        )
-        observed = list(correlations(Sums(analysis.saturated.point, matrix, score, False), analysis.anova, confidence))
-        frame[["observed", "observed_lower", "observed_upper"]] = np.delete(observed, 1, axis=1)
-        if factors:
-            true = correlations(Sums(factors, matrix, score, True), analysis.anova, confidence)
-            frame[["estimate", "se", "lower", "upper"]] = np.array(list(true))
-        frames.append(frame)
-    return pd.concat(frames, ignore_index=True)
+def _with_limits(name: str) -> tuple[str, ...]:
+    return name, *(f"{name}_{own}" for own in ESTIMATE[1:])

@@ -17,11 +17,13 @@ def subscales(case: Case) -> Part:
         return Part(
             cautions=["Without a factor model there are no results for the subscales."] * bool(case.request.subscales)
         )
+    point, source = analysis.part_factors
+    is_free = point is not named.point
     table = pd.concat(
         pd.DataFrame(
             {"subscale": name, "score": list(own), "n_items": len(named.groups[name])}
             | estimate_columns(list(own.values()))
-            | named.added_value(name, analysis.scores)
+            | named.added_value(name, analysis.scores, analysis.saturated.point.covariances.total, source(point).errors)
         ).drop(columns="name")
         for name, own in analysis.parts.items()
     ).reset_index(drop=True)
@@ -55,17 +57,19 @@ def subscales(case: Case) -> Part:
                 "bifactor", "Standardised loadings of the bifactor model", both.frame.drop(columns="factor"), "detail"
             )
         )
+    how = ", allowing for factors beyond the named ones" * is_free
     general = "the bifactor model" if named.bifactor else "a second-order factor (Schmid & Leiman, 1957)"
     return Part(
         sections=sections,
-        findings=[f"The subscales' {case.nouns[analysis.scores[0].name]}s have reliability {values}. {verdict}"]
+        findings=[f"The subscales' {case.nouns[analysis.scores[0].name]}s have reliability {values}{how}. {verdict}"]
         * (not case.opposed),
         cautions=["These data determine no bifactor model, so omega_hierarchical is that of a second-order factor."]
         * (not named.bifactor),
         methods=[
             f"The {count(len(named.groups), 'subscale')} were modelled as correlated factors"
             f"{', with equal loadings at all levels' * (len(named.patterns) > 1)}, and omega hierarchical was based on "
-            f"{general}. A subscale's added value was judged by its mean squared error (Haberman, 2008)."
+            f"{general}. A subscale's added value was judged by its mean squared error (Haberman, 2008).",
+            *["The subscales' own omegas were based on unrestricted factors, as the named ones misfit."] * is_free,
         ],
         results=[f"Omega of the subscales was {values}."],
     )
