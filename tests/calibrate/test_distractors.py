@@ -76,6 +76,6 @@ def test_of_two_right_answers_one_may_be_chosen_once_or_never():
 
 def test_the_curves_are_of_fifths_of_the_rest_score():
     rest, choice = np.arange(100.0), (np.arange(100) >= 50) * 1
-    locations, shares = Choices("q", ["A", "B"], np.array([False, True]), choice, np.arange(100), rest).traces(2 * rest)
-    assert_allclose(locations, [19, 59, 99, 139, 179])
-    assert_allclose(shares[:, 1], [0, 0, 0.5, 1, 1])
+    found = Choices("q", ["A", "B"], np.array([False, True]), choice, np.arange(100), rest).traces(2 * rest)
+    assert_allclose(found["measure"][found["key"]], [19, 59, 99, 139, 179])
+    assert_allclose(found["share"][found["key"]], [0, 0, 0.5, 1, 1])

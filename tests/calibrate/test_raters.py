@@ -79,7 +79,7 @@ def test_central_and_extreme_raters_are_named_and_no_others():
 def test_centrality_and_its_test_from_the_printed_tables():
     frame = ratings(40)
     result, thetas = sg.calibrate(frame, **RATED), np.linspace(-1, 1, 80).reshape(40, 2)
-    responses = result.curves["observed_scores"].__self__.measurement.evaluation.sample.responses
+    responses = result.curves["observed_scores"].args[0].measurement.evaluation.sample.responses
     found, own = centrality(result.calibration.parameters, responses, thetas, 0), frame.query("rater == 1")
     observed, expected = np.zeros((2, 40))
     for item in ("c0", "c1", "c2"):

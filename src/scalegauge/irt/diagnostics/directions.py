@@ -6,17 +6,20 @@ the error in the items, the facets and the persons' distribution.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.inference.sandwich import Sampling
+from scalegauge.inference.significance import SIGNIFICANCE, holm
 from scalegauge.irt.covariance import sandwich
 from scalegauge.irt.estimator import Fit
 from scalegauge.numerics.blocks import even_blocks
 
 LEAST_OWN_SHARE = 0.004  # of a direction's information; with less, the other parameters can stand in for it
+DRIFTED = 0.5  # logits
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def apart_from(fit: Fit, directions: sparse.csr_array, *nuisances: sparse.csr_ar
     return sparse.csr_array(directions - sum(own.multiply(shares[:, place]) for place, own in enumerate(nuisances)))
 
 
-def displacements(fit: Fit, items: Ints, effects: Ints, sampling: Sampling | None) -> Steps:
+def displacements(fit: Fit, items: Ints, effects: Ints, sampling: Sampling | None) -> dict[str, Any]:
     """How far the data would move each anchored item, then each anchored level, if it alone were let go."""
     parameters, places = fit.parameters, fit.parameters.places
     item, boundary = np.nonzero(parameters.has_step[items])
@@ -70,4 +73,7 @@ def displacements(fit: Fit, items: Ints, effects: Ints, sampling: Sampling | Non
     columns = np.concatenate([places.steps[items[item], boundary], places.effects[effects]])
     rates = np.concatenate([parameters.slopes[items[item]], np.ones(len(effects))])
     shape = (len(items) + len(effects), places.size)
-    return newton_steps(fit, sparse.csr_array((rates, (rows, columns)), shape), sampling)
+    found = newton_steps(fit, sparse.csr_array((rates, (rows, columns)), shape), sampling)
+    p_holm = holm(fit.covariance.p_values(z := found.change / found.se))
+    flagged = (np.abs(found.change) >= DRIFTED) & (p_holm < SIGNIFICANCE)
+    return {"displacement": found.change, "se": found.se, "z": z, "p_holm": p_holm, "flagged": flagged}

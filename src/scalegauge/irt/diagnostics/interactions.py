@@ -7,9 +7,10 @@ the clearest significant pair is set free, the model is fitted again, and the re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import stdtr, stdtrit
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.inference.sandwich import Sampling
@@ -22,6 +23,8 @@ from scalegauge.irt.predictors import Predictors
 FEWEST_ANSWERS = 10  # in a pair, and to its item outside the pair
 MOST_FREED = 10
 SIZE_LIMITS = (0.43, 0.64)  # in log odds: 1 and 1.5 on the ETS delta scale
+KINDS = np.array(["", "uniform", "slope", "both"])
+SIZES = np.array(["negligible", "moderate", "large"])
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,17 @@ class Interactions:
     def flagged(self) -> Mask:
         return self.adjusted < SIGNIFICANCE
 
-    @property
-    def sizes(self) -> Ints:
-        """(kinds, pairs)"""
-        return np.array([own.sizes(flags, self.df) for own, flags in zip(self.kinds, self.flagged, strict=True)])
+    def columns(self, confidence: float) -> dict[str, Any]:
+        (shifts, *slopes), adjusted, flagged = self.kinds, self.adjusted, self.flagged
+        margin = stdtrit(self.df, (1 + confidence) / 2) * shifts.se
+        columns: dict[str, Any] = {"n": self.n, "estimate": shifts.estimate, "se": shifts.se}
+        columns |= {"lower": shifts.estimate - margin, "upper": shifts.estimate + margin}
+        columns |= {"z": shifts.z, "p": shifts.p, "p_holm": adjusted[0], "log_odds": shifts.log_odds}
+        for own in slopes:
+            columns |= {"slope": own.estimate, "slope_se": own.se, "slope_z": own.z, "slope_p": own.p}
+            columns |= {"slope_p_holm": adjusted[1], "slope_log_odds": own.log_odds, "kind": KINDS[[1, 2] @ flagged]}
+        sizes = np.max([own.sizes(flags, self.df) for own, flags in zip(self.kinds, flagged, strict=True)], axis=0)
+        return columns | {"size": SIZES[sizes], "flagged": flagged.any(axis=0), "refitted": shifts.freed}
 
 
 def facet_bias(fit: Fit, wanted: Specification, facet: int, reference: int, sampling: Sampling | None) -> Interactions:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from scalegauge import progress
-from scalegauge.arrays import Floats
+from scalegauge.arrays import Floats, Ints
 from scalegauge.irt import categories
 from scalegauge.irt.design import Design
 from scalegauge.irt.diagnostics.residuals import first_component
@@ -36,6 +36,14 @@ class Replicates:
         known, found = ~np.isnan(draws).all(axis=0), np.full((2, *draws.shape[1:]), np.nan)
         found[:, known] = np.nanquantile(draws[:, known], tails, axis=0, method="weibull")
         return found
+
+    def outside(self, observed: Floats, confidence: float) -> tuple[Ints, float]:
+        """The places with a mean square beyond its limits, the furthest first; and how many chance would put there."""
+        (lower, upper), draws = self.limits(confidence), self.mean_squares
+        with np.errstate(divide="ignore", invalid="ignore"):
+            distance = np.nan_to_num(np.abs(2 * observed - lower - upper) / (upper - lower)).max(axis=0)
+        found = np.flatnonzero(((observed < lower) | (observed > upper)).any(axis=0))
+        return found[np.argsort(-distance[found])], ((draws < lower) | (draws > upper)).any(axis=1).sum(axis=1).mean()
 
 
 def mean_squares(residuals: Residuals) -> Floats:

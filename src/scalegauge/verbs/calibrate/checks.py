@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.contents import Section
+from scalegauge.irt.diagnostics.drawn import Drawn
 from scalegauge.irt.diagnostics.residuals import (
     DEPENDENT,
     FEWEST_SHARED,
@@ -15,7 +16,6 @@ from scalegauge.irt.diagnostics.residuals import (
 )
 from scalegauge.irt.diagnostics.simulated import mean_squares
 from scalegauge.verbs.calibrate.analysis import Analysis
-from scalegauge.verbs.calibrate.curves import Drawn
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, coverage, decimal, listing
 
@@ -92,8 +92,7 @@ def unexpected(analysis: Analysis) -> Part:
 def information(analysis: Analysis) -> Part:
     drawn = Drawn(analysis.calibration, analysis.measurement)
     grid = np.arange(np.floor(drawn.grid[0]), np.ceil(drawn.grid[-1]) + 0.1, 0.5)
-    fine = drawn.information()
-    best = fine.iloc[fine["information"].argmax()]
+    best = pd.DataFrame(drawn.information()).nlargest(1, "information").iloc[0]
     caption = "Test information, for one answer to each item with the facets at 0"
     return Part(
         sections=[
@@ -111,20 +110,16 @@ def fit_limits(analysis: Analysis) -> Part:
         return Part()
     coding, observed, draws = analysis.coding, mean_squares(analysis.residuals), simulated.mean_squares
     lower, upper = simulated.limits(analysis.confidence)
-    outside = ((observed < lower) | (observed > upper)).any(axis=0)
-    by_chance = ((draws < lower) | (draws > upper)).any(axis=1).sum(axis=1).mean()
+    outside, by_chance = simulated.outside(observed, analysis.confidence)
     frame = pd.DataFrame([*(("item", item) for item in coding.items), *coding.effect_names], columns=["facet", "level"])
     for place, name in enumerate(("infit", "outfit")):
         frame[name], frame[f"{name}_lower"], frame[f"{name}_upper"] = observed[place], lower[place], upper[place]
-    frame["outside"] = outside
-    with np.errstate(divide="ignore", invalid="ignore"):
-        distance = np.nan_to_num(np.abs(2 * observed - lower - upper) / (upper - lower)).max(axis=0)
-    worst = frame["level"].to_numpy()[np.argsort(-distance)[: outside.sum()]]
+    frame["outside"], worst = frame.index.isin(outside), frame["level"][outside]
     what, level = "items and facet levels" if coding.facets else "items", coverage(analysis.confidence)
     return Part(
         sections=[Section("fit_limits", f"Fit, beside the {level} limits of data simulated from the model", frame)],
         findings=[
-            f"Of {len(frame):,} {what}, {outside.sum():,} fit outside the simulated {level} limits, where chance would "
+            f"Of {len(frame):,} {what}, {len(outside):,} fit outside the simulated {level} limits, where chance would "
             f"put about {by_chance:.1f}{f': {listing(worst)}' if len(worst) else ''}."
         ],
         methods=[

@@ -9,32 +9,17 @@ import pandas as pd
 from scalegauge.arrays import Floats
 from scalegauge.contents import Section
 from scalegauge.data.cells import written
-from scalegauge.irt.diagnostics.distractors import Choices, likely_keys
+from scalegauge.irt.diagnostics.distractors import Choices, choice_table
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part
 from scalegauge.words import count, decimal, listing
-
-MOST_DRAWN = 6  # distractors of an item
 
 
 def distractors(analysis: Analysis) -> Part:
     if not (items := list(_choices(analysis))):
         return Part()
-    measures, sizes = analysis.measurement.of_persons.estimate, [len(own.labels) for own in items]
-    r, p = np.hstack([own.point_biserials() for own in items])
-    is_key = np.concatenate([own.is_key for own in items])
-    frame = pd.DataFrame(
-        {
-            "item": np.repeat([own.item for own in items], sizes),
-            "choice": [label for own in items for label in own.labels],
-            "key": is_key,
-            "n": np.concatenate([own.counts for own in items]),
-            "share": np.concatenate([own.counts / len(own.choice) for own in items]),
-            "mean_measure": np.concatenate([own.means(measures) for own in items]),
-            "point_biserial": r,
-            "likely_key": likely_keys(np.repeat(range(len(items)), sizes), is_key, r, p),
-        }
-    )
+    measures = analysis.measurement.of_persons.estimate
+    frame = pd.DataFrame(choice_table(items, measures))
     suspects = [
         f"'{row.item}' ('{row.choice}', r = {decimal(row.point_biserial)}, where the key is "
         f"{listing(analysis.units.keyed.scored.key[row.item], last='or')})"  # type: ignore[union-attr]
@@ -75,11 +60,4 @@ def _choices(analysis: Analysis) -> Iterator[Choices]:
 
 
 def _curves(items: list[Choices], measures: Floats) -> pd.DataFrame:
-    frames = []
-    for own in items:
-        locations, shares = own.traces(measures)
-        drawn = np.sort(np.lexsort((-own.counts, ~own.is_key))[: MOST_DRAWN + 1])
-        choice, band = np.repeat(drawn, len(locations)), np.tile(np.arange(len(locations)), len(drawn))
-        columns = {"item": own.item, "choice": np.array(own.labels)[choice], "key": own.is_key[choice]}
-        frames.append(pd.DataFrame(columns | {"measure": locations[band], "share": shares[band, choice]}))
-    return pd.concat(frames, ignore_index=True)
+    return pd.concat([pd.DataFrame(own.traces(measures)) for own in items], ignore_index=True)

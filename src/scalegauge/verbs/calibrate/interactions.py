@@ -8,25 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from scalegauge.contents import Section
 from scalegauge.data import limits
 from scalegauge.data.cells import written
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import FitError, InputError
-from scalegauge.inference.significance import SIGNIFICANCE, holm
 from scalegauge.irt.diagnostics import interactions as engine
-from scalegauge.irt.diagnostics.directions import displacements
+from scalegauge.irt.diagnostics.directions import DRIFTED, displacements
 from scalegauge.irt.estimator import NoMaximum
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part
 from scalegauge.words import command_line, count, listing
 
 MOST_GROUPS, MOST_PAIRS = 100, 10_000
-KINDS = np.array(["", "uniform", "slope", "both"])
-SIZES = np.array(["negligible", "moderate", "large"])
-DRIFTED = 0.5  # logits
 MOST_NAMED = 5
 FEW_DF = 10
 METHOD = (
@@ -90,16 +85,8 @@ def _tested(
 
 
 def _frame(analysis: Analysis, found: engine.Interactions, **where: Any) -> pd.DataFrame:
-    (shifts, *slopes), adjusted, flagged = found.kinds, found.adjusted, found.flagged
-    margin = stdtrit(found.df, (1 + analysis.confidence) / 2) * shifts.se
-    columns = {"item": np.array(analysis.coding.items)[found.item], **where, "n": found.n, "estimate": shifts.estimate}
-    columns |= {"se": shifts.se, "lower": shifts.estimate - margin, "upper": shifts.estimate + margin}
-    columns |= {"z": shifts.z, "p": shifts.p, "p_holm": adjusted[0], "log_odds": shifts.log_odds}
-    for own in slopes:
-        columns |= {"slope": own.estimate, "slope_se": own.se, "slope_z": own.z, "slope_p": own.p}
-        columns |= {"slope_p_holm": adjusted[1], "slope_log_odds": own.log_odds, "kind": KINDS[[1, 2] @ flagged]}
-    columns |= {"size": SIZES[found.sizes.max(axis=0)], "flagged": flagged.any(axis=0), "refitted": shifts.freed}
-    return pd.DataFrame(columns)
+    items = np.array(analysis.coding.items)[found.item]
+    return pd.DataFrame({"item": items, **where, **found.columns(analysis.confidence)})
 
 
 def _part(name: str, caption: str, frames: Sequence[pd.DataFrame], **words: Any) -> Part:
@@ -157,9 +144,7 @@ def displacement(analysis: Analysis) -> Part:
         return Part()
     found = displacements(analysis.one_level, items, effects, analysis.sampling)
     names = [*(("item", coding.items[item]) for item in items), *(coding.effect_names[place] for place in effects)]
-    frame, z = pd.DataFrame(names, columns=["facet", "level"]), found.change / found.se
-    frame = frame.assign(displacement=found.change, se=found.se, z=z, p_holm=holm(analysis.fit.covariance.p_values(z)))
-    frame["flagged"] = (frame["displacement"].abs() >= DRIFTED) & (frame["p_holm"] < SIGNIFICANCE)
+    frame = pd.DataFrame(names, columns=["facet", "level"]).assign(**found)
     drifted = [f"'{row.level}' ({row.displacement:+.2f} logits)" for row in frame[frame["flagged"]].itertuples()]
     finding = (
         f"The data would move {listing(drifted, quote=False)} from the anchored value. Consider leaving such anchors "
@@ -179,8 +164,8 @@ def displacement(analysis: Analysis) -> Part:
         for facet, places in zip(coding.facets, coding.effect_places, strict=True)
         if len(items) and not analysis.anchored_effects[places].any()
     ]
-    if np.isnan(z).any():
-        cautions.append(f"{listing(frame['level'][np.isnan(z)])} has no displacement: no other anchor can check it.")
+    if (lone := frame["z"].isna()).any():
+        cautions.append(f"{listing(frame['level'][lone])} has no displacement: no other anchor can check it.")
     caption = "Anchors: how far the data would move each, in logits, if it alone were let go"
     section = Section("displacement", caption, frame, "main" if drifted else "detail")
     return Part(sections=[section], findings=[finding], cautions=cautions)

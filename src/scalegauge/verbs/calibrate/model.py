@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from scalegauge.contents import Section
 from scalegauge.irt.calibration import Facet
 from scalegauge.irt.design import GROUP_LOG_SD_PRIOR
+from scalegauge.irt.diagnostics.drawn import Drawn
 from scalegauge.irt.diagnostics.levels import person_separation
 from scalegauge.irt.estimator import LEAST_SD
 from scalegauge.verbs.calibrate.analysis import Analysis
-from scalegauge.verbs.calibrate.curves import Drawn
 from scalegauge.verbs.calibrate.scoring import sentences
 from scalegauge.verbs.part import Part
 from scalegauge.version import __version__
@@ -24,6 +26,7 @@ MODELS = {
     "grm": ("graded response model", "Samejima, 1969"),
 }
 MOST_NAMED_TERMS = 4
+CURVES = ("category_curves", "expected_scores", "observed_scores", "information", "person_distribution", "thresholds")
 
 
 def model_named(model: str) -> str:
@@ -35,13 +38,18 @@ def described(analysis: Analysis) -> Part:
         f"The persons differ no more than chance allows, so their SD is held at its floor of {LEAST_SD} logits. "
         "The items may not measure one thing, or some may need --reverse."
     )
+    drawn = Drawn(analysis.calibration, analysis.measurement)
     return Part(
         cautions=[*analysis.units.notes, *[flat] * analysis.fit.is_flat],
         methods=[*_methods(analysis), *sentences(analysis)],
         summary=_summary(analysis),
-        curves=Drawn(analysis.calibration, analysis.measurement).curves(),
+        curves={name: partial(_curve, drawn, name) for name in CURVES},
         provenance={"optimiser": analysis.fit.record, "fit": asdict(analysis.record)},
     )
+
+
+def _curve(drawn: Drawn, name: str) -> pd.DataFrame:
+    return pd.DataFrame(getattr(drawn, name)())
 
 
 def _methods(analysis: Analysis) -> Iterator[str]:

@@ -6,13 +6,13 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.contents import Columns, LazyColumns, Section
 from scalegauge.irt.answer_scales import THIN
 from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.diagnostics.category_fit import category_fit
-from scalegauge.irt.scoring import score_table
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part
 from scalegauge.words import listing, scoring_sentences
@@ -82,15 +82,8 @@ def conversion(analysis: Analysis) -> Part:
 
 
 def _score_table(calibration: Calibration, forms: Sequence[tuple[str, Ints]], warm: bool) -> Columns:
-    coding, tables = calibration.coding, []
-    for group, items in (form for form in forms if len(form[1])):
-        found = score_table(calibration.parameters, items, warm)
-        raw = np.arange(calibration.max_scores[items].sum() + 1)
-        # Totals that only unused end categories reach share the measure of the extreme score beside them.
-        found = found.take(np.clip(raw - coding.margins[0, items].sum(), 0, len(found.se) - 1))
-        named = {"group": np.full(len(raw), group)} if group else {}
-        tables.append(named | {"raw_score": raw} | calibration.scaled(found.estimate, found.se))
-    return {name: np.concatenate([own[name] for own in tables]) for name in tables[0]}
+    tables = {group: pd.DataFrame(calibration.score_table(items, warm)) for group, items in forms if len(items)}
+    return tables[""] if "" in tables else pd.concat(tables, names=["group"]).reset_index(0).reset_index(drop=True)
 
 
 def sentences(analysis: Analysis) -> Iterator[str]:
