@@ -296,7 +296,7 @@ def test_one_new_persons_measure_is_said_on_both_scales():
         (ANSWERS.assign(p=ANSWERS["group"].shift(2)), {"psu": "p"}, "blank for 2 persons"),
         (ANSWERS.assign(p=1), {"psu": "p"}, "one PSU only"),
         (ANSWERS, {"rescale": [500, 0]}, "two numbers"),
-        (ANSWERS, {"plausible_values": -1}, "from 0 to 100"),
+        (ANSWERS, {"plausible_values": -1}, "from 0 to 200"),
         (ANSWERS, {"origin": "items", "model": "grm"}, "Rasch family"),
         (ANSWERS, {"facets": "group", "covariates": "group"}, "named twice"),
         (ANSWERS.assign(**dict.fromkeys(ITEMS, 2)), {}, "No item has answers that differ"),

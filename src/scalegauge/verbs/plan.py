@@ -63,7 +63,6 @@ def plan(
         residual_icc: Without a fit: the share of the items' residual variance that lies between clusters.
     """
     counts, sizes, iccs = as_list(n_items), as_list(size), as_list(icc)
-    _require("target", [target], 0 < target < 1, "between 0 and 1")
     _require("n_items", counts, all(1 <= each <= MOST_ITEMS for each in counts), f"from 1 to {MOST_ITEMS:,}")
     _require("size", sizes, all(1 <= each < np.inf for each in sizes), "at least 1")
     _require("icc", iccs, all(0 <= each < 1 for each in iccs), "at least 0 and below 1")

@@ -60,8 +60,6 @@ def score(
         reverse: Items to turn round, as published parameters may need. Those that the calibration turns stay so.
         key: The right answers, in the items' order, if they are not the calibration's.
         recode: More answers to score anew, beside the calibration's: OLD=NEW, or ITEM:OLD=NEW.
-        measure: The persons' measures: maximum likelihood, Warm's weighted likelihood, or the posterior mean.
-        plausible_values: The number of draws from each person's posterior to add to the table of persons.
     """
     saved, saved_paths = open_calibration(calibration)
     saved = _turning(saved, as_list(reverse)) if as_list(reverse) else saved

@@ -27,6 +27,8 @@ SHARED_HELP = {
     "reverse": "Items that are worded in the opposite direction, and are turned round before the analysis.",
     "levels": "The worded answers, lowest first.",
     "missing_codes": "Values that mean 'no answer', such as 99 or -9. COLUMN=CODE holds for one column.",
+    "measure": "The persons' measures: maximum likelihood, Warm's weighted likelihood, or the posterior mean.",
+    "plausible_values": "The number of draws from each person's posterior to add to the table of persons.",
     "weights": "The column of sampling weights.",
     "confidence": "The coverage of the intervals.",
     "seed": "The seed of everything that is simulated.",
@@ -40,6 +42,12 @@ SHARED_HELP = {
     "decimal": "The decimal mark of a text file: point or comma.",
     "encoding": "The encoding of a text file, such as utf-8 or cp1252.",
     "header_row": "The row that holds the column names, counted from 1. With 0 the columns are V1, V2 and so on.",
+}
+SHARED_RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
+    "confidence": (lambda value: 0 < value < 1, "lies between 0 and 1, such as 0.95"),
+    "target": (lambda value: 0 < value < 1, "is a reliability between 0 and 1"),
+    "seed": (lambda value: value >= 0, "is a whole number from 0 up"),
+    "plausible_values": (lambda value: 0 <= value <= 200, "runs from 0 to 200, such as 10"),
 }
 P = ParamSpec("P")
 R = TypeVar("R", bound=Result)
@@ -63,10 +71,8 @@ def checked_value(option: Option, value: Any) -> Any:
             raise InputError(f"{flag(option.name)} is {listing(get_args(option.kind), last='or')}, not {each!r}.")
         if option.kind in _KINDS and (not isinstance(each, _KINDS[option.kind][0]) or each != each):
             raise InputError(f"{flag(option.name)} takes {_KINDS[option.kind][1]}, not {each!r}.")
-    if option.name == "confidence" and not 0 < value < 1:
-        raise InputError(f"--confidence lies between 0 and 1, such as 0.95; it is {value}.")
-    if option.name == "seed" and value < 0:
-        raise InputError(f"--seed is a whole number from 0 up; it is {value}.")
+    if option.name in SHARED_RANGES and not SHARED_RANGES[option.name][0](value):
+        raise InputError(f"{flag(option.name)} {SHARED_RANGES[option.name][1]}; it is {value}.")
     return value
 
 

@@ -81,8 +81,6 @@ def calibrate(
         origin: Where 0 lies: at the mean person, or at the mean item location as in Winsteps.
         rescale: A reporting scale, as two numbers: the value of 0 logits, and the points for each logit.
         subscales: Also measure each person on groups of items, as NAME=item,item,...
-        measure: The persons' measures: maximum likelihood, Warm's weighted likelihood, or the posterior mean.
-        plausible_values: The number of draws from each person's posterior to add to the table of persons.
         checks: Add residual correlations, the first residual component, the most unexpected answers, category fit,
             the raters' agreement and centrality, and item and test information.
         dif: Columns that hold groups of persons: test whether single items are harder for one group.

@@ -36,21 +36,19 @@ def items(analysis: Analysis) -> Part:
     brief += ("noise", "discrimination", "misfit")
     return Part(
         sections=[Section("items", "Items: location in logits, and fit", columns, brief=brief)],
-        remarks=list(_remarks(analysis, columns)),
+        remarks=[_range(analysis, columns["item"], columns["estimate"])] * (len(counts) > 1),
         cautions=list(_cautions(analysis, columns)),
     )
 
 
-def _remarks(analysis: Analysis, items: dict[str, Any]) -> Iterator[str]:
-    name, location = items["item"], items["estimate"]
-    if len(name) > 1:
-        gap = np.median(location) + analysis.calibration.mean_effects.sum() - analysis.parameters.mean
-        aim = f" They are {'hard' if gap > 0 else 'easy'} for these persons: the middle one lies {abs(gap):.1f} logits "
-        aim = f"{aim}{'above' if gap > 0 else 'below'} the mean person." * int(abs(gap) > OFF_TARGET)
-        yield (
-            f"The items run from '{name[location.argmin()]}', on which high scores come most easily "
-            f"({location.min():z.2f} logits), to '{name[location.argmax()]}' ({location.max():z.2f}).{aim}"
-        )
+def _range(analysis: Analysis, name: np.ndarray, location: Floats) -> str:
+    gap = np.median(location) + analysis.calibration.mean_effects.sum() - analysis.parameters.mean
+    aim = f" They are {'hard' if gap > 0 else 'easy'} for these persons: the middle one lies {abs(gap):.1f} logits "
+    aim = f"{aim}{'above' if gap > 0 else 'below'} the mean person." * int(abs(gap) > OFF_TARGET)
+    return (
+        f"The items run from '{name[location.argmin()]}', on which high scores come most easily "
+        f"({location.min():z.2f} logits), to '{name[location.argmax()]}' ({location.max():z.2f}).{aim}"
+    )
 
 
 def _cautions(analysis: Analysis, items: dict[str, Any]) -> Iterator[str]:

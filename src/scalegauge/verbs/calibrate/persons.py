@@ -11,7 +11,6 @@ import pandas as pd
 
 from scalegauge.arrays import Floats
 from scalegauge.contents import Columns, LazyColumns, Role, RowScores, Section
-from scalegauge.errors import InputError
 from scalegauge.inference.intervals import Estimate
 from scalegauge.irt.calibration import Calibration, Coding
 from scalegauge.irt.design import EXTREME_ADJUSTMENT
@@ -24,7 +23,6 @@ from scalegauge.verbs.estimates import estimate_columns
 from scalegauge.verbs.part import Part, joined
 from scalegauge.words import count, coverage, decimal, listing
 
-MOST_PLAUSIBLE_VALUES = 100
 EXTREMES = np.array(["lowest", "", "highest"])
 _EXTREME = pd.CategoricalDtype(EXTREMES)
 MEANINGS = {
@@ -51,10 +49,6 @@ class Measured:
     confidence: float
     seed: int
     is_group: bool
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.n_plausible <= MOST_PLAUSIBLE_VALUES:
-            raise InputError(f"--plausible-values runs from 0 to {MOST_PLAUSIBLE_VALUES}; it is {self.n_plausible:,}.")
 
     @property
     def calibration(self) -> Calibration:
@@ -92,7 +86,7 @@ class Measured:
         evaluation, chosen = measurement.of_trait, measurement.of_persons
         patterns, pattern = evaluation.sample.patterns.responses, evaluation.sample.patterns.of_person
         columns: dict[str, Any] = calibration.scaled(chosen.estimate, chosen.se)
-        if calibration.coding.facets:
+        if self.coding.facets:
             distinct, place = np.unique(chosen.estimate, return_inverse=True)
             fair = calibration.fair_averages(distinct - calibration.mean_effects.sum())[place]
             columns |= {"unadjusted": measurement.unadjusted(), "fair_average": fair}

@@ -68,7 +68,7 @@ def _estimates(analysis: LatentAnalysis) -> Part:
 
 
 def _calibration(analysis: LatentAnalysis) -> Part:
-    calibration, coding, source = analysis.calibration, analysis.calibration.coding, analysis.calibration.source
+    calibration, coding, source = analysis.calibration, analysis.coding, analysis.calibration.source
     facets = [f"{facet.name} at {facet.reference or 'its average level'}" for facet in coding.facets]
     named = {
         "file": isinstance(analysis.request.calibration, str | Path) and analysis.paths[0].name,
@@ -107,7 +107,7 @@ def _calibration(analysis: LatentAnalysis) -> Part:
 def _population(analysis: LatentAnalysis) -> Part:
     setting, answered, found = analysis.setting, analysis.whole.evidence.answered, analysis.units
     counted, answering, cells = int(setting.counted.sum()), int((setting.counted & answered).sum()), analysis.cells
-    covariates = list(analysis.calibration.coding.covariates) if setting.known.covariates.any() else []
+    covariates = list(analysis.coding.covariates) if setting.known.covariates.any() else []
     predictors = listing([*covariates, *([f"non-response cell ({cells.description})"] if cells else [])], quote=False)
     cautions, by = list(found.notes), listing((each.variable for each in setting.groupings[1:]), quote=False)
     if answering < counted:

@@ -19,7 +19,6 @@ from scalegauge.words import count, flag, listing
 
 LATENT_ONLY = ("cut_scores", "person", "long", "self_report", "plausible_values")
 OBSERVED_ONLY = ("shares", "pool")
-MOST_PLAUSIBLE_VALUES = 200
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,6 @@ class Request:
         for name in filter(vars(self).get, misplaced):
             hint = " For cut points on the outcome's own scale, use --cuts." * (name == "cut_scores")
             raise InputError(f"{flag(name)} works only with {needed}. Leave it out.{hint}")
-        if not 0 <= self.plausible_values <= MOST_PLAUSIBLE_VALUES:
-            raise InputError(f"--plausible-values lies from 0 to {MOST_PLAUSIBLE_VALUES}, such as 10.")
         limits.at_most(MOST_LEVELS, len(self.quantiles), "quantiles", "Give fewer.")
         if not all(0 < each < 1 for each in self.quantiles) or len(set(self.quantiles)) < len(self.quantiles):
             given = listing(map(written, self.quantiles), quote=False)

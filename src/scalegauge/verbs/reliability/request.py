@@ -69,7 +69,6 @@ class Request:
             f"--min-answered is a number of answers, from 1 up; it is {self.min_answered}.": (
                 self.min_answered is not None and self.min_answered < 1
             ),
-            f"--target is a reliability between 0 and 1; it is {self.target}.": not 0 < self.target < 1,
             f"--replicates runs from {REPLICATES[0]} to {REPLICATES[1]:,}; it is {self.intervals.replicates:,}.": (
                 not REPLICATES[0] <= self.intervals.replicates <= REPLICATES[1]
             ),
