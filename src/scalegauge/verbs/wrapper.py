@@ -45,7 +45,7 @@ SHARED_HELP = {
 }
 SHARED_RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     "confidence": (lambda value: 0 < value < 1, "lies between 0 and 1, such as 0.95"),
-    "target": (lambda value: 0 < value < 1, "is a reliability between 0 and 1"),
+    "target": (lambda value: 0 < value < 1, "must be a reliability between 0 and 1"),
     "seed": (lambda value: value >= 0, "is a whole number from 0 up"),
     "plausible_values": (lambda value: 0 <= value <= 200, "runs from 0 to 200, such as 10"),
 }
