@@ -7,7 +7,8 @@ from scipy import stats
 import scalegauge as sg
 from scalegauge.composite.coefficients import SUM, Variances
 from scalegauge.composite.few_clusters import adjusted
-from scalegauge.composite.uncertainty import Intervals, SamplingDistribution
+from scalegauge.composite.layouts import Anova
+from scalegauge.composite.uncertainty import Intervals, SamplingDistribution, bootstrapped
 from scalegauge.inference.intervals import Estimate
 
 FRAME = sg.simulate.schools(30, 8, icc=0.25, residual_between=0.1, seed=3)
@@ -78,16 +79,23 @@ def test_subscales_are_adjusted_as_scales_are():
     np.testing.assert_allclose(named["omega_b"][:-1], alone["omega_b"], atol=0.012)
 
 
-def test_other_intervals_move_with_the_estimate():
+def test_delta_limits_move_with_the_estimate():
     delta = means(sg.reliability(FRAME, **OPTIONS, interval="delta"))
     assert delta[["lower", "upper"]].tolist() == pytest.approx(
         delta["estimate"] + np.array([-1.96, 1.96]) * delta["se"], abs=1e-4
     )
-    result = sg.reliability(FRAME, **OPTIONS, interval="bootstrap", replicates=100)
-    plain, quoted = result.tables["coefficients"].set_index("name").loc["omega_b"], means(result)
-    assert (1 - quoted["upper"]) / (1 - plain["upper"]) == pytest.approx(
-        (1 - quoted["estimate"]) / (1 - plain["estimate"])
-    )
+
+
+@pytest.mark.parametrize("df", [6, 12, 40])
+def test_expanded_percentiles_cover_a_normal_variance(df):
+    dfs, estimate = np.array([df, 500]), Variances(np.array([0.4, 0.5]), np.array([0.8, 1]))
+    anova = Anova(dfs, np.array([[1, 0.2], [0, 1]]), np.empty((0, 2)), 1 / (dfs + 1))
+    squares = (np.random.default_rng(1).chisquare(dfs, (100_000, 2)) / (dfs + 1)).T
+    totals, plain = np.linalg.solve(anova.mixes, squares), SamplingDistribution(estimate, np.eye(4), estimate, estimate)
+    expanded = anova.mixes[0] @ bootstrapped(plain, np.vstack([totals / 2, totals]), anova).draws.total
+    limits = np.quantile([squares[0], expanded], [0.975, 0.025], axis=1)
+    before, after = np.diff(stats.chi2.cdf((df + 1) / limits, df), axis=0)[0]
+    assert before < 0.92 and 0.94 < after < 0.98
 
 
 @pytest.mark.parametrize(("plain", "quoted"), [(0.1, 0.1), (0.22, 0.22), (0.24, 0.26), (0.6, 0.68), (0.93, 0.93)])

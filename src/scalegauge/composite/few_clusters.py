@@ -18,15 +18,15 @@ LOW = 0.2  # the adjustment fades out toward this estimate, below which the boun
 
 
 def adjusted(plain: Estimate, formula: Formula, distribution: SamplingDistribution, how: Intervals) -> Estimate:
-    """The coefficient to quote for `plain`. Monte Carlo limits stay, since their draws already allow for the bias."""
+    """The coefficient to quote for `plain`. Limits from draws stay, since those already allow for the bias."""
     error, unbiased_error = (1 - float(formula(own)) for own in (distribution.estimate, distribution.unbiased))
-    factor, values = unbiased_error / error if error > 0 else 1.0, np.array([plain.estimate, plain.lower, plain.upper])
-    estimate, *limits = values + np.minimum((1 - factor) * (1 - values), np.maximum(values - LOW, 0) / 2)
+    factor = unbiased_error / error if error > 0 else 1.0
+    estimate = plain.estimate + min((1 - factor) * (1 - plain.estimate), max(plain.estimate - LOW, 0) / 2)
     if not (factor > 0 and estimate - plain.estimate >= MATTERS):
         return plain
     se = plain.se * (1 - estimate) / (1 - plain.estimate)
-    by_method = {"monte-carlo": values[1:], "bootstrap": limits, "delta": normal_limits(estimate, se, how.confidence)}
-    return share_estimate(plain.name + SUFFIX, estimate, se, *by_method[how.method])
+    limits = normal_limits(estimate, se, how.confidence) if how.method == "delta" else (plain.lower, plain.upper)
+    return share_estimate(plain.name + SUFFIX, estimate, se, *limits)
 
 
 def missed_variance(variances: Variances, score: Score, plain: float, quoted: float) -> Floats:

@@ -1,18 +1,22 @@
 """What is to be estimated of a fit, and its sampling distribution by the sandwich or by the bootstrap."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from scalegauge.arrays import Floats
 from scalegauge.composite.bootstrap import bootstrap
-from scalegauge.composite.coefficients import Formula, Variances
+from scalegauge.composite.coefficients import Formula
 from scalegauge.composite.covariances import Covariances, Linear
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.influence import Influence
 from scalegauge.composite.layouts import Anova
-from scalegauge.composite.uncertainty import Intervals, SamplingDistribution, influences, sampling_distribution
+from scalegauge.composite.uncertainty import (
+    Intervals,
+    SamplingDistribution,
+    bootstrapped,
+    influences,
+    sampling_distribution,
+)
 
 Source = Callable[[Point], Covariances]
 
@@ -60,7 +64,4 @@ def distributions(targets: Sequence[Target], anova: Anova, how: Intervals) -> li
     if how.method != "bootstrap":
         return drawn
     replicates = bootstrap([(target.point, target.composite) for target in targets], how.replicates, how.seed)
-    return [
-        replace(own, vcov=np.cov(draws), draws=Variances.unstack(draws), is_bootstrap=True)
-        for own, draws in zip(drawn, replicates, strict=True)
-    ]
+    return [bootstrapped(*own, anova) for own in zip(drawn, replicates, strict=True)]

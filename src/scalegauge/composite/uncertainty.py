@@ -6,7 +6,7 @@ chi-square even with few clusters, and the draws are made there.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -87,7 +87,7 @@ def sampling_distribution(estimate: Floats, found: Influence, anova: Anova, seed
     The draws are centred where the estimates would lie without their bounds: bounded estimates are biased when a true
     variance is at or near zero, and draws around them miss.
     """
-    to_squares = (TOTAL_AND_ERROR[:, None, :, None] * anova.mixes[:, None]).reshape(len(estimate), -1)
+    to_squares = _to_squares(anova)
     from_squares, total = np.linalg.inv(to_squares), np.maximum(Variances.unstack(estimate).total, 1e-12)
     centre = to_squares @ (estimate + found.release) / (1 - np.tile(anova.lost, 2))
     model, by_unit = to_squares @ found.model_vcov @ to_squares.T, (to_squares @ found.by_unit.T).T
@@ -97,6 +97,24 @@ def sampling_distribution(estimate: Floats, found: Influence, anova: Anova, seed
     centre[BETWEEN] *= 1 + 2 / max(anova.df[BETWEEN], 2)  # by this much a mean square's inverse is too high
     unbiased = Variances.unstack(from_squares @ centre)
     return SamplingDistribution(Variances.unstack(estimate), from_squares @ vcov @ from_squares.T, draws, unbiased)
+
+
+def bootstrapped(plain: SamplingDistribution, replicates: Floats, anova: Anova) -> SamplingDistribution:
+    """From `replicates` (k, n) of a `Variances.stack()`. They are expanded, as few units make percentiles too narrow.
+
+    Each mean square's log spreads as Student's t does. It falls short by about 2 / df in the estimate, and again in a
+    replicate, so both falls are made up.
+    """
+    to_squares, df = _to_squares(anova), np.tile(np.maximum(anova.df, 3), 2)[:, None]
+    squares, drawn = (np.maximum(to_squares @ own, 1e-12) for own in (plain.estimate.stack()[:, None], replicates))
+    stretch = np.sqrt((df + 1) / (df - 2))
+    draws = np.linalg.solve(to_squares, squares * (drawn / squares) ** stretch * np.exp(2 * (1 + stretch) / df))
+    return replace(plain, vcov=np.cov(replicates), draws=Variances.unstack(draws), is_bootstrap=True)
+
+
+def _to_squares(anova: Anova) -> Floats:
+    """From a `Variances.stack()` to each level's total and error mean square."""
+    return np.kron(TOTAL_AND_ERROR, anova.mixes)
 
 
 def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats:
@@ -123,11 +141,9 @@ def estimates(formulas: Mapping[str, Formula], distribution: SamplingDistributio
         if how.method == "delta":
             lower, upper = normal_limits(estimate, se, how.confidence)
         else:
-            draws = formula(distribution.draws)
-            lower, middle, upper = percentiles(draws, how.confidence)
-            if distribution.is_bootstrap:
-                se = np.std(draws[np.isfinite(draws)], ddof=1) if np.isfinite(draws).sum() > 1 else np.nan
-            elif upper > 0 or estimate > -1e-6:  # alpha is truly negative when items run in opposite directions
+            lower, middle, upper = percentiles(formula(distribution.draws), how.confidence)
+            # Alpha is truly negative when items run in opposite directions.
+            if not distribution.is_bootstrap and (upper > 0 or estimate > -1e-6):
                 lower, upper = limits_above_zero(lower, middle, upper, how.confidence)
         found.append(share_estimate(name, estimate, se, lower, upper))
     return found

@@ -104,7 +104,7 @@ def intervals(case: Case) -> Part:
     source = {
         "monte-carlo": f"{DRAWS:,} quasi-Monte Carlo draws of the variance components, from their {robust} covariance",
         "delta": f"the delta method, with the {robust} covariance",
-        "bootstrap": f"the percentiles of {how.replicates:,} bootstrap samples of {(*case.units, 'row')[0]}s"
+        "bootstrap": f"the expanded percentiles of {how.replicates:,} bootstrap samples of {(*case.units, 'row')[0]}s"
         + ", with new normal effects for the occasions" * bool(case.scale.time),
     }
     whose = " of the maximum likelihood estimates" * bool(case.request.bayes)
