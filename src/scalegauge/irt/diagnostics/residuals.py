@@ -1,7 +1,8 @@
 """What the residuals show: items that depend on each other, a second dimension, and surprising answers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +16,7 @@ from scalegauge.irt.fit_statistics import Residuals
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Responses
 from scalegauge.irt.runs import DENSE_SHARE
+from scalegauge.numerics.blocks import blocks
 
 FEWEST_SHARED = 20  # persons, for the correlation of two items
 MOST_CORRELATED = 2_000  # items
@@ -25,18 +27,26 @@ def can_correlate(parameters: Parameters) -> bool:
     return 3 <= len(parameters.slopes) <= MOST_CORRELATED
 
 
-def _blocks(residuals: Residuals) -> Iterator[tuple[slice, Responses, Mask, Floats, Floats]]:
-    """Blocks of persons, and for each answer: whether its person is not extreme, its residual and its variance."""
-    parameters, measures = residuals.parameters, residuals.measures.take(residuals.patterns.of_person)
-    for span, part in residuals.responses.in_blocks():
-        found = answer_moments(parameters, part, measures.estimate[span], part.cells.shifts(parameters.effects))
-        yield (
-            span,
-            part,
-            (measures.extreme[span] == 0).repeat(part.lengths),
-            part.score - found.expected,
-            found.variance,
-        )
+class Block(NamedTuple):
+    """Some persons' answers, with each one's residual and variance."""
+
+    persons: Ints
+    answers: Responses
+    measures: Floats
+    errors: Floats
+    variances: Floats
+
+
+def answer_residuals(residuals: Residuals, most: int | None = None) -> Iterator[Block]:
+    """Of up to `most` persons from all over the data, none of them extreme."""
+    parameters, responses, pattern = residuals.parameters, residuals.responses, residuals.patterns.of_person
+    persons = np.flatnonzero((residuals.measures.extreme == 0)[pattern])
+    if most and len(persons) > most:
+        persons = persons[np.linspace(0, len(persons) - 1, most, dtype=int)]
+    for block in blocks(4 * responses.lengths[persons]):
+        part, measures = responses.of_persons(own := persons[block]), residuals.measures.estimate[pattern[own]]
+        found = answer_moments(parameters, part, measures, part.cells.shifts(parameters.effects))
+        yield Block(own, part, measures, part.score - found.expected, found.variance)
 
 
 @dataclass(frozen=True)
@@ -46,34 +56,42 @@ class Correlations:
     n: Floats
     r: Floats
 
-    def pairs(self) -> tuple[Ints, Ints, Mask]:
+    def pairs(self, least: float = DEPENDENT) -> tuple[Ints, Ints, Mask]:
         """The pairs of items, the highest correlation first, and which of them clearly depend on each other."""
         first, second = np.nonzero(np.triu(~np.isnan(self.r)))
         q3, n = self.r[first, second], self.n[first, second]
         fisher, centre = (np.arctanh(np.clip(each, -0.9999, 0.9999)) for each in (q3, q3.mean()))
-        flagged = (q3 - q3.mean() > DEPENDENT) & (holm(ndtr((centre - fisher) * np.sqrt(n - 3))) < SIGNIFICANCE)
+        flagged = (q3 - q3.mean() > least) & (holm(ndtr((centre - fisher) * np.sqrt(n - 3))) < SIGNIFICANCE)
         order = np.lexsort((-q3, ~flagged))
         return first[order], second[order], flagged[order]
 
 
 def correlations(residuals: Residuals, standardised: bool = False) -> Correlations:
-    """Yen's Q3, or that of the standardised residuals. A person's several answers to one item are added up."""
-    n_items = len(residuals.parameters.slopes)
+    """Yen's Q3, or that of the standardised residuals."""
+    return correlated(answer_residuals(residuals), len(residuals.parameters.slopes), standardised)
+
+
+def correlated(found: Iterable[Block], n_items: int, standardised: bool = False) -> Correlations:
+    """A person's several answers to one item are added up."""
     sums = np.zeros((4, n_items, n_items))
-    for _, part, counts, errors, variances in _blocks(residuals):
-        pairs, pair = np.unique((part.person.astype(np.int64) * n_items + part.item)[counts], return_inverse=True)
-        values = np.bincount(pair, errors[counts]).astype(float)
+    for _, part, _, errors, variances in found:
+        pair, shape = part.person.astype(np.int64) * n_items + part.item, (part.n_persons, n_items)
         if standardised:
-            values /= np.sqrt(np.bincount(pair, variances[counts]))
-        shape, is_dense = (part.n_persons, n_items), len(pairs) > DENSE_SHARE * part.n_persons * n_items
-        tables = (sparse.csr_array((values**power, np.divmod(pairs, n_items)), shape) for power in range(3))
-        ones, first, second = (table.toarray() if is_dense else table for table in tables)
-        for total, product in zip(sums, (ones.T @ ones, first.T @ ones, second.T @ ones, first.T @ first), strict=True):
-            if is_dense:
-                total += product
-            else:
-                entries = product.tocoo()
-                total[entries.row, entries.col] += entries.data
+            pairs = np.unique(pair, return_inverse=True)[1]
+            errors = errors / np.sqrt(np.bincount(pairs, variances))[pairs]
+        if len(pair) > DENSE_SHARE * part.n_persons * n_items:
+            first = np.bincount(pair, errors, part.n_persons * n_items).reshape(shape)
+            ones = np.zeros(shape)
+            ones.reshape(-1)[pair] = 1
+            sums += ones.T @ ones, first.T @ ones, (first**2).T @ ones, first.T @ first
+            continue
+        table = sparse.csr_array((errors, np.divmod(pair, n_items)), shape)
+        given = sparse.csr_array((np.ones(table.nnz), table.indices, table.indptr), shape)
+        for total, own in zip(
+            sums, (given.T @ given, table.T @ given, (table**2).T @ given, table.T @ table), strict=True
+        ):
+            entries = own.tocoo()
+            total[entries.row, entries.col] += entries.data
     n = np.where((sums[0] >= FEWEST_SHARED) & ~np.eye(n_items, dtype=bool), sums[0], np.nan)
     spread = sums[2] - sums[1] ** 2 / n
     spread[spread < 1e-12] = np.nan
@@ -113,12 +131,13 @@ class Unexpected:
 
 def most_unexpected(residuals: Residuals, number: int, least: float) -> Unexpected:
     """At most `number` of the answers whose standardised residual is at least `least` in size."""
-    starts, found = residuals.responses.starts, []
-    for span, part, counts, errors, variances in _blocks(residuals):
+    starts, found = residuals.responses.starts, [np.empty((3, 0))]
+    for persons, part, _, errors, variances in answer_residuals(residuals):
         z = errors / np.sqrt(variances)
-        large = np.flatnonzero(counts & (np.abs(z) >= least))
+        large = np.flatnonzero(np.abs(z) >= least)
         large = large[np.argsort(-np.abs(z[large]), kind="stable")[:number]]
-        found.append(np.array([starts[span.start] + large, part.score[large] - errors[large], z[large]]))
+        place = large + (starts[persons] - part.starts[:-1])[part.person[large]]
+        found.append(np.array([place, part.score[large] - errors[large], z[large]]))
     every = np.hstack(found)
     answer, expected, z = every[:, np.argsort(-np.abs(every[2]), kind="stable")[:number]]
     places: Ints = answer.astype(int)

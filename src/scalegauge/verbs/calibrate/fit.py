@@ -1,15 +1,18 @@
-"""What the model does not explain: items and facet levels that misfit, and halo."""
+"""What the model does not explain: items and facet levels that misfit, testlets, and halo."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from scalegauge.irt.diagnostics.prediction import Misfit
+from scalegauge.irt.diagnostics.residuals import can_correlate
+from scalegauge.irt.diagnostics.testlets import kept_share, testlets
 from scalegauge.irt.fit_statistics import ACCEPTABLE
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part
-from scalegauge.words import count, listing
+from scalegauge.words import command_line, count, decimal, listing
 
+LEAST_LOSS = 0.02  # of reliability
 OF_ITEMS = {
     "reversed": "run against the other items",
     "weak": "say little about the trait",
@@ -49,6 +52,25 @@ def _finding(fit: Misfit, names: Sequence[str], among: str, whose: str, how: Map
     found = [f"{whose} {listing(own)} {text}" for text, own in kinds.items() if len(own)]
     number = sum(map(len, kinds.values()))
     return [f"Of {among}, {number:,} misfit{'s' * (number == 1)}: {'; '.join(found)}."] * bool(found)
+
+
+def dependence(analysis: Analysis) -> Part:
+    measurement, names = analysis.measurement, np.array(analysis.coding.items)
+    can_tell = measurement.is_determined and can_correlate(analysis.parameters) and not analysis.request.subscales
+    if not (can_tell and (found := testlets(analysis.residuals))):
+        return Part()
+    quoted = analysis.headline.estimate
+    if not quoted - (lower := quoted * kept_share(measurement, found)) >= LEAST_LOSS:
+        return Part()
+    sets = "; ".join(listing(names[own], most=4) for own in found[:4]) + "; and others" * (len(found) > 4)
+    options = [f"testlet{number}={','.join(names[own])}" for number, own in enumerate(found, 1)]
+    is_regrouped = analysis.coding.regrouping.testlets or analysis.coding.regrouping.variants
+    change = f"about {decimal(lower)} in the place of {decimal(quoted)}"
+    finding = (
+        f"These items share more than the trait explains: {sets}. If that is only a common passage or wording, it is "
+        f"error, and reliability is {change}: use --testlets{'' if is_regrouped else ' ' + command_line(options)}."
+    )
+    return Part(findings=[finding], results=[f"With local dependence counted as error, reliability was {change}."])
 
 
 def halo(analysis: Analysis) -> Part:

@@ -32,6 +32,7 @@ TOPICS = (
     model.regression,
     distractors.distractors,
     fit.misfit,
+    fit.dependence,
     fit.halo,
     items.items,
     items.rating_scales,
