@@ -41,7 +41,7 @@ def dependence(analysis: Analysis) -> Part:
         f"reliability: {listing(pairs[: flagged.sum()], quote=False)}{', among others' * int(flagged.sum() > 4)}. "
         f"The mean Q3 is {decimal(q3.mean())}. To sum such items into one, use --testlets."
         if flagged.any()
-        else f"No residual correlation clearly exceeds the usual limit. The highest is that of {pairs[0]}."
+        else f"No pair clearly exceeds the usual limit of Q3. The highest residual correlation is {pairs[0]}."
     )
     caption = f"Residual correlations (Q3), highest first; the mean of all {len(q3):,} is {decimal(q3.mean())}"
     component, second_finding = _component(analysis)
