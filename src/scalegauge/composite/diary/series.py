@@ -32,6 +32,7 @@ class Series:
         follows, self.starts = np.diff(self.person) == 0, np.cumsum(self.sizes) - self.sizes
         self.df = max(self.weights @ np.maximum(self.sizes - 1, 0), 1)
         self.elapsed = position[self.rows] - position[self.rows[self.starts[self.person]]]
+        self.middles = np.bincount(self.person, self.elapsed, self.n_persons) / np.maximum(self.sizes, 1)
         self.gaps, self.gap = np.unique(np.where(follows, np.diff(position[self.rows]), np.inf), return_inverse=True)
         # A night is no step like those between prompts, so it does not enter the estimate.
         same_day = np.all([np.diff(larger[self.rows]) == 0 for larger in times[:-1]], axis=0)
@@ -65,9 +66,8 @@ class Series:
 
     def trend(self) -> tuple[float, Floats]:
         """The variance of time within persons; and (persons,) that of each one's mean, from trends with variance 1."""
-        middles = np.bincount(self.person, self.elapsed, self.n_persons) / np.maximum(self.sizes, 1)
-        spread = self.weights[self.person] @ (self.elapsed - middles[self.person]) ** 2 / self.df
-        return spread, (middles - np.average(middles, weights=self.weights * self.sizes)) ** 2 / spread
+        spread = self.weights[self.person] @ (self.elapsed - self.middles[self.person]) ** 2 / self.df
+        return spread, (self.middles - np.average(self.middles, weights=self.weights * self.sizes)) ** 2 / spread
 
 
 def correlations_at(lags: Floats, rho: Floats | float) -> Floats:

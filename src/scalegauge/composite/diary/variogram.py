@@ -43,11 +43,11 @@ class Variogram:
         (first, second), person, n_persons = series.pairs(), series.person, series.n_persons
         lag, who = series.elapsed[second] - series.elapsed[first], person[first]
         counts = np.minimum(reach[first], reach[second]) * (series.weights / np.maximum(series.sizes, 1))[who]
-        span = float(np.quantile(series.elapsed[(series.starts + series.sizes - 1)[series.sizes > 0]], 0.9))
+        span = max(float(np.quantile(series.elapsed[np.diff(person, append=-1) != 0], 0.9)), 3)
         fraction, exponent = np.frexp(lag)
         lags, kind = np.unique(np.ldexp(np.round(fraction * WHOLE_LAGS) / WHOLE_LAGS, exponent), return_inverse=True)
         n_bands = np.clip(n_persons // PERSONS_A_BAND, 2, MOST_BANDS)
-        band = np.searchsorted(np.geomspace(NEIGHBOURS, max(0.7 * span, NEIGHBOURS), n_bands - 1), lags)
+        band = np.searchsorted(np.geomspace(NEIGHBOURS, 0.7 * span, n_bands - 1), lags)
         products = (one[second] - one[first]) * (other[second] - other[first]) / 2 * counts
         sums, sizes = (tally(who, band[kind], (n_persons, n_bands), own).toarray() for own in (products, counts))
         if not (kept := np.count_nonzero(sizes > 1e-12, axis=0) >= FEWEST_PERSONS)[0]:
@@ -92,12 +92,9 @@ def _halves(series: Series, values: Floats, seen: Mask, signals: Floats) -> tupl
 
 def _fanning(series: Series, one: Floats, other: Floats, levels: Floats, reach: Floats) -> tuple[Floats, Floats]:
     """Each half's level goes with the other's slope."""
-    person, n_persons = series.person, series.n_persons
-    known = np.maximum(np.bincount(person, reach, n_persons), 1e-100)
-    times = series.elapsed - (np.bincount(person, reach * series.elapsed, n_persons) / known)[person]
-    *slopes, sizes = (
-        np.bincount(person, reach * times * own, n_persons) * series.weights for own in (other, one, times)
-    )
+    times = series.elapsed - series.middles[series.person]
+    products = (reach * times * np.array([other, one, times])).T
+    *slopes, sizes = group_sums(series.person, products, series.n_persons).T * series.weights
     centred = levels - np.average(levels, 1, sizes + 1e-100)[:, None]
     return _pooled((centred * slopes).mean(axis=0), sizes)
 

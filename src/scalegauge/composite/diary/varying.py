@@ -18,6 +18,7 @@ from scalegauge.composite.sample import Sample
 from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.groups import group_sums
 from scalegauge.numerics.newton import maximise
+from scalegauge.numerics.quadrature import draws_from
 
 FEWEST_AT_OCCASION = 10
 NODES = np.linspace(-5, 5, 81)
@@ -53,7 +54,7 @@ class Split:
         self.misfit_df = self.of_misfit * left.trace() / np.vdot(left, left.T)  # Satterthwaite's, for each row
 
     def total(self, by_row: Floats) -> Floats:
-        return np.asarray(np.bincount(self.group, by_row, self.n_groups), float)
+        return group_sums(self.group, by_row, self.n_groups)
 
     @cached_property
     def sizes(self) -> Ints:
@@ -160,8 +161,9 @@ def by_person(split: Split, correlation: float, confidence: float) -> Omegas:
     omegas, places = split.omega(np.exp(_logs(prior))), np.flatnonzero(usable)
     for block in even_blocks(len(places), len(NODES)):
         posterior = _Population(squares[:, block], df[:, block], np.ones(len(places[block])), prior).posterior
-        limits = [_quantile(posterior, omegas, (1 + side * confidence) / 2) for side in (-1, 1)]
-        found[:, places[block]] = posterior @ omegas, *limits
+        rows, chances = np.arange(len(posterior)), np.tile([1 - confidence, 1 + confidence], (len(posterior), 1)) / 2
+        limits = draws_from([(slice(0, len(rows)), NODES[0], posterior)], NODES[1] - NODES[0], rows, chances)
+        found[:, places[block]] = posterior @ omegas, *np.interp(limits.T, NODES, omegas)
     return Omegas(*found)
 
 
@@ -183,10 +185,3 @@ def _prior(squares: Floats, df: Floats, pooled: Floats) -> Floats:
     precisions = 1 / (deviation**2 + (2 / df).sum(axis=0) * min(1 + np.exp(-mean) / pooled[2], 3) ** 2)
     variance = max(deviation**2, np.sqrt(2 / (precisions @ precisions))) + 1 / precisions.sum()
     return np.array([mean, np.sqrt(variance)])
-
-
-def _quantile(posterior: Floats, values: Floats, share: float) -> Floats:
-    """Of each row of `posterior`, with a node's mass spread evenly over the half-steps on either side of it."""
-    below = posterior.cumsum(axis=1) - posterior
-    places = np.clip((share - below) / np.maximum(posterior, 1e-300), 0, 1).sum(axis=1) - 0.5
-    return np.interp(places, np.arange(len(values)), values)
