@@ -95,6 +95,7 @@ def test_flags_become_the_verbs_options(stand_in, capsys, words, options):
     [
         ("calibrat f", "Did you mean 'calibrate'?"),
         ("calibrate f --itms a", "--items"),
+        ("estimate f --items a", "Unknown option: --items.\n"),
         ("calibrate --items a b f", "before the flags"),
         ("calibrate f --model x", "pcm"),
         ("calibrate f --header-row x", "--header-row"),

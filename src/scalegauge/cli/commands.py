@@ -5,12 +5,12 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
-from cyclopts import App, CycloptsError, MissingArgumentError, Parameter
+from cyclopts import App, CycloptsError, MissingArgumentError, Parameter, UnknownOptionError
 
 import scalegauge
 from scalegauge.cli.flags import Outputs, pairs_of, parameter_of, unwrapped_help
 from scalegauge.errors import InputError
-from scalegauge.words import did_you_mean
+from scalegauge.words import did_you_mean, nearest
 
 if TYPE_CHECKING:
     from scalegauge.results import Result
@@ -93,6 +93,15 @@ def _parser(first: str) -> App:
     return parser
 
 
+def _message(error: CycloptsError) -> str:
+    """Options are compared without their dashes, which would make any two short names look alike."""
+    if not isinstance(error, UnknownOptionError) or (flag := error.token.keyword or error.token.value)[:2] != "--":
+        return str(error)
+    names = (name for each in error.argument_collection if each.parse for name in each.names)
+    near = nearest(flag[2:].partition("=")[0], (name[2:] for name in names if name.startswith("--")))
+    return f"Unknown option: {flag}." + (f" Did you mean --{near[0]}?" if near else "")
+
+
 def _run(words: list[str]) -> Any:
     gc.disable()  # imports leave little garbage, and looking for it is a tenth of a small analysis
     try:
@@ -101,7 +110,7 @@ def _run(words: list[str]) -> Any:
         # A flag that takes several values swallows a file's name that follows it.
         swallowed = isinstance(error, MissingArgumentError) and len(words) > 2 and words[1].startswith("--")
         advice = " Give the file before the flags." * swallowed
-        raise InputError(f"{error}{advice}\nFor the options, run: scalegauge {words[0]} --help") from error
+        raise InputError(f"{_message(error)}{advice}\nFor the options, run: scalegauge {words[0]} --help") from error
     finally:
         gc.freeze()
         gc.enable()
