@@ -138,10 +138,42 @@ def test_a_new_population_and_its_subgroups_are_not_shrunk(calibration):
     posteriors = sg.estimate(new, calibration=calibration).tables["units"]["posterior_mean"]
     assert gap == pytest.approx(2, abs=0.15)
     assert np.diff(posteriors.groupby(new["place"]).mean())[0] < 1.7
-    assert (
-        found.loc[("expected_score", "all"), "estimate"]
-        == rows(new, calibration).loc[("expected_score", "all"), "estimate"]
-    )
+
+
+def floored(n_persons, tail=1.0):
+    """Half the persons answer nothing rightly. `tail` stretches the trait among them."""
+    rng, hardness = np.random.default_rng(0), np.linspace(1.8, 4.2, 12)
+    groups = {"g": rng.integers(2, size=n_persons), "h": rng.integers(3, size=n_persons)}
+    traits = rng.normal(2 * groups["g"] + 0.3 * groups["h"] - 1.8, 2.2)
+    traits += (tail - 1) * np.minimum(traits + 1, 0)
+    right = traits[:, None] + rng.logistic(size=(n_persons, 12)) > hardness
+    return pd.DataFrame(1 * right).add_prefix("q").assign(**groups), traits - hardness.mean()
+
+
+def test_the_whole_is_the_weighted_mean_of_each_columns_subgroups():
+    frame = floored(1500, 0.3)[0].assign(w=lambda own: 1 + own.index % 3)
+    found = rows(frame, sg.calibrate(frame, items="q*"), by=["g", "h"], weights="w", cut_scores=4)["estimate"]
+    for column in "gh":
+        shares = frame.groupby(column)["w"].sum().rename(f"{column}={{}}".format) / frame["w"].sum()
+        for name in ("mean", "expected_score", "share=4 or more"):
+            assert found[name][shares.index] @ shares == pytest.approx(found[name, "all"], abs=1e-8)
+
+
+def test_many_small_subgroups_do_not_widen_the_whole():
+    frame = floored(300)[0].assign(school=np.arange(300) // 10)
+    fitted = sg.calibrate(frame, items="q*")
+    pd.testing.assert_frame_equal(rows(frame, fitted, by="school").query("group == 'all'"), rows(frame, fitted))
+
+
+@pytest.mark.parametrize("tail", [0.5, 1.5])
+def test_intervals_cover_when_the_tail_below_a_floor_is_not_the_fitted_one(tail):
+    frame, traits = floored(4000, tail)
+    fitted = sg.calibrate(frame, items="q*", origin="items")
+    found = rows(frame, fitted, quantiles=0.1).xs("all", level="group")
+    for name, true in {"mean": traits.mean(), "sd": traits.std(), "quantile=0.1": np.quantile(traits, 0.1)}.items():
+        assert found.loc[name, "lower"] < true < found.loc[name, "upper"]
+    totals = frame.filter(like="q").sum(axis=1)
+    assert found.loc["expected_score", "se"] == pytest.approx(totals.sem(), rel=0.05)
 
 
 def test_a_calibration_on_persons_who_were_alike_does_not_narrow_a_new_population(calibration):

@@ -13,6 +13,8 @@ from scalegauge.survey.levels import density_weights, level_weights, weights_bel
 
 MEAN, SD, EXPECTED = range(3)
 FINER = 10  # than the nodes, for finding quantiles
+REACHED = 0.3  # the items' reach ends where a unit's expected total is this near to its lowest or highest
+TAIL_SD = 0.5  # of a tail's true length beyond that, as a multiple of its fitted length
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,20 @@ def functionals(evidence: Evidence, wanted: Wanted, traits: Floats, mass: Floats
         name, direct = f"{QUANTILE}{chance:g}", ratio_or_zero(at.gradients - rates[:, None] * shifted, unit[:, None])
         found.append(Functional(name, "mean", at.values, above, direct, unit, True))
     return found
+
+
+def tail_errors(evidence: Evidence, functions: Sequence[Functional], traits: Floats, mass: Floats) -> Floats:
+    """(statistics, 2, subgroups): how far each moves if the lower or the upper tail is stretched by `TAIL_SD`.
+
+    Units beyond the items' reach all answer alike, so the answers tell how many they are, but not how far out.
+    """
+    totals = np.maximum.accumulate(evidence.instrument.expected(evidence.items, traits)[0].values)
+    margin = REACHED * len(evidence.items) / evidence.responses.lengths.mean()
+    low, high = np.interp([margin, evidence.max_total - margin], totals, traits)
+    moves = TAIL_SD * np.array([np.minimum(traits - low, 0), np.maximum(traits - high, 0)])
+    errors = np.array([moves @ (mass * np.gradient(each.values, traits, axis=-1)).T * each.unit for each in functions])
+    errors[EXPECTED] = 0  # the answers fix it, whatever the tails are
+    return errors
 
 
 def _quantiles(traits: Floats, mass: Floats, chances: Sequence[float]) -> Floats:

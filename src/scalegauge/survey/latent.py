@@ -1,16 +1,17 @@
 """The trait's mean, SD, expected score, shares and quantiles, averaged over each unit's posterior.
 
-An estimate's variance has three parts.
+An estimate's variance has four parts.
 
 1. Sampling and measurement, with the items taken as known: the design variance of each unit's influence, which acts
    through its own posterior and through the population model.
 2. The calibration: the delta method on its covariance, letting the population model follow the items as they move.
    Once it does, the two parts are uncorrelated even if the same answers served both, so nothing is counted twice.
 3. What these answers leave open: a finite population's own units, and the shape as far as only its priors hold it.
+4. How far the trait runs on beyond the items' reach, where the fitted tail is only an assumption.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,7 +24,7 @@ from scalegauge.numerics.groups import group_sums
 from scalegauge.numerics.matrices import dense
 from scalegauge.survey.design import Design, Domains, ratio_or_zero
 from scalegauge.survey.estimates import Estimate, Spread
-from scalegauge.survey.functionals import EXPECTED, Functional, Wanted, functionals
+from scalegauge.survey.functionals import EXPECTED, MEAN, Functional, Wanted, functionals, tail_errors
 from scalegauge.survey.linearise import Linearisation
 from scalegauge.survey.observed import effective_size
 from scalegauge.survey.population import Fitted
@@ -39,12 +40,14 @@ class LatentEstimates:
     """The estimates, and the distribution that they describe.
 
     Attributes:
+        mean: Without the error of the tails, which two populations on the same items share.
         densities: (subgroups, nodes).
         mean_gradients: (subgroups, the calibration's parameters), with the population model following.
         pulls: (units,): each one's influence on its subgroup's expected score, through the population model.
     """
 
     estimates: list[Estimate]
+    mean: Estimate
     nodes: Floats
     densities: Floats
     mean_gradients: Floats
@@ -128,7 +131,10 @@ class LatentEstimator:
             df = np.minimum(most, np.maximum(carriers - 1, 1) / share**2)
             value = np.clip(each.value, *RANGES[each.kind])
             estimates.append(Estimate(each.name, each.kind, value, covariance.scaled(each.unit), df, size))
-        return LatentEstimates(estimates, traits, np.maximum(mass, 0) / (nodes[1] - nodes[0]), moves[0], pulls)
+        tails = map(Spread.of, tail_errors(self.model.evidence, functions, traits, mass))
+        widened = [replace(each, spread=each.spread + own) for each, own in zip(estimates, tails, strict=True)]
+        densities = np.maximum(mass, 0) / (nodes[1] - nodes[0])
+        return LatentEstimates(widened, estimates[MEAN], traits, densities, moves[MEAN], pulls)
 
     def spread(self, gradients: Floats) -> Spread:
         """Of functions of the parameters alone, with these gradients (functions, flat vector)."""

@@ -133,20 +133,39 @@ class Scale:
         model, known = fitted.model, replace(self.setting.known, subgroups=subgroups)
         return PopulationModel(model.evidence, known, self.setting.weighting.final, model.mode).fit(fitted.distribution)
 
-    def _estimator(self, fitted: Fitted, grouping: Grouping) -> LatentEstimator:
-        return LatentEstimator(self._with_subgroups(fitted, [grouping]), self.setting.design, self.setting.weighting)
+    def _estimator(self, fitted: Fitted, groupings: Sequence[Grouping]) -> LatentEstimator:
+        return LatentEstimator(self._with_subgroups(fitted, groupings), self.setting.design, self.setting.weighting)
+
+    def _is_shared(self, grouping: Grouping) -> bool:
+        """Whether it enters the fit of the whole, which is then the weighted mean of its subgroups.
+
+        With more subgroups than units in each, their errors would add up to a bias in the whole's SD.
+        """
+        return grouping.domains.count**2 <= (self.evidence.answered & self.setting.counted).sum()
+
+    @cached_property
+    def _shared(self) -> Sequence[Grouping]:
+        return list(filter(self._is_shared, self.setting.groupings[1:]))
+
+    def _by_grouping(self, fitted: Fitted, shared: LatentEstimator, wanted: Wanted) -> list[LatentEstimates]:
+        return [
+            (shared if self._is_shared(each) else self._estimator(fitted, [each])).estimate(each.domains, wanted)
+            for each in self.setting.groupings
+        ]
 
     @cached_property
     def overall(self) -> LatentEstimator:
-        return self._estimator(self._shaped, self.setting.groupings[0])
+        return self._estimator(self._shaped, self._shared) if self._shared else self._ungrouped
+
+    @cached_property
+    def _ungrouped(self) -> LatentEstimator:
+        """For each unit's own posterior, which must not depend on the subgroups that were asked for."""
+        return self._estimator(self._shaped, self.setting.groupings[:1])
 
     @cached_property
     def found(self) -> list[LatentEstimates]:
         """For each grouping."""
-        whole, *others = self.setting.groupings
-        wanted = Wanted(self._best[1], self.labels, self.setting.quantiles)
-        grouped = (self._estimator(self._shaped, each).estimate(each.domains, wanted) for each in others)
-        return [self.overall.estimate(whole.domains, wanted), *grouped]
+        return self._by_grouping(self._shaped, self.overall, Wanted(self._best[1], self.labels, self.setting.quantiles))
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -171,8 +190,8 @@ class Scale:
         """With a normal trait, as the calibration's own mean was found: a change must compare like with like."""
         if self._shaped is self._normal:
             return self.found
-        groupings, wanted = self.setting.groupings, Wanted(self.cuts)
-        return [self._estimator(self._normal, each).estimate(each.domains, wanted) for each in groupings]
+        shared = self._estimator(self._normal, self._shared or self.setting.groupings[:1])
+        return self._by_grouping(self._normal, shared, Wanted(self.cuts))
 
     @cached_property
     def drift(self) -> Drift | None:
@@ -236,7 +255,8 @@ class Scale:
     @cached_property
     def posterior_moments(self) -> Floats:
         """(2, units): the means and SDs."""
-        return posterior_moments(self.overall.population, self._shaped.model.evidence)[:, self.overall.model.profile]
+        own = self._ungrouped
+        return posterior_moments(own.population, own.model.evidence)[:, own.model.profile]
 
     def densities(self, most: int) -> Columns:
         return densities(self.blocks[:2], self.found, self._shaped.model.evidence, most)
@@ -244,7 +264,7 @@ class Scale:
     @cached_property
     def chances(self) -> Floats:
         """Units x levels."""
-        return level_chances(self.overall.population, self._best[1].values)[self.overall.model.profile]
+        return level_chances(self._ungrouped.population, self._best[1].values)[self._ungrouped.model.profile]
 
     def plausible_values(self, count: int, seed: int) -> Floats:
         groupings = self.setting.groupings

@@ -106,7 +106,7 @@ def subgroup_drifts(overall: Drift, sizes: Floats, fitted: Callable[[int], Drift
 
 def change(found: LatentEstimates, instrument: Instrument, baseline: Floats, drifts: Sequence[Drift]) -> Estimate:
     """`baseline` holds the centred covariates' means in the calibration's own population."""
-    mean, parameters = found.estimates[0], instrument.parameters
+    mean, parameters = found.mean, instrument.parameters
     earlier = np.zeros(parameters.places.size)
     earlier[parameters.places.mean], earlier[parameters.places.regression] = 1, baseline
     gradients, link = found.mean_gradients, Spread.independent(np.array([each.link_error**2 for each in drifts]))
