@@ -12,7 +12,7 @@ from scalegauge.irt.measurement import Measurement
 
 # A first look takes so many persons for a pair of items, or so many answers if that is more.
 SCREENED_PERSONS, SCREENED_ANSWERS = 400, 10_000
-SCREENING, MOST_PERSONS = 0.01, 20_000
+SCREENING, MOST_PERSONS, MOST_ITEMS = 0.01, 20_000, 500
 HEAVY_TAILS = 1.25  # residuals grow and shrink together along the trait, so their correlations vary more by chance
 LEAST_Q3 = 0.1  # above the mean. The usual .2 misses passages of binary items that cost a tenth of the reliability
 
@@ -38,7 +38,9 @@ def _apart_from_slopes(residuals: Residuals, most: float) -> Correlations:
 def testlets(residuals: Residuals) -> list[Ints]:
     """The sets of items that high residual correlations join. One with over a third of them is a trait of its own."""
     answered, n_items = residuals.responses.lengths.mean(), len(residuals.parameters.slopes)
-    together = min(answered / n_items, 1) ** 2
+    together = min(answered / n_items, 1)  # a passage's items are given together
+    if n_items > MOST_ITEMS:
+        return []
     if not _may_depend(_apart_from_slopes(residuals, max(SCREENED_PERSONS / together, SCREENED_ANSWERS / answered))):
         return []
     first, second, flagged = _apart_from_slopes(residuals, MOST_PERSONS / together).pairs(LEAST_Q3)

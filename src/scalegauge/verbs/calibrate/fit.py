@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from scalegauge.irt.diagnostics.prediction import Misfit
-from scalegauge.irt.diagnostics.residuals import can_correlate
 from scalegauge.irt.diagnostics.testlets import kept_share, testlets
 from scalegauge.irt.fit_statistics import ACCEPTABLE
 from scalegauge.verbs.calibrate.analysis import Analysis
@@ -56,7 +55,7 @@ def _finding(fit: Misfit, names: Sequence[str], among: str, whose: str, how: Map
 
 def dependence(analysis: Analysis) -> Part:
     measurement, names = analysis.measurement, np.array(analysis.coding.items)
-    can_tell = measurement.is_determined and can_correlate(analysis.parameters) and not analysis.request.subscales
+    can_tell = measurement.is_determined and not analysis.request.subscales
     if not (can_tell and (found := testlets(analysis.residuals))):
         return Part()
     quoted = analysis.headline.estimate
