@@ -81,6 +81,17 @@ def test_a_scoring_step_solves_the_expected_information(name):
     np.testing.assert_allclose(by_expected, point.gradient, atol=1e-3 * np.abs(point.gradient).max())
 
 
+@pytest.mark.parametrize("name", ["one level", "individual"])
+def test_a_probe_gives_the_observed_information_and_the_scores(name):
+    rng, sample, _, cluster = small_data(3, 0.2)
+    point = random_point(rng, likelihood_of(sample, cluster if name == "individual" else None), STRUCTURES[name])
+    direction, scored = rng.normal(size=(2, len(point.parameters)))
+    ahead, behind = (Point(point.problem, point.parameters + step * direction).gradient for step in (1e-5, -1e-5))
+    product, scores = point.probe(direction, scored[None])
+    np.testing.assert_allclose(product, (behind - ahead) / 2e-5, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(scores, point.scores(scored[None]), rtol=1e-3, atol=1e-3)
+
+
 def test_many_patterns_of_gaps_equal_the_dense_likelihood():
     rng = np.random.default_rng(2)
     answers = np.where(rng.random((300, 9)) < 0.3, np.nan, rng.normal(size=(300, 9)))
