@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from nested_dense import cluster_logliks
 
+import scalegauge as sg
 from scalegauge.composite.fitting import Point, Problem
 from scalegauge.composite.layouts import Clusters, Layout
 from scalegauge.composite.likelihoods.one_level import OneLevel
@@ -119,3 +121,12 @@ def test_a_resample_counts_each_cluster_as_often_as_it_was_drawn(missing):
     counts = np.array([0, 2, 1, 0, 3, 1, 1, 1, 0.0])
     point = random_point(rng, likelihood_of(sample, cluster).reweighted(counts), STRUCTURES["individual"])
     assert point.value == pytest.approx(counts @ cluster_logliks(values, cluster, point.mean, *point.matrices))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_near_duplicate_items_have_sound_standard_errors(seed):
+    rng, cluster = np.random.default_rng(seed), np.arange(60) // 2
+    trait = rng.normal(size=30)[cluster] + rng.normal(size=60)
+    frame = pd.DataFrame({"y1": trait, "y2": trait + 5e-4 * rng.normal(size=60), "cluster": cluster})
+    found = sg.reliability(frame, items="y*", cluster="cluster").tables["coefficients"].set_index("name")["se"]
+    assert found["omega_b"] == pytest.approx(found["alpha_b"], rel=0.1)

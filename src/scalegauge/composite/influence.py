@@ -9,6 +9,7 @@ from scalegauge.composite.fitting import Point
 
 # Observed information this far from the expected is an artefact of few clusters, and makes a poor bread.
 PLAUSIBLE_CURVATURE = (0.4, 2.5)
+NEAR_DUPLICATES = 1e-5  # below this eigenvalue of the items, differences of gradients are mostly rounding
 MANY_UNITS, SOLVED = 1000, 0.01  # the second bounds the relative error of a standard error
 
 
@@ -41,6 +42,7 @@ def influence(point: Point, gradients: Floats, design_effect: float = 1.0, may_m
         return Influence(terms, terms.T @ terms, expected @ point.gradient)
     # Where answers are missing or the model may be wrong, only the observed information gives a valid sandwich.
     may_differ = (structure.n_factors and may_misfit) or not point.evaluation.information.is_exact
+    may_differ = may_differ and np.linalg.eigvalsh(point.matrices[-1])[0] > NEAR_DUPLICATES
     if (by_unit := _scores_if_solved(point, gradients, expected) if may_differ else point.scores(expected)) is None:
         expected, observed = _refine(point, gradients, expected)
         by_unit = point.scores(observed)
