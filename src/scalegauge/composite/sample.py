@@ -26,14 +26,15 @@ class Sample:
     @classmethod
     def of(cls, answers: Floats) -> "Sample":
         """From answers with NaN in the gaps. Every item must vary."""
-        values = np.array(answers, dtype=float, order="C")
-        missing = np.isnan(values)
-        ones = np.ones(len(values))
-        np.copyto(values, 0, where=missing)
-        counts = len(values) - (np.count_nonzero(missing, axis=0) if missing.any() else 0)
-        centre = ones @ values / counts
-        values -= centre
-        np.copyto(values, 0, where=missing)
+        has_gaps = np.isnan(answers.min())
+        # Rows with gaps are picked one by one, but complete data are worked through item by item.
+        values = np.array(answers, dtype=float, order="C" if has_gaps else "F")
+        missing, counts = np.isnan(values), len(values)
+        if has_gaps:
+            counts = counts - np.count_nonzero(missing, axis=0)
+            np.copyto(values, 0, where=missing)
+        centre = np.ones(len(values)) @ values / counts
+        np.subtract(values, centre, out=values, where=~missing if has_gaps else True)
         scale = np.sqrt(np.einsum("ij,ij->j", values, values) / counts)
         values /= scale
         return cls(values, missing, centre, scale)

@@ -1,5 +1,6 @@
 """Which items plainly share an answer scale, although some of them never got its end categories."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -18,10 +19,9 @@ def shared_scales(ends: Floats, count: Callable[[int, float], int]) -> Floats:
     categories or more that misses only the bottom takes it in any case: scales that end alike also start alike, and
     screened samples lack the lowest answers. So a right-or-wrong item among ratings keeps a scale of its own.
     """
-    answered = np.flatnonzero(~np.isnan(ends[:, 0]))
-    scales, n_items = np.unique(ends[answered], axis=0, return_counts=True)
-    scales, found = scales[n_items >= LEAST_SHARE * len(answered)], ends.copy()
-    for first, last in sorted(scales.tolist(), key=lambda scale: scale[1] - scale[0]):
+    n_items, found = Counter((low, high) for low, high in ends.tolist() if low == low), ends.copy()
+    scales = [scale for scale, number in n_items.items() if number >= LEAST_SHARE * n_items.total()]
+    for first, last in sorted(scales, key=lambda scale: (scale[1] - scale[0], scale)) if len(n_items) > 1 else ():
         low, high = ends.T
         inside = (low >= first) & (high <= last) & (high - low < last - first)
         for item in np.flatnonzero(inside & (last - first <= MOST_STRETCH * np.maximum(high - low, 1))).tolist():

@@ -108,8 +108,8 @@ def _answer_counts(coding: Coding, counts: Floats) -> Ints:
     """(3, k), sorted: an item's rank by name, an answer, and its count. The groups of a split item count together."""
     item, score = np.nonzero(counts)
     rank = np.unique(_unsplit(coding), return_inverse=True)[1]
-    keys, place = np.unique([rank[item], coding.codes(item, score)], axis=1, return_inverse=True)
-    return np.vstack([keys, np.bincount(place.ravel(), counts[item, score])]).astype("<i8")
+    keys, place = np.unique(rank[item] + 1j * coding.codes(item, score), return_inverse=True)  # sorted by both parts
+    return np.array([keys.real, keys.imag, np.bincount(place, counts[item, score])]).astype("<i8")
 
 
 def _n_unused(coding: Coding, counts: Floats, is_free: Mask) -> int:

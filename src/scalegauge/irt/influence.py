@@ -6,7 +6,7 @@ Each derivative is a weighted sum, over the nodes, of the derivatives of the pat
 from functools import cache
 
 import numpy as np
-from numpy.polynomial.polynomial import polyder, polyvander
+from numpy.polynomial.polynomial import polyder
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.inference.sandwich import Sampling
@@ -17,6 +17,7 @@ from scalegauge.irt.latent.independent import IndependentEvaluation
 from scalegauge.irt.likelihood import Posteriors
 from scalegauge.irt.runs import marks
 from scalegauge.irt.scoring import Measures
+from scalegauge.numerics.quadrature import powers_of
 
 STENCIL = np.arange(-3, 4)  # the nodes about a measure through which a polynomial stands in for the log-likelihood
 
@@ -40,7 +41,7 @@ def through_persons(evaluation: IndependentEvaluation, measures: Measures, rates
         window = slice(min(stencil[0].min(), held.start), max(stencil[-1].max() + 1, held.stop))
         mix = np.zeros_like(part.weights, shape=(len(part.weights), window.stop - window.start))
         inner = mix[:, held.start - window.start : held.stop - window.start]
-        np.matmul(factors[:, span].T, nodes[held] ** np.arange(3)[:, None], out=inner)
+        np.matmul(factors[:, span].T, powers_of(nodes[held], 2), out=inner)
         inner *= part.weights
         places = np.array(mix.strides) // mix.itemsize
         places = np.arange(len(mix)) * places[0] + (stencil - window.start) * places[1]
@@ -62,7 +63,7 @@ def _stencils(places: Floats, n_nodes: int) -> tuple[Ints, Floats]:
     """The node nearest to each place, and the powers (stencil, places) of its distance."""
     places = places.clip(1, n_nodes - 2)
     centres = places.round().astype(int).clip(STENCIL[-1], n_nodes - 1 - STENCIL[-1])
-    return centres, polyvander(places - centres, len(STENCIL) - 1).T
+    return centres, powers_of(places - centres, len(STENCIL) - 1)
 
 
 @cache

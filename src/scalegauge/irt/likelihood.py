@@ -16,6 +16,7 @@ from scalegauge.irt.ratings import Ratings
 from scalegauge.irt.responses import Patterns, Responses
 from scalegauge.irt.runs import marks
 from scalegauge.numerics.matrices import Matrix, dense
+from scalegauge.numerics.quadrature import powers_of
 
 FEW_DIRECTIONS = 4  # up to here, scores are quicker to find along each direction than by each parameter
 
@@ -126,7 +127,7 @@ class Evaluation(ABC):
         weights = None if weights is None or (weights == 1).all() else weights
         for part in parts:
             patterns, nodes, kind = part.chunk.patterns, part.curves.nodes, part.weights.dtype
-            powers[:, patterns] = (nodes ** np.arange(1, 5)[:, None]).astype(kind) @ part.weights.T
+            powers[:, patterns] = powers_of(nodes, 4)[1:].astype(kind) @ part.weights.T
             weighted = part.weights if weights is None else part.weights * weights[patterns, None].astype(kind)
             exposure[..., part.window] += part.chunk.exposure(weighted).reshape(part.curves.penalties.shape)
         return powers, exposure

@@ -164,9 +164,15 @@ class Responses:
         table = sparse.csc_array(entries, (len(self.cells.item), len(weights)))
         return np.array([table @ own for own in (np.ones(len(weights)), *terms)])
 
+    def places(self, n_categories: int) -> Ints:
+        """(answers,): in a table (cells, categories)."""
+        places = self.cell * n_categories
+        places += self.score
+        return places.astype(np.intp, copy=False)
+
     def looked_up(self, table: Any) -> Any:
         """(persons,): the sum of the answers' entries in a `table` (cells, categories)."""
-        parts = ((table.take(own.cell * table.shape[1] + own.score), own.starts[:-1]) for _, own in self.in_blocks())
+        parts = ((table.take(own.places(table.shape[1]), mode="wrap"), own.starts[:-1]) for _, own in self.in_blocks())
         return np.concatenate([np.add.reduceat(*each) for each in parts])
 
     def under(self, effect: int) -> Mask:
@@ -238,7 +244,7 @@ class Responses:
         counts = np.zeros(len(self.cells.item) * n_categories)
         for persons, part in self.in_blocks():
             weights = None if by_person is None else part.each(by_person[persons])
-            counts += np.bincount(part.cell * n_categories + part.score, weights, len(counts))
+            counts += np.bincount(part.places(n_categories), weights, len(counts))
         return counts.reshape(-1, n_categories)
 
 

@@ -99,7 +99,8 @@ def constrained_inverse(information: Matrix, constraints: Floats) -> Floats | No
         return None
     for block in even_blocks(len(inverse), len(inverse) // 4):
         inverse[block, block.stop :] = inverse[block.stop :, block].T
-        inverse[block, block] = np.tril(inverse[block, block]) + np.tril(inverse[block, block], -1).T
+        square = inverse[block, block]
+        square[:] = np.where(np.tri(len(square), dtype=bool), square, square.T)
     if len(constraints):
         along = constraints @ inverse
         removed = np.linalg.solve(along @ constraints.T, along)

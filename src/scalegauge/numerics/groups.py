@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray
 
 FEW_CELLS = 30_000  # up to here, setting up a sparse product costs more than it saves
+LONG_RUNS = 6  # rows of one code in succession, from which they are quicker to sum first
 
 
 def group_sums(codes: Ints, values: "Floats | Mask | sparray", n_groups: int = 0) -> Any:
@@ -21,7 +22,10 @@ def group_sums(codes: Ints, values: "Floats | Mask | sparray", n_groups: int = 0
     if isinstance(values, np.ndarray) and values.size:
         width = values.shape[1]
         if width <= 4 or values.flags.f_contiguous:
-            return np.stack([np.bincount(codes, column, n_groups) for column in values.T], axis=1)
+            starts = np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1]]))
+            if LONG_RUNS * len(starts) < len(codes):
+                codes, values = codes[starts], np.add.reduceat(values, starts, dtype=float)
+            return np.array([np.bincount(codes, column, n_groups) for column in values.T]).T
         n_groups = n_groups or int(codes.max()) + 1
         if values.size < FEW_CELLS:
             cells = (codes[:, None] * width + np.arange(width)).ravel()

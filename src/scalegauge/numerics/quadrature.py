@@ -39,6 +39,15 @@ class Grid:
         return self.spacing < 1.2 * needed.spacing and self.low < needed.low + slack and self.high > needed.high - slack
 
 
+def powers_of(values: Floats, degree: int) -> Floats:
+    """(degree + 1, values), by products: a general power takes many times as long."""
+    found = np.empty((degree + 1, len(values)))
+    found[0] = 1
+    for power in range(degree):
+        np.multiply(found[power], values, out=found[power + 1])
+    return found
+
+
 def row_peaks(values: Floats) -> Floats:
     """Each row's maximum. Where rows are contiguous and short, NumPy finds its place several times as fast."""
     if not values.flags.c_contiguous:

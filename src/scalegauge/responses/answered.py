@@ -62,10 +62,12 @@ class Answered:
         present = [(item, source) for item, source in enumerate(sources) if source is not None]
         if self.rows is None:
             scores = np.empty((len(present), len(kept)), np.int8)
-            for own, (item, source) in zip(scores, present, strict=True):
-                np.subtract(np.fmax(self.columns[source], lowest[item] - 1), lowest[item], own, casting="unsafe")
-            scores[:, ~kept] = -1
             items = np.array([item for item, _ in present], np.int32)
+            for block in even_blocks(len(present), 4 * len(kept)):
+                own = np.array([self.columns[source] for _, source in present[block]], float)
+                own -= lowest[items[block], None]
+                scores[block] = np.fmax(own, -1, out=own)
+            scores[:, ~kept] = -1
             lengths = (scores >= 0).sum(axis=0, dtype=np.int16)
             if lengths.min() == len(items):
                 return lengths.astype(int), np.tile(items, len(kept)), scores.T.ravel()

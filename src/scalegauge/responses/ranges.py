@@ -28,7 +28,7 @@ def answer_scales(answers: Answered, chosen: Floats) -> Scales:
 
     stated = np.array([scored.stated_ends.get(item, (np.nan, np.nan)) for item in items], float)
     as_given = mirrored(chosen)
-    for ends in np.unique(stated[~np.isnan(stated[:, 0])], axis=0):
+    for ends in set(scored.stated_ends.values()):
         own = (stated == ends).all(axis=1)
         low, high = as_given[own & (chosen[:, 0] < chosen[:, 1])].T
         if low.max(initial=-np.inf) > high.min(initial=np.inf):  # --levels lists several scales, one after the other

@@ -128,8 +128,7 @@ class Likelihood:
 def quadratic_forms(rows: Floats, matrices: Floats) -> Floats:
     """(rows, k): row' matrix row, for k matrices."""
     forms = np.empty((len(matrices), len(rows)))
-    for block in even_blocks(len(rows), 8 * rows.shape[1]):
+    for block in even_blocks(len(rows), 2 * max(len(matrices), 4) * rows.shape[1]):
         columns = np.ascontiguousarray(rows[block].T)
-        for form, matrix in zip(forms, matrices, strict=True):
-            np.einsum("ij,ij->j", matrix @ columns, columns, out=form[block])
+        np.einsum("kij,ij->kj", matrices @ columns, columns, out=forms[:, block])
     return forms.T

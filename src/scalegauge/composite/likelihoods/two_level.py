@@ -21,6 +21,7 @@ from scalegauge.numerics.groups import group_sums
 from scalegauge.numerics.inverses import log_determinant
 
 MOST_SCATTER_CELLS = 20_000_000  # past this, a resample goes back to the rows
+FEW_ITEMS = 8  # up to here the clusters' scatters cost less than the sandwich's passes over the rows
 
 
 class TwoLevel(Likelihood):
@@ -32,32 +33,31 @@ class TwoLevel(Likelihood):
     def __init__(self, sample: Sample, layout: Clusters) -> None:
         self.sample, self.layout, (cluster,), (self.sizes,) = sample, layout, layout.codes, layout.sizes
         self.cluster, self.inner_weights, n_clusters = cluster, layout.weights[-1], len(self.sizes)
-        self.answers = np.bincount(cluster, self.inner_weights * (sample.n_items - sample.n_missing))
+        gapped = np.flatnonzero(sample.n_missing)
+        skipped = np.bincount(cluster[gapped], self.inner_weights[gapped] * sample.n_missing[gapped], n_clusters)
+        self.answers = self.sizes * sample.n_items - skipped
 
-        whole = np.where(sample.n_missing > 0, 0, self.inner_weights)
-        self.whole_sizes = np.bincount(cluster, whole).astype(float)
-        rows = sample.values if (whole == 1).all() else sample.values * whole[:, None]
-        self.means = group_sums(cluster, rows, n_clusters) / np.maximum(self.whole_sizes, 1e-300)[:, None]
-        del rows
-        kept = np.flatnonzero(whole) if sample.missing.any() else slice(None)
-        self.deviation_cluster = cluster[kept]
-        self.deviations = self.means.take(self.deviation_cluster, axis=0)
-        self.deviations -= sample.values[kept]
-        if layout.sampling_weights is not None:
-            self.deviations *= np.sqrt(whole[kept])[:, None]
+        kept = np.flatnonzero(sample.n_missing == 0) if len(gapped) else slice(None)
+        rows, whole, self.deviation_cluster = sample.values[kept], self.inner_weights[kept], cluster[kept]
+        self.whole_sizes = group_sums(self.deviation_cluster, whole, n_clusters) if len(gapped) else self.sizes
+        is_weighted = layout.sampling_weights is not None
+        sums = group_sums(self.deviation_cluster, rows * whole[:, None] if is_weighted else rows, n_clusters)
+        self.means = sums / np.maximum(self.whole_sizes, 1e-300)[:, None]
+        self.deviations = self.means.T.take(self.deviation_cluster, axis=1).T
+        self.deviations -= rows
+        if is_weighted:
+            self.deviations *= np.sqrt(whole)[:, None]
 
-        is_partial = np.bincount(cluster, sample.n_missing) > 0
-        self.complete = np.flatnonzero(~is_partial)
+        self.complete = np.flatnonzero(skipped == 0)
         self.complete_means, self.complete_sizes = self.means.T.take(self.complete, 1), self.sizes[self.complete]
-        self.blocks = self._partial_blocks(np.flatnonzero(is_partial))
+        self.blocks = self._partial_blocks(np.flatnonzero(skipped), gapped) if len(gapped) else []
         self.size_values, self.size_class = np.unique(self.sizes, return_inverse=True)
         self.complete_class = self.size_class[self.complete]
-        self._scatters: Floats | None = None
+        self.scatters = self._scatters() if sample.n_items <= min(FEW_ITEMS, len(cluster) / n_clusters) else None
         self._weigh(layout.unit_weights)
 
-    def _partial_blocks(self, clusters: Ints) -> list[PartialClusters]:
+    def _partial_blocks(self, clusters: Ints, rows: Ints) -> list[PartialClusters]:
         sample, found = self.sample, []
-        rows = np.flatnonzero(sample.n_missing)
         rows = rows[np.argsort(self.cluster[rows], kind="stable")]
         unit = np.searchsorted(clusters, self.cluster[rows])
         cost = np.bincount(unit, sample.n_items + sample.n_missing[rows] ** 2) + sample.n_items**2
@@ -78,19 +78,29 @@ class TwoLevel(Likelihood):
         self.size_counts = np.bincount(self.size_class, weights)
         self.complete_counts = np.bincount(self.complete_class, complete, len(self.size_values))
         self.largest = self.size_values[np.flatnonzero(self.size_counts)[-1]]
-        if self._scatters is not None:
-            self.scatter: Floats = (weights @ self._scatters).reshape(self.sample.n_items, -1)
+        if self.scatters is not None:
+            self.scatter: Floats = (weights @ self.scatters).reshape(self.sample.n_items, -1)
         else:
             self.scatter = weighted_scatter(self.deviations, weights[self.deviation_cluster])
 
+    def _scatters(self) -> Floats:
+        """(clusters, items x items): each one's own."""
+        found = np.empty((self.sample.n_items, self.sample.n_items, len(self.sizes)))
+        for item, column in enumerate(self.deviations.T):
+            products = self.deviations[:, item:] * column[:, None]
+            found[item, item:] = found[item:, item] = group_sums(self.deviation_cluster, products, len(self.sizes)).T
+        return found.reshape(-1, len(self.sizes)).T
+
+    def within_forms(self, matrices: Floats) -> Floats:
+        """(clusters, k): the sums of the deviations' quadratic forms."""
+        if self.scatters is not None:
+            return self.scatters @ matrices.reshape(len(matrices), -1).T
+        return group_sums(self.deviation_cluster, quadratic_forms(self.deviations, matrices), len(self.sizes))
+
     def reweighted(self, counts: Floats) -> "TwoLevel":
         """From the clusters' own means and scatters."""
-        if self._scatters is None and self.means.size * self.sample.n_items <= MOST_SCATTER_CELLS:
-            by_item = [
-                group_sums(self.deviation_cluster, self.deviations * column[:, None], len(counts))
-                for column in self.deviations.T
-            ]
-            self._scatters = np.concatenate(by_item, axis=1)
+        if self.scatters is None and self.means.size * self.sample.n_items <= MOST_SCATTER_CELLS:
+            self.scatters = self._scatters()
         other = copy(self)
         other._weigh(self.unit_weights * counts)
         return other
@@ -235,8 +245,7 @@ class _Evaluation:
         between, within = (self.basis.T @ matrices @ self.basis).swapaxes(0, 1)
         sandwiched = self.basis @ within @ self.basis.T
         between_diagonal, within_diagonal = between.diagonal(0, 1, 2), within.diagonal(0, 1, 2)
-        doubled = group_sums(data.deviation_cluster, quadratic_forms(data.deviations, sandwiched), len(data.sizes))
-        scores = (doubled - data.sizes[:, None] * within_diagonal.sum(axis=1)) / 2
+        scores = (data.within_forms(sandwiched) - data.sizes[:, None] * within_diagonal.sum(axis=1)) / 2
         expected = (between_diagonal - self.eigenvalues * within_diagonal) @ self.mean_precisions
         doubled = (
             quadratic_forms(self.pulls.T, between).T

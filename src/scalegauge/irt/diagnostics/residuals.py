@@ -83,7 +83,10 @@ def correlated(found: Iterable[Block], n_items: int, standardised: bool = False)
             first = np.bincount(pair, errors, part.n_persons * n_items).reshape(shape)
             ones = np.zeros(shape)
             ones.reshape(-1)[pair] = 1
-            sums += ones.T @ ones, first.T @ ones, (first**2).T @ ones, first.T @ first
+            ones = ones[:, :1] if ones.all() else ones  # without gaps, every pair has the same persons
+            for total, own in zip(sums, (ones, first, first**2), strict=False):
+                total += own.T @ ones
+            sums[3] += first.T @ first
             continue
         table = sparse.csr_array((errors, np.divmod(pair, n_items)), shape)
         given = sparse.csr_array((np.ones(table.nnz), table.indices, table.indptr), shape)

@@ -8,6 +8,7 @@ from scalegauge.arrays import Floats
 from scalegauge.irt.kernel import Chunk, Curves
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.predictors import Predictors
+from scalegauge.numerics.quadrature import powers_of
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class Normal:
 
     def moments(self, nodes: Floats, mix: Floats, degree: int) -> Floats:
         """(degree + 1, persons): the powers of the standardised theta, summed over the nodes with weights `mix`."""
-        centre, powers = (nodes[0] + nodes[-1]) / 2, np.arange(degree + 1)[:, None]
-        found = (((nodes - centre) ** powers).astype(mix.dtype) @ mix.T).astype(float, copy=False)
+        centre = (nodes[0] + nodes[-1]) / 2
+        found = (powers_of(nodes - centre, degree).astype(mix.dtype) @ mix.T).astype(float, copy=False)
         for lowest in range(degree):  # the binomial theorem, by Horner's scheme
             found[lowest + 1 :] += (centre - self.means) * found[lowest:-1]
         for power in range(1, degree + 1):
