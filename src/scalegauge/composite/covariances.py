@@ -1,7 +1,7 @@
 """What a fit says of the items' covariances at each level, and the variances of sums that follow from them."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -49,11 +49,8 @@ class Implied(Covariances):
         self.true, self.common = structure.common(at, self.factors), total - at.residuals
 
     def gradients(self, by_true: Floats, by_total: Floats) -> Floats:
-        gradients = np.zeros((len(by_true), self.structure.size))
-        for own, factors in ((by_true, self.factors), (by_total, None)):
-            for place in np.flatnonzero(own.any(axis=(1, 2, 3))):
-                gradients[place] += self.structure.pull_back(self.at, own[place], factors)
-        return gradients
+        pull_back = partial(self.structure.pull_back, self.at)
+        return pull_back(by_total) + (pull_back(by_true, self.factors) if self.structure.n_factors else 0)
 
 
 def sum_variances(matrices: Floats, weights: Floats) -> Floats:

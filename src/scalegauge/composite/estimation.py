@@ -48,7 +48,8 @@ def fit_factors(structure: Structure, saturated: Point, contrasts: Contrasts, to
     fit = fit_from(likelihood, structure, np.append(saturated.mean, start), tolerance)
     has_perfect_item = (fit.point.at.residuals[-1].diagonal() < 0.02).any()
     shortfall = saturated.value - fit.point.value
-    if fit.converged and not has_perfect_item and shortfall <= 0.2 * _least_gain(fit.point, stand_in or likelihood):
+    cheapest = stand_in if stand_in and (structure.n_levels > 2 or likelihood.sample.missing.any()) else likelihood
+    if fit.converged and not has_perfect_item and shortfall <= 0.2 * _least_gain(fit.point, cheapest):
         return fit
     if stand_in and fit.converged:
         starts = _rivals(stand_in, fit.point, starts, 3 + 0.05 * shortfall)

@@ -17,6 +17,7 @@ from scalegauge.numerics.blocks import even_blocks
 from scalegauge.numerics.newton import Optimum, Solver, maximise
 
 TOLERANCE = 1e-8  # of the Newton decrement: the estimates are within 1e-4 standard errors of the maximum
+SETTLED_RISE, SETTLED_STEP = 0.1, 0.003  # a decrement and a step after which the information hardly changes
 MOST_DIFFERENCED = 500  # parameters for which a Hessian by differences is cheaper than many more scoring steps
 
 
@@ -39,10 +40,15 @@ class Problem:
 
 
 class Point:
-    """The likelihood at one parameter vector. `at` holds the model's matrices, and `matrices` the implied ones."""
+    """The likelihood at one parameter vector. `at` holds the model's matrices, and `matrices` the implied ones.
 
-    def __init__(self, problem: Problem, parameters: Floats, use_hessian: bool = False) -> None:
-        self.problem, self.parameters, self.use_hessian = problem, parameters, use_hessian
+    The points of a search may share the list `settled`, to keep the information once the steps are short.
+    """
+
+    def __init__(
+        self, problem: Problem, parameters: Floats, use_hessian: bool = False, settled: list[Scoring] | None = None
+    ) -> None:
+        self.problem, self.parameters, self.use_hessian, self.settled = problem, parameters, use_hessian, settled
         self.structure = structure = problem.structure
         self.mean, self.own = parameters[: -structure.size], parameters[-structure.size :]
         self.at = structure.unpack(self.own)
@@ -79,13 +85,13 @@ class Point:
 
     @cached_property
     def _scoring(self) -> Scoring:
-        return self.evaluation.information.scoring(self.structure, self.at, self.problem.semidefinite)
+        information = self.evaluation.information
+        own = information.scoring(self.structure, self.at, self.problem.semidefinite)
+        return partial(_with_means, information.of_means, own) if len(self.mean) else own
 
     def solve(self, gradient: Floats, room: Floats | None = None) -> Floats:
         """The scoring step for `gradient`, or for each of its rows."""
-        by_mean = gradient[..., : len(self.mean)]
-        mean_step = dposv(self.evaluation.information.of_means, by_mean.T)[1].T if by_mean.any() else by_mean
-        return np.concatenate([mean_step, self._scoring(gradient[..., len(self.mean) :], room)], axis=-1)
+        return self._scoring(gradient, room)
 
     @property
     def is_diverging(self) -> bool:
@@ -93,12 +99,14 @@ class Point:
         return self.evaluation.information.is_degenerate or bool(np.abs(self.own).max() > 100)
 
     def curvatures(self) -> Iterable[Floats | Solver]:
-        if self.is_diverging:
-            return
-        if self.use_hessian:
-            yield self.information()[0]
-        else:
-            yield partial(self.solve, room=self.structure.lower - self.own)
+        if self.settled or not self.is_diverging:
+            yield self.information()[0] if self.use_hessian else self._step
+
+    def _step(self, gradient: Floats) -> Floats:
+        step = (self.settled[0] if self.settled else self._scoring)(gradient, self.structure.lower - self.own)
+        if self.settled == [] and gradient @ step < SETTLED_RISE and np.abs(step).max() < SETTLED_STEP:
+            self.settled.append(self._scoring)
+        return step
 
     def _lengths(self, directions: Floats) -> Floats:
         """Of the differences. Near a singular matrix they must shrink, but not so far that rounding takes over."""
@@ -109,14 +117,10 @@ class Point:
         """The observed and the expected information times each row of `directions`, by differences of gradients."""
         structure, evaluation, n_means = self.structure, self.evaluation, len(self.mean)
         lengths = self._lengths(directions)
-        means, own = np.hsplit(self.parameters + lengths * directions, [n_means])
-        at = structure.unpack(own)
-        by_mean, by_matrices = np.full(means.shape, np.nan), np.full((2, *at.residuals.shape), np.nan)
-        for index, matrices in enumerate(structure.implied(at)):
-            if moved := self.problem.likelihood(means[index], matrices):
-                by_mean[index] = moved.mean_gradient
-                by_matrices[:, index] = moved.gradient, moved.determinant_gradient
-        observed = (self.gradient - np.hstack([by_mean, structure.pull_back(at, by_matrices[0])])) / lengths
+        moved = self.parameters + lengths * directions
+        means, at = moved[:, :n_means], structure.unpack(moved[:, n_means:])
+        by_mean, by_matrices = self.problem.likelihood.gradients_near(evaluation, means, structure.implied(at))
+        observed = (self.gradient - np.concatenate([by_mean, structure.pull_back(at, by_matrices[0])], 1)) / lengths
         change = structure.pull_back(self.at, by_matrices[1] - evaluation.determinant_gradient) / lengths
         expected = np.hstack([directions[:, :n_means] @ evaluation.information.of_means[:n_means, :n_means], change])
         constraints = structure.constraints
@@ -149,6 +153,11 @@ class Point:
         return (self.gradient - moved.gradient) / length, scores
 
 
+def _with_means(of_means: Floats, scoring: Scoring, gradient: Floats, room: Floats | None) -> Floats:
+    mean_step = dposv(of_means, gradient[..., : len(of_means)].T)[1].T
+    return np.concatenate([mean_step, scoring(gradient[..., len(of_means) :], room)], axis=-1)
+
+
 Fit = Optimum[Point]
 
 
@@ -156,7 +165,7 @@ def climb(problem: Problem, start: Floats, tolerance: float = TOLERANCE) -> Fit:
     """Fisher scoring from `start`; where that is slow, Newton's method. The caller checks `converged`."""
     scoring = partial(
         maximise,
-        partial(Point, problem),
+        partial(Point, problem, settled=None if problem.semidefinite else []),
         lower=problem.lower(start),
         tolerance=tolerance,
         accuracy=problem.likelihood.accuracy,

@@ -158,12 +158,12 @@ class Structure:
         return self._split(flat)
 
     def _gather(self, matrices: Sequence[Floats]) -> Floats:
-        stack = matrices[0].shape[:-3]
-        rest = np.zeros((*stack, self._edges[-1] - self._edges[len(matrices)]))
-        flat = np.concatenate([*(own.reshape(*stack, -1) for own in matrices), rest], axis=-1)
-        labels = self._labels + self.size * np.arange(len(flat))[:, None] if stack else self._labels
-        terms = self._values * flat.take(self._places, axis=-1)
-        return np.asarray(np.bincount(labels.ravel(), terms.ravel()), float).reshape(*stack, -1)
+        shape = (*matrices[0].shape[:-3], -1)
+        flat = np.zeros((*shape[:-1], len(self._fixed)))
+        for own, (span, _) in zip(matrices, self._spans, strict=False):
+            flat[..., span] = own.reshape(shape)
+        labels = self._labels + self.size * np.arange(len(flat))[:, None] if flat.ndim > 1 else self._labels
+        return np.bincount(labels.ravel(), (self._values * flat.take(self._places, axis=-1)).ravel()).reshape(shape)
 
     @cached_property
     def _counts(self) -> Floats:
@@ -188,14 +188,14 @@ class Structure:
 
     def pull_back(self, at: Matrices, gradient: Floats, factors: Mask | None = None) -> Floats:
         """Turn a gradient by the implied matrices, or by the part that `factors` give, into one by the parameters."""
-        by_residuals, kept = (gradient, True) if factors is None else (0 * gradient, factors)
+        by_residuals = gradient if factors is None else 0 * gradient
         if not self.n_factors:
             return self._gather([by_residuals])
         effects = at.loadings @ at.paths
-        along = gradient @ effects * kept
+        along = gradient @ effects if factors is None else gradient @ effects * factors
         by_effects = 2 * along * at.variances
         by_loadings, by_paths = by_effects @ at.paths.mT, at.loadings.mT @ by_effects
-        return self._gather([by_residuals, by_loadings, by_paths, (effects * along).sum(axis=-2)])
+        return self._gather([by_residuals, by_loadings, by_paths, np.vecdot(effects, along, axis=-2)])
 
     def push_forward(self, at: Matrices, changes: Floats) -> Floats:
         """(..., levels, items, items): the implied matrices' first-order changes for `changes` (..., parameters)."""

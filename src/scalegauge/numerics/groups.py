@@ -25,6 +25,8 @@ def group_sums(codes: Ints, values: "Floats | Mask | sparray", n_groups: int = 0
             starts = np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1]]))
             if LONG_RUNS * len(starts) < len(codes):
                 codes, values = codes[starts], np.add.reduceat(values, starts, dtype=float)
+                if len(codes) == max(n_groups, codes[-1] + 1) and (codes[1:] > codes[:-1]).all():
+                    return values
             return np.array([np.bincount(codes, column, n_groups) for column in values.T]).T
         n_groups = n_groups or int(codes.max()) + 1
         if values.size < FEW_CELLS:

@@ -156,14 +156,13 @@ def bounded_step(information: Floats, gradient: Floats, room: Floats | None) -> 
         return None if failed else np.asarray(move.T)
     step = np.zeros(len(gradient))
     free = (room < 0) | (gradient > 0)
-    while free.any():
-        index = np.flatnonzero(free)
+    while len(index := free.nonzero()[0]):
         block = information if len(index) == len(free) else information[index[:, None], index]
         _, move, failed = dposv(block, (gradient - information @ step)[index])
         if failed:
             return None
         left = room[index] - step[index]
-        crossing = np.flatnonzero(move < left)
+        crossing = (move < left).nonzero()[0]
         if not len(crossing):
             step[index] += move
             break

@@ -84,6 +84,14 @@ class Likelihood:
         """The evaluation and its scores, which may then take one pass over the rows."""
         return (found, found.scores(*changes)) if (found := self(mean, matrices)) else None
 
+    def gradients_near(self, evaluation: Evaluation, means: Floats, matrices: Floats) -> tuple[Floats, Floats]:
+        """At k points a tiny step from the `evaluation`: by the means; and by the matrices, whole and determinant's."""
+        by_mean, by_matrices = np.full(means.shape, np.nan), np.full((2, *matrices.shape), np.nan)
+        for index, moved in enumerate(map(self, means, matrices)):
+            if moved:
+                by_mean[index], by_matrices[:, index] = moved.mean_gradient, (moved.gradient, moved.determinant_gradient)
+        return by_mean, by_matrices
+
     @cached_property
     def two_level(self) -> "Likelihood | None":
         """For three levels, the same rows at two."""

@@ -63,7 +63,7 @@ def project_outer_levels(matrices: Floats) -> Floats:
 def dense_step(information: Floats, constraints: Floats, gradient: Floats, room: Floats | None) -> Floats:
     """A step within the bounds that leaves the sums in `constraints` as they are."""
     if len(constraints):
-        information = information + constraints.T @ constraints * information.diagonal().mean()
+        information = information + constraints.T @ constraints * (information.trace() / len(information))
     step = bounded_step(information, gradient, room)
     if step is None:
         step = bounded_step(positive_definite(information), gradient, room)

@@ -16,7 +16,7 @@ from scalegauge.composite.likelihoods import LOG_TWO_PI, Changes, Evaluation, Li
 from scalegauge.composite.likelihoods.information import DiagonalInformation, Root, joint_basis, project_outer_levels
 from scalegauge.composite.likelihoods.partial_clusters import PartialClusters, PartialTerms
 from scalegauge.composite.sample import Sample, weighted_scatter, well_conditioned
-from scalegauge.numerics.blocks import blocks
+from scalegauge.numerics.blocks import BLOCK_CELLS, blocks
 from scalegauge.numerics.groups import group_sums
 from scalegauge.numerics.inverses import log_determinant
 
@@ -51,7 +51,8 @@ class TwoLevel(Likelihood):
         self.complete = np.flatnonzero(skipped == 0)
         self.complete_means, self.complete_sizes = self.means.T.take(self.complete, 1), self.sizes[self.complete]
         self.blocks = self._partial_blocks(np.flatnonzero(skipped), gapped) if len(gapped) else []
-        self.size_values, self.size_class = np.unique(self.sizes, return_inverse=True)
+        self.size_values = np.unique(self.sizes)
+        self.size_class = self.size_values.searchsorted(self.sizes)
         self.complete_class = self.size_class[self.complete]
         self.scatters = self._scatters() if sample.n_items <= min(FEW_ITEMS, len(cluster) / n_clusters) else None
         self._weigh(layout.unit_weights)
@@ -143,6 +144,22 @@ class TwoLevel(Likelihood):
         found = self(mean, matrices, changes)
         return (found, found.scores(*changes, found.partial_scores)) if found else None
 
+    def gradients_near(self, evaluation: Evaluation, means: Floats, matrices: Floats) -> tuple[Floats, Floats]:
+        """Without gaps they follow in closed form, for all the points at once."""
+        if self.blocks or len(means) * self.means.size > 8 * BLOCK_CELLS or not isinstance(evaluation, _Evaluation):
+            return super().gradients_near(evaluation, means, matrices)
+        at, basis = evaluation, evaluation.basis
+        changes = basis.T @ (matrices - at.matrices) @ basis
+        moved = changes @ at.pulls
+        moved = moved[:, 0] + moved[:, 1] / self.sizes + ((means - at.mean) @ basis)[:, :, None]
+        moved *= at.mean_precisions.take(self.complete_class, axis=1)  # minus the change of the pulls
+        half = moved[:, None] @ (at.pulls * self.level_weights).mT
+        half[:, 1] += changes[:, 1] @ (basis.T @ self.scatter @ basis)
+        expected = (at.information.weights * changes[:, None]).sum(axis=2)
+        turned = basis @ np.array([expected - (half + half.mT) / 2, expected]) @ basis.T
+        by_mean = at.mean_gradient - moved @ self.unit_weights @ basis.T
+        return by_mean, turned + np.array([at.gradient, at.determinant_gradient])[:, None]
+
 
 class _Evaluation:
     """With `changes`, the pass over the clusters with gaps also leaves each block's `partial_scores`."""
@@ -174,8 +191,8 @@ class _Evaluation:
         fitted[1] += scatter
         between = self.mean_precisions @ data.complete_counts
         expected = np.array([between, data.n_rows - between * eigenvalues])
-        self.mean_gradient, self.precision = basis @ weighted[0].sum(axis=1), basis @ basis.T
-        self._of_complete, self._fitted = (basis * expected[:, None, :]) @ basis.T / -2, basis @ fitted @ basis.T
+        self.mean_gradient, self.precision = basis @ (self.pulls @ data.level_weights[0, 0]), basis @ basis.T
+        self._of_complete, self._fitted = (basis * (expected[:, None] / -2)) @ basis.T, basis @ fitted @ basis.T
         self._kept, self.partial_scores = list[PartialTerms](), list[Floats]()
         self.value = float(deviance + (self._add_partial(changes) if data.blocks else 0)) / -2
 
@@ -220,7 +237,7 @@ class _Evaluation:
         of_rows = (precision @ (unknown + around) + 2 * of_means @ self.matrices[0]) @ precision - posterior
         return self._of_complete + np.array([-of_means - of_means.T, of_rows + of_rows.T]) / 4
 
-    @property
+    @cached_property
     def gradient(self) -> Floats:
         return self.determinant_gradient + self._fitted / 2
 
