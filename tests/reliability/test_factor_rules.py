@@ -60,6 +60,10 @@ def test_a_minor_factor_needs_three_items_and_a_major_one_two(sizes, n_component
     assert first_trial(with_contrast(sizes, 0.25), 5000).tests.needed(0, (), scree).n_factors == expected
 
 
+def test_a_perfect_fit_that_rounds_to_below_zero_is_not_rejected():
+    assert first_trial(with_contrast((3, 3), 0.18), 1001).tests.p(0, -1e-19, 8, np.eye(6)) == 1
+
+
 def test_a_minor_factor_must_be_significant_and_gain_enough(monkeypatch):
     covariance, scree = with_contrast((3, 3), 0.18), Scree(np.ones(1), np.zeros(1))
     first = first_trial(covariance, 1001)

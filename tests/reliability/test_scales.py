@@ -66,6 +66,15 @@ def test_cross_loadings_do_not_inflate_the_correlation_that_is_free_of_error(opt
     assert (found["estimate"] > 0.4).all() == (option == "subscales")
 
 
+def test_wording_that_two_subscales_share_is_not_given_to_one_of_them():
+    traits, wording = np.kron([[1, 0.5], [0.5, 1]], np.full((4, 4), 0.42)), np.kron(np.ones((2, 2)), 0.2 * np.eye(4))
+    rows = np.random.default_rng(5).multivariate_normal(np.zeros(8), traits + wording + 0.38 * np.eye(8), 3000)
+    result = sg.reliability(pd.DataFrame(rows).add_prefix("y"), subscales={"a": "y0:y3", "b": "y4:y7"})
+    table, truth = result.tables["subscales"], 16 * 0.42 / (16 * 0.42 + 4 * 0.58)
+    np.testing.assert_allclose(table["estimate"], truth, atol=0.02)
+    assert (table["upper"] - table["lower"] < 0.04).all()
+
+
 def test_cross_loadings_bias_neither_a_subscales_omega_nor_its_added_value():
     true, first = cross_loaded(), np.arange(10) < 5
     total = true + 0.5 * np.eye(10)

@@ -124,6 +124,11 @@ class FactorSolution:
         )
         return self.problem.matrix(self.parameters) * share * np.outer(self.scale, self.scale)
 
+    def inflation(self, weights: Floats) -> Floats:
+        """(sums,): by how much these factors raise the sampling variance of each sum's error variance."""
+        cells = np.pad((weights * self.scale) ** 2, ((0, 0), (0, len(self.problem.pairs))))
+        return np.vecdot(cells, np.linalg.solve(self._information, cells.T).T) / np.vecdot(cells, cells)
+
     def pull_back(self, gradient: Floats) -> Floats:
         """From a gradient by `residuals` to one by the covariances."""
         problem, scales = self.problem, np.outer(self.scale, self.scale)

@@ -51,7 +51,7 @@ class FactorTests:
         """The noise is itself estimated, which matters in small clusters."""
         share = np.vdot(metric, self.noise[level]) / len(metric)
         chi_square /= 1 + self.df[level] / self.df[WITHIN] * share**2
-        if df < 1 or chdtrc(df, chi_square) > 0.1:
+        if df < 1 or chdtrc(df, max(chi_square, 0)) > 0.1:  # a perfect fit may round to below zero
             return 1.0
         return float(chdtrc(df, chi_square / self.heavy_tails(metric)))
 

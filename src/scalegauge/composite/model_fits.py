@@ -181,8 +181,9 @@ class ModelFits:
         named, found = self.subscales, self.exploration
         assert named
         parts = np.array(list(named.weights.values()))
-        if found and (self.unrestricted or found.replaces_in_parts(named.point.covariances, self.scores, parts)):
-            return found.saturated, found.source
+        free, assumed = found and found.for_parts(parts), named.point.covariances
+        if found and free and (self.unrestricted or found.replaces_in_parts(free, assumed, self.scores, parts)):
+            return found.saturated, free
         return named.point, of_answers
 
     def with_pair(self, pair: tuple[int, int]) -> Self:

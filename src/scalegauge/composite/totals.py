@@ -20,6 +20,7 @@ from scalegauge.composite.targets import Composite
 # By how much reliability must be off before one factor gives way to several, to other misfit, and named ones give way.
 FOR_FACTORS, FOR_MISFIT, FOR_NAMED = 0.005, 0.01, 0.02
 FOR_INNER = 0.003  # and an outer level's own factors to those of the rows
+MOST_INFLATION = 5  # factors of three items or more give 1 to 4, and one of two items up to hundreds
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,9 +113,25 @@ class Exploration:
             (np.abs(own - other) >= (FOR_NAMED if is_named else FOR_FACTORS if is_several else FOR_MISFIT)).any()
         )
 
-    def replaces_in_parts(self, named: Covariances, scores: Sequence[Score], parts: Floats) -> bool:
-        """The same for sums with the weights `parts`. Cross-loadings move those more than they do the total."""
-        own, other = (score_reliabilities(each, parts, scores) for each in (self.source(self.saturated), named))
+    def for_parts(self, parts: Floats) -> Unrestricted | None:
+        """The most factors that determine the error of the sums with the weights `parts`, if any do.
+
+        A factor of two items from different parts fixes their shared variance, but not how they divide it.
+        """
+        problems, level = self.source.problems, self.model.true_levels[-1]
+        found = problems[level].n_factors
+        for n_factors in range(found, min(len(parts), found) - 1, -1):
+            own = replace(problems[level], n_factors=n_factors)
+            source = self.source if n_factors == found else Unrestricted({**problems, level: own}, self.model.bounded)
+            if source.factored(self.saturated)[0].solutions[level].inflation(parts).max() < MOST_INFLATION:
+                return source
+        return None
+
+    def replaces_in_parts(
+        self, source: Unrestricted, named: Covariances, scores: Sequence[Score], parts: Floats
+    ) -> bool:
+        """As `replaces`, for those sums. Cross-loadings move them more than they do the total."""
+        own, other = (score_reliabilities(each, parts, scores) for each in (source(self.saturated), named))
         is_sound = max(self.counts.values()) >= len(parts) and np.isfinite(own).all()
         return bool(is_sound and (np.abs(own - other) >= FOR_MISFIT).any())
 
