@@ -97,6 +97,8 @@ class Layout:
     @cached_property
     def sizes(self) -> list[Floats]:
         """For each grouping, its units' effective numbers of rows."""
+        if self.sampling_weights is None:
+            return [own.astype(float) for own in self.counts]
         return [group_sums(codes, self.weights[WITHIN]) for codes in self.codes]
 
     @cached_property

@@ -163,7 +163,8 @@ class Structure:
         for own, (span, _) in zip(matrices, self._spans, strict=False):
             flat[..., span] = own.reshape(shape)
         labels = self._labels + self.size * np.arange(len(flat))[:, None] if flat.ndim > 1 else self._labels
-        return np.bincount(labels.ravel(), (self._values * flat.take(self._places, axis=-1)).ravel()).reshape(shape)
+        sums = np.bincount(labels.ravel(), (self._values * flat.take(self._places, axis=-1)).ravel())
+        return np.asarray(sums, float).reshape(shape)
 
     @cached_property
     def _counts(self) -> Floats:
@@ -195,7 +196,7 @@ class Structure:
         along = gradient @ effects if factors is None else gradient @ effects * factors
         by_effects = 2 * along * at.variances
         by_loadings, by_paths = by_effects @ at.paths.mT, at.loadings.mT @ by_effects
-        return self._gather([by_residuals, by_loadings, by_paths, np.vecdot(effects, along, axis=-2)])
+        return self._gather([by_residuals, by_loadings, by_paths, np.vecdot(effects.mT, along.mT)])
 
     def push_forward(self, at: Matrices, changes: Floats) -> Floats:
         """(..., levels, items, items): the implied matrices' first-order changes for `changes` (..., parameters)."""

@@ -89,10 +89,11 @@ def sampling_distribution(estimate: Floats, found: Influence, anova: Anova, seed
     """
     to_squares = _to_squares(anova)
     from_squares, total = np.linalg.inv(to_squares), np.maximum(Variances.unstack(estimate).total, 1e-12)
-    centre = to_squares @ (estimate + found.release) / (1 - np.tile(anova.lost, 2))
+    level = np.arange(len(estimate)) % len(total)  # of each mean square
+    centre = to_squares @ (estimate + found.release) / (1 - anova.lost[level])
     model, by_unit = to_squares @ found.model_vcov @ to_squares.T, (to_squares @ found.by_unit.T).T
     tails = np.sqrt(_borrowed_tails(by_unit, model, total / (anova.mixes @ total)))
-    vcov, df = small_sample_sandwich(by_unit, np.tile(anova.leverage.T, (2, 1)).T, model * np.outer(tails, tails))
+    vcov, df = small_sample_sandwich(by_unit, anova.leverage.T[level].T, model * tails * tails[:, None])
     draws = Variances.unstack(from_squares @ mean_square_draws(centre, vcov, df, seed))
     centre[BETWEEN] *= 1 + 2 / max(anova.df[BETWEEN], 2)  # by this much a mean square's inverse is too high
     unbiased = Variances.unstack(from_squares @ centre)
@@ -114,7 +115,7 @@ def bootstrapped(plain: SamplingDistribution, replicates: Floats, anova: Anova) 
 
 def _to_squares(anova: Anova) -> Floats:
     """From a `Variances.stack()` to each level's total and error mean square."""
-    return np.kron(TOTAL_AND_ERROR, anova.mixes)
+    return (TOTAL_AND_ERROR[:, None, :, None] * anova.mixes[:, None]).reshape(2 * len(anova.mixes), -1)
 
 
 def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats:
@@ -123,9 +124,10 @@ def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats
     A few clusters seldom show the heavy tails that they were drawn from, but their many rows do. The outer levels
     borrow part of the innermost one's inflation, as far as their mean squares consist of their own variance.
     """
-    inflation = (by_unit.var(axis=0) * len(by_unit) / np.maximum(model.diagonal(), 1e-150)).reshape(2, -1)[:, -1:]
-    powers = BORROWED * np.clip(own_share, 0, 1) * (np.arange(len(own_share)) < len(own_share) - 1)
-    return (np.clip(inflation, 1, 10) ** powers).ravel()
+    inner, powers = slice(len(own_share) - 1, None, len(own_share)), BORROWED * own_share.clip(0, 1)
+    terms, powers[-1] = by_unit.T[inner], 0
+    inflation = (np.vecdot(terms, terms) - terms.sum(axis=1) ** 2 / len(by_unit)) / (model.diagonal()[inner] + 1e-150)
+    return (inflation.clip(1, 10)[:, None] ** powers).ravel()
 
 
 def estimates(formulas: Mapping[str, Formula], distribution: SamplingDistribution, how: Intervals) -> list[Estimate]:

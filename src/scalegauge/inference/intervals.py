@@ -48,24 +48,27 @@ def mean_square_draws(centre: Floats, covariance: Floats, df: Floats, seed: int)
     normal = standard_draws(len(centre) + 1, seed)
     # The symmetric root is continuous in the covariance, so the same data in another order give the same draws.
     deviates = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T @ normal[1:]
-    deviates /= np.sqrt(_chi_square_share(normal[0], 2 / df[:, None]))
+    shares = _chi_square_share(normal[0], 2 / df[:, None])
+    deviates /= np.sqrt(shares, out=shares)
     # Where the estimate is not clearly positive, the skew is held at that of four degrees of freedom.
     size = np.maximum(centre, np.sqrt(2) * errors)[:, None]
-    return centre[:, None] + size * (1 / _chi_square_share(deviates, (errors[:, None] / size) ** 2) - 1)
+    shares = _chi_square_share(deviates, (errors[:, None] / size) ** 2)
+    return np.add(np.divide(size, shares, out=shares), centre[:, None] - size, out=shares)
 
 
 def _chi_square_share(deviates: Floats, variance: Floats) -> Floats:
     """Chi-square over its degrees of freedom, from normal deviates (Wilson and Hilferty, 1931)."""
     root = deviates * (np.sqrt(variance) / 3)
     root += 1 - variance / 9
-    np.maximum(root, 0.05, out=root)
-    return root * root * root
+    if root.min() < 0.05:
+        np.maximum(root, 0.05, out=root)
+    return np.multiply(root, np.square(root), out=root)
 
 
 def percentiles(draws: Floats, confidence: float) -> tuple[float, float, float]:
     """The lower limit, the median and the upper limit of the draws that are numbers."""
     ordered = np.sort(draws)
-    n_numbers = int(np.searchsorted(ordered, np.nan))
+    n_numbers = int(ordered.searchsorted(np.nan))
     if not n_numbers:
         return np.nan, np.nan, np.nan
     outside = max(round((1 - confidence) / 2 * (n_numbers + 1)) - 1, 0)
@@ -108,7 +111,7 @@ def _acceptance_belt(confidence: float) -> tuple[Floats, Floats, Floats]:
 
 def share_estimate(name: str, estimate: float, se: float, lower: float, upper: float) -> Estimate:
     """A coefficient from 0 to 1. Its limits hold the estimate, and leave that range only where the estimate does."""
-    if np.isnan(estimate):
+    if math.isnan(estimate):
         return Estimate(name, np.nan, np.nan, np.nan, np.nan)
     lower, upper = min(lower, estimate), max(upper, estimate)
     if estimate > -1e-9:

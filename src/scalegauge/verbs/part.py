@@ -1,9 +1,10 @@
 """One topic's share of a result."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,8 +13,7 @@ from scalegauge.contents import Draws, RowScores, Section, summary_section
 MOST_FINDINGS = 5
 
 
-@dataclass(frozen=True, kw_only=True)
-class Part:
+class Part(NamedTuple):
     """Attributes:
 
     quotes, findings, remarks: What the numbers mean: the headline, what else matters, and what is good to know.
@@ -29,19 +29,17 @@ class Part:
     methods: Sequence[str] = ()
     results: Sequence[str] = ()
     draws: Sequence[Draws] = ()
-    summary: Mapping[str, float] = field(default_factory=dict)
+    summary: Mapping[str, float] = {}
     later_summary: Sequence[Callable[[], Mapping[str, float]]] = ()
-    curves: Mapping[str, Callable[[], pd.DataFrame]] = field(default_factory=dict)
-    provenance: Mapping[str, Any] = field(default_factory=dict)
+    curves: Mapping[str, Callable[[], pd.DataFrame]] = {}
+    provenance: Mapping[str, Any] = {}
 
     @classmethod
     def joined(cls, parts: Iterable["Part"]) -> "Part":
-        joined = vars(cls())
-        for part in parts:
-            for name, own in vars(part).items():
-                if own:
-                    joined[name] = {**joined[name], **own} if isinstance(own, Mapping) else (*joined[name], *own)
-        return cls(**joined)
+        by_field: Any = zip(cls(), *parts, strict=True)
+        return cls._make(
+            dict(chain(*(each.items() for each in own))) if own[0] == {} else tuple(chain(*own)) for own in by_field
+        )
 
 
 def joined(parts: Sequence[Part], scores: RowScores, n_used: int, *inputs: Path) -> dict[str, Any]:

@@ -89,7 +89,8 @@ class Likelihood:
         by_mean, by_matrices = np.full(means.shape, np.nan), np.full((2, *matrices.shape), np.nan)
         for index, moved in enumerate(map(self, means, matrices)):
             if moved:
-                by_mean[index], by_matrices[:, index] = moved.mean_gradient, (moved.gradient, moved.determinant_gradient)
+                by_mean[index] = moved.mean_gradient
+                by_matrices[:, index] = moved.gradient, moved.determinant_gradient
         return by_mean, by_matrices
 
     @cached_property

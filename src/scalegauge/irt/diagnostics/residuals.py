@@ -80,7 +80,7 @@ def correlated(found: Iterable[Block], n_items: int, standardised: bool = False)
             pairs = np.unique(pair, return_inverse=True)[1]
             errors = errors / np.sqrt(np.bincount(pairs, variances))[pairs]
         if len(pair) > DENSE_SHARE * part.n_persons * n_items:
-            first = np.bincount(pair, errors, part.n_persons * n_items).reshape(shape)
+            first = np.asarray(np.bincount(pair, errors, part.n_persons * n_items), float).reshape(shape)
             ones = np.zeros(shape)
             ones.reshape(-1)[pair] = 1
             ones = ones[:, :1] if ones.all() else ones  # without gaps, every pair has the same persons

@@ -85,7 +85,7 @@ def _one_of_several(part: Part, outcome: str) -> Part:
         frame = tables.by_scale({outcome: each.frame}, pd.DataFrame, "outcome")
         named = replace(each, columns=frame, brief=each.brief and ("outcome", *each.brief))
         sections.append(each if each.name == "headline" else named)
-    return replace(part, sections=sections, summary={}, curves={})
+    return part._replace(sections=sections, summary={}, curves={})
 
 
 def _estimates(analysis: ObservedAnalysis, is_alone: bool) -> Part:
