@@ -6,7 +6,7 @@ from calibration_tools import RATED, column, expectation, jackknifed, log_likeli
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import softmax
-from scipy.stats import norm
+from scipy.stats import chi2, norm
 
 import scalegauge as sg
 from scalegauge.irt import measurement
@@ -133,3 +133,27 @@ def test_the_reliability_allows_for_the_errors_of_many_raters(halo_sd):
     result = sg.calibrate(frame, **RATED)
     truth = np.corrcoef(column(result, "persons"), frame["true_measure"][::2])[0, 1] ** 2
     assert column(result, "headline") == pytest.approx(truth, abs=0.008 + halo_sd / 50)
+
+
+def test_a_comparison_discounts_the_raters_gain_by_the_halo(result, plain, tmp_path):
+    without = sg.calibrate(FRAME.drop(columns="rater"), person="person", items="c*")
+    result.save(tmp_path / "rated.json")
+    found = sg.compare([without, tmp_path / "rated.json"])
+    test, models = found.tables["tests"].iloc[0], found.tables["models"]
+    factors = np.linalg.eigvals(np.linalg.pinv(effects_covariance(plain), 1e-8) @ effects_covariance(result)).real
+    total, squares = factors.sum(), factors @ factors
+    assert test["design_effect"] == pytest.approx(total / 4, rel=1e-3)
+    assert test["p"] == pytest.approx(chi2.sf(test["chi_square"] * total / squares, total**2 / squares), rel=1e-2)
+    assert_allclose(models["aic_adj"] - models["aic"], [0, 2 * (total - 4)], atol=0.01)
+    assert "design_effect" not in sg.compare([without, plain]).tables["tests"]
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "school"}])
+def test_a_comparison_agrees_with_the_test_that_raters_differ(options):
+    frame = FRAME.assign(school=FRAME["person"] // 10)
+    rated = sg.calibrate(frame, **RATED, **options)
+    without = sg.calibrate(frame.drop(columns="rater"), person="person", items="c*", **options)
+    test = sg.compare([without, rated]).tables["tests"].iloc[0]
+    assert test["design_effect"] > 1.5
+    wald = column(sg.calibrate(frame, **RATED), "facet_summary", "chi_square")
+    assert test["chi_square"] / test["design_effect"] == pytest.approx(wald, rel=0.2)

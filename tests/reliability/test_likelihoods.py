@@ -8,6 +8,7 @@ from nested_dense import cluster_logliks
 import scalegauge as sg
 from scalegauge.composite.fitting import Point, Problem
 from scalegauge.composite.layouts import Clusters, Layout
+from scalegauge.composite.likelihoods import Likelihood
 from scalegauge.composite.likelihoods.one_level import OneLevel
 from scalegauge.composite.likelihoods.two_level import TwoLevel
 from scalegauge.composite.models import Model, compound_symmetry, saturated, structure_of
@@ -130,3 +131,15 @@ def test_near_duplicate_items_have_sound_standard_errors(seed):
     frame = pd.DataFrame({"y1": trait, "y2": trait + 5e-4 * rng.normal(size=60), "cluster": cluster})
     found = sg.reliability(frame, items="y*", cluster="cluster").tables["coefficients"].set_index("name")["se"]
     assert found["omega_b"] == pytest.approx(found["alpha_b"], rel=0.1)
+
+
+def test_the_closed_form_of_nearby_gradients_equals_their_evaluation():
+    rng, sample, _, cluster = small_data(4, 0.0)
+    likelihood, roots = likelihood_of(sample, cluster), rng.normal(size=(4, 2, ITEMS, ITEMS))
+    mean, matrices = rng.normal(size=ITEMS), roots @ roots.mT + np.eye(ITEMS)
+    at = likelihood(mean, matrices[0])
+    near = mean + 1e-7 * rng.normal(size=(3, ITEMS)), matrices[0] + 1e-7 * matrices[1:]
+    origins = at.mean_gradient, np.array([at.gradient, at.determinant_gradient])[:, None]
+    closed, evaluated = likelihood.gradients_near(at, *near), Likelihood.gradients_near(likelihood, at, *near)
+    for own, other, origin in zip(closed, evaluated, origins, strict=True):
+        np.testing.assert_allclose((own - origin) / 1e-7, (other - origin) / 1e-7, rtol=1e-3, atol=1e-3)

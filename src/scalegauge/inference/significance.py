@@ -16,7 +16,7 @@ def holm(p: Floats) -> Floats:
     return adjusted
 
 
-def chi_square_p(chi_square: float, df: int, on_boundary: bool = False) -> float:
+def chi_square_p(chi_square: float, df: float, on_boundary: bool = False) -> float:
     """With one parameter on its boundary, as a variance of 0 is, df and df - 1 are equally likely."""
     p = chdtrc(df, chi_square)
     return float((p + (chdtrc(df - 1, chi_square) if df > 1 else chi_square == 0)) / 2 if on_boundary else p)

@@ -1,5 +1,6 @@
 """Comparing fits: what must be known of each, which is a special case of which, and the tests."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from hashlib import sha256
 
@@ -8,6 +9,7 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.inference.significance import chi_square_p
 from scalegauge.irt.calibration import Coding
+from scalegauge.irt.covariance import Covariance
 from scalegauge.irt.design import Specification
 from scalegauge.irt.estimator import Fit
 
@@ -25,6 +27,8 @@ class ModelRecord:
         scales: The items that share each rating scale; empty for the other models.
         anchors: A digest of the anchored values; empty if there are none.
         splits: Each split item's column.
+        design_effects: For each facet: its number of free parameters, and the mean and the mean square of the factors
+            by which a halo inflates their share of a likelihood ratio. Earlier versions wrote none.
     """
 
     model: str
@@ -42,11 +46,24 @@ class ModelRecord:
     anchors: str
     cluster: str | None
     splits: dict[str, str] = field(default_factory=dict)
+    design_effects: dict[str, list[float]] = field(default_factory=dict)
 
     @property
-    def criteria(self) -> dict[str, float]:
-        costs = {"aic": 2, "bic": np.log(self.n_persons)}
-        return {name: cost * self.n_parameters - 2 * self.loglik for name, cost in costs.items()}
+    def has_halo(self) -> bool:
+        return any(mean > 1 for _, mean, _ in self.design_effects.values())
+
+    def criteria(self, rivals: Iterable["ModelRecord"] = ()) -> dict[str, float]:
+        """Among `rivals`, a facet's parameters count by their design effect in the best model that has the facet.
+
+        All must pay alike for one facet, though a model that lacks another may miss the halo, or see a false one.
+        """
+        ranked = sorted(rivals, key=lambda own: own.loglik)
+        best = {facet: own for rival in ranked for facet, own in rival.design_effects.items()}
+        size = self.n_parameters + sum(self._n_free(facet, n) * (mean - 1) for facet, (n, mean, _) in best.items())
+        return {name: cost * size - 2 * self.loglik for name, cost in {"aic": 2, "bic": np.log(self.n_persons)}.items()}
+
+    def _n_free(self, facet: str, if_unknown: float) -> float:
+        return self.design_effects.get(facet, [if_unknown * (facet in self.facets)])[0]
 
     def is_within(self, large: "ModelRecord") -> bool:
         """Is this model a special case of the other, or the same?"""
@@ -61,12 +78,20 @@ class ModelRecord:
             and self.cluster in (None, large.cluster)
         )
 
-    def against(self, large: "ModelRecord") -> tuple[float, int, float] | None:
-        """The likelihood-ratio chi-square, its degrees of freedom and its p value, if the other model is wider."""
+    def against(self, large: "ModelRecord") -> tuple[float, int, float, float] | None:
+        """The likelihood-ratio chi-square, its degrees of freedom, design effect and p, if the other model is wider.
+
+        The ratio is a weighted sum of chi-squares, and is referred to a scaled one with the same mean and variance.
+        """
         if (df := large.n_parameters - self.n_parameters) <= 0 or not self.is_within(large):
             return None
         chi_square = max(2 * (large.loglik - self.loglik), 0)
-        return chi_square, df, chi_square_p(chi_square, df, on_boundary=self.cluster != large.cluster)
+        total, squares = np.full(2, df) + sum(
+            max(n - self._n_free(facet, n), 0) * (np.array(means) - 1)
+            for facet, (n, *means) in large.design_effects.items()
+        )
+        p = chi_square_p(chi_square * total / squares, total**2 / squares, on_boundary=self.cluster != large.cluster)
+        return chi_square, df, total / df, p
 
 
 def record_of(
@@ -98,6 +123,17 @@ def record_of(
         cluster=cluster,
         splits=splits,
     )
+
+
+def design_effects(covariance: Covariance, facets: dict[str, Ints]) -> dict[str, list[float]]:
+    """As the record holds them. `facets` has the places of each one's levels in the flat vector."""
+    design, factors, found = covariance.design, covariance.design_effects, {}
+    for facet, places in facets.items():
+        own = design.moving(places)
+        n = len(own) - int(design.constraints[:, own].any(axis=1).sum())
+        excess = np.zeros(2) if factors is None else (factors[:, own] - 1).sum(axis=1, dtype=float) / max(n, 1)
+        found[facet] = [n, *(1 + excess.round(6)).tolist()]
+    return found
 
 
 def _unsplit(coding: Coding) -> np.ndarray:

@@ -22,6 +22,7 @@ class Covariance:
     inverse: Floats
     sandwich: Floats | None = None
     sampling: Sampling | None = None
+    design_effects: Floats | None = None  # (2, free), of a halo: the diagonals of information @ sandwich and its square
 
     @property
     def free(self) -> Floats:

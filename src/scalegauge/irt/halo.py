@@ -62,7 +62,9 @@ class Halo:
         members = sparse.eye_array(responses.n_persons, format="csr")[ratings.person]
         shares = ratings.sums(known) / ratings.totals(ratings.sums(known))
         loads = loads - (members @ (members.T @ loads)).multiply(shares[:, None])
-        return replace(fit.covariance, sandwich=inverse + self.sd**2 * inverse @ (loads.T @ loads @ inverse))
+        excess = self.sd**2 * (loads.T @ loads) @ inverse
+        design_effects = 1 + np.array([excess.diagonal(), 2 * excess.diagonal() + np.vecdot(excess, excess.T)])
+        return replace(fit.covariance, sandwich=inverse + inverse @ excess, design_effects=design_effects)
 
 
 def _information(parameters: Parameters, responses: Responses, thetas: Floats) -> Floats:

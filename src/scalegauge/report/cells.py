@@ -15,7 +15,7 @@ NO_VALUE = "–"
 # Control characters, the marks that reorder a line, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _P_VALUE = re.compile(r"p|p_(?!level).+|.+_p")
-_READ_FOR_DIFFERENCES = re.compile(r"(loglik|deviance).*|aic|bic")  # so they keep their decimals, however large
+_READ_FOR_DIFFERENCES = re.compile(r"(loglik|deviance).*|[ab]ic(_adj)?")  # so they keep their decimals, however large
 _SHARES = ("floor", "ceiling")  # of answers: a tiny one needs no more decimals
 _IDENTIFIER = re.compile(
     r"(other_)?item|person|cluster|group|versus|level|category|code|answer|row|occasion|time|facet|term|cell|stratum"

@@ -22,6 +22,7 @@ from scalegauge.words import listing, p_value
 
 MOST_MODELS = 30
 MOST_NAMED_TESTS = 6
+TEST = ["smaller", "larger", "chi_square", "df", "p"]
 
 
 @verb
@@ -41,12 +42,17 @@ def compare(models: Sequence[Result | FilePath], *, names: Names = None) -> Resu
     records, paths = zip(*map(_opened, sources), strict=True)
     by_name = dict(zip(_names(as_list(names), sources, records), records, strict=True))
     _refuse_incomparable(by_name)
-    table, tests = _models(by_name), _tests(by_name)
+    has_halo = any(record.has_halo for record in records)
+    table, tests = _models(by_name, has_halo), _tests(by_name)
+    if_halo = (
+        " Under the halo, each parameter of a facet counted by its design effect: in the criteria, and in the tests by "
+        "Rao and Scott's second-order correction."
+    )
     return Result(
         title="Comparison of models",
         sections=(
             Section("models", "Models: a lower AIC or BIC is better", table),
-            Section("tests", "Likelihood-ratio tests of nested models", tests),
+            Section("tests", "Likelihood-ratio tests of nested models", tests if has_halo else tests[TEST]),
         ),
         findings=tuple(_findings(table, tests)),
         cautions=tuple(_cautions(by_name, tests)),
@@ -54,6 +60,7 @@ def compare(models: Sequence[Result | FilePath], *, names: Names = None) -> Resu
             f"With scalegauge {__version__}, {len(records)} models of the answers of {records[0].n_persons:,} persons "
             "were compared on their marginal likelihood, by AIC (Akaike, 1974) and by BIC (Schwarz, 1978) with the "
             f"number of persons as the sample size{', and nested models by likelihood-ratio tests' * bool(len(tests))}."
+            f"{if_halo * has_halo}"
         ),
         inputs=tuple(dict.fromkeys(path for own in paths for path in own)),
     )
@@ -65,10 +72,11 @@ def _opened(source: Result | FilePath) -> tuple[ModelRecord, tuple[Path, ...]]:
     try:
         found = document.get("provenance", document)["fit"]
         record = ModelRecord(**{field.name: found[field.name] for field in fields(ModelRecord) if field.name in found})
-        is_whole = np.isfinite([record.loglik, record.n_parameters]).all() and record.n_persons > 0
-        if is_whole and _described(record) and record.is_within(record):
+        factors = np.array([[1, 1, 1], *record.design_effects.values()])
+        is_whole = np.isfinite([record.loglik, record.n_parameters, *factors.flat]).all() and record.n_persons > 0
+        if is_whole and factors[:, 1:].min() > 0 and _described(record) and record.is_within(record):
             return record, paths
-    except (AttributeError, KeyError, TypeError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         pass
     name = source.title if isinstance(source, Result) else source
     raise InputError(f"'{name}' is not a fit of calibrate, or is damaged. {fix}")
@@ -114,10 +122,11 @@ def _refuse_incomparable(records: dict[str, ModelRecord]) -> None:
             )
 
 
-def _models(records: dict[str, ModelRecord]) -> pd.DataFrame:
+def _models(records: dict[str, ModelRecord], has_halo: bool) -> pd.DataFrame:
     frame = pd.DataFrame(
         {"model": name, "description": _described(own), "loglik": own.loglik, "n_parameters": own.n_parameters}
-        | own.criteria
+        | own.criteria()
+        | {f"{name}_adj": value for name, value in own.criteria(records.values()).items() if has_halo}
         for name, own in records.items()
     )
     return frame.drop(columns="description") if frame["model"].equals(frame["description"]) else frame
@@ -125,17 +134,17 @@ def _models(records: dict[str, ModelRecord]) -> pd.DataFrame:
 
 def _tests(records: dict[str, ModelRecord]) -> pd.DataFrame:
     rows = [(*pair, *test) for pair in permutations(records, 2) if (test := records[pair[0]].against(records[pair[1]]))]
-    return pd.DataFrame(rows, columns=["smaller", "larger", "chi_square", "df", "p"])
+    return pd.DataFrame(rows, columns=["smaller", "larger", "chi_square", "df", "design_effect", "p"])
 
 
 def _findings(table: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:
-    by_aic, by_bic = (
-        listing(table["model"][table[name] < table[name].min() + 0.05], last="or") for name in ("aic", "bic")
-    )
+    criteria = (table.get(f"{name}_adj", table[name]) for name in ("aic", "bic"))
+    by_aic, by_bic = (listing(table["model"][own < own.min() + 0.05], last="or") for own in criteria)
+    adjusted = "Adjusted for the halo, " * ("aic_adj" in table)
     if by_aic == by_bic:
-        yield f"AIC and BIC both prefer {by_aic}."
+        yield f"{adjusted}AIC and BIC both prefer {by_aic}."
     else:
-        yield f"AIC prefers {by_aic}. BIC, which charges more for each parameter, prefers {by_bic}."
+        yield f"{adjusted}AIC prefers {by_aic}. BIC, which charges more for each parameter, prefers {by_bic}."
     steps = set(zip(tests["smaller"], tests["larger"], strict=True))
     direct = [
         row
@@ -143,15 +152,18 @@ def _findings(table: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:
         if not any((row.smaller, name) in steps and (name, row.larger) in steps for name in table["model"])
     ]
     for row in direct[:MOST_NAMED_TESTS]:
+        inflated = f", which the halo inflates {row.design_effect:.1f} times" * (row.design_effect >= 1.05)
         yield (
             f"'{row.larger}' fits {'better' if row.p < 0.05 else 'no better, beyond chance,'} than '{row.smaller}' "
-            f"(chi-square({row.df:,}) = {row.chi_square:,.1f}, {p_value(row.p)})."
+            f"(chi-square({row.df:,}) = {row.chi_square:,.1f}{inflated}, {p_value(row.p)})."
         )
 
 
 def _cautions(records: dict[str, ModelRecord], tests: pd.DataFrame) -> Iterator[str]:
     if tests.empty:
         yield "No model is a special case of another with more parameters, so there is no likelihood-ratio test."
+    if old := [name for name, record in records.items() if record.facets and not record.design_effects]:
+        yield f"An earlier version saved {listing(old)}, with no check for a halo. Calibrate again before you compare."
     swapped = {
         column
         for one, other in permutations(records.values(), 2)

@@ -14,7 +14,7 @@ from scalegauge.data.groups import crossed
 from scalegauge.errors import FitError, InputError
 from scalegauge.inference.sandwich import Sampling, sampling
 from scalegauge.irt.calibration import Calibration, Coding
-from scalegauge.irt.comparison import ModelRecord, record_of
+from scalegauge.irt.comparison import ModelRecord, design_effects, record_of
 from scalegauge.irt.design import Specification, extreme_levels
 from scalegauge.irt.diagnostics.prediction import Misfit
 from scalegauge.irt.diagnostics.residuals import can_correlate
@@ -91,7 +91,12 @@ class Analysis(Measured):
     def record(self) -> ModelRecord:
         request = self.request
         cluster, designed = request.cluster and self.units.table.name(request.cluster), bool(request.design)
-        return record_of(self.fit, self.coding, self.wanted, self.counts, self.anchored_effects, cluster, designed)
+        found = record_of(self.fit, self.coding, self.wanted, self.counts, self.anchored_effects, cluster, designed)
+        halo, effects = self.calibration.halo, self.parameters.places.effects
+        # The sandwich over clusters holds the halo too, but mixed with what the likelihood allows for already.
+        covariance = halo.covariance(self.one_level) if halo and cluster else self.fit.covariance
+        facets = {name: effects[own] for name, own in zip(found.facets, self.coding.effect_places, strict=True)}
+        return replace(found, design_effects=design_effects(covariance, facets))
 
     @cached_property
     def simulated(self) -> Replicates | None:

@@ -125,4 +125,4 @@ def _summary(analysis: Analysis) -> dict[str, float]:
         **person_separation(analysis.headline.estimate),
         "loglik": record.loglik,
         "n_parameters": record.n_parameters,
-    } | record.criteria
+    } | record.criteria()
