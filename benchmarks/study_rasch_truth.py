@@ -1,8 +1,9 @@
 """Is calibrate's default output right where the textbook model is not?
 
-python benchmarks/study_rasch_truth.py [SAMPLES] [fit] [halo] [traits] [slopes]
+python benchmarks/study_rasch_truth.py [SAMPLES] [fit] [halo] [traits] [slopes] [testlets]
 """
 
+import re
 import sys
 from functools import partial
 
@@ -161,7 +162,39 @@ def study_slopes(samples):
         )
 
 
+PASSAGES = {  # persons, the passages' lengths, their SD, the SD of the log slopes, and the share of blanks
+    "1,000 × 20, no passage, unequal slopes": (1000, [1] * 20, 0, 0.4, 0),
+    "1,000 × 3 passages of 10, SD 0.7": (1000, [10] * 3, 0.7, 0, 0),
+    "300 × the same": (300, [10] * 3, 0.7, 0, 0),
+    "2,000 × 10 + 6 + 6, SD 1, 15% blank": (2000, [10, 6, 6], 1, 0, 0.15),
+    "2,000 × 4 + 4 + 10 single, SD 1.3, unequal slopes": (2000, [4, 4, *[1] * 10], 1.3, 0.4, 0),
+}
+
+
+def passages(name, seed):
+    (n, lengths, sd, log_sd, blank), rng = PASSAGES[name], np.random.default_rng(seed)
+    trait, size = rng.normal(size=n), sum(lengths)
+    shared = (sd * np.greater(lengths, 1) * rng.normal(size=(n, len(lengths)))).repeat(lengths, axis=1)
+    logits = rng.lognormal(0, log_sd, size) * (trait[:, None] + shared - rng.uniform(-1, 1, size))
+    frame = pd.DataFrame(1.0 * (rng.logistic(size=logits.shape) < logits)).mask(rng.random(logits.shape) < blank)
+    frame = frame.add_prefix("q").assign(person=range(n))
+    result = first = sg.calibrate(frame, items="q*", person="person")
+    if named := {name: own.split(",") for name, own in re.findall(r"(testlet\d+)=([\w,]+)", " ".join(first.findings))}:
+        result = sg.calibrate(frame, items="q*", person="person", testlets=named)
+    persons, quoted = result.tables["persons"], result.tables["headline"].iloc[0]
+    truth = np.corrcoef(persons["estimate"], trait[persons["person"].astype(int)])[0, 1] ** 2
+    return bool(named), first.tables["headline"]["estimate"][0], quoted["estimate"], truth
+
+
+def study_testlets(samples):
+    print_header("Binary items, PCM", "Passages named", "Quoted at first", "After the advice", "Its truth")
+    for name in PASSAGES:
+        named, *rest = np.mean(parallel_map(partial(passages, name), range(samples), name), axis=0)
+        print_row(name, f"{named:.0%}", *(f"{own:.3f}"[1:] for own in rest))
+
+
 if __name__ == "__main__":
     STUDIES = {"fit": study_fit, "halo": study_halo, "traits": study_traits, "slopes": study_slopes}
+    STUDIES["testlets"] = study_testlets
     for study in sys.argv[2:] or STUDIES:
         STUDIES[study](int(sys.argv[1]) if sys.argv[1:] else 400)

@@ -10,7 +10,10 @@ from scipy.special import expit
 import scalegauge as sg
 
 ANSWERS = sg.simulate.questionnaire(500, 6, categories=3, missing=0.03, group_gap=0.6).drop(columns="true_measure")
-SUMMED = ANSWERS.assign(q2=ANSWERS["q2"] + ANSWERS["q4"]).drop(columns="q4")
+Q2, Q4 = ANSWERS["q2"].astype(float), ANSWERS["q4"].astype(float)
+GAP = Q4.mean() - Q2.mean()
+PAIR = Q2.fillna((Q4 - GAP).clip(1, 3)) + Q4.fillna((Q2 + GAP).clip(1, 3))
+SUMMED = ANSWERS.assign(q2=PAIR.round()).drop(columns="q4")
 LONG = {"long": ["item", "answer"], "person": "person"}
 BOTH = {"testlets": {"pair": ["q2", "q4"]}, "split": {"q1": "group", "pair": "group"}, "reverse": ["q1", "q4"]}
 TURNED = ANSWERS.assign(q1=4 - ANSWERS["q1"], q4=4 - ANSWERS["q4"])

@@ -108,6 +108,7 @@ class Calibration:
         covered: The places in the flat vector that `covariance` is of: all that were estimated, unless too many.
         rescale: The reported value of 0 logits, and the points for each logit.
         traits: The subscales' own calibrations, each of its items alone. `correlations` are of pairs of them.
+        error_inflation: By how much equal slopes for testlets understate the ratio of error to true variance.
     """
 
     coding: Coding
@@ -121,6 +122,7 @@ class Calibration:
     halo: Halo | None = None
     traits: Mapping[str, "Calibration"] = field(default_factory=dict)
     correlations: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    error_inflation: float = 1.0
 
     @classmethod
     def of(cls, fit: Fit, coding: Coding, **rest: Any) -> "Calibration":

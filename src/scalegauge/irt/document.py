@@ -58,7 +58,15 @@ def to_document(calibration: Calibration) -> dict[str, Any]:
             for item, (name, top) in enumerate(zip(coding.items, parameters.tops, strict=True))
         ],
         "testlets": {
-            name: [{"name": item, "reversed_from": coding.reversed.get(item), "ends": own[item]} for item in own]
+            name: [
+                {
+                    "name": item,
+                    "reversed_from": coding.reversed.get(item),
+                    "ends": ends,
+                    "mean": coding.regrouping.means[item],
+                }
+                for item, ends in own.items()
+            ]
             for name, own in coding.regrouping.testlets.items()
         },
         "split": [variant._asdict() for variant in coding.regrouping.variants],
@@ -88,6 +96,7 @@ def to_document(calibration: Calibration) -> dict[str, Any]:
         "traits": {name: to_document(own) for name, own in calibration.traits.items()},
         "correlations": [[*pair, estimate] for pair, estimate in calibration.correlations.items()],
         "halo": calibration.halo and asdict(calibration.halo),
+        "error_inflation": calibration.error_inflation,
         "rescale": calibration.rescale,
         "source": asdict(calibration.source),
         "covariance": {
@@ -121,6 +130,7 @@ def _coding(document: dict[str, Any]) -> Coding:
             for name, members in testlets.items()
         },
         [Variant(*(str(each[key]) for key in Variant._fields)) for each in document.get("split", [])],
+        {str(each["name"]): _numbers([each["mean"]], 1, "a 'mean'").item() for each in chain(*testlets.values())},
     )
     turned = [each for each in chain(items, *testlets.values()) if each["reversed_from"] is not None]
     unchosen = {item["name"]: _numbers(item.get("unchosen", (0, 0)), 2, "'unchosen'").astype(int) for item in items}
@@ -207,7 +217,9 @@ def from_document(document: dict[str, Any]) -> Calibration:
         _require(is_alike and (own.parameters.tops == tops).all(), f"the trait '{name}' is not of its subscale")
     correlations = {(first, second): float(own) for first, second, own in document.get("correlations", [])}
     _require(all(abs(own) <= 1 for own in correlations.values()), "a correlation is impossible")
+    _require(1 <= (inflation := float(document.get("error_inflation", 1))) < np.inf, "'error_inflation' is impossible")
     return Calibration(
+        error_inflation=inflation,
         halo=_halo(document.get("halo"), len(facets)),
         traits=traits,
         correlations=correlations,

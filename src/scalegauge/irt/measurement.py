@@ -42,6 +42,7 @@ class Measurement:
         fit: If the parameters were fitted to these very persons, the fit that takes them as independent.
         known_halo: That of the calibration. With a `fit` it is estimated anew.
         drawn_from: The same persons under their own distribution, if the evaluation is under another.
+        error_inflation: As the calibration's.
     """
 
     evaluation: Evaluation
@@ -49,6 +50,7 @@ class Measurement:
     fit: Fit | None = None
     known_halo: Halo | None = None
     drawn_from: "Measurement | None" = None
+    error_inflation: float = 1.0
 
     @classmethod
     def of_new(
@@ -215,7 +217,8 @@ class Measurement:
         sampling = self.fit.covariance.sampling if self.fit else None
         [se] = standard_errors(influences, self.evaluation.sample.responses.weights, sampling)
         df = sampling.degrees_of_freedom if sampling else np.inf
-        return share.estimate(name, se, confidence, df, self._kept_despite_effects() if name == QUOTED else 1)
+        kept = self._kept_despite_effects() / (1 + (self.error_inflation - 1) * share.value) if name == QUOTED else 1
+        return share.estimate(name, se, confidence, df, kept)
 
     def _kept_despite_effects(self) -> float:
         """The share of the reliability that is left where levels rest on few ratings, as those of many raters do.

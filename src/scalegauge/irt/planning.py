@@ -32,6 +32,7 @@ class Projection:
     mean: float
     sd: float
     halo: float = 0.0
+    error_inflation: float = 1.0
 
     @classmethod
     def of(cls, calibration: Calibration) -> "Projection":
@@ -43,7 +44,7 @@ class Projection:
         if covariance is not None:  # the groups' mean variance is that of a lognormal SD
             sd = float(np.hypot(sd * np.exp(spreads @ covariance @ spreads), np.sqrt(slopes @ covariance @ slopes)))
         mean, halo = parameters.mean - calibration.mean_effects.sum(), calibration.halo.sd if calibration.halo else 0
-        return cls(parameters.of_items(np.flatnonzero(coding.counted)), mean, sd, halo)
+        return cls(parameters.of_items(np.flatnonzero(coding.counted)), mean, sd, halo, calibration.error_inflation)
 
     @cached_property
     def _weights(self) -> Ints:
@@ -80,7 +81,8 @@ class Projection:
         inward = EXTREME_ADJUSTMENT * copies @ self._weights[items] / copies.sum()
         measures = np.interp(np.clip(totals, inward, most - inward), curve, grid)
         first, second = (chances * measures).sum(axis=1), (chances * measures**2).sum(axis=1)
-        return float((mass @ (first * standard)) ** 2 / (mass @ standard**2) / (mass @ second - (mass @ first) ** 2))
+        true, total = (mass @ (first * standard)) ** 2 / (mass @ standard**2), mass @ second - (mass @ first) ** 2
+        return float(true / (true + self.error_inflation * (total - true)))
 
     def _totals(
         self, items: Ints, copies: Ints, n_ratings: int, most: int, thetas: Floats, shares: Floats

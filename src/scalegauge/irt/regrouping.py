@@ -25,10 +25,11 @@ class Variant(NamedTuple):
 
 @dataclass(frozen=True)
 class Regrouping:
-    """`testlets` holds each member's lowest and highest answer, after any reversal."""
+    """`testlets` holds each member's lowest and highest answer, and `means` its mean, after any reversal."""
 
     testlets: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict)
     variants: Sequence[Variant] = ()
+    means: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property
     def _named(self) -> dict[str, Variant]:

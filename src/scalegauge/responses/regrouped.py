@@ -23,6 +23,7 @@ Column = tuple[Floats, Ints | None]  # an item's answers and, in long input, the
 
 def asked_for(
     table: Table,
+    answers: Answered,
     known: NameIndex,
     scales: Mapping[str, Sequence[float]],
     testlets: Mapping[str, Sequence[str]],
@@ -56,6 +57,7 @@ def asked_for(
     return Regrouping(
         {name: {item: scales[item] for item in own} for name, own in members.items()},
         [variant for own in variants.values() for variant in own],
+        {item: float(np.nanmean(answers.columns[answers.items.index(item)], dtype=float)) for item in taken},
     )
 
 
@@ -87,7 +89,7 @@ def regrouped(
                 notes.append(f"Left out the testlet '{name}', since the data lack {listing(absent)}.")
             found = _replaced(found, list(members), {})
         else:
-            total = _summed(name, [found[item] for item in members], rating, notes)
+            total = _summed(name, regrouping, [found[item] for item in members], rating, notes)
             found = _replaced(found, list(members), {name: total})
     for item, column in regrouping.splits.items():
         if item in found:
@@ -103,9 +105,8 @@ def _replaced(found: dict[str, Column], old: list[str], new: dict[str, Column]) 
     return {name: own for part in parts for name, own in part.items()}
 
 
-def _summed(name: str, members: Sequence[Column], rating: Ints, notes: list[str]) -> Column:
-    """A sum needs every member. In long input, `rating` says which rows belong together."""
-    first_rows = members[0][1]
+def _summed(name: str, regrouping: Regrouping, members: Sequence[Column], rating: Ints, notes: list[str]) -> Column:
+    """In long input, `rating` says which rows belong together."""
     values = np.full((len(members), len(rating) + 1), np.nan)  # the last place takes rows that are left out later
     for own, (answers, rows) in zip(values, members, strict=True):
         if rows is not None and np.bincount(rating[rows] + 1)[1:].max(initial=0) > 1:
@@ -114,13 +115,30 @@ def _summed(name: str, members: Sequence[Column], rating: Ints, notes: list[str]
                 "column in which those rows differ in --facets, or remove the copies."
             )
         own[np.s_[:-1] if rows is None else rating[rows]] = answers
-    total = values.sum(axis=0)
-    if n_partial := np.count_nonzero((np.isnan(total) & ~np.isnan(values).all(axis=0))[:-1]):
-        notes.append(f"Left out {count(int(n_partial), 'set')} of answers to the testlet '{name}' with an item blank.")
-    if first_rows is None:
+    values[:, -1] = np.nan
+    total, n_blank = values.sum(axis=0), np.isnan(values).sum(axis=0)
+    mended, ends = (n_blank > 0) & (2 * n_blank <= len(members)), regrouping.testlets[name]
+    total[mended] = _prorated(values[:, mended].T, np.array([[*ends[item], regrouping.means[item]] for item in ends]))
+    for verb, own, why in (
+        ("Prorated", mended, "with an item blank"),
+        ("Left out", np.isnan(total) & (n_blank < len(members)), "with most items blank"),
+    ):
+        if own.any():
+            notes.append(f"{verb} {count(int(own.sum()), 'set')} of answers to the testlet '{name}' {why}.")
+    if members[0][1] is None:
         return total[:-1], None
-    rows = first_rows[~np.isnan(total[rating[first_rows]])]
+    rows = np.concatenate([rows for _, rows in members if rows is not None])
+    rows = np.sort(rows[np.unique(rating[rows], return_index=True)[1]])
+    rows = rows[~np.isnan(total[rating[rows]])]
     return total[rating[rows]], rows
+
+
+def _prorated(values: Floats, members: Floats) -> Floats:
+    """Rounded sums, in which a blank lies as far from its item's mean as the row's answers do from theirs."""
+    lowest, highest, means = members.T
+    above = np.nansum(values - means, axis=1) / np.maximum(~np.isnan(values) @ (highest - lowest), 1)
+    guesses = np.clip(means + np.outer(above, highest - lowest), lowest, highest)
+    return np.where(np.isnan(values), guesses, values).sum(axis=1).round()
 
 
 def _group_of_rows(variants: Sequence[Variant], table: Table, persons: Persons, is_facet: bool) -> Ints:

@@ -37,10 +37,10 @@ class Block(NamedTuple):
     variances: Floats
 
 
-def answer_residuals(residuals: Residuals, most: int | None = None) -> Iterator[Block]:
-    """Of up to `most` persons from all over the data, none of them extreme."""
+def answer_residuals(residuals: Residuals, most: int | None = None, extreme: bool = False) -> Iterator[Block]:
+    """Of up to `most` persons from all over the data. Those with an `extreme` score are left out by default."""
     parameters, responses, pattern = residuals.parameters, residuals.responses, residuals.patterns.of_person
-    persons = np.flatnonzero((residuals.measures.extreme == 0)[pattern])
+    persons = np.flatnonzero(((residuals.measures.extreme == 0) | extreme)[pattern])
     if most and len(persons) > most:
         persons = persons[np.linspace(0, len(persons) - 1, most, dtype=int)]
     for block in blocks(4 * responses.lengths[persons]):

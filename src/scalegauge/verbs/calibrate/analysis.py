@@ -22,6 +22,7 @@ from scalegauge.irt.diagnostics.simulated import Replicates, replicates
 from scalegauge.irt.estimator import Fit, NoMaximum
 from scalegauge.irt.families import FAMILIES
 from scalegauge.irt.fit_statistics import Residuals
+from scalegauge.irt.flat_sums import error_inflation
 from scalegauge.irt.identification import confounded
 from scalegauge.irt.information import MOST_DENSE
 from scalegauge.irt.latent.clusters import fit_clusters
@@ -127,10 +128,11 @@ def analyse(table: Table, request: Request) -> Analysis:
             fit = _two_levels(one_level, units.clusters, table.name(str(request.cluster)))
         fit = replace(fit, covariance=fit.covariance.over(layout, fit.evaluation))
         one_level = replace(one_level, covariance=replace(one_level.covariance, sampling=layout))
-        measurement = Measurement(fit.evaluation, request.measure, one_level)
+        inflation = error_inflation(one_level, wanted, request.measure) if coding.regrouping.testlets else 1.0
+        measurement = Measurement(fit.evaluation, request.measure, one_level, error_inflation=inflation)
         fit, rescale = measurement.allowing_for_halo(fit), tuple(map(float, request.rescale))
         rest = {"subscales": subscales, "rescale": rescale or (request.anchor and request.anchor.rescale)}
-        whole = Calibration.of(fit, coding, halo=measurement.halo, **rest)
+        whole = Calibration.of(fit, coding, halo=measurement.halo, error_inflation=inflation, **rest)
         parts = Subscales.fitted(whole, measurement, wanted, request.confidence)
     except NoMaximum as failure:
         raise _explain(failure.parameters, coding, request) from None

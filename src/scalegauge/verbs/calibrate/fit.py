@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from scalegauge.irt.diagnostics.prediction import Misfit
-from scalegauge.irt.diagnostics.testlets import kept_share, testlets
+from scalegauge.irt.diagnostics.testlet_error import kept_share
+from scalegauge.irt.diagnostics.testlets import testlets
 from scalegauge.irt.fit_statistics import ACCEPTABLE
 from scalegauge.verbs.calibrate.analysis import Analysis
 from scalegauge.verbs.part import Part

@@ -44,7 +44,7 @@ def prepare(table: Table, request: Request) -> Prepared:
     persons = Persons.of(table, request.person)
     known, chosen = item_index(table, read.items, request.long), read.scored.chosen_ends
     scales = answer_scales(read, chosen)
-    regrouping = asked_for(table, known, scales, request.testlets, request.split, request.anchored_splits)
+    regrouping = asked_for(table, read, known, scales, request.testlets, request.split, request.anchored_splits)
     answers = regrouped(read, regrouping, table, persons, [table.name(name) for name in request.facets], notes)
     kept, weights = _kept_rows(table, request, answers, persons, notes)
     chosen = chosen if answers is read and kept.all() else answers.ends(kept)
