@@ -282,3 +282,34 @@ def test_one_diarists_habit_is_no_missing_code_but_many_diarists_zeros_are(is_lo
     assert read(person == 0).items == tuple(ITEMS)
     with pytest.raises(InputError, match="'q1' holds 0 in 30 rows"):
         read(np.arange(1800) % 60 == 0)
+
+
+def encoded(path, words, frame=CLEAN):
+    codes = {answer: sorted(words).index(word) + 1 for answer, word in enumerate(words, 1)}
+    labels = {item: dict(enumerate(sorted(words), 1)) for item in frame}
+    pyreadstat.write_dta(frame.map(codes.get).astype(float), path, variable_value_labels=labels)
+    return path
+
+
+@pytest.mark.parametrize("words", [WORDS, ["Agree", "Neutral", "Disagree"], ["None", "Some", "Quite a bit", "Very"]])
+def test_codes_in_a_wrong_alphabetical_order_are_refused_until_levels_are_given(tmp_path, words):
+    frame = (CLEAN - (len(words) == 3)).clip(1, len(words))
+    path = encoded(tmp_path / "encoded.dta", words, frame)
+    with pytest.raises(InputError, match=r"follow the alphabet(.|\n)*--levels"):
+        answers(path)
+    np.testing.assert_array_equal(answers(path, levels=words).values, frame)
+
+
+def test_alphabetical_codes_are_refused_in_new_scores_and_in_a_single_item(tmp_path):
+    path = encoded(tmp_path / "encoded.dta", WORDS)
+    with pytest.raises(InputError, match="agree better"):
+        sg.score(path, calibration=sg.calibrate(CLEAN, items="q*"))
+    with pytest.raises(InputError, match="may not be the order"):
+        answers(path, items="q1")
+
+
+@pytest.mark.parametrize("rows", [15, 40, 400])
+def test_labels_that_happen_to_be_alphabetical_pass(tmp_path, rows):
+    frame = (CLEAN[:rows] - 1).clip(1, 3).assign(q1=lambda own: 4 - own["q1"])
+    path = encoded(tmp_path / "sound.dta", ["No", "Sometimes", "Yes"], frame)
+    np.testing.assert_array_equal(answers(path).values, frame)

@@ -302,3 +302,9 @@ def test_a_subscales_levels_are_named_for_its_own_scores():
     named = sg.estimate(STUDY, calibration=calibration, cut_scores=[5, 9], labels=["a", "b", "c"])
     assert list(named.tables["subscales"]["estimate"]) == list(result.tables["subscales"]["estimate"])
     assert "the share 'c' is" in named.findings[1]
+
+
+def test_subgroups_that_correct_for_nonresponse_are_said_to():
+    result = sg.estimate(STUDY, calibration=calibrated(covariates=None), by="urban")
+    assert any("that have the same urban" in note for note in result.cautions)
+    assert not any("not corrected" in note for note in result.cautions)

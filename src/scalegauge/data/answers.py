@@ -10,6 +10,7 @@ import pandas as pd
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.data import limits
+from scalegauge.data.alphabetical_codes import refuse_alphabetical_codes
 from scalegauge.data.cells import Codes, written
 from scalegauge.data.direction import (
     against_the_rest,
@@ -220,6 +221,8 @@ def _scored(
         notes = _screen(answers, shared, odd) + _idle_rescoring(items, cells, scorings)
         if options.get("whole_numbers"):
             refuse_many_categories(answers)
+    if not (shared.levels or shared.all_are_answers):
+        refuse_alphabetical_codes(answers, if_unsure=saved is None)
     found = zip(answers.low.tolist(), answers.high.tolist(), strict=True)
     given = {item: (low, high) for item, (low, high) in zip(items, found, strict=True) if low == low}
     stated = {item: stated_ends(answers, place, scorings[place]) for place, item in enumerate(items) if item in given}

@@ -1,7 +1,7 @@
 """The answers in the form that is screened, and what categories cannot hold: half points, or too wide a range."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -47,6 +47,12 @@ class ItemAnswers:
             return np.arange(len(rows))
         codes = np.fmax.reduce([column[rows] for column in self._by_unit(self.clusters())])
         return np.unique(np.where(codes >= 0, codes, -1 - rows), return_inverse=True)[1]
+
+    def by_row(self, places: Sequence[int]) -> list[Floats]:
+        """These items' answers in up to `SAMPLE` rows, spread evenly."""
+        units = self.units and [self.units[place] for place in places]
+        columns = replace(self, units=units)._by_unit([self.columns[place] for place in places])
+        return [np.asarray(own[spaced(len(own), SAMPLE)], float) for own in columns]
 
     def _by_unit(self, by_item: Sequence[Any]) -> list[Any]:
         columns = list(by_item[:SAMPLE_ITEMS])

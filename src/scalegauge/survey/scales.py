@@ -144,7 +144,7 @@ class Scale:
         return grouping.domains.count**2 <= (self.evidence.answered & self.setting.counted).sum()
 
     @cached_property
-    def _shared(self) -> Sequence[Grouping]:
+    def shared(self) -> Sequence[Grouping]:
         return list(filter(self._is_shared, self.setting.groupings[1:]))
 
     def _by_grouping(self, fitted: Fitted, shared: LatentEstimator, wanted: Wanted) -> list[LatentEstimates]:
@@ -155,7 +155,7 @@ class Scale:
 
     @cached_property
     def overall(self) -> LatentEstimator:
-        return self._estimator(self._shaped, self._shared) if self._shared else self._ungrouped
+        return self._estimator(self._shaped, self.shared) if self.shared else self._ungrouped
 
     @cached_property
     def _ungrouped(self) -> LatentEstimator:
@@ -190,7 +190,7 @@ class Scale:
         """With a normal trait, as the calibration's own mean was found: a change must compare like with like."""
         if self._shaped is self._normal:
             return self.found
-        shared = self._estimator(self._normal, self._shared or self.setting.groupings[:1])
+        shared = self._estimator(self._normal, self.shared or self.setting.groupings[:1])
         return self._by_grouping(self._normal, shared, Wanted(self.cuts))
 
     @cached_property
@@ -211,7 +211,7 @@ class Scale:
     def steps(self) -> list[Block]:
         """The correction's steps, each as the one subgroup of a block."""
         setting, blocks = self.setting, []
-        predicted = bool(setting.known.cells) or setting.known.covariates.any()
+        predicted = bool(setting.known.cells or self.shared) or setting.known.covariates.any()
         is_linked = self.link is not None and self.link.mode == setting.mode
         for step in correction_steps(self.evidence, setting.mode, setting.counted, bool(predicted)):
             wanted = Wanted(self._best[1], self.labels, (), step.left_in, step.as_reported and is_linked)

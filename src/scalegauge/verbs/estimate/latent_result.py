@@ -108,7 +108,8 @@ def _population(analysis: LatentAnalysis) -> Part:
     setting, answered, found = analysis.setting, analysis.whole.evidence.answered, analysis.units
     counted, answering, cells = int(setting.counted.sum()), int((setting.counted & answered).sum()), analysis.cells
     covariates = list(analysis.coding.covariates) if setting.known.covariates.any() else []
-    predictors = listing([*covariates, *([f"non-response cell ({cells.description})"] if cells else [])], quote=False)
+    terms = [*covariates, *([f"non-response cell ({cells.description})"] if cells else [])]
+    predictors = listing(dict.fromkeys([*terms, *(each.variable for each in analysis.whole.shared)]), quote=False)
     cautions, by = list(found.notes), listing((each.variable for each in setting.groupings[1:]), quote=False)
     if answering < counted:
         assumed = f"They are assumed to resemble the units with answers that have the same {predictors}."
@@ -124,7 +125,7 @@ def _population(analysis: LatentAnalysis) -> Part:
         cautions=[*cautions, *analysis.cautions, *(cells.cautions if cells else ())],
         methods=[
             f"Of {counted:,} units, {answering:,} had answers.",
-            f"The trait was regressed on {predictors}." * bool(predictors),
+            f"The trait was regressed on {listing(terms, quote=False)}." * bool(terms),
             f"Each subgroup of {by} had its own mean and variance." * bool(by),
         ],
         summary={
