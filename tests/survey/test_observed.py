@@ -325,3 +325,13 @@ def test_notes_on_the_design_fit_the_request():
     assert "only 2 PSUs" in notes(psu="psu") and "PSUs" not in notes(psu="psu", strata="stratum")
     assert "leaves 4 units" in notes(weights="w") and "leaves 1 unit " in notes(weights="w", where="stratum=2")
     assert "totals count the sample" in notes(weights="w") and "totals" not in notes(weights="y")
+
+
+def test_an_unbounded_difference_of_quantiles_is_explained():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(size=(1080, 1)) + 0.5 * rng.normal(size=(1080, 5))).add_prefix("pv")
+    frame["g"] = np.arange(1080) < 60
+    for chance in (0.5, 0.97):
+        result = sg.estimate(frame, outcome="pv*", pool=True, by="g", quantiles=[chance])
+        is_blank = result.tables["differences"]["upper"].isna().any()
+        assert is_blank == any("unbounded" in note for note in result.cautions) == (chance > 0.5)

@@ -50,7 +50,10 @@ def differences(blocks: Sequence[Block], name: str, confidence: float, df: float
     frame, brief = differences_frame(blocks, confidence, df), ("name", "group", "versus", "estimate", "lower", "upper")
     role: Role = "main" if len(frame) <= 20 else "detail"  # a long table would bury the rest
     caption = "Differences between subgroups (Holm's p allows for the pairs compared on each statistic)"
+    is_open = not frame.empty and (frame["se"].notna() & frame[["lower", "upper"]].isna().any(axis=1)).any()
+    unbounded = "A blank limit of a difference is unbounded: too few of a subgroup's units lie beyond that quantile."
     return Part(
+        cautions=[unbounded] * bool(is_open),
         sections=[Section("differences", caption, frame, role, (*brief, "p_holm"))] * (not frame.empty),
         findings=[_contrast(block, name, confidence, df, of) for block in blocks[1:] if name],
     )
