@@ -115,7 +115,7 @@ def bootstrapped(plain: SamplingDistribution, replicates: Floats, anova: Anova) 
 
 def _to_squares(anova: Anova) -> Floats:
     """From a `Variances.stack()` to each level's total and error mean square."""
-    return (TOTAL_AND_ERROR[:, None, :, None] * anova.mixes[:, None]).reshape(2 * len(anova.mixes), -1)
+    return np.kron(TOTAL_AND_ERROR, anova.mixes)
 
 
 def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats:
@@ -125,8 +125,8 @@ def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats
     borrow part of the innermost one's inflation, as far as their mean squares consist of their own variance.
     """
     inner, powers = slice(len(own_share) - 1, None, len(own_share)), BORROWED * own_share.clip(0, 1)
-    terms, powers[-1] = by_unit.T[inner], 0
-    inflation = (np.vecdot(terms, terms) - terms.sum(axis=1) ** 2 / len(by_unit)) / (model.diagonal()[inner] + 1e-150)
+    powers[-1] = 0
+    inflation = by_unit[:, inner].var(axis=0) * len(by_unit) / np.maximum(model.diagonal()[inner], 1e-150)
     return (inflation.clip(1, 10)[:, None] ** powers).ravel()
 
 

@@ -22,7 +22,6 @@ from scalegauge.words import listing, p_value
 
 MOST_MODELS = 30
 MOST_NAMED_TESTS = 6
-TEST = ["smaller", "larger", "chi_square", "df", "p"]
 
 
 @verb
@@ -44,6 +43,7 @@ def compare(models: Sequence[Result | FilePath], *, names: Names = None) -> Resu
     _refuse_incomparable(by_name)
     has_halo = any(record.has_halo for record in records)
     table, tests = _models(by_name, has_halo), _tests(by_name)
+    shown = tests if has_halo else tests.drop(columns="design_effect")
     if_halo = (
         " Under the halo, each parameter of a facet counted by its design effect: in the criteria, and in the tests by "
         "Rao and Scott's second-order correction."
@@ -52,7 +52,7 @@ def compare(models: Sequence[Result | FilePath], *, names: Names = None) -> Resu
         title="Comparison of models",
         sections=(
             Section("models", "Models: a lower AIC or BIC is better", table),
-            Section("tests", "Likelihood-ratio tests of nested models", tests if has_halo else tests[TEST]),
+            Section("tests", "Likelihood-ratio tests of nested models", shown),
         ),
         findings=tuple(_findings(table, tests)),
         cautions=tuple(_cautions(by_name, tests)),

@@ -38,7 +38,8 @@ class Part(NamedTuple):
     def joined(cls, parts: Iterable["Part"]) -> "Part":
         by_field: Any = zip(cls(), *parts, strict=True)
         return cls._make(
-            dict(chain(*(each.items() for each in own))) if own[0] == {} else tuple(chain(*own)) for own in by_field
+            dict(chain(*(each.items() for each in own))) if isinstance(empty, dict) else tuple(chain(*own))
+            for empty, *own in by_field
         )
 
 

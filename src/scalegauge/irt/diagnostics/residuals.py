@@ -56,12 +56,12 @@ class Correlations:
     n: Floats
     r: Floats
 
-    def pairs(self, least: float = DEPENDENT) -> tuple[Ints, Ints, Mask]:
+    def pairs(self) -> tuple[Ints, Ints, Mask]:
         """The pairs of items, the highest correlation first, and which of them clearly depend on each other."""
         first, second = np.nonzero(np.triu(~np.isnan(self.r)))
         q3, n = self.r[first, second], self.n[first, second]
         fisher, centre = (np.arctanh(np.clip(each, -0.9999, 0.9999)) for each in (q3, q3.mean()))
-        flagged = (q3 - q3.mean() > least) & (holm(ndtr((centre - fisher) * np.sqrt(n - 3))) < SIGNIFICANCE)
+        flagged = (q3 - q3.mean() > DEPENDENT) & (holm(ndtr((centre - fisher) * np.sqrt(n - 3))) < SIGNIFICANCE)
         order = np.lexsort((-q3, ~flagged))
         return first[order], second[order], flagged[order]
 

@@ -99,6 +99,6 @@ def testlets(residuals: Residuals) -> list[Ints]:
         return []
     most = int(MOST_PERSONS / together)
     if sets := _dependent_sets(_apart_from_slopes(answer_residuals(residuals, most), n_items)):
-        answers = (own._replace(errors=1.0 * own.answers.score) for own in answer_residuals(residuals, most, True))
-        sets = _confirmed(correlated(answers, n_items), sets)
+        everyone = answer_residuals(residuals, most, extreme=True)
+        sets = _confirmed(correlated((own._replace(errors=1.0 * own.answers.score) for own in everyone), n_items), sets)
     return [np.array(own) for own in sets if len(sets) > 1 or len(own) <= (n_items + 1) / 3]
