@@ -100,3 +100,13 @@ def test_new_scores_and_plans_keep_the_error_of_a_flat_sum(tmp_path):
     found = [own.tables["headline"]["estimate"][0] for own in (result, sg.score(frame, calibration=saved))]
     planned = sg.plan(saved, n_items=[7]).tables["designs"]["reliability"][0]
     np.testing.assert_allclose([*found, planned], truth, atol=0.025)
+
+
+def test_a_subscale_keeps_the_error_of_its_flat_sum(tmp_path):
+    frame, trait = passages(13, [6, *[1] * 12], 1.6)
+    named = {"testlets": {"a": "q0:q5"}, "subscales": {"A": ["a", *frame.columns[6:12]], "B": "q12:q17"}}
+    result = sg.calibrate(frame, items="q*", **named, save=(saved := tmp_path / "fit.json"))
+    truth = [np.corrcoef(result.tables["persons"][f"{name}_estimate"], trait)[0, 1] ** 2 for name in "AB"]
+    for own in (result, sg.score(frame, calibration=saved)):
+        quoted = own.tables["subscales"].query("name == 'squared_correlation'")["estimate"]
+        np.testing.assert_allclose(quoted, truth, atol=0.025)

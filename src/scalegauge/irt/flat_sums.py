@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from scalegauge.inference.significance import SIGNIFICANCE, chi_square_p
+from scalegauge.irt.calibration import Coding
 from scalegauge.irt.design import Specification
 from scalegauge.irt.estimator import Fit, NoMaximum
 from scalegauge.irt.families import FAMILIES
@@ -14,9 +15,11 @@ from scalegauge.irt.reliability import ErrorShare, squared_correlation
 from scalegauge.irt.starts import fit_afresh
 
 
-def error_inflation(fit: Fit, wanted: Specification, kind: Measure) -> float:
+def error_inflation(fit: Fit, coding: Coding, wanted: Specification, kind: Measure) -> float:
     """The factor by which the measures' ratio of error to true variance grows, if the GPCM judges them."""
     own, responses = fit.parameters, fit.sample.responses
+    if coding.regrouping.testlets.keys().isdisjoint(map(coding.regrouping.unsplit, coding.items)):
+        return 1.0
     if own.has_slopes or fit.is_flat or responses.lengths.max() < 3:
         return 1.0
     items, given = np.arange(len(own.slopes)), replace(own, family=FAMILIES["gpcm"])

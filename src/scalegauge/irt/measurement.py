@@ -1,13 +1,14 @@
 """Persons' measures under a model, with their fit and reliability."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.inference.intervals import Estimate
+from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.diagnostics.prediction import Predictions
 from scalegauge.irt.estimator import Fit
 from scalegauge.irt.fit_statistics import Residuals
@@ -24,7 +25,6 @@ from scalegauge.irt.latent.normal import Normal
 from scalegauge.irt.levels_under_halo import fit_levels
 from scalegauge.irt.likelihood import Evaluation
 from scalegauge.irt.new_population import FEWEST_IN_A_GROUP, refitted
-from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.reliability import ErrorShare, eap, marginal, squared_correlation
 from scalegauge.irt.responses import Cells, Patterns, Responses
 from scalegauge.irt.scoring import Measures, likelihood_measures
@@ -53,17 +53,17 @@ class Measurement:
     error_inflation: float = 1.0
 
     @classmethod
-    def of_new(
-        cls, parameters: Parameters, responses: Responses, kind: Measure, halo: Halo | None, has_prior: bool = True
-    ) -> "Measurement":
+    def of_new(cls, saved: Calibration, responses: Responses, kind: Measure, has_prior: bool = True) -> "Measurement":
         """Of persons who were not in the calibration. A group of them gets a distribution of its own.
 
         A posterior mean keeps the calibration's, if it `has_prior`, so as not to depend on who else is in the file.
         """
+        parameters = saved.parameters
+        under = partial(cls, kind=kind, known_halo=saved.halo, error_inflation=saved.error_inflation)
         if responses.n_persons < FEWEST_IN_A_GROUP:
-            return cls(evaluate(parameters, responses), kind, None, halo)
-        own = cls(refitted(parameters, responses), kind, None, halo)
-        return cls(evaluate(parameters, responses), kind, None, halo, own) if kind == "eap" and has_prior else own
+            return under(evaluate(parameters, responses))
+        own = under(refitted(parameters, responses))
+        return under(evaluate(parameters, responses), drawn_from=own) if kind == "eap" and has_prior else own
 
     @property
     def population(self) -> "Measurement":

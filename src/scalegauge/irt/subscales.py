@@ -9,6 +9,7 @@ from scalegauge.arrays import Floats
 from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.correlations import Correlation, correlations
 from scalegauge.irt.design import Specification
+from scalegauge.irt.flat_sums import error_inflation
 from scalegauge.irt.latent.independent import evaluate
 from scalegauge.irt.measurement import Measurement
 from scalegauge.irt.traits import Trait, fit_alone, joint_draws
@@ -39,13 +40,15 @@ class Subscales:
         for name in calibration.subscales:
             items = calibration.subscale_items(name)
             answers, persons = responses.of_items(items)
-            if fit := fit_alone(answers, whole.fit.parameters.of_items(items), wanted, items):
+            if alone := fit_alone(answers, whole.fit.parameters.of_items(items), wanted, items):
+                (fit, specification), coding = alone, calibration.coding.of_items(items)
                 layout = sampling and replace(sampling, psu=sampling.psu[persons])
                 fit = replace(fit, covariance=fit.covariance.over(layout, fit.evaluation))
-                traits[name] = Trait(measurement := Measurement(fit.evaluation, whole.kind, fit, whole.halo), persons)
-                coding, rescale = calibration.coding.of_items(items), calibration.rescale
+                inflation = error_inflation(fit, coding, specification, whole.kind)
+                measurement = Measurement(fit.evaluation, whole.kind, fit, whole.halo, error_inflation=inflation)
+                traits[name], fit = Trait(measurement, persons), measurement.allowing_for_halo(fit)
                 own[name] = Calibration.of(
-                    measurement.allowing_for_halo(fit), coding, halo=measurement.halo, rescale=rescale
+                    fit, coding, halo=measurement.halo, rescale=calibration.rescale, error_inflation=inflation
                 )
             elif trait := _under(calibration, whole, name):
                 traits[name] = trait
@@ -76,8 +79,7 @@ def _under(calibration: Calibration, whole: Measurement, name: str) -> Trait | N
     answers, persons = whole.evaluation.sample.responses.of_items(items)
     if not len(persons):
         return None
-    own = calibration.traits.get(name)
-    parameters = own.parameters if own else replace(whole.evaluation.parameters.of_items(items), nesting=np.empty(0))
-    if own:
-        return Trait(Measurement.of_new(parameters, answers, whole.kind, own.halo), persons)
+    if own := calibration.traits.get(name):
+        return Trait(Measurement.of_new(own, answers, whole.kind), persons)
+    parameters = replace(whole.evaluation.parameters.of_items(items), nesting=np.empty(0))
     return Trait(Measurement(evaluate(parameters, answers), whole.kind, None, calibration.halo), persons)

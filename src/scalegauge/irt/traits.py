@@ -35,7 +35,9 @@ class Trait:
         return found
 
 
-def fit_alone(responses: Responses, given: Parameters, whole: Specification, items: Ints) -> Fit | None:
+def fit_alone(
+    responses: Responses, given: Parameters, whole: Specification, items: Ints
+) -> tuple[Fit, Specification] | None:
     """`responses` and `given` are of these `items` only. None if their answers do not determine a trait.
 
     A facet keeps its effects if these answers leave some level without a finite estimate.
@@ -56,7 +58,7 @@ def fit_alone(responses: Responses, given: Parameters, whole: Specification, ite
     if is_short or responses.n_persons < FEWEST_PERSONS or (has_terms and any(map(len, confounded(responses, wanted)))):
         return None
     try:
-        return fit_afresh(sample, replace(given, nesting=np.empty(0)), wanted)
+        return fit_afresh(sample, replace(given, nesting=np.empty(0)), wanted), wanted
     except NoMaximum:
         return None
 

@@ -85,8 +85,7 @@ def score(
             "Add that to the data, or use --measure ml or wle without --plausible-values."
         )
     has_prior = saved.parameters.has_slopes or not saved.is_published  # published slopes are for a standard normal
-    measurement = Measurement.of_new(saved.parameters, responses, measure, saved.halo, has_prior)
-    measurement = replace(measurement, error_inflation=saved.error_inflation)
+    measurement = Measurement.of_new(saved, responses, measure, has_prior)
     measured = Measured(Subscales.under(saved, measurement), units, plausible_values, confidence, seed, is_group)
     parts = [_applied(measured), measures(measured, "main" if responses.n_persons <= MOST_PRINTED else "rows")]
     return Result(title="Measures on a saved calibration", **measured.result(parts, saved_paths))

@@ -128,7 +128,7 @@ def analyse(table: Table, request: Request) -> Analysis:
             fit = _two_levels(one_level, units.clusters, table.name(str(request.cluster)))
         fit = replace(fit, covariance=fit.covariance.over(layout, fit.evaluation))
         one_level = replace(one_level, covariance=replace(one_level.covariance, sampling=layout))
-        inflation = error_inflation(one_level, wanted, request.measure) if coding.regrouping.testlets else 1.0
+        inflation = error_inflation(one_level, coding, wanted, request.measure)
         measurement = Measurement(fit.evaluation, request.measure, one_level, error_inflation=inflation)
         fit, rescale = measurement.allowing_for_halo(fit), tuple(map(float, request.rescale))
         rest = {"subscales": subscales, "rescale": rescale or (request.anchor and request.anchor.rescale)}
