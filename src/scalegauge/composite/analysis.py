@@ -44,8 +44,13 @@ class Analysis(ModelFits):
         return self.covariances.variances(self.weights).with_more_true(self.missed_variance)
 
     @cached_property
+    def fitted_components(self) -> Components:
+        return Components.of(self.covariances, self.weights)
+
+    @cached_property
     def components(self) -> Components:
-        return Components.of(self.covariances, self.weights).with_more_true(self.missed_variance)
+        """Those that give the quoted coefficients."""
+        return self.fitted_components.with_more_true(self.missed_variance)
 
     @cached_property
     def inflating_pair(self) -> tuple[tuple[int, int], Floats] | None:

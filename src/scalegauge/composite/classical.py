@@ -66,13 +66,15 @@ class OneWay:
     @classmethod
     def of(cls, scores: Floats, cluster: Ints) -> "OneWay | None":
         """None if the scores that are not blank leave a mean square without degrees of freedom, or at zero."""
-        scores, cluster = scores[~np.isnan(scores)], cluster[~np.isnan(scores)]
-        counts = np.bincount(cluster)
-        df_between, df_within = int(np.count_nonzero(counts)) - 1, len(scores) - int(np.count_nonzero(counts))
+        if (is_blank := np.isnan(scores)).any():
+            scores, cluster = scores[~is_blank], cluster[~is_blank]
+        n_clusters = int(np.count_nonzero(counts := np.bincount(cluster)))
+        df_between, df_within = n_clusters - 1, len(scores) - n_clusters
         if min(df_between, df_within) < 1:
             return None
         means = np.bincount(cluster, scores) / np.maximum(counts, 1)
-        between, within = counts @ (means - scores.mean()) ** 2, np.square(scores - means[cluster]).sum()
+        deviations = scores - means.take(cluster)
+        between, within = counts @ (means - counts @ means / len(scores)) ** 2, deviations @ deviations
         if min(between, within) <= 1e-12 * (between + within):
             return None
         return cls(float(between / df_between / (within / df_within)), df_between, df_within)
@@ -119,11 +121,11 @@ def agreement(sample: Sample, cluster: Ints, ends: Floats) -> dict[str, Floats]:
     }
 
 
-def without_tiny(layout: Layout, reliabilities: Floats) -> tuple[int, int, float]:
+def without_tiny(layout: Layout, reliabilities: Floats, median: int) -> tuple[int, int, float]:
     """Of the clusters with at most a quarter of the median size: their number, the largest's size, and how reliable
     the other clusters' means are together."""
     counts = layout.counts[0]
-    is_tiny = counts <= np.median(counts) / 4
+    is_tiny = counts <= median / 4
     # The inverse of a mean's reliability is linear in the inverse of its size.
     weights = layout.unit_weights * ~is_tiny
     others = weights.sum() / (weights @ (1 / np.maximum(reliabilities, 1e-12)))

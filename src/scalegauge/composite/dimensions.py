@@ -96,8 +96,13 @@ def largest_residuals(
 
 def within_scree(within: Floats, df: float, seed: int) -> Scree:
     """For a covariance matrix on `df` degrees of freedom."""
-    null = _unit_covariances(len(within), df, seed, 0)
-    return _scree(np.concatenate([within[None], null]), 0.0)
+    return Scree(_eigenvalues(within, 0.0), _within_threshold(len(within), df, seed).copy())
+
+
+@lru_cache(maxsize=4)
+def _within_threshold(n_items: int, df: float, seed: int) -> Floats:
+    """It does not depend on the answers, so the analyses of a simulation study share it."""
+    return _threshold(_unit_covariances(n_items, df, seed, 0), 0.0)
 
 
 def between_scree(between: Floats, sampling: Floats, df: tuple[float, float], seed: int) -> Scree:
@@ -109,14 +114,17 @@ def between_scree(between: Floats, sampling: Floats, df: tuple[float, float], se
     error = of_error @ _unit_covariances(n_items, df[1], seed, 0) @ of_error.T
     # An estimated variance may be tiny or negative. Below its standard error, that stands in for it.
     floor = np.sqrt(2 / df[0] + 2 / df[1]) * sampling.diagonal()
-    return _scree(np.concatenate([between[None], means - error]), floor)
+    return Scree(_eigenvalues(between, floor), _threshold(means - error, floor))
 
 
-def _scree(covariances: Floats, floor: Floats | float) -> Scree:
-    """The first matrix is the observed one."""
-    scale = np.sqrt(np.maximum(covariances.diagonal(0, 1, 2), floor))
-    values = np.linalg.eigvalsh(covariances / (scale[:, :, None] * scale[:, None, :]))[:, ::-1]
-    return Scree(values[0], np.sort(values[1:], axis=0)[SIMULATIONS * PERCENTILE // 100])
+def _eigenvalues(covariances: Floats, floor: Floats | float) -> Floats:
+    """Of the correlations of one matrix, or of each of a stack."""
+    scale = np.sqrt(np.maximum(covariances.diagonal(0, -2, -1), floor))
+    return np.linalg.eigvalsh(covariances / (scale[..., None] * scale[..., None, :]))[..., ::-1]
+
+
+def _threshold(null: Floats, floor: Floats | float) -> Floats:
+    return np.sort(_eigenvalues(null, floor), axis=0)[SIMULATIONS * PERCENTILE // 100]
 
 
 @lru_cache(maxsize=4)

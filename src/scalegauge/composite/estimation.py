@@ -14,6 +14,7 @@ from scalegauge.composite.likelihoods.contrasts import Wishart
 from scalegauge.composite.likelihoods.information import project_outer_levels
 from scalegauge.composite.models import saturated
 from scalegauge.composite.parameters import FIXED, LOADING, VARIANCE, Structure
+from scalegauge.numerics.inverses import eigh
 
 MOST_RESTARTS = 14
 FEW_ROWS = 200  # up to here restarts are made on the data themselves, whose maxima a stand-in may miss
@@ -155,7 +156,7 @@ def _loadings(covariance: Floats, scale: Floats, attempt: int) -> Floats:
     else:
         axis = -2 if attempt == 3 else -1
         for _ in range(1 if attempt else 3):
-            values, vectors = np.linalg.eigh(correlation)
+            values, vectors = eigh(correlation)
             loadings = vectors[:, axis] * np.sqrt(max(values[axis], 0.05))
             np.fill_diagonal(correlation, np.minimum(loadings**2, 0.95))
     # Loadings of exactly zero are a stationary point, from which no step leads away.

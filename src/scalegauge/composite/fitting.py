@@ -14,6 +14,7 @@ from scalegauge.composite.likelihoods import Changes, Evaluation, Likelihood, Sc
 from scalegauge.composite.likelihoods.information import project_outer_levels
 from scalegauge.composite.parameters import FIXED, LOADING, RESIDUAL, VARIANCE, Structure, Table, cells
 from scalegauge.numerics.blocks import even_blocks
+from scalegauge.numerics.inverses import eigh
 from scalegauge.numerics.newton import Optimum, Solver, maximise
 
 TOLERANCE = 1e-8  # of the Newton decrement: the estimates are within 1e-4 standard errors of the maximum
@@ -110,7 +111,7 @@ class Point:
 
     def _lengths(self, directions: Floats) -> Floats:
         """Of the differences. Near a singular matrix they must shrink, but not so far that rounding takes over."""
-        reach = 1e-6 * np.sqrt(max(abs(np.linalg.eigvalsh(self.matrices[-1])[0]), 1e-8))
+        reach = 1e-6 * np.sqrt(max(abs(eigh(self.matrices[-1])[0][0]), 1e-8))
         return reach / np.maximum(np.abs(directions).max(axis=-1, keepdims=True), 1e-300)
 
     def information_times(self, directions: Floats) -> tuple[Floats, Floats]:
@@ -196,7 +197,7 @@ def _as_roots(point: Point) -> tuple[Problem, Floats]:
     parts = [Table(*(column[is_kept] for column in structure.table))]
     start, n_factors = [point.mean, point.own[structure.among(is_kept)]], structure.n_factors
     for level in structure.saturated_outer:
-        variances, axes = np.linalg.eigh(point.matrices[level])
+        variances, axes = eigh(point.matrices[level])
         # One spare factor, just off zero, lets the rank grow.
         kept = slice(max(int((variances < 1e-9).sum()) - 1, 0), None)
         roots = axes[:, kept] * np.sqrt(np.maximum(variances[kept], 1e-6))

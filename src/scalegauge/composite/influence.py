@@ -6,6 +6,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.composite.fitting import Point
+from scalegauge.numerics.inverses import eigh
 
 # Observed information this far from the expected is an artefact of few clusters, and makes a poor bread.
 PLAUSIBLE_CURVATURE = (0.4, 2.5)
@@ -42,7 +43,7 @@ def influence(point: Point, gradients: Floats, design_effect: float = 1.0, may_m
         return Influence(terms, terms.T @ terms, expected @ point.gradient)
     # Where answers are missing or the model may be wrong, only the observed information gives a valid sandwich.
     may_differ = (structure.n_factors and may_misfit) or not point.evaluation.information.is_exact
-    may_differ = may_differ and np.linalg.eigvalsh(point.matrices[-1])[0] > NEAR_DUPLICATES
+    may_differ = may_differ and eigh(point.matrices[-1])[0][0] > NEAR_DUPLICATES
     if (by_unit := _scores_if_solved(point, gradients, expected) if may_differ else point.scores(expected)) is None:
         expected, observed = _refine(point, gradients, expected)
         by_unit = point.scores(observed)
@@ -79,7 +80,7 @@ def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Flo
             np.concatenate([by_expected, products[1]]),
         )
         unit = whitening(space @ by_expected.T)
-        curvatures, axes = np.linalg.eigh(_symmetric(unit @ space @ by_observed.T @ unit.T))
+        curvatures, axes = eigh(_symmetric(unit @ space @ by_observed.T @ unit.T))
         targets = gradients @ space.T @ unit.T
         mix, by_bread = targets @ unit, by_expected
         solutions = (mix @ space, mix @ space)
@@ -100,6 +101,6 @@ def _symmetric(matrix: Floats) -> Floats:
 def whitening(gram: Floats) -> Floats:
     """Rows that combine the spanning vectors into orthonormal ones, leaving out those that repeat others."""
     scale = np.sqrt(np.abs(gram.diagonal())) + 1e-150
-    values, vectors = np.linalg.eigh(_symmetric(gram) / np.outer(scale, scale))
+    values, vectors = eigh(_symmetric(gram) / np.outer(scale, scale))
     kept = values > 1e-4  # well above the error of the differences
     return (vectors[:, kept] / np.sqrt(values[kept])).T / scale

@@ -37,6 +37,13 @@ class Anova(Contrasts):
     lost: Floats
     design_effect: float = 1.0
 
+    @cached_property
+    def to_and_from_squares(self) -> tuple[Floats, Floats]:
+        """From a `Variances.stack()` to each level's total and error mean square, and back."""
+        forward = np.zeros((2, len(self.df), 2, len(self.df)))
+        forward[0, :, 1], forward[1, :, 0], forward[1, :, 1] = self.mixes, -self.mixes, self.mixes
+        return (square := forward.reshape(2 * len(self.df), -1)), np.linalg.inv(square)
+
 
 def scaled_within(weights: Floats, group: Ints) -> tuple[Floats, Floats]:
     """Each group's mean weight, and its members' weights scaled to sum to its effective size.

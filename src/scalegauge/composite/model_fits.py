@@ -205,6 +205,8 @@ class ModelFits:
 
     def sums(self, answers: Floats, item_weights: Floats) -> Floats:
         """Each row's composite. A missing answer counts as what the row's other answers predict."""
+        if not self.sample.n_missing.any():
+            return answers @ item_weights
         covariance = self.saturated.point.covariances.total.sum(axis=0) * np.outer(self.sample.scale, self.sample.scale)
         if self.likelihood.is_least_squares:
             covariance = well_conditioned(covariance, 0.05)

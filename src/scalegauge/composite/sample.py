@@ -7,6 +7,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.numerics.blocks import even_blocks
+from scalegauge.numerics.inverses import eigh
 
 
 @dataclass(frozen=True)
@@ -85,5 +86,5 @@ def well_conditioned(covariance: Floats, floor: float) -> Floats:
     """The covariance matrix, with the eigenvalues of its correlations raised to `floor`."""
     deviation = np.sqrt(np.maximum(covariance.diagonal(), 1e-10))
     scales = deviation[:, None] * deviation
-    values, vectors = np.linalg.eigh(covariance / scales)
+    values, vectors = eigh(covariance / scales)
     return (vectors * np.maximum(values, floor)) @ vectors.T * scales

@@ -5,8 +5,10 @@ rearranged into the mean squares of an analysis of variance, which are positive,
 chi-square even with few clusters, and the draws are made there.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -26,9 +28,9 @@ from scalegauge.inference.intervals import (
     share_estimate,
 )
 from scalegauge.inference.sandwich import small_sample_sandwich
+from scalegauge.numerics.inverses import eigh
 
 IntervalMethod = Literal["monte-carlo", "delta", "bootstrap"]
-TOTAL_AND_ERROR = np.array([[0, 1], [-1, 1]])  # from true and total
 BORROWED = 0.75  # chosen by simulation; benchmarks/study_coverage.py checks it on other samples
 
 
@@ -60,7 +62,7 @@ class SamplingDistribution:
 def admissible(point: Point) -> Point:
     """The nearest point without negative variance in a saturated level, at which the information is sound."""
     problem, outer = Problem(point.problem.likelihood, point.structure), point.structure.saturated_outer
-    is_sound = all(np.linalg.eigvalsh(point.matrices[level])[0] >= 0 for level in outer)
+    is_sound = all(eigh(point.matrices[level])[0][0] >= 0 for level in outer)
     if problem.likelihood.is_least_squares or (is_sound and not point.problem.semidefinite):
         return point
     return Point(problem, problem.project(point.parameters))
@@ -71,7 +73,7 @@ def influences(
 ) -> list[Influence]:
     """One for each set of statistics. They are found together, since that takes passes over the rows."""
     base, gradients = admissible(point), [each.gradients() for each in statistics]
-    edges = np.cumsum([0, *map(len, gradients)])
+    edges = [0, *accumulate(map(len, gradients))]
     stacked = np.zeros((edges[-1], max(each.shape[1] for each in gradients)))
     for start, own in zip(edges, gradients, strict=False):
         stacked[start : start + len(own), : own.shape[1]] = own
@@ -87,8 +89,7 @@ def sampling_distribution(estimate: Floats, found: Influence, anova: Anova, seed
     The draws are centred where the estimates would lie without their bounds: bounded estimates are biased when a true
     variance is at or near zero, and draws around them miss.
     """
-    to_squares = _to_squares(anova)
-    from_squares, total = np.linalg.inv(to_squares), np.maximum(Variances.unstack(estimate).total, 1e-12)
+    (to_squares, from_squares), total = anova.to_and_from_squares, np.maximum(Variances.unstack(estimate).total, 1e-12)
     level = np.arange(len(estimate)) % len(total)  # of each mean square
     centre = to_squares @ (estimate + found.release) / (1 - anova.lost[level])
     model, by_unit = to_squares @ found.model_vcov @ to_squares.T, (to_squares @ found.by_unit.T).T
@@ -106,16 +107,11 @@ def bootstrapped(plain: SamplingDistribution, replicates: Floats, anova: Anova) 
     Each mean square's log spreads as Student's t does. It falls short by about 2 / df in the estimate, and again in a
     replicate, so both falls are made up.
     """
-    to_squares, df = _to_squares(anova), np.tile(np.maximum(anova.df, 3), 2)[:, None]
+    (to_squares, from_squares), df = anova.to_and_from_squares, np.tile(np.maximum(anova.df, 3), 2)[:, None]
     squares, drawn = (np.maximum(to_squares @ own, 1e-12) for own in (plain.estimate.stack()[:, None], replicates))
     stretch = np.sqrt((df + 1) / (df - 2))
-    draws = np.linalg.solve(to_squares, squares * (drawn / squares) ** stretch * np.exp(2 * (1 + stretch) / df))
+    draws = from_squares @ (squares * (drawn / squares) ** stretch * np.exp(2 * (1 + stretch) / df))
     return replace(plain, vcov=np.cov(replicates), draws=Variances.unstack(draws), is_bootstrap=True)
-
-
-def _to_squares(anova: Anova) -> Floats:
-    """From a `Variances.stack()` to each level's total and error mean square."""
-    return np.kron(TOTAL_AND_ERROR, anova.mixes)
 
 
 def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats:
@@ -126,7 +122,9 @@ def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats
     """
     inner, powers = slice(len(own_share) - 1, None, len(own_share)), BORROWED * own_share.clip(0, 1)
     powers[-1] = 0
-    inflation = by_unit[:, inner].var(axis=0) * len(by_unit) / np.maximum(model.diagonal()[inner], 1e-150)
+    own = by_unit.T[inner]
+    squares = np.vecdot(own, own) - own.sum(axis=1) ** 2 / len(by_unit)
+    inflation = squares / np.maximum(model.diagonal()[inner], 1e-150)
     return (inflation.clip(1, 10)[:, None] ** powers).ravel()
 
 
@@ -134,16 +132,17 @@ def estimates(formulas: Mapping[str, Formula], distribution: SamplingDistributio
     """Each coefficient with its standard error and interval."""
     at = distribution.estimate.stack()
     step = 1e-6 * np.abs(at).max()
-    around = Variances.unstack(at[:, None] + step * np.eye(len(at), len(at) + 1, 1))
+    around, draws = at[:, None] + step * np.eye(len(at), len(at) + 1, 1), distribution.draws.stack()
+    points = Variances.unstack(around if how.method == "delta" else np.concatenate([around, draws], axis=1))
     found = []
     for name, formula in formulas.items():
-        values = formula(around)
-        estimate, slope = values[0], (values[1:] - values[0]) / step
-        se = np.sqrt(np.maximum(slope @ distribution.vcov @ slope, 0))
+        values = formula(points)
+        estimate, changes = float(values[0]), values[1 : len(at) + 1] - values[0]
+        se = math.sqrt(max(changes @ distribution.vcov @ changes, 0)) / step
         if how.method == "delta":
             lower, upper = normal_limits(estimate, se, how.confidence)
         else:
-            lower, middle, upper = percentiles(formula(distribution.draws), how.confidence)
+            lower, middle, upper = percentiles(values[len(at) + 1 :], how.confidence)
             # Alpha is truly negative when items run in opposite directions.
             if not distribution.is_bootstrap and (upper > 0 or estimate > -1e-6):
                 lower, upper = limits_above_zero(lower, middle, upper, how.confidence)

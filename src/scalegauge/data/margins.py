@@ -14,7 +14,6 @@ from scalegauge.words import count, listing
 
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "mean", "means", "average", "sd", "stdev", "median"})
 _FOOT = 12  # rows at the foot that are looked at
-_SUSPECTS = np.array([[1, 1, 1, 0], [0, 1, 1, 0], [0, 0, 1, 0], [0, 0, 0, 1]], bool)
 
 
 def data_rows(names: Sequence[str], columns: Sequence[Text]) -> tuple[Mask, tuple[str, ...]]:
@@ -64,33 +63,44 @@ def _reads_as_remark(text: str, above: Sequence[str]) -> bool:
     return is_word(text) and " " in text and (among_numbers or sentence) and text not in above
 
 
+class _Numbers:
+    """A column of numbers, of which a few rows may sum up the others."""
+
+    def __init__(self, column: pd.Series) -> None:
+        values = column.to_numpy(float, na_value=np.nan)
+        self.seen = np.abs(values) < limits.MAGNITUDE
+        self.values = values = np.where(self.seen, values, 0)
+        self.size, self.total, self.squares = np.count_nonzero(self.seen), float(values.sum()), float(values @ values)
+
+    def summaries(self, rows: Sequence[int]) -> dict[int, list[str]]:
+        """For each of these rows that is not blank: what it equals, of all the other rows."""
+        cells = {row: float(self.values[row]) for row in rows if self.seen[row]}
+        size, total = self.size - len(cells), self.total - sum(cells.values())
+        squares, mean = self.squares - sum(cell**2 for cell in cells.values()), total / max(size, 1)
+        sd = (max(squares - total * mean, 0) / max(size - 1, 1)) ** 0.5
+        rounding, of_total = 0.0051 * min(2 * sd, 1), 1e-3 * abs(total) * (total**2 > 4 * squares)
+        kinds = ("sum", total, of_total), ("mean", mean, rounding), ("SD", sd, rounding)
+        return {row: [kind for kind, value, gap in kinds if abs(cell - value) < gap] for row, cell in cells.items()}
+
+
 def summary_rows(frame: pd.DataFrame, columns: Sequence[str]) -> dict[int, str]:
     """Rows without a label that hold the sum, the mean or the SD of the others in these columns of numbers."""
-    if not columns or len(frame) < 8 or not _summaries(frame, columns[:1], fewest=0):
+    if not columns or len(frame) < 8:
         return {}
-    return _summaries(frame, columns[:50], fewest=3)
-
-
-def _summaries(frame: pd.DataFrame, columns: Sequence[str], fewest: int) -> dict[int, str]:
-    """A respondent can be average by chance, so a mean or an SD must show in the `fewest` columns."""
-    values = np.array([frame[name].to_numpy(float, na_value=np.nan) for name in columns])
-    seen = np.abs(values) < limits.MAGNITUDE
-    values[~seen] = 0
+    first, last = _Numbers(frame[columns[0]]), range(len(frame) - 3, len(frame))
     # The suspects are the last three, two or one, or else the largest: sorting moves a sum, but it stays the largest.
-    rows = [*range(values.shape[1] - 3, values.shape[1]), int(np.abs(values[0]).argmax())]
-    cells, filled = values[:, None, rows], seen[:, None, rows]  # (columns, sets of suspects, rows)
-    moments = np.array([np.count_nonzero(seen, axis=1), values.sum(axis=1), np.vecdot(values, values)])
-    size, total, squares = (moments[..., None] - (np.array([filled, cells, cells**2]) * _SUSPECTS).sum(axis=3))[
-        ..., None
-    ]
-    mean = total / np.maximum(size, 1)
-    sd = np.sqrt(np.maximum(squares - total * mean, 0) / np.maximum(size - 1, 1))
-    is_sum = (np.abs(cells - total) <= 1e-3 * np.abs(total)) & (total**2 > 4 * squares)
-    is_moment = np.abs(cells - np.array([mean, sd])) < 0.0051 * np.minimum(sd * 2, 1)
-    is_moment &= (np.array(rows) >= rows[0]) & (not fewest or (filled.sum(axis=0) >= fewest) & (cells % 1).any(axis=0))
-    fits = (np.array([is_sum, *is_moment]) & filled).sum(axis=1) > 0.7 * np.maximum(filled.sum(axis=0), 1)
-    found, kinds = fits.any(axis=0) & _SUSPECTS, fits.argmax(axis=0)
-    if not found.diagonal().any():
-        return {}
-    first = found.diagonal().argmax()
-    return {rows[place]: ("sum", "mean", "SD")[kinds[first, place]] for place in np.flatnonzero(found[first])}
+    suspects = last, last[1:], last[2:], [int(np.abs(first.values).argmax())]
+    if any(first.summaries(rows).get(rows[0]) for rows in suspects):
+        every = [_Numbers(frame[name]) for name in columns[:50]]
+        for rows in suspects:
+            if _kind(every, rows, rows[0]):
+                return {row: kind for row in rows if (kind := _kind(every, rows, row))}
+    return {}
+
+
+def _kind(columns: Sequence[_Numbers], rows: Sequence[int], row: int) -> str | None:
+    """A respondent can be average by chance, so a mean or an SD must show in three columns, and in decimals."""
+    found = [own.summaries(rows)[row] for own in columns if own.seen[row]]
+    is_moment = row >= len(columns[0].seen) - 3 and len(found) >= 3 and any(own.values[row] % 1 for own in columns)
+    kinds = ("sum", "mean", "SD") if is_moment else ("sum",)
+    return next((kind for kind in kinds if sum(kind in own for own in found) > 0.7 * len(found)), None)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from scalegauge.data.cells import folded, written
 from scalegauge.errors import InputError
@@ -84,6 +84,7 @@ class NameIndex:
                 )
 
 
+@lru_cache
 def _expression(pattern: str) -> re.Pattern[str]:
     # Brackets are literal, unlike in a shell: LimeSurvey names its columns 'Q1[SQ001]'.
     return re.compile(re.sub(r"(\\\*)+", ".*", re.escape(pattern)).replace(r"\?", "."), re.DOTALL)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from scalegauge.arrays import Floats
+from scalegauge.numerics.inverses import eigh
 
 # Korobov's lattice, with the generator that spreads it best in five to seven dimensions. With its mirror image it
 # gives limits as exact as 10,000 independent draws do.
@@ -44,7 +45,7 @@ def mean_square_draws(centre: Floats, covariance: Floats, df: Floats, seed: int)
     drawn as a scaled inverse chi-square. `df` (k,) says how well each s is itself known, as in Student's t.
     """
     errors = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
-    values, vectors = np.linalg.eigh(covariance / np.outer(errors, errors))
+    values, vectors = eigh(covariance / np.outer(errors, errors))
     normal = standard_draws(len(centre) + 1, seed)
     # The symmetric root is continuous in the covariance, so the same data in another order give the same draws.
     deviates = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T @ normal[1:]

@@ -1,11 +1,16 @@
-"""Inverses and log-determinants of stacks of symmetric matrices."""
+"""Eigenvalues, inverses and log-determinants of symmetric matrices, and of stacks of them."""
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg.lapack import dpotrf, dpotri, dsyevd
 
 from scalegauge.arrays import Floats
 
 MOST_SMALL = 12  # the order up to which arithmetic on a whole stack beats LAPACK on each matrix
+
+
+def eigh(symmetric: Floats) -> tuple[Floats, Floats]:
+    """As NumPy's, whose checks take several times as long as a small matrix does."""
+    return dsyevd(symmetric, lower=True)[:2]
 
 
 def log_determinant(definite: Floats) -> float:

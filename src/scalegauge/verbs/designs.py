@@ -32,9 +32,12 @@ def curves(components: Components, scores: Mapping[str, Score], size: float) -> 
     found: dict[str, Callable[[], pd.DataFrame]] = {"reliability_by_items": partial(_by_items, components, scores)}
     if any(score.name == "cluster_mean" for score in scores.values()):
         found["reliability_by_size"] = partial(_by_size, components, scores, size)
-        now = float(components.of_means(components.n_items, size))
-        found["design_point"] = partial(pd.DataFrame, {"size": [size], "reliability": [now]})
+        found["design_point"] = partial(_design_point, components, size)
     return found
+
+
+def _design_point(components: Components, size: float) -> pd.DataFrame:
+    return pd.DataFrame({"size": [size], "reliability": [float(components.of_means(components.n_items, size))]})
 
 
 def _by_items(components: Components, scores: Mapping[str, Score]) -> pd.DataFrame:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import chain
+from operator import or_
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,8 +40,7 @@ class Part(NamedTuple):
     def joined(cls, parts: Iterable["Part"]) -> "Part":
         by_field: Any = zip(cls(), *parts, strict=True)
         return cls._make(
-            dict(chain(*(each.items() for each in own))) if isinstance(empty, dict) else tuple(chain(*own))
-            for empty, *own in by_field
+            reduce(or_, filter(None, own), {}) if isinstance(own[0], dict) else tuple(chain(*own)) for own in by_field
         )
 
 

@@ -11,11 +11,12 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dsyev, dsygv
+from scipy.linalg.lapack import dsygv
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.likelihoods import Scoring
 from scalegauge.composite.parameters import Matrices, Structure
+from scalegauge.numerics.inverses import eigh
 from scalegauge.numerics.newton import bounded_step, positive_definite
 
 FEW_ITEMS = 16  # up to here the derivatives are written out, which is quicker than using the weights' low rank
@@ -46,7 +47,7 @@ class Root(NamedTuple):
 
 
 def semidefinite_part(matrix: Floats) -> Floats:
-    values, vectors, _ = dsyev(matrix)
+    values, vectors = eigh(matrix)
     return (vectors * np.maximum(values, 0)) @ vectors.T
 
 
@@ -82,7 +83,7 @@ def _weighted_products(weights: Floats, own: Floats, other: Floats) -> Floats:
         left, right = (each[:size, :, None] * each[size:, None] for each, size in ((own, n_own), (other, n_other)))
         return np.asarray((2 * weights * (left + left.mT)).reshape(n_own, -1) @ right.reshape(n_other, -1).T)
     scale = np.sqrt(np.abs(weights.diagonal())) + 1e-150
-    values, vectors, _ = dsyev(weights / (scale[:, None] * scale))
+    values, vectors = eigh(weights / (scale[:, None] * scale))
     kept = np.abs(values) > 1e-10 * np.abs(values).max()
     products = (own * (vectors[:, kept].T * scale)[:, None, :]) @ other.T
     upper, lower = products[:, :n_own], products[:, n_own:]

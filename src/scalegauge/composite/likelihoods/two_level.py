@@ -193,7 +193,8 @@ class _Evaluation:
         expected = np.array([between, data.n_rows - between * eigenvalues])
         self.mean_gradient, self.precision = basis @ (self.pulls @ data.level_weights[0, 0]), basis @ basis.T
         self._of_complete, self._fitted = (basis * (expected[:, None] / -2)) @ basis.T, basis @ fitted @ basis.T
-        self._kept, self.partial_scores = list[PartialTerms](), list[Floats]()
+        self._kept: list[PartialTerms] = []
+        self.partial_scores: list[Floats] = []
         self.value = float(deviance + (self._add_partial(changes) if data.blocks else 0)) / -2
 
     def _terms(self) -> Iterable[PartialTerms]:

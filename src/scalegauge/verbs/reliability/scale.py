@@ -42,17 +42,17 @@ class Scale(Keys):
     def rule(self, request: Request, subscale: str | None = None) -> Rule:
         """Of the total, or of a subscale, whose own score runs the way that its items do."""
         named = (*self.items, *self.constants)
-        answers, weights = np.reshape([*self.constants.values()], (-1, 2)).T
-        weights = np.append(self.item_weights, weights)
+        answers = [answer for answer, _ in self.constants.values()]
+        weights = np.array([*self.item_weights, *(weight for _, weight in self.constants.values())])
         if subscale is not None:
             weights = weights * np.isin(named, request.subscales[subscale])
             weights = -weights if (weights <= 0).all() else weights
-        own, of_constants = np.split(weights, [len(self.items)])
+        own, of_constants = weights[: len(self.items)], weights[len(self.items) :]
         # With negative weights an average is the difference of two means, if their weights balance.
         divisor = max(weights[weights > 0].sum(), -weights[weights < 0].sum()) if request.average else 1.0
         n_items = int(np.count_nonzero(own))
         fewest = (request.min_answered if subscale is None else None) or (n_items + 1) // 2
-        return Rule(own, float(answers @ of_constants), divisor, min(fewest, n_items))
+        return Rule(own, float(of_constants @ answers), divisor, min(fewest, n_items))
 
 
 def prepare(
@@ -105,7 +105,7 @@ def prepare(
 
     rows = np.flatnonzero(kept)
     weights = np.array(request.item_weights, float) if request.item_weights else np.ones(len(items))
-    constants = np.fmax.reduce(values[:, ~usable][rows], axis=0)
+    constants = [np.fmax.reduce(own[kept]) for own in values.T[~usable]]
     values = values if usable.all() else values[:, usable]
     return Scale(
         **vars(keys if kept.all() else keys.take(rows)),

@@ -20,16 +20,15 @@ from scalegauge.words import decimal, listing, p_value
 def dimensions(case: Case) -> Part:
     analysis, n_items, screes = case.analysis, len(case.scale.items), case.analysis.screes
     columns = {
-        "level": np.repeat(case.levels, n_items),
-        "component": np.tile(np.arange(1, n_items + 1), len(screes)),
+        "level": [level for level in case.levels for _ in range(n_items)],
+        "component": [*range(1, n_items + 1)] * len(screes),
         "observed": np.concatenate([scree.observed for scree in screes]),
         "threshold": np.concatenate([scree.threshold for scree in screes]),
     }
-    summary: dict[str, float] = {
-        f"ncomp{suffix}": own.n_components for suffix, own in zip(case.suffixes, screes, strict=True)
-    }
+    numbers = [scree.n_components for scree in screes]
+    summary: dict[str, float] = {f"ncomp{suffix}": own for suffix, own in zip(case.suffixes, numbers, strict=True)}
     summary |= _srmr(case, analysis.point.matrices) if analysis.fit else {}
-    counts = [f"{scree.n_components}{place}" for place, scree in zip(case.places, screes, strict=True)]
+    counts = [f"{number}{place}" for place, number in zip(case.places, numbers, strict=True)]
     null = " of a null that keeps the levels" * bool(case.units)
     return Part(
         sections=[

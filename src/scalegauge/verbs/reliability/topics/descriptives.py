@@ -61,7 +61,7 @@ def sizes(case: Case) -> Part:
         f"quoted {decimal(quoted)} holds for all {unit}s together, whose harmonic mean size is "
         f"{layout.harmonic_size:.1f}."
     )
-    n_tiny, largest, others = classical.without_tiny(layout, own)
+    n_tiny, largest, others = classical.without_tiny(layout, own, median)
     if not n_tiny or others - quoted < PULLED_DOWN:
         return Part(summary=summary, remarks=[text])
     rows = "at most " * (largest > 1) + count(largest, noun)

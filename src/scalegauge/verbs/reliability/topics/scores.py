@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from scalegauge.composite.planning import Components
 from scalegauge.contents import LazyColumns, Section
 from scalegauge.verbs import designs
 from scalegauge.verbs.estimates import estimate_columns
@@ -18,7 +17,7 @@ from scalegauge.words import count, listing
 def variances(case: Case) -> Part:
     if not (analysis := case.analysis).fit:
         return Part()
-    components = Components.of(analysis.covariances, analysis.weights)
+    components = analysis.fitted_components
     total = components.common + components.unique
     parts = {"true": components.true, "common": components.common, "unique": components.unique, "total": total}
     columns = (
