@@ -22,7 +22,7 @@ def listing(names: Iterable[object], most: int = 8, quote: bool = True, last: st
 
 def decimal(value: float, places: int = 2) -> str:
     """A coefficient as journals print it, without the leading zero: '.18'."""
-    text = f"{round(value, places) + 0.0:.{places}f}"
+    text = f"{value:z.{places}f}"
     return text.replace("0.", ".", 1) if text.lstrip("-").startswith("0.") else text
 
 

@@ -79,9 +79,6 @@ def add_block(information: Floats, rows: Ints, columns: Ints, block: Floats) -> 
 def _weighted_products(weights: Floats, own: Floats, other: Floats) -> Floats:
     """sum(weights * (uv' + vu') * (st' + ts')) for each (u, v) and (s, t). `own` stacks the u above the v."""
     n_own, n_other = len(own) // 2, len(other) // 2
-    if len(weights) <= FEW_ITEMS:
-        left, right = (each[:size, :, None] * each[size:, None] for each, size in ((own, n_own), (other, n_other)))
-        return np.asarray((2 * weights * (left + left.mT)).reshape(n_own, -1) @ right.reshape(n_other, -1).T)
     scale = np.sqrt(np.abs(weights.diagonal())) + 1e-150
     values, vectors = eigh(weights / (scale[:, None] * scale))
     kept = np.abs(values) > 1e-10 * np.abs(values).max()
@@ -135,9 +132,13 @@ class _Steps:
     @cached_property
     def _matrix(self) -> Floats:
         """Of the modelled parameters. Each derivative has rank two, and the weights have a low rank too."""
-        structure = self.structure
+        structure, basis = self.structure, self.information.basis
+        if structure.n_items <= FEW_ITEMS:
+            changes = basis.T @ structure.push_forward(self.at, np.eye(structure.size)[structure.modelled]) @ basis
+            weighted = np.einsum("lmab,kmab->klab", self.weights, changes)
+            return weighted.reshape(len(changes), -1) @ changes.reshape(len(changes), -1).T
         levels = [level for level in range(structure.n_levels) if level not in structure.saturated]
-        parts = {level: structure.derivatives(self.at, level, self.information.basis) for level in levels}
+        parts = {level: structure.derivatives(self.at, level, basis) for level in levels}
         place = np.cumsum(structure.modelled) - 1
         information = np.zeros((place[-1] + 1, place[-1] + 1))
         for first, second in combinations_with_replacement(levels, 2):

@@ -100,10 +100,8 @@ def in_order(case: Case, found: Mapping[str, Estimate]) -> Section:
         meanings[f"{prefix}_b_ar"] = f"person mean{how}, allowing for autocorrelation"
     meanings |= {name: meaning.format(*case.units, "") for name, meaning in MEANINGS.items()}
     ends = {"": "", few_clusters.SUFFIX: ", adjusted for few clusters"}
-    meanings = {name + end: meaning + how for name, meaning in meanings.items() for end, how in ends.items()}
-    return coefficients_section(
-        [found[name] for name in meanings if name in found], case.request.intervals.confidence, meanings
-    )
+    shown = {name + end: meanings[name] + ends[end] for name in meanings for end in ends if name + end in found}
+    return coefficients_section([found[name] for name in shown], case.request.intervals.confidence, shown)
 
 
 def adjustment(case: Case) -> Part:

@@ -117,8 +117,9 @@ def bounds(case: Case) -> Part:
 
 def _bound_cautions(case: Case) -> Iterator[str]:
     analysis, items, point = case.analysis, np.array(case.scale.items), case.analysis.assumed
+    of_factors = point.implied().true.trace(0, 1, 2)
     for level in () if analysis.unrestricted else analysis.model.factor_levels:
-        place, true = case.places[level], point.implied().true[level].trace()
+        place, true = case.places[level], of_factors[level]
         if len(heywood := items[point.at.residuals[level].diagonal() <= 0]):
             subject = f"The residual variance{place} of {listing(heywood, most=20)}"
             if not analysis.model.bounded:
