@@ -18,6 +18,18 @@ def timed(function, repeats=5):
     return median(seconds), outcome
 
 
+def in_turns(ours, peer_seconds, rounds=9, repeats=9):
+    """Our median seconds, the peer's, and the rounds' ratios in order. Taking turns, both meet the same load."""
+    pairs = [(timed(ours, repeats)[0], peer_seconds()) for _ in range(rounds)]
+    return *map(median, zip(*pairs, strict=True)), sorted(peer / own for own, peer in pairs)
+
+
+def ratio_cell(ratios):
+    """The median, and the middle half."""
+    low, high = ratios[len(ratios) // 4], ratios[-1 - len(ratios) // 4]
+    return f"{median(ratios):.3g}× ({low:.3g} to {high:.3g})"
+
+
 def run_r(script, frame, *arguments):
     """Run an R script of this folder on `frame`, passed as a CSV path. Its last line of output is JSON."""
     with tempfile.TemporaryDirectory() as folder:

@@ -10,10 +10,11 @@ import resource
 import sys
 import time
 from functools import partial
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
-from harness import print_header, print_row, run_r, timed
+from harness import in_turns, print_header, print_row, ratio_cell, run_r, timed
 
 import scalegauge as sg
 from scalegauge.simulate.questionnaire import draw_scores
@@ -51,20 +52,24 @@ def pcm():
         "scalegauge",
         "mirt",
         "TAM",
-        "Ratio to the faster",
+        "Ratio to mirt",
         "Our log-likelihood less mirt's, TAM's",
     )
     for name, (n_persons, n_items, missing) in DESIGNS.items():
         frame = sg.simulate.questionnaire(n_persons, n_items, sd=1.0, missing=missing, seed=2027).filter(regex="^q") - 1
-        seconds, result = timed(partial(calibrated, frame, items="q*"), 9)
-        scores = frame.fillna(-1).to_numpy(int)
-        mirt_seconds, (loglik, measures) = timed(lambda scores=scores: mirt_pcm(scores), 1 if n_persons > 50_000 else 3)
-        tam = run_r("tam.R", frame)
+        ours, peer = partial(calibrated, frame, items="q*"), partial(mirt_pcm, frame.fillna(-1).to_numpy(int))
+        result, (loglik, measures), tam = ours(), peer(), run_r("tam.R", frame)
+        seconds, mirt_seconds, ratios = in_turns(ours, partial(timeit, peer, number=1), 5 if n_persons > 50_000 else 15)
+        assert mirt_seconds < tam["seconds"]
         assert np.corrcoef(measures, result.tables["persons"]["estimate"])[0, 1] > 0.98
         gains = ", ".join(f"{summary(result)['loglik'] - each:+,.1f}" for each in (loglik, tam["loglik"]))
-        ratio = min(mirt_seconds, tam["seconds"]) / seconds
         print_row(
-            name, f"{seconds * 1000:.0f} ms", f"{mirt_seconds:.2f} s", f"{tam['seconds']:.2f} s", f"{ratio:.1f}×", gains
+            name,
+            f"{seconds * 1000:.0f} ms",
+            f"{mirt_seconds:.2f} s",
+            f"{tam['seconds']:.2f} s",
+            ratio_cell(ratios),
+            gains,
         )
 
 
@@ -73,7 +78,7 @@ def raters():
     from mirt.models.mfrm import Facet, PolytomousMFRM
 
     frame = sg.simulate.raters(10_000, 100, 2, n_items=5, categories=4, seed=2027)
-    seconds, result = timed(partial(calibrated, frame, items="c*", person="person", facets="rater"), 9)
+    ours = partial(calibrated, frame, items="c*", person="person", facets="rater")
     scores = frame.filter(regex=r"^c\d").to_numpy().reshape(10_000, 10) - 1
     rater = (frame["rater"].str[1:].astype(int).to_numpy() - 1).reshape(10_000, 2).repeat(5, axis=1)
 
@@ -81,14 +86,13 @@ def raters():
         model = PolytomousMFRM(5, 4, [Facet("rater", 100)], "partial_credit")
         return fit_mfrm(model, scores, {"rater": rater}, item_indices=np.tile(np.arange(5), 2))
 
-    peer_seconds, theirs = timed(peer, 3)
+    result, theirs = ours(), peer()
+    seconds, peer_seconds, ratios = in_turns(ours, partial(timeit, peer, number=1), 15)
     difference = np.abs(result.tables["facets"]["estimate"] - theirs.facet_parameters["rater"]).max()
     assert difference < 2e-3
     print_header("Facets", "scalegauge", "mirt's fit_mfrm", "Ratio", "Largest difference in a severity")
     name = "10,000 persons, 5 criteria, 2 of 100 raters"
-    print_row(
-        name, f"{seconds * 1000:.0f} ms", f"{peer_seconds:.2f} s", f"{peer_seconds / seconds:.1f}×", f"{difference:.0e}"
-    )
+    print_row(name, f"{seconds * 1000:.0f} ms", f"{peer_seconds:.2f} s", ratio_cell(ratios), f"{difference:.0e}")
 
 
 def traits():

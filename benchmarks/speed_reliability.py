@@ -7,7 +7,7 @@ import time
 from functools import partial
 
 import numpy as np
-from harness import print_header, print_row, run_r, timed
+from harness import in_turns, print_header, print_row, ratio_cell, run_r
 
 import scalegauge as sg
 
@@ -28,18 +28,23 @@ def coefficients(frame):
     return sg.reliability(frame, items="y*", cluster="school").tables["coefficients"]
 
 
+def lavaan_seconds(frame):
+    return run_r("lavaan.R", frame, 3)["seconds"]
+
+
 def main():
     print_header("Data", "scalegauge", "lavaan", "Ratio", "Largest difference in alpha_b and omega_b")
     peers = []
     for name, design in DESIGNS.items():
         frame = simulated(*design)
-        seconds, table = timed(partial(coefficients, frame), repeats=21)
         peers.append(peer := run_r("lavaan.R", frame, 3))
-        ours = table.set_index("name")["estimate"]
+        seconds, peer_seconds, ratios = in_turns(
+            partial(coefficients, frame), partial(lavaan_seconds, frame), repeats=51
+        )
+        ours = coefficients(frame).set_index("name")["estimate"]
         difference = max(abs(ours[each] - peer[each]) for each in ("alpha_b", "omega_b"))
         assert difference < 5e-4, (name, ours, peer)
-        ratio = peer["seconds"] / seconds
-        print_row(name, f"{seconds * 1000:.1f} ms", f"{peer['seconds']:.2f} s", f"{ratio:.0f}×", f"{difference:.0e}")
+        print_row(name, f"{seconds * 1000:.0f} ms", f"{peer_seconds:.2f} s", ratio_cell(ratios), f"{difference:.0e}")
 
     frame = simulated(*next(iter(DESIGNS.values())))
     start = time.perf_counter()
