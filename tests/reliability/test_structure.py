@@ -188,7 +188,7 @@ def test_the_limits_of_a_weighted_retest_come_from_each_persons_influence():
 
 def test_tiny_clusters_have_a_quarter_of_the_median_size_or_less():
     layout = Clusters(np.repeat(np.arange(7), [1, 5, 6, 20, 20, 20, 30]))
-    found = classical.without_tiny(layout, np.array([0.1, 0.2, 0.25, 0.5, 0.5, 0.5, 0.8]))
+    found = classical.without_tiny(layout, np.array([0.1, 0.2, 0.25, 0.5, 0.5, 0.5, 0.8]), 20)
     assert found == pytest.approx((2, 5, stats.hmean([0.25, 0.5, 0.5, 0.5, 0.8])))
 
 

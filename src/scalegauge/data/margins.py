@@ -70,7 +70,8 @@ class _Numbers:
         values = column.to_numpy(float, na_value=np.nan)
         self.seen = np.abs(values) < limits.MAGNITUDE
         self.values = values = np.where(self.seen, values, 0)
-        self.size, self.total, self.squares = np.count_nonzero(self.seen), float(values.sum()), float(values @ values)
+        self.size = int(np.count_nonzero(self.seen))
+        self.total, self.squares = float(values.sum()), float(values @ values)
 
     def summaries(self, rows: Sequence[int]) -> dict[int, list[str]]:
         """For each of these rows that is not blank: what it equals, of all the other rows."""

@@ -13,7 +13,7 @@ from scalegauge.composite.bayes.density import Density, Levels
 from scalegauge.composite.influence import whitening
 from scalegauge.composite.layouts import Anova
 from scalegauge.composite.targets import Target
-from scalegauge.composite.uncertainty import TOTAL_AND_ERROR, SamplingDistribution, influences, sampling_distribution
+from scalegauge.composite.uncertainty import SamplingDistribution, influences, sampling_distribution
 from scalegauge.numerics.blocks import even_blocks
 
 
@@ -25,7 +25,7 @@ def widened(density: Density, coordinates: Floats, target: Target, anova: Anova,
         true = structure.common(levels.at, structure.is_true_score)
         stacks.append(np.tensordot(true, statistic.by_true.T, ((1, 2, 3), (2, 1, 0))))
         stacks[-1] += np.tensordot(levels.matrices, statistic.by_total.T, ((1, 2, 3), (2, 1, 0)))
-    to_squares = np.kron(TOTAL_AND_ERROR, anova.mixes)
+    to_squares, _ = anova.to_and_from_squares
     squares = np.concatenate(stacks) @ to_squares.T
     to_logs, logs = to_squares / np.median(squares, axis=0)[:, None], np.log(squares)
     (found,) = influences(target.point, [statistic], anova.design_effect)
