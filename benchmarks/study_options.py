@@ -70,7 +70,7 @@ def one_sample(layout, simulate, options, seed):
     tables = sg.reliability(frame, items="y*", **KEYS.get(layout, {}), **options).tables
     truth = pd.Series(frame.attrs["truth"]).filter(regex="^(omega|alpha)(_2l|_3l|_b|_w)?$")
     found, summary = tables["coefficients"].set_index("name").loc[truth.index], tables["summary"].set_index("name")
-    rejected = {name: tables[name]["robust_p"][0] < 0.05 for name in ("fit", "equal_loadings") if name in tables}
+    rejected = {name: tables[name]["adjusted_p"][0] < 0.05 for name in ("fit", "equal_loadings") if name in tables}
     more = {"more": summary["value"].filter(like="ncomp").max() > 1}
     return found["estimate"] - truth, truth.between(found["lower"], found["upper"]), rejected | more
 

@@ -5,7 +5,7 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import chdtrc, ndtr
+from scipy.special import chdtrc, stdtr
 
 from scalegauge.arrays import Floats
 from scalegauge.composite.analysis import Analysis
@@ -13,13 +13,17 @@ from scalegauge.composite.coefficients import ratio
 from scalegauge.composite.fitting import Point, Problem, climb
 from scalegauge.composite.influence import influence
 from scalegauge.composite.items import signed_loadings
+from scalegauge.composite.layouts import Anova
 from scalegauge.composite.models import independent, structure_of
 from scalegauge.composite.parameters import LOADING, Structure
+from scalegauge.composite.small_samples import by_chance
 from scalegauge.composite.uncertainty import admissible
+from scalegauge.inference.sandwich import small_sample_sandwich
 from scalegauge.inference.significance import holm
 from scalegauge.numerics.newton import positive_definite
 
 LEAST_SCALING = 0.5  # a smaller one comes of too few clusters, and would turn a good fit into a poor one
+LEAST_ADJUSTMENT = 0.1  # in SDs of the chi-square; without a smaller one, a 5% test rejects in 6% at most
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,7 @@ class RatioTest:
     df: int
     scaling: float
     shift: float = 0.0
+    is_adjusted: bool = False
 
     @classmethod
     def uncorrected(cls, restricted: Point, general: Point) -> "RatioTest":
@@ -109,6 +114,14 @@ class RatioTest:
         df = cls.of(restricted, saturated).df
         by_chance = np.vdot(by_unit.T @ by_unit, apart @ apart.T)
         return cls(n_rows * misfit, df, n_rows * by_chance / df if df else np.nan)
+
+    def adjusted(self, mean_chi_square: float, mean_scaling: float) -> "RatioTest":
+        """For a small sample, given what a true model shows there on average. In a large one it stays as it is."""
+        # Skewed answers lose up to three times as much of their scaling, which is made up as far as 1.
+        scaling = np.clip(1, self.scaling / mean_scaling, self.scaling / mean_scaling**3)
+        test = RatioTest(self.chi_square * self.df / mean_chi_square, self.df, float(scaling), is_adjusted=True)
+        fall = mean_chi_square / (mean_scaling if self.is_robust else 1) - self.df
+        return test if fall > LEAST_ADJUSTMENT * np.sqrt(2 * self.df) else self
 
     @property
     def is_robust(self) -> bool:
@@ -164,13 +177,28 @@ class Fits:
             return RatioTest.uncorrected(self._tested(restricted), self._tested(general or self.saturated))
         return RatioTest.of(self._scored(restricted), self._scored(general) if general else self._saturated())
 
+    def quoted(self, restricted: Point, general: Point | None = None, robust: bool = True) -> RatioTest:
+        """The test on which a verdict rests."""
+        test, df = self.test(restricted, general, robust), self.analysis.anova.df
+        if not test.df or self.analysis.likelihood.is_least_squares:
+            return test
+        chi_square, effective = by_chance((general or self.saturated).structure, df) - by_chance(
+            restricted.structure, df
+        )
+        return test.adjusted(chi_square, np.clip(effective / test.df, LEAST_SCALING, 1))
+
+    def columns(self, restricted: Point, general: Point | None = None, robust: bool = True) -> dict[str, float]:
+        quoted = self.quoted(restricted, general, robust)
+        adjusted = {"adjusted_chi_square": quoted.statistic(quoted.is_robust), "adjusted_p": quoted.p(quoted.is_robust)}
+        return self.test(restricted, general, robust).columns() | adjusted
+
     def measures(self, point: Point, is_robust: bool = True) -> dict[str, float]:
         """The robust ones take many passes over the rows, and are blank unless asked for."""
         test, baseline = (self.test(own, robust=is_robust) for own in (point, self.baseline))
         robust = [test, baseline]
         if self._hides_misfit and is_robust:
             robust = [RatioTest.as_if_complete(self._scored(own), self._saturated()) for own in (point, self.baseline)]
-        return test.columns() | {
+        return self.columns(point, robust=is_robust) | {
             "cfi": test.cfi(baseline, False),
             "rmsea": test.rmsea(self.analysis.layout.n_rows, False),
             "robust_cfi": robust[0].cfi(robust[1], True),
@@ -187,7 +215,7 @@ class Fits:
         return fit.point if fit.converged else None
 
 
-def loading_contrasts(free: Point, weights: Floats) -> dict[str, Floats]:
+def loading_contrasts(free: Point, weights: Floats, anova: Anova) -> dict[str, Floats]:
     """Robust Wald tests of each item's between loading against what its within loading and the others suggest."""
     structure, n_items, units = free.structure, len(weights), free.problem.likelihood.units(free.matrices)
     loadings = signed_loadings(free, weights)
@@ -201,8 +229,9 @@ def loading_contrasts(free: Point, weights: Floats) -> dict[str, Floats]:
     for factor, (own, slope) in enumerate(zip((between, within), slopes, strict=True)):
         places = structure.among(structure.lines_of(LOADING, factor))
         gradients[:, places] = slope * ratio(own @ free.own[places], free.own[places] @ free.own[places])
-    by_unit = influence(free, np.nan_to_num(gradients)).by_unit
-    z = ratio(contrasts, np.sqrt(len(by_unit) * by_unit.var(axis=0, ddof=1)))
-    expected, p = within * ratio(others_between, others_within), 2 * ndtr(-np.abs(z))
+    found = influence(free, np.nan_to_num(gradients), anova.design_effect)
+    vcov, df = small_sample_sandwich(found.by_unit, anova.leverage[:, [0] * n_items], found.model_vcov)
+    z = ratio(contrasts, np.sqrt(vcov.diagonal()))
+    expected, p = within * ratio(others_between, others_within), 2 * stdtr(df, -np.abs(z))
     sized = {"loading_within": within * units, "loading_between": between * units, "expected_between": expected * units}
     return sized | {"z": z, "p": p, "holm_p": holm(p)}

@@ -148,6 +148,14 @@ class Structure:
         """The number of parameters that the data determine."""
         return self.size - len(self.unscaled)
 
+    @property
+    def n_free_by_level(self) -> Ints:
+        """A parameter that levels share counts at the innermost of them, which has most to say of it."""
+        levels = np.zeros(self.size + 1, int)
+        np.maximum.at(levels, self.table.label, self.table.level)
+        held = (self.constraints * levels[:FIXED]).max(axis=1, initial=0).astype(int)
+        return np.bincount(levels[:FIXED], minlength=self.n_levels) - np.bincount(held, minlength=self.n_levels)
+
     def _split(self, flat: Floats) -> Matrices:
         return Matrices(*[flat[..., span].reshape(flat.shape[:-1] + shape) for span, shape in self._spans])
 

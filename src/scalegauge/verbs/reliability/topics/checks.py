@@ -59,7 +59,9 @@ def fit(case: Case) -> Part:
     lines = [
         {"model": name} | fits.measures(own, robust) | _srmr(case, own.matrices) for name, own in models.items() if own
     ]
-    shown = ("robust_" * (robust and name != "df") + name for name in ("chi_square", "df", "p", "cfi", "rmsea"))
+    test, kind = fits.quoted(point, robust=robust), "robust_" * robust
+    of_test = "adjusted_" if test.is_adjusted else kind
+    shown = f"{of_test}chi_square", "df", f"{of_test}p", f"{kind}cfi", f"{kind}rmsea"
     brief = ("model", *shown, *_srmr(case, point.matrices))
     pairs = largest_residuals(case.analysis.saturated.point.matrices, point.matrices, case.analysis.model.factor_levels)
     residuals = pd.DataFrame(
@@ -70,10 +72,7 @@ def fit(case: Case) -> Part:
         Section("fit", "Fit against the saturated model", pd.DataFrame(lines), brief=brief),
         Section("residuals", "The largest differences between observed and implied correlations", residuals),
     ]
-    subject, test = (
-        "the model of correlated factors" if named else "the one-factor model",
-        fits.test(point, robust=robust),
-    )
+    subject = "the model of correlated factors" if named else "the one-factor model"
     if not test.df:
         return Part(
             sections=sections,
@@ -87,12 +86,18 @@ def fit(case: Case) -> Part:
         else " Add --checks for robust tests."
     )
     finding = f"By the usual rules of thumb {subject} fits {verdict}: {figures}.{why * (not test.is_robust)}"
-    return Part(sections=sections, findings=[finding], results=[f"The fit of {subject} was {figures}."])
+    methods = [
+        "Chi-square and any scaling factor were divided by their means under a true model in a sample of this size "
+        "(after Swain, 1975)."
+    ] * test.is_adjusted
+    return Part(
+        sections=sections, findings=[finding], methods=methods, results=[f"The fit of {subject} was {figures}."]
+    )
 
 
 def reported(test: RatioTest) -> str:
-    kind = "robust chi-square" if test.is_robust else "uncorrected chi-square"
-    return f"{kind}({test.df}) = {test.statistic(test.is_robust):.1f}, {p_value(test.p(test.is_robust))}"
+    kind = " ".join(["small-sample"] * test.is_adjusted + ["robust"] * test.is_robust) or "uncorrected"
+    return f"{kind} chi-square({test.df}) = {test.statistic(test.is_robust):.1f}, {p_value(test.p(test.is_robust))}"
 
 
 def _verdict(test: RatioTest, measures: Mapping[str, float]) -> tuple[str, str]:
@@ -110,12 +115,16 @@ def equal_loadings(case: Case) -> Part:
         return Part()
     if not (free := case.fits.free_loadings):
         return Part(findings=["Equal loadings across levels cannot be tested: these data do not determine free ones."])
-    test, quoted = case.fits.test(analysis.point, free), analysis.one_factor[0]
-    loadings = pd.DataFrame({"item": case.scale.items} | loading_contrasts(free, analysis.weights))
+    test, quoted = case.fits.quoted(analysis.point, free), analysis.one_factor[0]
+    loadings = pd.DataFrame({"item": case.scale.items} | loading_contrasts(free, analysis.weights, analysis.anova))
     formulas = {name: each for name, each in quoted.formulas.items() if name != "icc_latent"}
     found = estimate_columns(analysis.estimates([replace(quoted, point=free, formulas=formulas)]))
     sections = [
-        Section("equal_loadings", "Test of equal loadings across levels", pd.DataFrame([test.columns()])),
+        Section(
+            "equal_loadings",
+            "Test of equal loadings across levels",
+            pd.DataFrame([case.fits.columns(analysis.point, free)]),
+        ),
         Section(
             "free_loadings", "Free loadings, and the between loading that the other items lead one to expect", loadings
         ),
