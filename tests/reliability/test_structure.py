@@ -115,10 +115,13 @@ def test_each_items_loading_across_levels_has_the_wald_test_of_its_contrast():
     at = np.concatenate([LOADINGS, 1 - LOADINGS**2, between, [0.05] * 5])
     turned = np.linalg.inv(matrices(at)) @ slopes(matrices, at)
     information = np.einsum("l,ilab,jlba->ij", [1500, 300], turned, turned) / 2
-    by_cluster = slopes(logliks, at).T @ np.linalg.solve(information, slopes(contrasts, at))
-    z = contrasts(at) / np.sqrt(300 * by_cluster.var(axis=0, ddof=1))
-    np.testing.assert_allclose(table["z"], z, rtol=3e-3)  # the sandwich's own precision
-    np.testing.assert_allclose(table["p"], 2 * stats.norm.sf(abs(table["z"])))
+    solved = np.linalg.solve(information, slopes(contrasts, at))
+    squares = (slopes(logliks, at).T @ solved * 300 / 299) ** 2
+    shortfall = np.maximum((solved * slopes(contrasts, at)).sum(axis=0) - squares.sum(axis=0), 0)
+    variance = squares.sum(axis=0) + 40 / 300 * shortfall
+    df = 2 * variance**2 / (300 * squares.var(axis=0))
+    np.testing.assert_allclose(table["z"], contrasts(at) / np.sqrt(variance), rtol=3e-3)  # the sandwich's own precision
+    np.testing.assert_allclose(stats.t.isf(table["p"] / 2, df), abs(table["z"]), rtol=3e-3)
     assert (
         f"Most out of line: {' and '.join(map(repr, table.sort_values('p').query('holm_p < 0.05')['item'][:1]))}"
         in prose(result)

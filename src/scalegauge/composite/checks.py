@@ -10,13 +10,14 @@ from scipy.special import chdtrc, stdtr
 from scalegauge.arrays import Floats
 from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.coefficients import ratio
-from scalegauge.composite.fitting import Point, Problem, climb
+from scalegauge.composite.fitting import Point, Problem, climb, fit_from
 from scalegauge.composite.influence import influence
 from scalegauge.composite.items import signed_loadings
 from scalegauge.composite.layouts import Anova
-from scalegauge.composite.models import independent, structure_of
-from scalegauge.composite.parameters import LOADING, Structure
+from scalegauge.composite.models import independent, structure_of, with_outer_loadings
+from scalegauge.composite.parameters import FIXED, LOADING, Structure
 from scalegauge.composite.small_samples import by_chance
+from scalegauge.composite.subscales import factor_covariances
 from scalegauge.composite.uncertainty import admissible
 from scalegauge.inference.sandwich import small_sample_sandwich
 from scalegauge.inference.significance import holm
@@ -208,27 +209,33 @@ class Fits:
     @cached_property
     def free_loadings(self) -> Point | None:
         """The fit in which the outermost level has loadings of its own, if the data determine it."""
-        model = self.analysis.model
-        if model.n_items < 3 or len(model.true_levels) < 2 or not self.analysis.point.at.variances[0].all():
+        analysis, model, point = self.analysis, self.analysis.model, self.analysis.assumed
+        if model.n_items < 3 or len(model.true_levels) < 2 or not factor_covariances(point)[0].diagonal().all():
             return None
-        fit = self.analysis.attempt(structure_of(replace(model, free_loadings=True)))
+        if analysis.subscales:
+            structure = with_outer_loadings(point.structure)
+            fit = fit_from(analysis.likelihood, structure, np.append(point.mean, structure.pack(*point.at)))
+        else:
+            fit = analysis.attempt(structure_of(replace(model, free_loadings=True)))
         return fit.point if fit.converged else None
 
 
 def loading_contrasts(free: Point, weights: Floats, anova: Anova) -> dict[str, Floats]:
-    """Robust Wald tests of each item's between loading against what its within loading and the others suggest."""
-    structure, n_items, units = free.structure, len(weights), free.problem.likelihood.units(free.matrices)
+    """Wald tests of each item's between loading against what its within loading and its factor's others suggest."""
+    table, n_items, units = free.structure.table, len(weights), free.problem.likelihood.units(free.matrices)
     loadings = signed_loadings(free, weights)
-    between, within = loadings[0, :, 0], loadings[-1, :, 1]
-    others = (1 - np.eye(n_items)) * np.sign(within)
+    between, within = loadings[[0, -1]].sum(axis=2)
+    is_loading = free.at.loadings[-1] != 0
+    others = (is_loading @ is_loading.T) * (1 - np.eye(n_items)) * np.sign(within)
     others_between, others_within = others @ between, others @ within
     # Written without a ratio, the contrast stays near normal when the between factor is weak.
     contrasts = between * others_within - within * others_between
     slopes = np.diag(others_within) - within[:, None] * others, between[:, None] * others - np.diag(others_between)
-    gradients = np.zeros((n_items, structure.size))
-    for factor, (own, slope) in enumerate(zip((between, within), slopes, strict=True)):
-        places = structure.among(structure.lines_of(LOADING, factor))
-        gradients[:, places] = slope * ratio(own @ free.own[places], free.own[places] @ free.own[places])
+    gradients, scales = np.zeros((n_items, free.structure.size)), ratio(loadings, free.at.loadings)
+    for level, slope in zip((0, len(loadings) - 1), slopes, strict=True):
+        lines = (table.matrix == LOADING) & (table.level == level) & (table.label != FIXED)
+        items = table.row[lines]
+        gradients[:, table.label[lines]] = slope[:, items] * scales[level, items, table.column[lines]]
     found = influence(free, np.nan_to_num(gradients), anova.design_effect)
     vcov, df = small_sample_sandwich(found.by_unit, anova.leverage[:, [0] * n_items], found.model_vcov)
     z = ratio(contrasts, np.sqrt(vcov.diagonal()))

@@ -116,6 +116,15 @@ def correlated_factors(model: Model, groups: Groups, markers: Sequence[int], ord
     return Structure(model.n_levels, model.n_items, parts, model.bounded)
 
 
+def with_outer_loadings(structure: Structure) -> Structure:
+    """The model of correlated factors in which the outermost level has loadings of its own."""
+    parts = []
+    for own in structure.parts:
+        is_freed = (own.matrix == LOADING) & (own.level == 0) & (own.label != FIXED)
+        parts.append(own._replace(label=own.label + is_freed * (own.label.max(initial=0) + 1)))
+    return Structure(structure.n_levels, structure.n_items, parts, structure.bounded)
+
+
 def bifactor(model: Model, groups: Groups) -> Structure:
     """A general factor, and an uncorrelated one for each group. Two items load equally on theirs."""
     parts = _residuals(model)

@@ -148,7 +148,7 @@ class Structure:
         """The number of parameters that the data determine."""
         return self.size - len(self.unscaled)
 
-    @property
+    @cached_property
     def n_free_by_level(self) -> Ints:
         """A parameter that levels share counts at the innermost of them, which has most to say of it."""
         levels = np.zeros(self.size + 1, int)

@@ -63,14 +63,9 @@ class Exploration:
         return tuple((first, second) for own, first, second in self.model.correlated if own == level)
 
     def misfitting(self, fitted: Point, significance: float) -> list[int]:
-        """The levels at which a model fails. Loadings that the levels share count at the innermost."""
-        structure, levels = fitted.structure, self.model.true_levels
-        from_here = np.array(
-            [structure.among(structure.table.level >= level).sum() for level in (*levels, levels[-1] + 1)]
-        )
-        from_here[:-1] -= len(structure.unscaled)
-        own = zip(levels, -np.diff(from_here), strict=True)
-        return [at for at, n_free in own if self.tests.rejects(at, fitted.matrices[at], n_free, significance)]
+        """The levels at which a model fails."""
+        levels, n_free = self.model.true_levels, fitted.structure.n_free_by_level
+        return [at for at in levels if self.tests.rejects(at, fitted.matrices[at], n_free[at], significance)]
 
     @cached_property
     def _shown(self) -> Unrestricted:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from scalegauge.composite.checks import RatioTest, loading_contrasts
 from scalegauge.composite.dimensions import largest_residuals, srmr
+from scalegauge.composite.fitting import Point
 from scalegauge.contents import Section
 from scalegauge.verbs.estimates import estimate_columns
 from scalegauge.verbs.part import Part
@@ -53,9 +54,10 @@ def fit(case: Case) -> Part:
     if not (analysis.fit and (robust or (named and not case.ordinal))):
         return Part()
     fits, items, point = case.fits, case.scale.items, analysis.assumed
-    models = {"factor model": point, "free loadings": fits.free_loadings if robust else None}
+    models: dict[str, Point | None] = {"factor model": point}
     if named:
         models = {"one factor": analysis.point, "correlated factors": point, "bifactor": named.bifactor}
+    models["free loadings"] = fits.free_loadings if robust else None
     lines = [
         {"model": name} | fits.measures(own, robust) | _srmr(case, own.matrices) for name, own in models.items() if own
     ]
@@ -115,7 +117,7 @@ def equal_loadings(case: Case) -> Part:
         return Part()
     if not (free := case.fits.free_loadings):
         return Part(findings=["Equal loadings across levels cannot be tested: these data do not determine free ones."])
-    test, quoted = case.fits.quoted(analysis.point, free), analysis.one_factor[0]
+    test, quoted = case.fits.quoted(analysis.assumed, free), analysis.one_factor[0]
     loadings = pd.DataFrame({"item": case.scale.items} | loading_contrasts(free, analysis.weights, analysis.anova))
     formulas = {name: each for name, each in quoted.formulas.items() if name != "icc_latent"}
     found = estimate_columns(analysis.estimates([replace(quoted, point=free, formulas=formulas)]))
@@ -123,7 +125,7 @@ def equal_loadings(case: Case) -> Part:
         Section(
             "equal_loadings",
             "Test of equal loadings across levels",
-            pd.DataFrame([case.fits.columns(analysis.point, free)]),
+            pd.DataFrame([case.fits.columns(analysis.assumed, free)]),
         ),
         Section(
             "free_loadings", "Free loadings, and the between loading that the other items lead one to expect", loadings
@@ -132,6 +134,10 @@ def equal_loadings(case: Case) -> Part:
     ]
     if test.p(test.is_robust) >= 0.05:
         return Part(sections=sections, remarks=[f"Equal loadings across levels are not rejected: {reported(test)}."])
+    n_assumed = len(analysis.subscales.groups) if analysis.subscales else 1
+    if analysis.unrestricted and analysis.unrestricted.counts[analysis.model.true_levels[-1]] > n_assumed:
+        why = "The test of equal loadings across levels assumes too few factors, so its rejection says nothing."
+        return Part(sections=sections, remarks=[f"{why} Name them all with --subscales to test their loadings."])
     culprits = loadings.sort_values("p").query("holm_p < 0.05")["item"].tolist()
     finding = (
         f"The loadings differ between the levels ({reported(test)}), so the scale may not mean the same at each. "
