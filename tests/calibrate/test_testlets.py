@@ -110,3 +110,23 @@ def test_a_subscale_keeps_the_error_of_its_flat_sum(tmp_path):
     for own in (result, sg.score(frame, calibration=saved)):
         quoted = own.tables["subscales"].query("name == 'squared_correlation'")["estimate"]
         np.testing.assert_allclose(quoted, truth, atol=0.025)
+
+
+@pytest.mark.parametrize("measure", ["wle", "eap"])
+def test_the_persons_errors_allow_for_a_flat_sum(measure, tmp_path):
+    frame, trait = passages(13, [12, *[1] * 12], 1.2)
+    options = {"items": "q*", "testlets": {"a": "q0:q11"}, "measure": measure, "save": tmp_path / "fit.json"}
+    result = sg.calibrate(frame, **options)
+    persons = result.tables["persons"]
+    (variance, covariance), (_, of_trait) = np.cov(persons["estimate"], trait)
+    # Unbiased measures scatter about the trait, and the trait about posterior means.
+    error = (
+        variance - covariance**2 / of_trait if measure == "wle" else variance**2 * of_trait / covariance**2 - variance
+    )
+    assert result.calibration.error_inflation > 1.8
+    assert np.sqrt(np.mean(persons["se"] ** 2)) == pytest.approx(np.sqrt(error), rel=0.15)
+    scored = sg.score(frame[:5], calibration=options["save"], measure=measure).tables["persons"]
+    np.testing.assert_allclose(scored["se"], persons["se"][:5], rtol=1e-3)
+    if measure == "wle":
+        table = result.tables["score_table"].set_index("raw_score")
+        np.testing.assert_allclose(table["se"][persons["raw_score"]], persons["se"], rtol=1e-3)

@@ -15,7 +15,7 @@ from scalegauge.irt.halo import Halo
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.predictors import Predictors
 from scalegauge.irt.regrouping import Regrouping
-from scalegauge.irt.scoring import score_table
+from scalegauge.irt.scoring import inflated, score_table
 from scalegauge.irt.source import Source
 
 MOST_COVERED = 2_000  # parameters whose covariance a calibration holds
@@ -183,7 +183,8 @@ class Calibration:
         """Totals that only unused end categories reach share the measure of the extreme score beside them."""
         found, raw = score_table(self.parameters, items, warm), np.arange(self.max_scores[items].sum() + 1)
         found = found.take(np.clip(raw - self.coding.margins[0, items].sum(), 0, len(found.se) - 1))
-        return {"raw_score": raw} | self.scaled(found.estimate, found.se)
+        se = np.sqrt(inflated(found.se**2, self.error_inflation, self.parameters.sd))
+        return {"raw_score": raw} | self.scaled(found.estimate, se)
 
     def subscale_items(self, name: str) -> Ints:
         return np.flatnonzero(np.isin(self.coding.items, self.subscales[name]))

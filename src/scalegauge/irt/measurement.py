@@ -27,7 +27,7 @@ from scalegauge.irt.likelihood import Evaluation
 from scalegauge.irt.new_population import FEWEST_IN_A_GROUP, refitted
 from scalegauge.irt.reliability import ErrorShare, eap, marginal, squared_correlation
 from scalegauge.irt.responses import Cells, Patterns, Responses
-from scalegauge.irt.scoring import Measures, likelihood_measures
+from scalegauge.irt.scoring import Measures, inflated, likelihood_measures
 from scalegauge.numerics.groups import first_rows
 
 Measure = Literal["ml", "wle", "eap"]
@@ -43,6 +43,7 @@ class Measurement:
         known_halo: That of the calibration. With a `fit` it is estimated anew.
         drawn_from: The same persons under their own distribution, if the evaluation is under another.
         error_inflation: As the calibration's.
+        known_sd: That of the calibration, so that an error does not depend on who else is in the file.
     """
 
     evaluation: Evaluation
@@ -51,6 +52,7 @@ class Measurement:
     known_halo: Halo | None = None
     drawn_from: "Measurement | None" = None
     error_inflation: float = 1.0
+    known_sd: float | None = None
 
     @classmethod
     def of_new(cls, saved: Calibration, responses: Responses, kind: Measure, has_prior: bool = True) -> "Measurement":
@@ -59,7 +61,9 @@ class Measurement:
         A posterior mean keeps the calibration's, if it `has_prior`, so as not to depend on who else is in the file.
         """
         parameters = saved.parameters
-        under = partial(cls, kind=kind, known_halo=saved.halo, error_inflation=saved.error_inflation)
+        under = partial(
+            cls, kind=kind, known_halo=saved.halo, error_inflation=saved.error_inflation, known_sd=parameters.sd
+        )
         if responses.n_persons < FEWEST_IN_A_GROUP:
             return under(evaluate(parameters, responses))
         own = under(refitted(parameters, responses))
@@ -90,16 +94,17 @@ class Measurement:
 
     @cached_property
     def of_persons(self) -> Measures:
-        """With any halo in their errors."""
+        """With any halo and any testlets' flat slopes in their errors."""
         sample = self.evaluation.sample
         found = self.chosen.take(sample.patterns.of_person)
-        if not self.halo:
-            return found
-        if self.kind == "eap":
-            means, variances = self._posteriors
-            return Measures(means, np.sqrt(variances), found.extreme)
-        added = self.halo.added_variances(self.evaluation.parameters, sample.responses, found.estimate)
-        return replace(found, se=np.sqrt(found.se**2 + added))
+        estimates, variances = found.estimate, found.se**2
+        if self.halo and self.kind == "eap":
+            estimates, variances = self._posteriors
+        elif self.halo:
+            variances += self.halo.added_variances(self.evaluation.parameters, sample.responses, estimates)
+        inflation, sd = self.error_inflation, self.known_sd or self.evaluation.parameters.sd
+        variances = inflation * variances if self.kind == "eap" else inflated(variances, inflation, sd)
+        return Measures(estimates, np.sqrt(variances), found.extreme)
 
     @cached_property
     def residuals(self) -> Residuals:

@@ -32,6 +32,11 @@ class Measures:
         return Measures(self.estimate[places], self.se[places], self.extreme[places])
 
 
+def inflated(variances: Floats, inflation: float, sd: float) -> Floats:
+    """The error variances of unbiased measures, if their ratio to the trait's grows and the two keep their sum."""
+    return variances * inflation * ((sd**2 + variances) / (sd**2 + inflation * variances))
+
+
 def likelihood_measures(
     parameters: Parameters, responses: Responses, start: Floats | None = None, warm: bool = False
 ) -> Measures:

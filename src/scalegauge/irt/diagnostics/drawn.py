@@ -13,6 +13,7 @@ from scalegauge.irt.calibration import Calibration
 from scalegauge.irt.diagnostics.observed import observed_scores
 from scalegauge.irt.measurement import Measurement
 from scalegauge.irt.parameters import Parameters
+from scalegauge.irt.scoring import inflated
 
 N_POINTS, N_BARS = 61, 40
 BAND = 0.95
@@ -70,7 +71,10 @@ class Drawn:
     def information(self, grid: Floats | None = None) -> Columns:
         grid = self.grid if grid is None else grid
         total = categories.information(*self._at(grid))[self.calibration.coding.counted].sum(axis=0)
-        return {"measure": grid, "information": total, "se": np.maximum(total, 1e-100) ** -0.5}
+        errors = inflated(
+            1 / np.maximum(total, 1e-100), self.calibration.error_inflation, self.calibration.parameters.sd
+        )
+        return {"measure": grid, "information": 1 / errors, "se": np.sqrt(errors)}
 
     def person_distribution(self) -> Columns:
         counts, edges = np.histogram(self.measurement.of_persons.estimate, N_BARS)
