@@ -8,7 +8,7 @@ from nested_dense import cluster_logliks
 import scalegauge as sg
 from scalegauge.composite.fitting import Point, Problem
 from scalegauge.composite.layouts import Clusters, Layout
-from scalegauge.composite.likelihoods import Likelihood
+from scalegauge.composite.likelihoods import Likelihood, quadratic_forms
 from scalegauge.composite.likelihoods.one_level import OneLevel
 from scalegauge.composite.likelihoods.two_level import TwoLevel
 from scalegauge.composite.models import Model, compound_symmetry, saturated, structure_of
@@ -143,3 +143,12 @@ def test_the_closed_form_of_nearby_gradients_equals_their_evaluation():
     closed, evaluated = likelihood.gradients_near(at, *near), Likelihood.gradients_near(likelihood, at, *near)
     for own, other, origin in zip(closed, evaluated, origins, strict=True):
         np.testing.assert_allclose((own - origin) / 1e-7, (other - origin) / 1e-7, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("rank", [0, 5, 60])
+def test_quadratic_forms_of_matrices_that_share_a_span(rank):
+    rng = np.random.default_rng(1)
+    rows, span, inner = rng.normal(size=(150, 60)), rng.normal(size=(60, rank)), rng.normal(size=(10, rank, rank))
+    matrices = span @ (inner + inner.mT) @ span.T
+    expected = np.einsum("ra,kab,rb->rk", rows, matrices, rows)
+    np.testing.assert_allclose(quadratic_forms(rows, matrices), expected, atol=1e-8)

@@ -20,6 +20,7 @@ from scalegauge.numerics.newton import Optimum, Solver, maximise
 TOLERANCE = 1e-8  # of the Newton decrement: the estimates are within 1e-4 standard errors of the maximum
 SETTLED_RISE, SETTLED_STEP = 0.1, 0.003  # a decrement and a step after which the information hardly changes
 MOST_DIFFERENCED = 500  # parameters for which a Hessian by differences is cheaper than many more scoring steps
+MOST_ITEMS_DIFFERENCED = 100  # since each difference costs their cube
 
 
 @dataclass(frozen=True)
@@ -174,7 +175,7 @@ def climb(problem: Problem, start: Floats, tolerance: float = TOLERANCE) -> Fit:
     )
     if problem.semidefinite:
         scoring, start = partial(scoring, project=problem.project), problem.project(start)
-    if len(start) > MOST_DIFFERENCED:
+    if len(start) > MOST_DIFFERENCED or problem.structure.n_items > MOST_ITEMS_DIFFERENCED:
         return scoring(start, max_iterations=1000, shortest=1e-4)
     fit = scoring(start, max_iterations=100 if problem.semidefinite else 30, shortest=1e-2)
     if fit.converged or not np.isfinite(fit.point.value) or fit.point.is_diverging:

@@ -55,11 +55,13 @@ def _scores_if_solved(point: Point, gradients: Floats, first: Floats) -> Floats 
     """With many units the `first` solutions are often right already. One pass over the rows tries them all at once."""
     if len(point.problem.likelihood.layout.unit_weights) < MANY_UNITS:
         return None
-    mix = whitening(first @ gradients.T).sum(axis=0)
+    mix = (unit := whitening(first @ gradients.T)).sum(axis=0)
     if not (found := point.probe(mix @ first, first)):
         return None
     residual = mix @ gradients - found[0]
-    return found[1] if point.solve(residual) @ residual < SOLVED**2 else None
+    # What lies outside the solutions' span changes a variance only by its square.
+    inside, whole = np.abs(unit @ first @ residual).max(initial=0), point.solve(residual) @ residual
+    return found[1] if inside < SOLVED and whole <= 1e-3 * len(unit) else None
 
 
 def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Floats]:

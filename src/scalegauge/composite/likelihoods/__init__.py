@@ -135,7 +135,13 @@ class Likelihood:
 
 
 def quadratic_forms(rows: Floats, matrices: Floats) -> Floats:
-    """(rows, k): row' matrix row, for k matrices."""
+    """(rows, k): row' matrix row, for k symmetric matrices."""
+    if len(rows) > 2 * rows.shape[1] > 100 and len(matrices) > 8:
+        # The correlations of many scales reach the items only through the scales' sums.
+        stacked = matrices.reshape(-1, rows.shape[1])
+        values, vectors = np.linalg.eigh(stacked.T @ stacked)
+        if (span := vectors[:, values > 1e-14 * values[-1]]).shape[1] in range(1, len(span) // 2):
+            rows, matrices = rows @ span, span.T @ matrices @ span
     forms = np.empty((len(matrices), len(rows)))
     for block in even_blocks(len(rows), 2 * max(len(matrices), 4) * rows.shape[1]):
         columns = np.ascontiguousarray(rows[block].T)

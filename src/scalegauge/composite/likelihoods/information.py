@@ -17,7 +17,7 @@ from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.likelihoods import Scoring
 from scalegauge.composite.parameters import Matrices, Structure
 from scalegauge.numerics.inverses import eigh
-from scalegauge.numerics.newton import bounded_step, positive_definite
+from scalegauge.numerics.newton import bounded_step
 
 FEW_ITEMS = 16  # up to here the derivatives are written out, which is quicker than using the weights' low rank
 
@@ -66,8 +66,9 @@ def dense_step(information: Floats, constraints: Floats, gradient: Floats, room:
     if len(constraints):
         information = information + constraints.T @ constraints * (information.trace() / len(information))
     step = bounded_step(information, gradient, room)
-    if step is None:
-        step = bounded_step(positive_definite(information), gradient, room)
+    if step is None:  # the expected information is at worst singular, so a ridge is enough
+        ridge = 1e-8 * np.maximum(information.diagonal(), 1e-12 * information.max() + 1e-100)
+        step = bounded_step(information + np.diag(ridge), gradient, room)
     return np.full(gradient.shape, np.nan) if step is None else step
 
 

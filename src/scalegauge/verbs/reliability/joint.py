@@ -9,6 +9,7 @@ from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.correlations import factor_groups
 from scalegauge.composite.model_fits import SingularWithin
 from scalegauge.composite.subscales import fit_correlated
+from scalegauge.composite.totals import FOR_MISFIT
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability import sufficiency
 from scalegauge.verbs.reliability.case import Case
@@ -21,9 +22,12 @@ Factors = Sequence[Sequence[str]]
 
 
 def factors_of(case: Case) -> Factors:
-    """The items that go together on each of a scale's factors."""
-    items, found = np.array(case.scale.items), case.analysis.unrestricted
-    main = found.main_factors if found else np.zeros(len(items), int)
+    """The items that go together on each of a scale's factors. Factors that nearly coincide would stall a joint fit."""
+    analysis, items = case.analysis, np.array(case.scale.items)
+    main = np.zeros(len(items), int)
+    if found := analysis.unrestricted:
+        gains = analysis.reliabilities(analysis.covariances) - analysis.reliabilities(analysis.point.covariances)
+        main = found.main_factors if np.abs(gains).max() >= FOR_MISFIT else main
     return [items[main == factor].tolist() for factor in np.unique(main)]
 
 
