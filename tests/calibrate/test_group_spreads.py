@@ -40,7 +40,7 @@ def test_the_true_difference_and_the_groups_sds_reach_every_verb(tmp_path):
     result = sg.calibrate(frame, **SPLIT, save=saved)
     assert np.diff(column(result, "items"))[-1] == pytest.approx(0.8, abs=0.05)  # one SD for both gives 0.58
     assert ratio(result) == pytest.approx(1.5, abs=0.04)
-    assert "its own latent SD" in result.methods
+    assert "their own latent SDs" in result.methods
     reliability = np.corrcoef(frame["theta"], column(result, "persons"))[0, 1] ** 2
     assert column(result, "headline")[0] == pytest.approx(reliability, abs=0.006)
     assert Projection.of(result.calibration).sd == pytest.approx(frame["theta"].std(), abs=0.015)

@@ -34,10 +34,26 @@ def test_shared_loadings_count_within(options, counts):
     assert structure_of(Model(2, 6, **options)).n_free_by_level.tolist() == counts
 
 
-@pytest.mark.parametrize(("scaling", "lifted"), [(1.35, 1.5), (0.8, 1), (0.6, 0.6 / 0.9**3), (np.nan, np.nan)])
-def test_a_low_scaling_is_made_up_as_far_as_one(scaling, lifted):
-    test = RatioTest(60, 40, scaling).adjusted(48, 0.9)
-    assert (test.chi_square, test.scaling) == pytest.approx((50, lifted), nan_ok=True)
+@pytest.mark.parametrize(
+    ("scaling", "rough", "statistic"),
+    [(1.35, 1, 50 / 1.5), (0.8, 1, 50), (0.6, 1, 50 * 0.9**3 / 0.6), (1.35, 2, 25), (np.nan, 1, 50), (np.nan, 2, 25)],
+)
+def test_a_low_scaling_is_made_up_as_far_as_the_rough_one(scaling, rough, statistic):
+    test = RatioTest(60, 40, scaling).adjusted(48, 0.9, rough)
+    assert test.statistic(test.is_robust) == pytest.approx(statistic)
+
+
+@pytest.mark.parametrize(("cut", "log_sd"), [(1, 0), (None, 0.8)])
+def test_a_floor_or_weights_do_not_make_true_subscales_misfit(cut, log_sd):
+    lines = []
+    for seed in range(15):
+        frame = sg.simulate.subscales(200, seed=seed)
+        named, frame = frame.attrs["subscales"], frame.filter(regex=r"^[abc]\d")
+        frame = frame if cut is None else np.ceil((frame - cut).clip(0, 3))
+        frame["w"] = np.random.default_rng(seed).lognormal(0, log_sd, 200)
+        lines.append(sg.reliability(frame, subscales=named, weights="w", missing_codes="none").tables["fit"].iloc[1])
+    means = pd.DataFrame(lines)[["chi_square", "adjusted_chi_square"]].mean()
+    assert means["chi_square"] > 1.4 * 51 and means["adjusted_chi_square"] == pytest.approx(51, rel=0.2)
 
 
 def test_a_true_model_of_few_clusters_has_a_chi_square_near_its_degrees_of_freedom():
@@ -46,7 +62,7 @@ def test_a_true_model_of_few_clusters_has_a_chi_square_near_its_degrees_of_freed
     fits = pd.DataFrame([result.tables["fit"].iloc[0] for result in results])
     assert fits["robust_chi_square"].mean() > 1.2 * 47
     assert fits["adjusted_chi_square"].mean() == pytest.approx(47, rel=0.1)
-    assert f"small-sample robust chi-square(47) = {fits['adjusted_chi_square'].iloc[0]:.1f}" in prose(results[0])
+    assert f"adjusted robust chi-square(47) = {fits['adjusted_chi_square'].iloc[0]:.1f}" in prose(results[0])
     assert "Swain" in results[0].methods
 
 

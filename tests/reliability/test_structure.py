@@ -132,7 +132,7 @@ def test_equal_loadings_are_not_rejected_where_they_hold():
     result = sg.reliability(
         exactly_nested(one_factor(LOADINGS / 2, 0.05), WITHIN), items="y*", cluster="school", checks=True
     )
-    assert "not rejected: robust chi-square(4) = 0.0" in prose(result)
+    assert "not rejected: adjusted robust chi-square(4) = 0.0" in prose(result)
     assert "fits well: " in prose(result) and "of a null that keeps the levels" in result.methods
     assert "components was 1 within clusters and 1 between clusters" in result.methods
     assert f"latent between omega is {short(by_name(result)['estimate']['omega_b_latent'])}." in prose(result)

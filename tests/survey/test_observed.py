@@ -335,3 +335,11 @@ def test_an_unbounded_difference_of_quantiles_is_explained():
         result = sg.estimate(frame, outcome="pv*", pool=True, by="g", quantiles=[chance])
         is_blank = result.tables["differences"]["upper"].isna().any()
         assert is_blank == any("unbounded" in note for note in result.cautions) == (chance > 0.5)
+
+
+def test_a_finite_population_keeps_the_error_of_who_responded():
+    """Respondents at random are a simple random sample of 400 from the 1,000."""
+    values = np.random.default_rng(7).normal(size=800)
+    frame = pd.DataFrame({"y": np.where(np.arange(800) % 2, values, np.nan), "size": 1000})
+    se = sg.estimate(frame, outcome="y", fpc="size").tables["estimates"]["se"][0]
+    assert se == pytest.approx(frame["y"].std() * np.sqrt((1 - 0.4) / 400), rel=0.005)

@@ -9,7 +9,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats
 from scalegauge.composite import coefficients as formula
-from scalegauge.composite import few_clusters
+from scalegauge.composite import few_clusters, unequal_scatter
 from scalegauge.composite.coefficients import BETWEEN, SUM, Formula, Variances, reliabilities
 from scalegauge.composite.covariances import Covariances, alpha, alpha_variances, best_sum, omega
 from scalegauge.composite.estimation import fit_nearby
@@ -175,7 +175,7 @@ class Analysis(ModelFits):
 
     @cached_property
     def coefficients(self) -> dict[str, Estimate]:
-        return self._unadjusted | {own.name: own for own in self.headline.values()}
+        return self._unadjusted | {own.name: own for own in (self.of_like_clusters, *self.headline.values()) if own}
 
     @property
     def quoted_names(self) -> dict[str, str]:
@@ -183,26 +183,34 @@ class Analysis(ModelFits):
         return dict(zip((score.name for score in self.scores), self.targets[0].formulas, strict=False))
 
     @cached_property
+    def of_like_clusters(self) -> Estimate | None:
+        """The reliability of cluster means, were the variance within the same in all."""
+        if not (name := self.quoted_names.get("cluster_mean")):
+            return None
+        means = self._unadjusted[name + "_ar" * bool(self.diary and self.diary.autocorrelation_matters)]
+        if means is not self.frequentist[means.name]:
+            return means
+        return few_clusters.adjusted(means, self.targets[0].formulas[name], self.distributions[0], self.intervals)
+
+    @cached_property
     def headline(self) -> dict[str, Estimate]:
         """For each score, the coefficient to quote."""
         found = {score: self._unadjusted[name] for score, name in self.quoted_names.items()}
-        if name := self.quoted_names.get("cluster_mean"):
-            means = self._unadjusted[name + "_ar" * bool(self.diary and self.diary.autocorrelation_matters)]
-            if means is self.frequentist[means.name]:
-                means = few_clusters.adjusted(
-                    means, self.targets[0].formulas[name], self.distributions[0], self.intervals
-                )
+        if means := self.of_like_clusters:
+            if self.diary or self.model.n_levels == 2:
+                given = self.sample, self.layout, self.weights, self.distributions[0].estimate, self.anova
+                means = unequal_scatter.allowed_for(means, *given, self.intervals.confidence)
             found["cluster_mean"] = means
         return found
 
     def is_adjusted(self, score: str) -> bool:
-        """Whether the score's quoted coefficient allows for few clusters or for autocorrelation."""
+        """Whether the score's quoted coefficient allows for few clusters, autocorrelation or unequal scatter."""
         return self.headline[score].name != self.quoted_names[score]
 
     @cached_property
     def missed_variance(self) -> Floats:
         """(levels,): what an adjustment for few clusters, or a prior, adds to the sum's true variance."""
-        if not (quoted := self.headline.get("cluster_mean")):
+        if not (quoted := self.of_like_clusters):
             return np.zeros(self.model.n_levels)
         plain, variances = (
             self.frequentist[quoted.name.removesuffix(few_clusters.SUFFIX)],

@@ -116,13 +116,18 @@ class RatioTest:
         by_chance = np.vdot(by_unit.T @ by_unit, apart @ apart.T)
         return cls(n_rows * misfit, df, n_rows * by_chance / df if df else np.nan)
 
-    def adjusted(self, mean_chi_square: float, mean_scaling: float) -> "RatioTest":
-        """For a small sample, given what a true model shows there on average. In a large one it stays as it is."""
-        # Skewed answers lose up to three times as much of their scaling, which is made up as far as 1.
-        scaling = np.clip(1, self.scaling / mean_scaling, self.scaling / mean_scaling**3)
-        test = RatioTest(self.chi_square * self.df / mean_chi_square, self.df, float(scaling), is_adjusted=True)
-        fall = mean_chi_square / (mean_scaling if self.is_robust else 1) - self.df
-        return test if fall > LEAST_ADJUSTMENT * np.sqrt(2 * self.df) else self
+    def adjusted(self, mean_chi_square: float, mean_scaling: float, rough_scaling: float) -> "RatioTest":
+        """Given what a true normal model shows on average in this sample, and what its weights and tails add to that.
+
+        In a large sample a robust test stays as it is.
+        """
+        own = self.scaling / mean_scaling
+        # Heavy tails lose many times as much of their scaling as normal ones do. The power was chosen by simulation.
+        scaling = np.clip(rough_scaling, own, own / mean_scaling ** min(2 * rough_scaling**6, 100))
+        inflation = mean_chi_square / self.df * (1 if self.is_robust else rough_scaling)
+        test = RatioTest(self.chi_square / inflation, self.df, float(scaling), is_adjusted=True)
+        fall = inflation * (scaling / self.scaling if self.is_robust else 1) - 1
+        return test if fall > LEAST_ADJUSTMENT * np.sqrt(2 / self.df) else self
 
     @property
     def is_robust(self) -> bool:
@@ -178,6 +183,13 @@ class Fits:
             return RatioTest.uncorrected(self._tested(restricted), self._tested(general or self.saturated))
         return RatioTest.of(self._scored(restricted), self._scored(general) if general else self._saturated())
 
+    @cached_property
+    def _rough_scaling(self) -> float:
+        """From the weights and the rows' residuals. It takes little time, and few rows hardly shrink it."""
+        analysis = self.analysis
+        tails = analysis.factor_tests.heavy_tails(np.linalg.inv(analysis.assumed.matrices.sum(axis=0)))
+        return analysis.anova.design_effect * tails
+
     def quoted(self, restricted: Point, general: Point | None = None, robust: bool = True) -> RatioTest:
         """The test on which a verdict rests."""
         test, df = self.test(restricted, general, robust), self.analysis.anova.df
@@ -186,7 +198,7 @@ class Fits:
         chi_square, effective = by_chance((general or self.saturated).structure, df) - by_chance(
             restricted.structure, df
         )
-        return test.adjusted(chi_square, np.clip(effective / test.df, LEAST_SCALING, 1))
+        return test.adjusted(chi_square, np.clip(effective / test.df, LEAST_SCALING, 1), self._rough_scaling)
 
     def columns(self, restricted: Point, general: Point | None = None, robust: bool = True) -> dict[str, float]:
         quoted = self.quoted(restricted, general, robust)

@@ -27,6 +27,8 @@ from scalegauge.composite.totals import Exploration, score_reliabilities
 from scalegauge.composite.uncertainty import Intervals
 from scalegauge.errors import FitError
 
+ALIKE = 1.25  # a ratio of two items' SDs
+
 
 class SingularWithin(FitError):
     """The saturated fit failed. `involved` marks the items that come nearest to determining each other."""
@@ -110,7 +112,10 @@ class ModelFits:
 
     def _fit_admissible(self) -> Fit:
         if self.model.n_items == 2:
-            self.model = self.tau_equivalent()
+            # Of items on different ranges, the wider would have to be nearly all error.
+            units = self.likelihood.units(self.saturated.point.matrices)
+            standardised = replace(self.model, equal_loadings=tuple(np.sign(self.weights)))
+            self.model = self.tau_equivalent() if units.max() < ALIKE * units.min() else standardised
         fit = self.fitted(structure_of(self.model))
         while worst := _inadmissible_covariance(fit.point, self.model):
             self.dropped.append(worst)
@@ -161,12 +166,15 @@ class ModelFits:
         return self.subscales.point if self.subscales else self.point
 
     @cached_property
+    def factor_tests(self) -> FactorTests:
+        return FactorTests(self.saturated.point, self.anova, self._mean_squares, self.weights)
+
+    @cached_property
     def exploration(self) -> Exploration | None:
         """The search for factors, where the assumed ones fail at some level."""
         if not self.fit or self.model.n_items < 3 or self.model.construct == "shared-configural":
             return None
-        tests = FactorTests(self.saturated.point, self.anova, self._mean_squares, self.weights)
-        found = Exploration(self.saturated.point, self.model, tests, self.screes)
+        found = Exploration(self.saturated.point, self.model, self.factor_tests, self.screes)
         return found if found.misfitting(self.assumed, LEVEL if self.subscales else SCREENING) else None
 
     @cached_property

@@ -30,6 +30,11 @@ class Facet:
     reference: str | None = None
 
 
+def term_columns(covariates: Mapping[str, Sequence[str] | None]) -> list[str]:
+    """The column of each term. Groups have a term for each but the first."""
+    return [name for name, levels in covariates.items() for _ in range(1 if levels is None else len(levels) - 1)]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Coding:
     """How a table's cells become scores, facet levels and covariates."""
@@ -50,7 +55,7 @@ class Coding:
     terms: tuple[str, ...] = ()
     centres: Floats = field(default_factory=lambda: np.empty(0))  # (terms,)
     term_covariance: Floats | None = None  # (terms, terms), from which blanks are predicted
-    spread_terms: tuple[int, ...] = ()  # the places of the terms that have an SD of their own: the groups of splits
+    spread_terms: tuple[int, ...] = ()  # the places of the terms that have an SD of their own
 
     @cached_property
     def margins(self) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.inference.significance import chi_square_p
-from scalegauge.irt.calibration import Coding
+from scalegauge.irt.calibration import Coding, term_columns
 from scalegauge.irt.covariance import Covariance
 from scalegauge.irt.design import Specification
 from scalegauge.irt.estimator import Fit
@@ -117,7 +117,7 @@ def record_of(
         reversed=sorted(coding.reversed),
         facets=[facet.name for facet in coding.facets],
         covariates=list(coding.covariates),
-        terms=[*terms, *(f"SD of {name}" for name in coding.covariates if name in splits.values())],
+        terms=[*terms, *dict.fromkeys(f"SD of {term_columns(coding.covariates)[own]}" for own in coding.spread_terms)],
         scales=[names[wanted.scale_of_item == scale].tolist() for scale in scales],
         anchors=_digest(repr(held).encode()) if held else "",
         cluster=cluster,

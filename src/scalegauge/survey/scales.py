@@ -23,7 +23,7 @@ from scalegauge.survey.population import Conditioning, Distribution, Fitted, Pop
 from scalegauge.survey.refit import refitted, slopes_differ
 from scalegauge.survey.shape import best_shape, components, densities
 from scalegauge.survey.subgroups import Block, Columns, Grouping
-from scalegauge.survey.trend import Drift, change, item_drift, subgroup_drifts
+from scalegauge.survey.trend import Drift, change, item_drift, short_form_shift, subgroup_drifts
 from scalegauge.survey.units import level_chances, plausible_values, posterior_moments
 from scalegauge.survey.weighting import Weighting
 
@@ -173,7 +173,7 @@ class Scale:
         if (baseline := self.setting.baseline) is not None and self.drift:
             drifts = [[self.drift], *(self._drifts(self.drift, place) for place in range(1, len(found)))]
             changes = [
-                [change(each, self.evidence.instrument, baseline, own)]
+                [change(each, self.evidence.instrument, baseline, own, short_form_shift(self._normal))]
                 for each, own in zip(self._as_calibrated, drifts, strict=True)
             ]
         return list(map(self._block, self.setting.groupings, found, changes))
@@ -195,7 +195,10 @@ class Scale:
 
     @cached_property
     def drift(self) -> Drift | None:
-        return None if self.setting.baseline is None else self._drift_in(0, 0)
+        if self.setting.baseline is None:
+            return None
+        found = self._drift_in(0, 0)
+        return found.beside(self.evidence.instrument.parameters, self.refit) if self.refit else found
 
     def _drifts(self, overall: Drift, place: int) -> list[Drift]:
         sizes = self.setting.groupings[place].domains.sums(self.evidence.answered & self.setting.counted)

@@ -14,16 +14,18 @@ from scipy.special import ndtr
 from scalegauge.arrays import Floats, Ints, Mask
 from scalegauge.errors import FitError
 from scalegauge.inference.significance import SIGNIFICANCE, holm
+from scalegauge.irt import categories
 from scalegauge.irt.design import LOG_SD_UNIT, Design
 from scalegauge.irt.estimator import maximum_likelihood
 from scalegauge.irt.latent.independent import Independent
 from scalegauge.irt.likelihood import Sample
+from scalegauge.irt.parameters import Parameters
 from scalegauge.survey.design import Design as SamplingDesign
 from scalegauge.survey.design import ratio_or_zero
 from scalegauge.survey.estimates import Estimate, Spread
 from scalegauge.survey.evidence import Evidence, Instrument
 from scalegauge.survey.latent import LatentEstimates
-from scalegauge.survey.population import LOG_SD_PRIOR_SD, MEAN_PRIOR_SD, Distribution
+from scalegauge.survey.population import LOG_SD_PRIOR_SD, MEAN_PRIOR_SD, Distribution, Fitted
 
 DRIFT_PRIOR_SD = 5.0  # logits: it keeps an item finite that everybody now passes
 DRIFTED = 0.3  # logits: a smaller displacement is not worth naming
@@ -37,6 +39,7 @@ class Drift:
     Attributes:
         shares: Each item's share in the link.
         variance: Of the drift, beyond what those errors explain.
+        is_of_slope: The items that would hardly have moved among the calibration's own population.
     """
 
     items: Ints
@@ -44,6 +47,7 @@ class Drift:
     se: Floats
     shares: Floats
     variance: float
+    is_of_slope: Mask | bool = False
 
     @property
     def p_holm(self) -> Floats:
@@ -51,11 +55,21 @@ class Drift:
 
     @property
     def flagged(self) -> Mask:
-        return (self.p_holm < SIGNIFICANCE) & (np.abs(self.estimate) >= DRIFTED)
+        return (self.p_holm < SIGNIFICANCE) & (np.abs(self.estimate) >= DRIFTED) & np.logical_not(self.is_of_slope)
 
     @property
     def link_error(self) -> float:
         return float(np.sqrt(self.variance * self.shares @ self.shares))
+
+    def beside(self, calibrated: Parameters, refit: Parameters) -> "Drift":
+        """An item that is steeper than its calibration says seems easier to abler persons, though it is as it was."""
+        nodes, masses = np.polynomial.hermite_e.hermegauss(21)
+        thetas = calibrated.mean + calibrated.sd * nodes
+        before, now, above = (
+            categories.moments(*categories.crossed(own, at, self.items)).expected @ masses
+            for own, at in ((calibrated, thetas), (refit, thetas), (calibrated, thetas + DRIFTED))
+        )
+        return replace(self, is_of_slope=np.sign(self.estimate) * (before - now) < np.abs(above - before))
 
 
 def item_drift(
@@ -104,8 +118,25 @@ def subgroup_drifts(overall: Drift, sizes: Floats, fitted: Callable[[int], Drift
     return [own.get(group, typical) for group in np.arange(len(sizes))]
 
 
-def change(found: LatentEstimates, instrument: Instrument, baseline: Floats, drifts: Sequence[Drift]) -> Estimate:
-    """`baseline` holds the centred covariates' means in the calibration's own population."""
+def short_form_shift(normal: Fitted) -> float:
+    """The part of the mean that comes with an SD other than the calibration's, as far as items were left out.
+
+    A short form may show another SD only because its items are steeper, or lie elsewhere in a skewed trait. If they
+    are off target, that moves the mean too.
+    """
+    evidence, found = normal.model.evidence, normal.fit.parameters
+    left_out = 1 - len(np.unique(evidence.responses.item)) / len(evidence.items)
+    (_, both), (_, of_sd) = normal.fit.covariance.among(np.array([found.places.mean, found.places.log_sd]))
+    return float(min(2 * left_out, 1) * both / of_sd * np.log(found.sd / evidence.instrument.parameters.sd))
+
+
+def change(
+    found: LatentEstimates, instrument: Instrument, baseline: Floats, drifts: Sequence[Drift], shift: float
+) -> Estimate:
+    """`baseline` holds the centred covariates' means in the calibration's own population.
+
+    A short form's `shift` is taken out, with an error that lets it be real after all.
+    """
     mean, parameters = found.mean, instrument.parameters
     earlier = np.zeros(parameters.places.size)
     earlier[parameters.places.mean], earlier[parameters.places.regression] = 1, baseline
@@ -114,5 +145,6 @@ def change(found: LatentEstimates, instrument: Instrument, baseline: Floats, dri
     share = ratio_or_zero(link.variances, spread.variances)
     link_df = np.array([max(len(each.items) - 1, 1) for each in drifts])
     df = ratio_or_zero(mean.freedom, (1 - share) ** 2 + share**2 * mean.freedom / link_df)
-    value = mean.value - earlier @ parameters.vector()
+    value = mean.value - earlier @ parameters.vector() - shift
+    spread += Spread.of(np.full((1, len(value)), shift / 2))
     return replace(mean, name="change", value=value, spread=spread, freedom=np.minimum(df, mean.freedom))

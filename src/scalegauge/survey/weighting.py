@@ -49,9 +49,11 @@ class Weighting:
         """The chance of responding that the adjustments assume for each respondent."""
         if self.plan.cells:
             return ratio_or_zero(1, self.cell_factors)
-        if self.plan.margins and not self.plan.responded[self.base > 0].all():
+        if self.plan.responded[self.base > 0].all():
+            return np.ones(len(self.base))
+        if self.plan.margins:
             return np.minimum(ratio_or_zero(self.base / self.base.sum(), self.final / self.final.sum()), 1)
-        return np.ones(len(self.base))
+        return np.full(len(self.base), np.average(self.plan.responded, weights=self.base))
 
 
 def adjust(base: Floats, plan: Adjustments, multiplicity: Floats | None = None) -> Weighting:

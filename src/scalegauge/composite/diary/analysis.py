@@ -1,7 +1,7 @@
 """What a diary adds to the analysis: autocorrelation, generalizability theory, and reliability that varies."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -39,9 +39,10 @@ class Diary:
         self.sample, self.layout, self.intervals = likelihood.sample, likelihood.layout, intervals
         self.covariances, self.weights = quoted.composite.source(point), quoted.composite.weights
         self.distribution, self.variances, self.name = distribution, distribution.estimate, [*quoted.formulas][1]
-        self.loadings = self.covariances.true.sum(axis=0) @ self.weights
+        self.is_scale = self.sample.n_items > 1
+        self.loadings = self.covariances.true.sum(axis=0) @ self.weights if self.is_scale else self.weights
         self.cranford = cranford_formulas(self.layout.harmonic_size)
-        self.g_study = GStudy(likelihood, self.weights, unit, point.matrices)
+        self._g_study = partial(GStudy, likelihood, self.weights, unit, point.matrices)
         self.autocorrelation: Autocorrelation | None = None
         self.why_no_autocorrelation = ""
         residuals = self.sample.values - point.evaluation.effects[OCCASION][self.layout.codes[OCCASION]]
@@ -54,6 +55,10 @@ class Diary:
             self.autocorrelation = Autocorrelation.of(series, variogram, self.layout.sizes[PERSON], leverage)
         except NotEstimable as reason:
             self.why_no_autocorrelation = str(reason)
+
+    @cached_property
+    def g_study(self) -> GStudy:
+        return self._g_study()
 
     @cached_property
     def autocorrelated(self) -> list[Estimate]:
@@ -78,6 +83,8 @@ class Diary:
 
     @cached_property
     def coefficients(self) -> list[Estimate]:
+        if not self.is_scale:
+            return self.autocorrelated
         return self.autocorrelated + estimates(
             self.cranford, self.g_study.distribution(self.intervals.seed), self.intervals
         )

@@ -79,12 +79,13 @@ class Variogram:
 def _halves(series: Series, values: Floats, seen: Mask, signals: Floats) -> tuple[Floats, Floats, Floats]:
     """Two readings of the factor: about the person's level (2, rows), and of that level (2, persons).
 
-    Also how much each row tells (rows,). The items are dealt to the halves in the order of their `signals`.
+    Also how much each row tells (rows,). The items are dealt to the halves in the order of their `signals`. A single
+    item is both, so its error counts as a part of the factor that does not carry over.
     """
     seen, person = seen[series.rows], series.person
     values, counts = values[series.rows] * seen, group_sums(person, seen, series.n_persons)
     means = group_sums(person, values, series.n_persons) / np.maximum(counts, 1)
-    halves = np.eye(2)[(np.argsort(np.argsort(signals)) + 1) // 2 % 2].T
+    halves = np.eye(2)[(np.argsort(np.argsort(signals)) + 1) // 2 % 2].T if len(signals) > 1 else np.ones((2, 1))
     strengths, of_levels = (np.maximum(halves * signals @ own.T, 1e-30) for own in (seen, counts > 0))
     readings = halves @ ((values - means[person]) * seen).T / strengths
     return readings, halves @ means.T / of_levels, strengths.prod(axis=0)

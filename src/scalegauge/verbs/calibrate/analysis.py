@@ -1,5 +1,7 @@
 """From the prepared answers and the options to a fit, with the refusals that only the whole design can show."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -39,6 +41,7 @@ from scalegauge.verbs.calibrate.anchors import with_anchors
 from scalegauge.verbs.calibrate.persons import Measured
 from scalegauge.verbs.calibrate.prepare import Prepared, prepare
 from scalegauge.verbs.calibrate.request import Request
+from scalegauge.verbs.calibrate.terms import unequal_groups
 from scalegauge.words import count, listing
 
 FEWEST_PERSONS = 5
@@ -105,8 +108,8 @@ class Analysis(Measured):
         return replicates(self.one_level, number, with_component, self.request.seed) if number else None
 
 
-def analyse(table: Table, request: Request) -> Analysis:
-    prepared = prepare(table, request)
+def analyse(table: Table, request: Request, unequal: Sequence[str] = ()) -> Analysis:
+    prepared = prepare(table, request, unequal)
     units, coding = prepared.units, prepared.coding
     responses, n_items = units.responses, len(coding.items)
     _require_enough(prepared, request)
@@ -124,6 +127,9 @@ def analyse(table: Table, request: Request) -> Analysis:
     try:
         sample = Sample(responses, given, by_cell if responses.weights is None else None)
         fit = one_level = fit_afresh(sample, given, wanted)
+        if not unequal and (unequal := unequal_groups(fit, coding, units.covariates[units.answered])):
+            with suppress(FitError):
+                return analyse(table, request, unequal)
         if units.clusters:
             fit = _two_levels(one_level, units.clusters, table.name(str(request.cluster)))
         fit = replace(fit, covariance=fit.covariance.over(layout, fit.evaluation))

@@ -1,9 +1,11 @@
-"""What the model does not explain: items and facet levels that misfit, testlets, and halo."""
+"""What the model does not explain: misfit, testlets, halo, and persons who were not assigned at random."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
+from scalegauge.irt.diagnostics.populations import items_apart, levels_apart
 from scalegauge.irt.diagnostics.prediction import Misfit
 from scalegauge.irt.diagnostics.testlet_error import kept_share
 from scalegauge.irt.diagnostics.testlets import testlets
@@ -89,3 +91,26 @@ def halo(analysis: Analysis) -> Part:
     )
     summary = {"variance_persons": persons**2, "variance_halo": own.sd**2}
     return Part(summary=summary, findings=[finding] * (own.sd > persons / 10), methods=[method])
+
+
+def assignment(analysis: Analysis) -> Part:
+    """The answers cannot tell a fixed design, which biases the fit, from a routed one, which does not."""
+    if analysis.units.clusters or not analysis.measurement.is_determined:
+        return Part()
+    fit, counts, names = analysis.one_level, analysis.counts.sum(axis=1), np.array(analysis.coding.items)
+    findings, unless = [], "Unless their own answers decided that,"
+    if (gaps := items_apart(fit, counts)).any():
+        sides = (("more", gaps > 0), ("less", gaps < 0))
+        sets = "; ".join(f"{listing(names[own], most=3)} to the {side} able" for side, own in sides)
+        findings.append(
+            f"Unlike persons got different items: {sets}. {unless} as in an adaptive test, the measures understate "
+            "their difference. Add the column that decided it, such as the grade or the form, to --covariates."
+        )
+    halo_sd = analysis.calibration.halo.sd if analysis.calibration.halo else 0.0
+    for facet in compress(analysis.coding.facets, levels_apart(fit, counts, halo_sd)):
+        findings.append(
+            f"The levels of '{facet.name}' met unlike persons. {unless} as in second marking, part of the persons' "
+            "differences is taken for the levels' effects. Give the column that decided it, such as the class, to "
+            "--cluster, or to --covariates if it has few values."
+        )
+    return Part(findings=findings)

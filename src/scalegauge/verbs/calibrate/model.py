@@ -70,7 +70,7 @@ def _methods(analysis: Analysis) -> Iterator[str]:
         yield f"The latent trait was regressed on {listing(coding.covariates, most=30, quote=False)}."
     if coding.spread_terms:
         yield (
-            "Each group with item parameters of its own also had its own latent SD, with a weak normal prior on its "
+            "Groups also had their own latent SDs, each with a weak normal prior on its "
             f"log (SD {GROUP_LOG_SD_PRIOR}); the overall latent SD is their geometric mean over the persons."
         )
     if wanted.fixed_items.any():

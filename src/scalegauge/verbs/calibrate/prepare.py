@@ -37,7 +37,8 @@ class Prepared:
     scales: Ints
 
 
-def prepare(table: Table, request: Request) -> Prepared:
+def prepare(table: Table, request: Request, unequal: Sequence[str] = ()) -> Prepared:
+    """The groups of the `unequal` covariates get their own SDs. So do a split's, or those would leak into its items."""
     _refuse_double_duty(table, request)
     request = with_remembered(table, request, notes := list[str]())
     read = _read(table, request, notes)
@@ -61,7 +62,8 @@ def prepare(table: Table, request: Request) -> Prepared:
         shared = rating_scales(items, named, testlets, chosen, ends, notes)
     facets, levels = facets_of(table, request, kept)
     answered = np.flatnonzero(np.bincount(persons.of_row[kept]))
-    covariates, described = covariates_of(table, request, regrouping.splits.values(), persons, answered, weights)
+    splitting = [*regrouping.splits.values(), *unequal]
+    covariates, described = covariates_of(table, request, splitting, persons, answered, weights)
     notes += blanks_note(covariates[answered])
     used, margins = set(regrouping.sources(items)), np.abs(ends - chosen).astype(int).tolist()
     coding = Coding(

@@ -28,6 +28,7 @@ from scalegauge.verbs.calibrate.saved import CalibrationResult
 TOPICS = (
     model.described,
     persons.measures,
+    fit.assignment,
     facets.facets,
     model.regression,
     distractors.distractors,

@@ -11,10 +11,14 @@ from scalegauge.data.cells import written
 from scalegauge.data.names import NameIndex
 from scalegauge.errors import InputError
 from scalegauge.irt import blanks
-from scalegauge.irt.calibration import Facet
+from scalegauge.irt.calibration import Coding, Facet, term_columns
+from scalegauge.irt.diagnostics.populations import spreads_matter
+from scalegauge.irt.estimator import Fit
 from scalegauge.numerics.groups import renumbered
 from scalegauge.responses.units import Persons
 from scalegauge.verbs.calibrate.request import Request
+
+MOST_SPREADS = 30
 
 
 def facets_of(table: Table, request: Request, kept: Mask) -> tuple[tuple[Facet, ...], Ints]:
@@ -39,8 +43,7 @@ def covariates_of(
 ) -> tuple[Floats, dict[str, Any]]:
     """(persons, terms), centred and with blanks; and their fields of the coding.
 
-    The groups of the `splitting` columns get their own means and SDs, or a real difference would leak into the split
-    items.
+    The groups of the `splitting` columns get their own means and SDs.
     """
     found = covariate_matrix(table, request.covariates, categorical=request.categorical)
     by_row, terms, coding = found.values, found.terms, dict(found.coding)
@@ -57,7 +60,15 @@ def covariates_of(
     centres, covariance = blanks.moments(
         values[answered], np.ones(len(answered)) if weights is None else weights[answered]
     )
-    columns = [name for name, levels in coding.items() for _ in range(1 if levels is None else len(levels) - 1)]
-    spread_terms = tuple(place for place, name in enumerate(columns) if name in splitting)
+    spread_terms = tuple(place for place, name in enumerate(term_columns(coding)) if name in splitting)
     described = {"covariates": coding, "terms": terms, "centres": centres, "term_covariance": covariance}
     return values - centres, described | {"spread_terms": spread_terms}
+
+
+def unequal_groups(fit: Fit, coding: Coding, covariates: Floats) -> list[str]:
+    """The covariates' columns of groups, if these need SDs of their own."""
+    columns = term_columns(coding.covariates)
+    marks = np.flatnonzero([len(np.unique(own[~np.isnan(own)])) == 2 for own in covariates.T])
+    terms = np.setdiff1d(marks, coding.spread_terms).astype(int)
+    matter = 0 < len(terms) <= MOST_SPREADS and not fit.is_flat and spreads_matter(fit, terms)
+    return [columns[term] for term in terms] * matter

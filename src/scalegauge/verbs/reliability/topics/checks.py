@@ -89,8 +89,8 @@ def fit(case: Case) -> Part:
     )
     finding = f"By the usual rules of thumb {subject} fits {verdict}: {figures}.{why * (not test.is_robust)}"
     methods = [
-        "Chi-square and any scaling factor were divided by their means under a true model in a sample of this size "
-        "(after Swain, 1975)."
+        "Chi-square was adjusted to its mean under a true model, for the sample's size (after Swain, 1975), its "
+        "weights and the kurtosis of its residuals."
     ] * test.is_adjusted
     return Part(
         sections=sections, findings=[finding], methods=methods, results=[f"The fit of {subject} was {figures}."]
@@ -98,7 +98,7 @@ def fit(case: Case) -> Part:
 
 
 def reported(test: RatioTest) -> str:
-    kind = " ".join(["small-sample"] * test.is_adjusted + ["robust"] * test.is_robust) or "uncorrected"
+    kind = " ".join(["adjusted"] * test.is_adjusted + ["robust"] * test.is_robust) or "uncorrected"
     return f"{kind} chi-square({test.df}) = {test.statistic(test.is_robust):.1f}, {p_value(test.p(test.is_robust))}"
 
 

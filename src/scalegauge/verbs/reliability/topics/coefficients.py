@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from scalegauge.composite import few_clusters
+from scalegauge.composite import few_clusters, unequal_scatter
 from scalegauge.composite.coefficients import Score
 from scalegauge.composite.planning import fewest
 from scalegauge.contents import Section
@@ -40,6 +40,7 @@ MEANINGS = {
     "icc_latent": "share of the trait between {0}s",
     "icc1": "share of the score between {0}s",
     "icc2": "{0} mean of harmonic size, only sampling error",
+    "icc2_ar": "the same, allowing for autocorrelation",
     "icc1_anova": "ICC(1) by unweighted one-way ANOVA",
     "icc2_anova": "ICC(2) by the same, at the arithmetic mean size",
     "omega_b_latent": "latent {0} mean, which is not observed",
@@ -100,12 +101,13 @@ def in_order(case: Case, found: Mapping[str, Estimate]) -> Section:
         meanings[f"{prefix}_b_ar"] = f"person mean{how}, allowing for autocorrelation"
     meanings |= {name: meaning.format(*case.units, "") for name, meaning in MEANINGS.items()}
     ends = {"": "", few_clusters.SUFFIX: ", adjusted for few clusters"}
+    ends |= {end + unequal_scatter.SUFFIX: f"{how}, with each one's own variance" for end, how in ends.items()}
     shown = {name + end: meanings[name] + ends[end] for name in meanings for end in ends if name + end in found}
     return coefficients_section([found[name] for name in shown], case.request.intervals.confidence, shown)
 
 
 def adjustment(case: Case) -> Part:
-    quoted = case.analysis.headline.get("cluster_mean")
+    quoted = case.analysis.of_like_clusters
     if not quoted or not quoted.name.endswith(few_clusters.SUFFIX) or case.opposed:
         return Part()
     plain, units = case.analysis.coefficients[quoted.name.removesuffix(few_clusters.SUFFIX)], f"{case.units[0]}s"
@@ -118,6 +120,24 @@ def adjustment(case: Case) -> Part:
         f"number of {units}, which raised it from {decimal(plain.estimate)}."
     )
     return Part(remarks=[remark], results=[result])
+
+
+def scatter(case: Case) -> Part:
+    plain, quoted = case.analysis.of_like_clusters, case.analysis.headline.get("cluster_mean")
+    if not plain or not quoted or quoted is plain or case.opposed:
+        return Part()
+    why, diary = f"The {case.units[0]}s with few rows vary more within than the others", case.analysis.diary
+    if diary and diary.layout.cells.nnz < 0.9 * diary.layout.n_rows:
+        why = "A person's rows at one occasion resemble each other"
+    finding = (
+        f"{why}, so the means have more error than the model assumes. The quoted {quoted.name} allows for that; "
+        f"{plain.name} ({decimal(plain.estimate)}) and the other figures do not."
+    )
+    result = (
+        f"The coefficient of the {case.nouns['cluster_mean']} took each {case.units[0]}'s own variance within, which "
+        f"lowered it from {decimal(plain.estimate)}."
+    )
+    return Part(findings=[finding], results=[result])
 
 
 def table(case: Case) -> Part:

@@ -14,6 +14,7 @@ from scalegauge.words import count, decimal, listing, p_value
 
 FEW_OCCASIONS = 5
 SLIGHT = 0.01  # a share of the score's variance
+MUCH_SHARED = 0.1  # of the reliability of centred scores
 PLANNED_DAYS = (1, 2, 3, 5, 7, 10, 14, 21, 30, 60)
 
 
@@ -121,6 +122,12 @@ def generalizability(case: Case) -> Part:
         f"{decimal(found['Rc'].estimate)} for change. Unlike omega, RkR counts a person's lasting leaning toward "
         f"single items as true score. {outlook}."
     )
+    centred = case.analysis.headline.get("centred")
+    is_shared = centred and centred.estimate - found["Rc"].estimate >= MUCH_SHARED and not case.opposed
+    shared = (
+        "Much of the change is common to all persons, and the centred scores count that as true score. How persons "
+        f"differ in their change has reliability {decimal(found['Rc'].estimate)} (Rc, {case.interval(found['Rc'])})."
+    )
     intervals = ", and had Monte Carlo intervals" * (case.request.intervals.method == "bootstrap")
     method = (
         "Generalizability coefficients (Cranford et al., 2006; Shrout & Lane, 2012) came from non-negative variance "
@@ -135,6 +142,7 @@ def generalizability(case: Case) -> Part:
             ),
             Section("decision_study", "Decision study: other numbers of occasions and items", decisions, "detail"),
         ],
+        findings=[shared] * bool(is_shared and case.analysis.shares[1].estimate > SLIGHT),
         remarks=[remark] * (not case.opposed),
         methods=[method],
         results=[f"The generalizability coefficients{ignoring} were {values}."],

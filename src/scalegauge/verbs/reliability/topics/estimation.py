@@ -134,7 +134,7 @@ def _bound_cautions(case: Case) -> Iterator[str]:
         if true < 1e-8 and level in analysis.model.true_levels:
             yield f"The factor's variance{place} is {'at its bound of zero' if true > -1e-8 else 'negative'}."
     if len(items) == 2:
-        yield "Two items cannot determine two loadings, so they were fitted with equal loadings."
+        yield "Two items cannot determine two loadings, so they were fitted with equal loadings (in SDs, if unlike)."
     if len(case.levels) == 2 and (analysis.saturated.point.problem.semidefinite or point.problem.semidefinite):
         yield (
             "The likelihood of the unconstrained between covariances has no maximum, which is usual with few clusters "

@@ -65,7 +65,7 @@ def scores(case: Case) -> Part:
     for level, name in enumerate(("clusters", "middle_clusters")[: len(scale.clusters)]):
         caption = f"Each {case.units[level]}'s mean score"
         caption += ", and its reliability at its own size" * ("cluster_mean" in analysis.headline)
-        caption += "; and the reliability of the person's own changes" * bool(analysis.diary)
+        caption += "; and the reliability of the person's own changes" * bool(analysis.diary and len(scale.items) > 1)
         sections.append(Section(name, caption, LazyColumns(partial(_clusters, case, level)), "rows"))
     n_blank, fewest = int(np.isnan(case.scores).sum()), count(case.rule.fewest, "answer")
     blank = f"No score is saved for {count(n_blank, 'row')} with fewer than {fewest}. --min-answered sets that limit."
@@ -85,7 +85,7 @@ def _clusters(case: Case, level: int) -> dict[str, Any]:
         columns["reliability"] = analysis.own_means(level)
     if not scale.time and level == len(scale.clusters) - 1:
         columns |= case.agreement
-    if analysis.diary:
+    if analysis.diary and analysis.diary.is_scale:
         names = {"estimate": "omega_w", "lower": "omega_w_lower", "upper": "omega_w_upper"}
         columns |= {names[key]: np.asarray(own) for key, own in asdict(analysis.diary.by_person).items()}
     return columns
