@@ -17,6 +17,7 @@ from scalegauge.composite.parameters import FIXED, LOADING, VARIANCE, Structure
 from scalegauge.numerics.inverses import eigh
 
 MOST_RESTARTS = 14
+MANY_ITEMS = 60  # among more, no single item can draw the factor to itself, so no restart begins at one
 FEW_ROWS = 200  # up to here restarts are made on the data themselves, whose maxima a stand-in may miss
 MANY_GAPS = 5000  # from here on a pass over the rows costs more than a whole fit of the stand-in
 ROUGH = 1e-3  # a tolerance: three hundredths of a standard error at most
@@ -113,7 +114,7 @@ def _least_gain(point: Point, likelihood: Likelihood) -> float:
 
 def starting_values(structure: Structure, matrices: Floats) -> Iterator[Floats]:
     """The structure's parameters near `matrices`: the best guess first, then others."""
-    for attempt in range(min(structure.n_items + 4, MOST_RESTARTS)):
+    for attempt in range(min(4 + structure.n_items * (structure.n_items <= MANY_ITEMS), MOST_RESTARTS)):
         left, start = matrices.copy(), structure.unpack(np.zeros(structure.size))
         # A factor that spans more levels is better determined, so it takes its share first.
         for factor in sorted(_factors(structure), key=lambda factor: -len(factor.levels)):
