@@ -67,8 +67,10 @@ def covariates_of(
 
 def unequal_groups(fit: Fit, coding: Coding, covariates: Floats) -> list[str]:
     """The covariates' columns of groups, if these need SDs of their own."""
-    columns = term_columns(coding.covariates)
-    marks = np.flatnonzero([len(np.unique(own[~np.isnan(own)])) == 2 for own in covariates.T])
-    terms = np.setdiff1d(marks, coding.spread_terms).astype(int)
-    matter = 0 < len(terms) <= MOST_SPREADS and not fit.is_flat and spreads_matter(fit, terms)
-    return [columns[term] for term in terms] * matter
+    terms = [
+        term
+        for term, own in enumerate(covariates.T)
+        if term not in coding.spread_terms and len(np.unique(own[~np.isnan(own)])) == 2
+    ]
+    matter = 0 < len(terms) <= MOST_SPREADS and not fit.is_flat and spreads_matter(fit, np.array(terms))
+    return [term_columns(coding.covariates)[term] for term in terms] * matter
