@@ -102,3 +102,18 @@ def test_a_common_gain_is_told_from_differences_in_change():
     rng, (person, wave) = np.random.default_rng(7), np.indices((200, 2)).reshape(2, -1)
     frame = answers(rng.normal(size=200)[person] + wave, rng, 8, person=person, wave=wave)
     assert "common to all persons" in prose(sg.reliability(frame, items="y*", cluster="person", time="wave"))
+
+
+@pytest.mark.parametrize(("option", "name"), [("scales", "estimate"), ("subscales", "disattenuated")])
+def test_states_that_carry_over_do_not_make_traits_correlate(option, name):
+    rng, (person, day) = np.random.default_rng(8), np.indices((1500, 12)).reshape(2, -1)
+    first, other = (carried(rng, (1500, 12), 0.4).ravel() for _ in range(2))
+    levels = 0.6 * rng.normal(size=(2, 1500))
+    parts = (
+        answers(own[person] + state, rng, 3)
+        for own, state in zip(levels, (first, 0.8 * first + 0.6 * other), strict=True)
+    )
+    frame = pd.concat(parts, axis=1).set_axis([*"abcdef"], axis=1).assign(person=person, wave=day)
+    result = sg.reliability(frame, cluster="person", time="wave", **{option: {"one": "a:c", "two": "d:f"}})
+    between = result.tables["correlations"].set_index("level").loc["between"]
+    assert between[name] == pytest.approx(np.corrcoef(levels)[0, 1], abs=0.07)  # .2 without the allowance

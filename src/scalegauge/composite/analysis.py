@@ -150,6 +150,12 @@ class Analysis(ModelFits):
 
         return Diary(self.targets[0], self.distributions[0], self.anova, self.unit, self.intervals)
 
+    @property
+    def carried_over(self) -> float:
+        """The share of the within factor's variance that autocorrelation passes off as variance between persons."""
+        found = self.diary and self.diary.autocorrelation_matters and self.diary.autocorrelation
+        return float(np.median(found.mistaken)) if found else 0.0
+
     @cached_property
     def frequentist(self) -> dict[str, Estimate]:
         found = self._estimates(self.targets, self.distributions) + (self.diary.coefficients if self.diary else [])

@@ -9,7 +9,7 @@ import numpy as np
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.classical import fisher_limits
-from scalegauge.composite.coefficients import Score, ratio
+from scalegauge.composite.coefficients import WITHIN, Score, ratio
 from scalegauge.composite.covariances import Linear
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.influence import Influence
@@ -35,6 +35,7 @@ class Sums:
     Attributes:
         factors: A fit whose `source` serves only to say what is error. All else that `point` has is then true score,
             since items that also measure another scale would inflate the factors' own correlations.
+        carried_over: The share of the true covariances within that is taken out of those between.
     """
 
     point: Point
@@ -43,10 +44,13 @@ class Sums:
     is_true: bool = False
     factors: Point | None = None
     source: Source = of_answers
+    carried_over: float = 0.0
 
     @property
     def _shares(self) -> Floats:
-        return np.array(self.score.true if self.is_true else self.score.total, float)
+        shares = np.array(self.score.true if self.is_true else self.score.total, float)
+        shares[WITHIN] -= self.carried_over * (self.score.name == "cluster_mean")
+        return shares
 
     @property
     def _is_modelled(self) -> bool:

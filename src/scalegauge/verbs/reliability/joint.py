@@ -31,7 +31,7 @@ def factors_of(case: Case) -> Factors:
     return [items[main == factor].tolist() for factor in np.unique(main)]
 
 
-def between_scales(every: Scale, factors: Mapping[str, Factors], request: Request) -> Part:
+def between_scales(every: Scale, factors: Mapping[str, Factors], carried_over: float, request: Request) -> Part:
     """`every` has the items of all the scales."""
     sufficiency.check_rows(every, replace(request, checks=False))
     try:
@@ -53,6 +53,6 @@ def between_scales(every: Scale, factors: Mapping[str, Factors], request: Reques
     if not (why := next((reason for reason, holds in obstacles.items() if holds), None)):
         fit = fit_correlated(analysis.saturated.point, model, factor_groups(list(places.values()), len(every.items)))
         if fit.converged:
-            return related(case, weights, scores, fit.point)
+            return related(case, weights, scores, fit.point, carried_over)
     caution = f"The scales' correlations are not freed of error: {why or 'their factor model has no best fit'}."
     return Part.joined([related(case, weights, scores, None), Part(cautions=[caution])])

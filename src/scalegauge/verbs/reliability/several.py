@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class _Job:
     answered: Sequence[str]  # the items that any group answered
     reversed: Sequence[str]
     factors: Mapping[str, Factors] = field(default_factory=dict)  # of each scale, where the job joins several
+    carried_over: float = 0.0  # their average
 
 
 def analyse_scales(
@@ -114,22 +116,23 @@ def _groups(table: Table, columns: Sequence[str], clusters: Sequence[str], notes
 
 def _joint_jobs(jobs: Sequence[_Job], outcomes: Sequence[Outcome]) -> Iterator[_Job]:
     """For each group, all its scales that could be analysed."""
-    by_group: dict[str, list[tuple[_Job, Factors]]] = {}
+    by_group: dict[str, list[tuple[_Job, Outcome]]] = {}
     for job, outcome in zip(jobs, outcomes, strict=True):
         if outcome.factors:
-            by_group.setdefault(job.names.get("group", ""), []).append((job, outcome.factors))
+            by_group.setdefault(job.names.get("group", ""), []).append((job, outcome))
     for group, own in by_group.items():
         if len(own) > 1:
-            factors = {job.names["scale"]: each for job, each in own}
+            factors = {job.names["scale"]: each.factors for job, each in own}
             used = {item for each in factors.values() for items in each for item in items}
             columns = {item: job.values[:, at] for job, _ in own for at, item in enumerate(job.items) if item in used}
             names, values = {"group": group} if group else {}, np.array(list(columns.values())).T
-            yield replace(own[0][0], names=names, items=list(columns), values=values, factors=factors)
+            job = replace(own[0][0], names=names, items=list(columns), values=values, factors=factors)
+            yield replace(job, carried_over=fmean(each.carried_over for _, each in own))
 
 
 def _related(request: Request, job: _Job) -> Outcome:
     every = prepare(job.items, job.values, job.ends, job.keys, request)
-    return Outcome(job.names, between_scales(every, job.factors, request), every.rows)
+    return Outcome(job.names, between_scales(every, job.factors, job.carried_over, request), every.rows)
 
 
 def _attempt(analyse: Callable[[Request, _Job], Outcome], request: Request, job: _Job) -> Outcome:
@@ -159,7 +162,7 @@ def _analysed(request: Request, job: _Job) -> Outcome:
     )
     part = Part.joined([rows, topics, own_row(case) if job.names else Part(), closing])
     factors = factors_of(case) if "scale" in job.names else ()
-    return Outcome(job.names, part, scale.rows, is_comparable=not lacking, factors=factors, nouns=case.nouns)
+    return Outcome(job.names, part, scale.rows, not lacking, None, factors, case.nouns, case.analysis.carried_over)
 
 
 def _summary(topics: Part) -> Columns:

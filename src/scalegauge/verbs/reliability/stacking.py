@@ -38,6 +38,7 @@ class Outcome:
     error: ScalegaugeError | None = None
     factors: Sequence[Sequence[str]] = ()
     nouns: Mapping[str, str] = field(default_factory=dict)
+    carried_over: float = 0.0
 
     @property
     def name(self) -> str:

@@ -55,10 +55,12 @@ def of_subscales(case: Case) -> Part:
     ]
     lines.append({"scale": "total"} | _line(case, case.rule, analysis.headline))
     table = Part(sections=[Section("scales", CAPTION, pd.DataFrame(lines))])
-    return Part.joined([table, related(case, named.weights, analysis.scores, named.point)])
+    return Part.joined([table, related(case, named.weights, analysis.scores, named.point, analysis.carried_over)])
 
 
-def related(case: Case, weights: Mapping[str, Floats], scores: Sequence[Score], factors: Point | None) -> Part:
+def related(
+    case: Case, weights: Mapping[str, Floats], scores: Sequence[Score], factors: Point | None, carried_over: float = 0.0
+) -> Part:
     """The correlations of these composites. Their errors are those of the fit of `factors`, if there is one."""
     analysis, matrix, is_named = case.plain, np.array(list(weights.values())), bool(case.analysis.subscales)
     # Named factors keep the columns in which other tools give their own correlations.
@@ -67,7 +69,7 @@ def related(case: Case, weights: Mapping[str, Floats], scores: Sequence[Score], 
         kinds = {_with_limits("observed"): (observed := Sums(analysis.saturated.point, matrix, score))}
         if factors:
             point, source = case.analysis.part_factors if is_named else (factors, of_answers)
-            kinds[freed] = replace(observed, is_true=True, factors=point, source=source)
+            kinds[freed] = replace(observed, is_true=True, factors=point, source=source, carried_over=carried_over)
             kinds.setdefault(ESTIMATE, replace(observed, is_true=True, point=factors))
         own = pd.DataFrame([(level, *pair) for pair in combinations(weights, 2)], columns=["level", "first", "second"])
         for names, sums in kinds.items():
