@@ -59,11 +59,32 @@ def change(result):
     return result.tables["estimates"].set_index("name").loc["change"]
 
 
-def test_a_short_form_of_steep_items_shows_no_false_change():
-    rng = np.random.default_rng(5)
-    frame = answered(rng.normal(size=12_000), np.linspace(0, 2, 12), rng, np.linspace(0.8, 2.5, 12))
-    found = change(sg.estimate(frame.iloc[6000:, 7:], calibration=sg.calibrate(frame[:6000], items="q*")))
-    assert found["estimate"] == pytest.approx(0, abs=0.2) and found["lower"] < 0 < found["upper"]
+@pytest.mark.parametrize(("steepest", "sd"), [(2.5, 1), (0.8, 1.4)])
+def test_a_short_form_shows_no_false_change_whether_its_items_or_the_persons_spread_more(steepest, sd):
+    rng, locations = np.random.default_rng(5), np.linspace(0, 2, 12)
+    before, after = (
+        answered(own * rng.normal(size=6000), locations, rng, np.linspace(0.8, steepest, 12)) for own in (1, sd)
+    )
+    result = sg.estimate(after.iloc[:, 7:], calibration=sg.calibrate(before, items="q*"))
+    assert change(result)["lower"] < 0 < change(result)["upper"] and says(result, "between the two readings")
+    assert not result.tables["drift"]["flagged"].any()
+
+
+def test_a_short_form_with_known_slopes_shows_the_true_change():
+    rng, locations, slopes = np.random.default_rng(5), np.linspace(0, 2, 12), np.linspace(0.8, 2.5, 12)
+    before, after = (
+        answered(mean + sd * rng.normal(size=10_000), locations, rng, slopes) for mean, sd in ((0, 1), (-0.3, 1.4))
+    )
+    result = sg.estimate(after.iloc[:, 6:], calibration=sg.calibrate(before, items="q*", model="gpcm"))
+    assert change(result)["estimate"] == pytest.approx(-0.3, abs=0.1)
+
+
+def test_a_routed_test_needs_no_covariate():
+    rng = np.random.default_rng(6)
+    frame = answered(rng.normal(size=3000), np.repeat([0, -1, 1], 8), rng)
+    is_high = frame.iloc[:, :8].sum(axis=1).to_numpy() > 4
+    frame.iloc[is_high, 8:16] = frame.iloc[~is_high, 16:] = np.nan
+    assert not says(sg.calibrate(frame, items="q*"), "Unlike persons")
 
 
 @pytest.mark.parametrize("drift", [0, 0.7])

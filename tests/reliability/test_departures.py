@@ -36,10 +36,16 @@ def test_persons_with_few_rows_who_vary_more(ratio, name):
     sizes, levels = rng.choice([2, 3, 5, 10, 21, 28], 4000), 0.7 * rng.normal(size=4000)
     person = np.repeat(np.arange(4000), sizes)
     states = np.where(sizes <= 5, ratio, 1)[person] * rng.normal(size=len(person))
-    result, quoted, truth = of_means(answers(levels[person] + states, rng, person=person), levels, cluster="person")
+    frame = answers(levels[person] + states, rng, person=person)
+    result, quoted, truth = of_means(frame, levels, cluster="person")
     assert quoted["name"] == name and quoted["estimate"] == pytest.approx(truth, abs=0.025)
     assert quoted["lower"] < truth < quoted["upper"]
     assert ("vary more within" in prose(result)) == (ratio > 1)
+    designs = sg.plan(result).tables["designs"].query("n_items == 4")
+    assert np.isclose(designs["omega_b"], quoted["estimate"]).any()
+    parts = sg.reliability(frame, subscales={"a": "y0:y1", "b": "y2:y3"}, cluster="person").tables["scales"]
+    means = (frame["y0"] + frame["y1"]).groupby(person).mean()
+    assert parts["omega_b"][0] == pytest.approx(np.corrcoef(means, levels)[0, 1] ** 2, abs=0.03)
     assert {"omega_b", name} <= set(result.tables["coefficients"]["name"])
 
 
@@ -54,12 +60,15 @@ def test_several_rows_at_one_occasion_tell_less_than_as_many_apart():
     result, quoted, truth = of_means(*prompts(0), cluster="person", time="wave")
     assert quoted["estimate"] == pytest.approx(truth, abs=0.025)
     assert result.tables["coefficients"].set_index("name")["estimate"]["omega_b"] > truth + 0.07
+    assert result.tables["clusters"]["reliability"].mean() == pytest.approx(truth, abs=0.025)
     assert "at one occasion resemble each other" in prose(result)
 
 
 @pytest.mark.parametrize("rho", [0, 0.5])
 def test_nested_days_that_carry_over_are_sent_to_time(rho):
-    result = sg.reliability(prompts(rho, 100)[0], items="y*", cluster=["person", "wave"])
+    frame = prompts(rho, 100)[0]
+    frame[frame.columns[:4]] += 0.2 * frame[["wave"]].to_numpy()  # a common trend is no carry-over
+    result = sg.reliability(frame, items="y*", cluster=["person", "wave"])
     assert ("--cluster person --time wave PROMPT" in prose(result)) == (rho > 0)
 
 
@@ -76,7 +85,7 @@ def test_a_single_item_allows_for_autocorrelation(rho, name):
 def test_two_items_on_different_ranges():
     rng = np.random.default_rng(4)
     frame = answers(rng.normal(size=20_000), rng, 2) * [1, 2.5]
-    for weights in ([1, 1], [1, 0.4]):
+    for weights in ([1, 1], [1, 0.4], [1, -1]):
         quoted = sg.reliability(frame, items="y*", item_weights=weights).tables["headline"]["estimate"][0]
         units = np.multiply(weights, [1, 2.5])
         assert quoted == pytest.approx(1 / (1 + 0.64 * units @ units / (0.7 * units.sum()) ** 2), abs=0.015)
@@ -89,6 +98,8 @@ def test_scores_with_planned_gaps_get_their_own_reliability():
     truth = np.corrcoef(result.tables["scores"]["score"], trait)[0, 1] ** 2
     assert summary(result)["reliability_with_gaps"] == pytest.approx(truth, abs=0.015)
     assert result.tables["headline"]["estimate"][0] > truth + 0.08 and "With their gaps" in prose(result)
+    only_whole = sg.reliability(frame.mask(rng.random(frame.shape) < 0.15), items="y*", min_answered=8)
+    assert "With their gaps" not in prose(only_whole)
 
 
 def test_factors_of_difficulty_are_sent_to_the_ordinal_model():

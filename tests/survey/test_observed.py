@@ -343,3 +343,12 @@ def test_a_finite_population_keeps_the_error_of_who_responded():
     frame = pd.DataFrame({"y": np.where(np.arange(800) % 2, values, np.nan), "size": 1000})
     se = sg.estimate(frame, outcome="y", fpc="size").tables["estimates"]["se"][0]
     assert se == pytest.approx(frame["y"].std() * np.sqrt((1 - 0.4) / 400), rel=0.005)
+
+
+def test_a_finite_population_keeps_the_error_of_which_psus_refused():
+    """Those that take part are a simple random sample of 40 from the 100."""
+    rng, school = np.random.default_rng(8), np.arange(800) // 10
+    values = np.where(school % 2, rng.normal(size=80)[school] + rng.normal(size=800), np.nan)
+    frame = pd.DataFrame({"y": values, "school": school, "size": 100})
+    se = sg.estimate(frame, outcome="y", psu="school", fpc="size").tables["estimates"]["se"][0]
+    assert se == pytest.approx(frame.groupby("school")["y"].mean().std() * np.sqrt((1 - 0.4) / 40), rel=0.015)

@@ -94,9 +94,10 @@ class Analysis(ModelFits):
         for name, distribution in zip(named.groups, distributions(targets, self.anova, self.intervals), strict=True):
             found[name] = own = {each.name: each for each in estimates(formulas, distribution, self.intervals)}
             if "cluster_mean" in own:
-                own["cluster_mean"] = few_clusters.adjusted(
+                means = few_clusters.adjusted(
                     own["cluster_mean"], formulas["cluster_mean"], distribution, self.intervals
                 )
+                own["cluster_mean"] = self._with_own_scatters(means, named.weights[name], distribution)
         return found
 
     @cached_property
@@ -203,11 +204,14 @@ class Analysis(ModelFits):
         """For each score, the coefficient to quote."""
         found = {score: self._unadjusted[name] for score, name in self.quoted_names.items()}
         if means := self.of_like_clusters:
-            if self.diary or self.model.n_levels == 2:
-                given = self.sample, self.layout, self.weights, self.distributions[0].estimate, self.anova
-                means = unequal_scatter.allowed_for(means, *given, self.intervals.confidence)
-            found["cluster_mean"] = means
+            found["cluster_mean"] = self._with_own_scatters(means, self.weights, self.distributions[0])
         return found
+
+    def _with_own_scatters(self, means: Estimate, weights: Floats, distribution: SamplingDistribution) -> Estimate:
+        if self.model.n_levels > 2 and not self.diary:
+            return means
+        given = self.sample, self.layout, weights, distribution.estimate, self.anova, self.intervals.confidence
+        return unequal_scatter.allowed_for(means, *given)
 
     def is_adjusted(self, score: str) -> bool:
         """Whether the score's quoted coefficient allows for few clusters, autocorrelation or unequal scatter."""
@@ -215,11 +219,11 @@ class Analysis(ModelFits):
 
     @cached_property
     def missed_variance(self) -> Floats:
-        """(levels,): what an adjustment for few clusters, or a prior, adds to the sum's true variance."""
-        if not (quoted := self.of_like_clusters):
+        """(levels,): what an adjustment of the means' coefficient, or a prior, adds to the sum's true variance."""
+        if not (quoted := self.headline.get("cluster_mean")):
             return np.zeros(self.model.n_levels)
         plain, variances = (
-            self.frequentist[quoted.name.removesuffix(few_clusters.SUFFIX)],
+            self.frequentist[quoted.name.removesuffix(unequal_scatter.SUFFIX).removesuffix(few_clusters.SUFFIX)],
             self.distributions[0].estimate,
         )
         return few_clusters.missed_variance(variances, self.layout.scores[1], plain.estimate, quoted.estimate)

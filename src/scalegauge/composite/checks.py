@@ -188,7 +188,9 @@ class Fits:
         """From the weights and the rows' residuals. It takes little time, and few rows hardly shrink it."""
         analysis = self.analysis
         tails = analysis.factor_tests.heavy_tails(np.linalg.inv(analysis.assumed.matrices.sum(axis=0)))
-        return analysis.anova.design_effect * tails
+        return analysis.anova.design_effect * (
+            1 + (tails - 1) / analysis.model.n_levels
+        )  # means of many rows are near normal
 
     def quoted(self, restricted: Point, general: Point | None = None, robust: bool = True) -> RatioTest:
         """The test on which a verdict rests."""

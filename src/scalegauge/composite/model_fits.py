@@ -112,10 +112,7 @@ class ModelFits:
 
     def _fit_admissible(self) -> Fit:
         if self.model.n_items == 2:
-            # Of items on different ranges, the wider would have to be nearly all error.
-            units = self.likelihood.units(self.saturated.point.matrices)
-            standardised = replace(self.model, equal_loadings=tuple(np.sign(self.weights)))
-            self.model = self.tau_equivalent() if units.max() < ALIKE * units.min() else standardised
+            self.model = self._of_two_items()
         fit = self.fitted(structure_of(self.model))
         while worst := _inadmissible_covariance(fit.point, self.model):
             self.dropped.append(worst)
@@ -128,6 +125,15 @@ class ModelFits:
                 "other. This happens with few rows or many gaps. Leave out --ordinal."
             )
         return fit
+
+    def _of_two_items(self) -> Model:
+        """With equal loadings. On different ranges that is in SDs, or the wider item would be nearly all error."""
+        matrices, signs = self.saturated.point.matrices, np.sign(self.weights)
+        if signs.prod() < 0 < matrices[:, 0, 1].sum():  # a difference of items that go together
+            signs = np.ones(2)
+        units = self.likelihood.units(matrices)
+        loadings = signs / units if units.max() < ALIKE * units.min() else signs
+        return replace(self.model, equal_loadings=tuple(loadings / np.sqrt(np.mean(loadings**2))))
 
     def tau_equivalent(self) -> Model:
         """The model with loadings that are equal in the items' own units."""

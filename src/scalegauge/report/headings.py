@@ -90,7 +90,7 @@ def heading(name: str) -> str:
     """'Infit z' for `infit_z`. A name that is not in our own snake case stays as it is."""
     if name in _NAMES:
         return _NAMES[name]
-    if (plain := name.removesuffix("_adj")) in _NAMES:
+    if (plain := re.sub("(_adj)?(_het)?$", "", name)) in _NAMES:
         return f"{heading(plain).replace(plain, name)}, adjusted"
     kind, _, level = name.partition("=")
     if level and kind in ("share", "total", "probability", "really"):

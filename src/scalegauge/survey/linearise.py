@@ -82,7 +82,7 @@ class Linearisation:
         # left to chance in a census.
         self._finite = []
         if (fractions := design.fractions).any():
-            chance = sparse.diags_array(np.sqrt(fractions * (1 - weighting.response_chances)), format="csr")
+            chance = _nonresponse_root(design, weighting)
             if chance.count_nonzero():
                 self._finite.append(_Squares(chance.dot, chance @ after_scores(self._weights.if_responding)))
             if scores.shape[1]:
@@ -121,6 +121,19 @@ class Linearisation:
     def finite_spread(self, influence: Influence) -> Spread | None:
         """The part of an observed outcome's `spread` that replicates cannot see, if the population is finite."""
         return self._finite[0](influence) if self._finite else None
+
+
+def _nonresponse_root(design: Design, weighting: Weighting) -> sparse.csr_array:
+    """(terms, units): the squared terms sum to the variance that the finite population correction must not remove.
+
+    Whole PSUs may refuse, and then single units in the others.
+    """
+    psus, fractions = Domains(design.layout.psu, len(design.layout.stratum)), design.fractions
+    sampled, responding = psus.sums(weighting.base > 0), psus.sums(weighting.final > 0)
+    of_psu = np.count_nonzero(responding) / np.count_nonzero(sampled) if sampled.max() > 1 else 1
+    of_units = sparse.diags_array(np.sqrt(fractions * np.maximum(of_psu - weighting.response_chances, 0)))
+    of_psus = [psus.columns(np.sqrt(fractions * (1 - of_psu))).T] if of_psu < 1 else []
+    return sparse.vstack([of_units, *of_psus], format="csr")
 
 
 class _WeightDerivatives:

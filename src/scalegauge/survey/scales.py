@@ -23,7 +23,7 @@ from scalegauge.survey.population import Conditioning, Distribution, Fitted, Pop
 from scalegauge.survey.refit import refitted, slopes_differ
 from scalegauge.survey.shape import best_shape, components, densities
 from scalegauge.survey.subgroups import Block, Columns, Grouping
-from scalegauge.survey.trend import Drift, change, item_drift, short_form_shift, subgroup_drifts
+from scalegauge.survey.trend import Drift, ShortForm, change, item_drift, subgroup_drifts
 from scalegauge.survey.units import level_chances, plausible_values, posterior_moments
 from scalegauge.survey.weighting import Weighting
 
@@ -173,7 +173,7 @@ class Scale:
         if (baseline := self.setting.baseline) is not None and self.drift:
             drifts = [[self.drift], *(self._drifts(self.drift, place) for place in range(1, len(found)))]
             changes = [
-                [change(each, self.evidence.instrument, baseline, own, short_form_shift(self._normal))]
+                [change(each, self.evidence.instrument, baseline, own, self.short_form)]
                 for each, own in zip(self._as_calibrated, drifts, strict=True)
             ]
         return list(map(self._block, self.setting.groupings, found, changes))
@@ -192,6 +192,10 @@ class Scale:
             return self.found
         shared = self._estimator(self._normal, self.shared or self.setting.groupings[:1])
         return self._by_grouping(self._normal, shared, Wanted(self.cuts))
+
+    @cached_property
+    def short_form(self) -> ShortForm:
+        return ShortForm.of(self._normal, self._shaped is self._normal)
 
     @cached_property
     def drift(self) -> Drift | None:

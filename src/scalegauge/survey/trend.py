@@ -39,7 +39,7 @@ class Drift:
     Attributes:
         shares: Each item's share in the link.
         variance: Of the drift, beyond what those errors explain.
-        is_of_slope: The items that would hardly have moved among the calibration's own population.
+        is_of_slope: The items that hardly moved, once slopes other than the calibration's are allowed for.
     """
 
     items: Ints
@@ -69,7 +69,9 @@ class Drift:
             categories.moments(*categories.crossed(own, at, self.items)).expected @ masses
             for own, at in ((calibrated, thetas), (refit, thetas), (calibrated, thetas + DRIFTED))
         )
-        return replace(self, is_of_slope=np.sign(self.estimate) * (before - now) < np.abs(above - before))
+        return replace(
+            self, is_of_slope=self.is_of_slope | (np.sign(self.estimate) * (before - now) < np.abs(above - before))
+        )
 
 
 def item_drift(
@@ -103,7 +105,10 @@ def item_drift(
     if len(items) < 2:
         return Drift(items[:0], estimate[:0], noise[:0], shares[:0], 0.0)
     excess = (estimate**2 / noise - 1).sum() / (1 / noise).sum() * len(items) / (len(items) - 1)
-    return Drift(items, estimate, np.sqrt(noise), shares, max(float(excess), 0))
+    # A steep short form spreads its items out.
+    at, is_short = contrasts @ parameters.vector(), 3 < len(items) < len(evidence.items) and not parameters.has_slopes
+    is_of_slope = np.abs(estimate - is_short * at * (at @ estimate) / (at @ at + 0.5)) < DRIFTED
+    return Drift(items, estimate, np.sqrt(noise), shares, max(float(excess), 0), is_of_slope)
 
 
 def subgroup_drifts(overall: Drift, sizes: Floats, fitted: Callable[[int], Drift]) -> list[Drift]:
@@ -118,24 +123,34 @@ def subgroup_drifts(overall: Drift, sizes: Floats, fitted: Callable[[int], Drift
     return [own.get(group, typical) for group in np.arange(len(sizes))]
 
 
-def short_form_shift(normal: Fitted) -> float:
-    """The part of the mean that comes with an SD other than the calibration's, as far as items were left out.
+@dataclass(frozen=True)
+class ShortForm:
+    """A short form may show another SD only because its items are steeper, or lie elsewhere in a skewed trait.
 
-    A short form may show another SD only because its items are steeper, or lie elsewhere in a skewed trait. If they
-    are off target, that moves the mean too.
+    If so, a change would be off by `shift` and too large by `stretch`. The answers cannot tell if it is so.
     """
-    evidence, found = normal.model.evidence, normal.fit.parameters
-    left_out = 1 - len(np.unique(evidence.responses.item)) / len(evidence.items)
-    (_, both), (_, of_sd) = normal.fit.covariance.among(np.array([found.places.mean, found.places.log_sd]))
-    return float(min(2 * left_out, 1) * both / of_sd * np.log(found.sd / evidence.instrument.parameters.sd))
+
+    shift: float = 0.0
+    stretch: float = 1.0
+
+    @classmethod
+    def of(cls, normal: Fitted, is_as_calibrated: bool) -> "ShortForm":
+        """`is_as_calibrated`: neither the trait's shape nor the slopes speak against the `normal` fit."""
+        evidence, found = normal.model.evidence, normal.fit.parameters
+        left_out = 1 - len(np.unique(evidence.responses.item)) / len(evidence.items)
+        if found.has_slopes and is_as_calibrated:
+            return cls()
+        log_ratio = min(2 * left_out, 1) * np.log(found.sd / evidence.instrument.parameters.sd)
+        (_, both), (_, of_sd) = normal.fit.covariance.among(np.array([found.places.mean, found.places.log_sd]))
+        return cls(float(both / of_sd * log_ratio), 1.0 if found.has_slopes else float(np.exp(log_ratio)))
 
 
 def change(
-    found: LatentEstimates, instrument: Instrument, baseline: Floats, drifts: Sequence[Drift], shift: float
+    found: LatentEstimates, instrument: Instrument, baseline: Floats, drifts: Sequence[Drift], form: ShortForm
 ) -> Estimate:
     """`baseline` holds the centred covariates' means in the calibration's own population.
 
-    A short form's `shift` is taken out, with an error that lets it be real after all.
+    From a short `form` it lies halfway between the two readings, and each is one further standard error away.
     """
     mean, parameters = found.mean, instrument.parameters
     earlier = np.zeros(parameters.places.size)
@@ -145,6 +160,7 @@ def change(
     share = ratio_or_zero(link.variances, spread.variances)
     link_df = np.array([max(len(each.items) - 1, 1) for each in drifts])
     df = ratio_or_zero(mean.freedom, (1 - share) ** 2 + share**2 * mean.freedom / link_df)
-    value = mean.value - earlier @ parameters.vector() - shift
-    spread += Spread.of(np.full((1, len(value)), shift / 2))
+    value = mean.value - earlier @ parameters.vector()
+    doubt = (value - (value - form.shift) / form.stretch) / 2
+    value, spread = value - doubt, spread + Spread.of(doubt[None])
     return replace(mean, name="change", value=value, spread=spread, freedom=np.minimum(df, mean.freedom))

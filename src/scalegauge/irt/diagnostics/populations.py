@@ -1,6 +1,7 @@
 """Are the persons one normal population, as marginal likelihood takes them to be? Score tests, from the posteriors."""
 
 import numpy as np
+from scipy import sparse
 from scipy.special import chdtrc
 
 from scalegauge.arrays import Floats, Ints
@@ -29,22 +30,32 @@ def spreads_matter(fit: Fit, terms: Ints) -> bool:
     scores = np.hstack([by_mean[:, None] * covariates, by_spread[:, None] * covariates[:, [0, *terms + 1]]])
     gradient, weighted = weights @ scores, scores * weights[:, None]
     inverse, meat = np.linalg.pinv(scores.T @ weighted, hermitian=True), weighted.T @ weighted
-    moves = np.abs(inverse @ gradient) > LEAST_MOVE * np.sqrt(np.abs(inverse @ meat @ inverse).diagonal())
+    # Every pair of groups counts, since the first may be tiny.
+    by_group = inverse[: covariates.shape[1]] * (np.arange(covariates.shape[1]) > 0)[:, None]
+    pairs = by_group[[0, *terms + 1], None] - by_group
+    moves = (pairs @ gradient) ** 2 > LEAST_MOVE**2 * np.vecdot(pairs @ meat, pairs)
     chi_square = gradient @ np.linalg.pinv(meat, hermitian=True) @ gradient
-    return bool(moves[1 : covariates.shape[1]].any() and chi_square_p(chi_square, len(terms)) < CLEAR)
+    return bool(moves.any() and chi_square_p(chi_square, len(terms)) < CLEAR)
 
 
 def items_apart(fit: Fit, counts: Floats) -> Floats:
     """(items,): how far above their predicted mean lie the `counts` persons who answered each; 0 unless clearly."""
     responses, sd = fit.sample.responses, fit.parameters.sd
-    if len(fit.parameters.effects) or counts.min() > MOST_MET * responses.n_persons:
+    if counts.min() > MOST_MET * max(responses.n_persons, counts.max()):
         return 0 * counts
     (by_mean, _), weights = _scores(fit)
-    met = responses.table(np.ones(len(responses.cell))).T
+    met = sparse.csr_array(
+        (np.ones(len(responses.cell)), (responses.item, responses.person)), (len(counts), responses.n_persons)
+    ).sign()
     sums, sizes, squares = (met @ own + 1e-100 for own in (weights * by_mean, weights, (weights * by_mean) ** 2))
     chi_squares, gaps = sums**2 / (squares * np.maximum(1 - sizes / weights.sum(), 1 - MOST_MET)), sums / sizes * sd**2
     gaps *= (np.abs(gaps) > LEAST_GAP * sd) * (chdtrc(1, chi_squares) * len(counts) < CLEAR)
-    return gaps * (gaps.min() < 0 < gaps.max())  # items that weak persons omit or do not reach lie on one side
+    if not gaps.min() < 0 < gaps.max():  # items that weak persons omit or do not reach lie on one side
+        return 0 * counts
+    # Routing by the answers to the common items biases nothing.
+    common = responses.sums(responses.score * (sizes > MOST_MET * weights.sum())[responses.item])
+    is_above = met[[gaps.argmax()]].toarray()[0] > 0
+    return gaps * (np.ptp(common) == 0 or np.quantile(common[is_above], 0.02) < np.quantile(common[~is_above], 0.98))
 
 
 def levels_apart(fit: Fit, counts: Floats, halo_sd: float) -> list[bool]:

@@ -95,22 +95,24 @@ def halo(analysis: Analysis) -> Part:
 
 def assignment(analysis: Analysis) -> Part:
     """The answers cannot tell a fixed design, which biases the fit, from a routed one, which does not."""
-    if analysis.units.clusters or not analysis.measurement.is_determined:
+    if not analysis.measurement.is_determined:
         return Part()
     fit, counts, names = analysis.one_level, analysis.counts.sum(axis=1), np.array(analysis.coding.items)
-    findings, unless = [], "Unless their own answers decided that,"
-    if (gaps := items_apart(fit, counts)).any():
+    findings, routed = [], "If their own answers decided that,"
+    if ((gaps := items_apart(fit, counts)) * ~analysis.wanted.fixed_items).any():
         sides = (("more", gaps > 0), ("less", gaps < 0))
         sets = "; ".join(f"{listing(names[own], most=3)} to the {side} able" for side, own in sides)
         findings.append(
-            f"Unlike persons got different items: {sets}. {unless} as in an adaptive test, the measures understate "
-            "their difference. Add the column that decided it, such as the grade or the form, to --covariates."
+            f"Unlike persons got different items: {sets}. {routed} as in an adaptive test, change nothing. Otherwise "
+            "the measures understate their difference: add the column that decided it, such as the grade, to "
+            "--covariates."
         )
     halo_sd = analysis.calibration.halo.sd if analysis.calibration.halo else 0.0
-    for facet in compress(analysis.coding.facets, levels_apart(fit, counts, halo_sd)):
+    is_free = not analysis.units.clusters and not analysis.anchored_effects.all()
+    for facet in compress(analysis.coding.facets, levels_apart(fit, counts, halo_sd) if is_free else ()):
         findings.append(
-            f"The levels of '{facet.name}' met unlike persons. {unless} as in second marking, part of the persons' "
-            "differences is taken for the levels' effects. Give the column that decided it, such as the class, to "
-            "--cluster, or to --covariates if it has few values."
+            f"The levels of '{facet.name}' met unlike persons. {routed} as in second marking, change nothing. "
+            "Otherwise part of the persons' differences is taken for the levels' effects: give the column that decided "
+            "it, such as the class, to --cluster, or to --covariates if it has few values."
         )
     return Part(findings=findings)

@@ -106,6 +106,7 @@ def regression(analysis: Analysis) -> Part:
     clearest = np.sort(np.argsort(p)[:MOST_NAMED_TERMS])
     named = [f"{slopes[term]:+z.2f} logits for '{terms[term]}' ({p_value(p[term])})" for term in clearest]
     others = f" The regression has {count(len(terms) - len(named), 'more term')}." * (len(terms) > len(named))
+    others += " The groups have their own SDs too (sd_ratio)." * bool(own)
     return Part(
         sections=[Section("regression", "Regression of the persons' measures, in logits", columns)],
         remarks=[f"The persons' measures differ by {listing(named, quote=False)}.{others}"],

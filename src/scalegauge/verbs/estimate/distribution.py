@@ -86,14 +86,22 @@ def trend(analysis: LatentAnalysis) -> Part:
             methods=["The interval of the change included both samples' errors."],
         )
     named = f"These became harder (+) or easier (-), in logits: {drifted}."
+    beyond = ", beyond what their slopes explain" * bool(
+        np.any((np.abs(drift.estimate) >= DRIFTED) & drift.is_of_slope)
+    )
+    form = analysis.whole.short_form
+    short = (
+        "This short form shows another SD than the calibration. Its items may be the cause as well as the population, "
+        "so the change lies between the two readings, and its interval covers both."
+    )
     caption = "How much harder each item is than in the calibration, against the others, in logits"
     return Part(
         sections=[Section("drift", caption, columns | {"flagged": drift.flagged}, "detail")],
         quotes=[
             f"{quote} The link error from {count(len(items), 'item')} is {drift.link_error:.3f}. "
-            + (named if drifted else f"None clearly drifted by {DRIFTED} logits or more.")
+            + (named if drifted else f"None clearly drifted by {DRIFTED} logits or more{beyond}.")
         ],
-        cautions=[independent],
+        cautions=[independent, *[short] * (abs(form.shift) + abs(form.stretch - 1) > 0.05)],
         methods=["The interval of the change included both samples' errors and the link error from the items' drift."],
         summary={"link_error": drift.link_error},
     )

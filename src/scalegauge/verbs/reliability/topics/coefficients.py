@@ -131,7 +131,7 @@ def scatter(case: Case) -> Part:
         why = "A person's rows at one occasion resemble each other"
     finding = (
         f"{why}, so the means have more error than the model assumes. The quoted {quoted.name} allows for that; "
-        f"{plain.name} ({decimal(plain.estimate)}) and the other figures do not."
+        f"{plain.name} ({decimal(plain.estimate)}) does not."
     )
     result = (
         f"The coefficient of the {case.nouns['cluster_mean']} took each {case.units[0]}'s own variance within, which "

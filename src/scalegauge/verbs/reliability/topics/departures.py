@@ -8,6 +8,7 @@ from scalegauge.verbs.reliability.case import Case
 from scalegauge.words import command_line, decimal
 
 LEAST_LOSS = 0.02  # of reliability
+MOST_SAVED = 0.9  # of the rows; under a stricter --min-answered the saved scores are another population's
 PILED = 0.5  # of an item's answers, at one end
 LEAST_CARRY_OVER, CLEAR = 0.1, 3  # a correlation, and its standard errors
 
@@ -20,16 +21,14 @@ def gaps(case: Case) -> Part:
         return Part()
     total, true = (own.sum(axis=0) for own in (analysis.covariances.total, analysis.covariances.true))
     weights, is_saved = analysis.weights, ~np.isnan(case.scores)
-    if is_saved.sum() < 3 or weights @ true @ weights <= 0 or np.linalg.eigvalsh(total)[0] < 1e-6:
+    if is_saved.mean() < MOST_SAVED or weights @ true @ weights <= 0 or np.linalg.eigvalsh(total)[0] < 1e-6:
         return Part()
     # A score covaries with the true score as it does with the true score's best prediction from the same answers.
     means, best = analysis.likelihood.item_means(analysis.saturated.point.mean), np.linalg.solve(total, true @ weights)
     predicted = expected_totals(
         case.scale.values, means, total * np.outer(sample.scale, sample.scale), best / sample.scale
     )
-    (variance, shared), _ = np.cov(
-        case.scores[is_saved], predicted[is_saved], aweights=analysis.layout.row_weights[is_saved]
-    )
+    (variance, shared), _ = np.cov(case.sums, predicted, aweights=analysis.layout.row_weights)
     lower = min(shared**2 / variance / (weights @ true @ weights), quoted.estimate)
     finding = (
         f"The coefficients describe complete answers. With their gaps, the saved scores have reliability "
@@ -65,10 +64,12 @@ def carry_over(case: Case) -> Part:
     outer = np.empty(len(layout.counts[1]), int)
     outer[layout.codes[1]] = layout.codes[0]
     means, sizes = layout.means(case.sums, 1), np.bincount(outer)
-    apart = means - (np.bincount(outer, means) / sizes)[outer]
-    squares = np.bincount(outer, apart**2)
+    place = np.arange(len(outer)) - (np.cumsum(sizes) - sizes)[outer]
+    for shared in (outer, place, outer):  # a trend that all share is no error of their means
+        means = means - (np.bincount(shared, means) / np.bincount(shared))[shared]
+    squares = np.bincount(outer, means**2)
     # In any order, neighbours' products would sum to minus the mean square.
-    excess = np.bincount(outer[1:], apart[1:] * apart[:-1] * (np.diff(outer) == 0), len(sizes)) + squares / sizes
+    excess = np.bincount(outer[1:], means[1:] * means[:-1] * (np.diff(outer) == 0), len(sizes)) + squares / sizes
     if not excess.sum() > max(LEAST_CARRY_OVER * squares.sum(), CLEAR * np.linalg.norm(excess)):
         return Part()
     first, second = case.scale.cluster_names

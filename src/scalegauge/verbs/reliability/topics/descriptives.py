@@ -52,7 +52,10 @@ def sizes(case: Case) -> Part:
     counts, quoted, unit = layout.counts[0], analysis.headline["cluster_mean"].estimate, case.units[0]
     own = analysis.own_means(0)
     median = int(np.sort(counts)[(len(counts) - 1) // 2])
-    typical, noun = float(own[counts == median].mean()), "occasion" if case.scale.time else "row"
+    typical, noun = (
+        float(own[counts == median].mean()),
+        "occasion" if case.scale.time and counts.max() <= len(case.scale.time.labels) else "row",
+    )
     summary = {"median_n": median, "reliability_at_median_n": typical}
     if not abs(typical - quoted) >= 0.01:
         return Part(summary=summary)
