@@ -155,7 +155,7 @@ class Analysis(ModelFits):
     def carried_over(self) -> float:
         """The share of the within factor's variance that autocorrelation passes off as variance between persons."""
         found = self.diary and self.diary.autocorrelation_matters and self.diary.autocorrelation
-        return float(np.median(found.mistaken)) if found else 0.0
+        return found.carried_over if found else 0.0
 
     @cached_property
     def frequentist(self) -> dict[str, Estimate]:
@@ -223,7 +223,7 @@ class Analysis(ModelFits):
         if not (quoted := self.headline.get("cluster_mean")):
             return np.zeros(self.model.n_levels)
         plain, variances = (
-            self.frequentist[quoted.name.removesuffix(unequal_scatter.SUFFIX).removesuffix(few_clusters.SUFFIX)],
+            self.frequentist[unequal_scatter.plain_name(quoted.name)],
             self.distributions[0].estimate,
         )
         return few_clusters.missed_variance(variances, self.layout.scores[1], plain.estimate, quoted.estimate)

@@ -143,6 +143,10 @@ class RatioTest:
         robust = {"scaling": self.scaling, "robust_chi_square": self.statistic(True), "robust_p": self.p(True)}
         return {"chi_square": self.chi_square, "df": self.df, "p": self.p(False)} | robust
 
+    def columns_beside(self, adjusted: "RatioTest") -> dict[str, float]:
+        robust = adjusted.is_robust
+        return self.columns() | {"adjusted_chi_square": adjusted.statistic(robust), "adjusted_p": adjusted.p(robust)}
+
     def excess(self, robust: bool) -> float:
         """The misfit beyond what chance would give."""
         return float(
@@ -188,24 +192,18 @@ class Fits:
         """From the weights and the rows' residuals. It takes little time, and few rows hardly shrink it."""
         analysis = self.analysis
         tails = analysis.factor_tests.heavy_tails(np.linalg.inv(analysis.assumed.matrices.sum(axis=0)))
-        return analysis.anova.design_effect * (
-            1 + (tails - 1) / analysis.model.n_levels
-        )  # means of many rows are near normal
+        # Only the innermost level has those tails: means of many rows are near normal.
+        return analysis.anova.design_effect * (1 + (tails - 1) / analysis.model.n_levels)
 
-    def quoted(self, restricted: Point, general: Point | None = None, robust: bool = True) -> RatioTest:
-        """The test on which a verdict rests."""
-        test, df = self.test(restricted, general, robust), self.analysis.anova.df
+    def adjusted(self, test: RatioTest, restricted: Point, general: Point | None = None) -> RatioTest:
+        """These models' `test`, as a verdict rests on it."""
         if not test.df or self.analysis.likelihood.is_least_squares:
             return test
-        chi_square, effective = by_chance((general or self.saturated).structure, df) - by_chance(
-            restricted.structure, df
+        wide, narrow = (
+            by_chance(own.structure, self.analysis.anova.df) for own in (general or self.saturated, restricted)
         )
+        chi_square, effective = wide - narrow
         return test.adjusted(chi_square, np.clip(effective / test.df, LEAST_SCALING, 1), self._rough_scaling)
-
-    def columns(self, restricted: Point, general: Point | None = None, robust: bool = True) -> dict[str, float]:
-        quoted = self.quoted(restricted, general, robust)
-        adjusted = {"adjusted_chi_square": quoted.statistic(quoted.is_robust), "adjusted_p": quoted.p(quoted.is_robust)}
-        return self.test(restricted, general, robust).columns() | adjusted
 
     def measures(self, point: Point, is_robust: bool = True) -> dict[str, float]:
         """The robust ones take many passes over the rows, and are blank unless asked for."""
@@ -213,7 +211,7 @@ class Fits:
         robust = [test, baseline]
         if self._hides_misfit and is_robust:
             robust = [RatioTest.as_if_complete(self._scored(own), self._saturated()) for own in (point, self.baseline)]
-        return self.columns(point, robust=is_robust) | {
+        return test.columns_beside(self.adjusted(test, point)) | {
             "cfi": test.cfi(baseline, False),
             "rmsea": test.rmsea(self.analysis.layout.n_rows, False),
             "robust_cfi": robust[0].cfi(robust[1], True),

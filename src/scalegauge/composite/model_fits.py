@@ -132,12 +132,13 @@ class ModelFits:
         if signs.prod() < 0 < matrices[:, 0, 1].sum():  # a difference of items that go together
             signs = np.ones(2)
         units = self.likelihood.units(matrices)
-        loadings = signs / units if units.max() < ALIKE * units.min() else signs
-        return replace(self.model, equal_loadings=tuple(loadings / np.sqrt(np.mean(loadings**2))))
+        return self._with_loadings(signs / units if units.max() < ALIKE * units.min() else signs)
 
     def tau_equivalent(self) -> Model:
         """The model with loadings that are equal in the items' own units."""
-        loadings = np.sign(self.weights) / self.likelihood.units(self.saturated.point.matrices)
+        return self._with_loadings(np.sign(self.weights) / self.likelihood.units(self.saturated.point.matrices))
+
+    def _with_loadings(self, loadings: Floats) -> Model:
         return replace(self.model, equal_loadings=tuple(loadings / np.sqrt(np.mean(loadings**2))))
 
     def attempt(self, structure: Structure) -> Fit:

@@ -7,15 +7,20 @@ a diary on few days often fluctuate most. Several rows of a person at one occasi
 import numpy as np
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.composite import few_clusters
 from scalegauge.composite.coefficients import BETWEEN, WITHIN, Variances
-from scalegauge.composite.few_clusters import MATTERS
 from scalegauge.composite.layouts import Anova, Layout
 from scalegauge.composite.sample import Sample
 from scalegauge.inference.intervals import Estimate, normal_limits, share_estimate
-from scalegauge.numerics.groups import renumbered
+from scalegauge.numerics.groups import group_means, renumbered
 
 SUFFIX = "_het"
 CLEAR = 1.65  # standard errors: a one-sided test at 5%
+
+
+def plain_name(quoted: str) -> str:
+    """Without this adjustment, or that for few clusters before it."""
+    return quoted.removesuffix(SUFFIX).removesuffix(few_clusters.SUFFIX)
 
 
 def _scatters(values: Floats, cluster: Ints, n_clusters: int) -> tuple[Floats, Floats]:
@@ -27,15 +32,16 @@ def _scatters(values: Floats, cluster: Ints, n_clusters: int) -> tuple[Floats, F
 
 def _within(sample: Sample, layout: Layout, weights: Floats) -> tuple[Floats, Floats]:
     """(2, clusters): the variance within and its degrees of freedom, as the fit sees it and as the means feel it."""
-    sums, n_clusters, (cluster, *others) = sample.values @ weights, len(layout.counts[0]), layout.codes
+    sums, n_clusters, cluster = sample.values @ weights, len(layout.counts[BETWEEN]), layout.codes[BETWEEN]
     if sample.n_missing.any():  # prorated: the complete rows alone may be a biased choice
         sums /= np.maximum(1 - sample.n_missing / sample.n_items, 0.5)
-    for occasion in others:
-        sums = sums - (np.bincount(occasion, sums) / np.bincount(occasion))[occasion]
-    seen = felt = _scatters(sums, cluster, n_clusters)
-    for occasion in others:
-        cell, used = renumbered(occasion * n_clusters + cluster)
-        scatters, df = _scatters(np.bincount(cell, sums) / np.bincount(cell), used % n_clusters, n_clusters)
+    if len(layout.codes) == 1:
+        seen = felt = _scatters(sums, cluster, n_clusters)
+    else:
+        occasion = layout.codes[1]
+        sums -= group_means(occasion, sums)[occasion]
+        seen, (cell, used) = _scatters(sums, cluster, n_clusters), renumbered(occasion * n_clusters + cluster)
+        scatters, df = _scatters(group_means(cell, sums), used % n_clusters, n_clusters)
         felt = scatters * (seen[1] + 1) / (df + 1), df
     return np.array([seen[0], felt[0]]), np.array([seen[1], felt[1]])
 
@@ -63,7 +69,7 @@ def allowed_for(
 
     ratios, ratio_errors = means[1:] / means[0], np.linalg.norm(moves[1:] - moves[0], axis=1)
     share = kept(ratios)
-    if not (np.log(ratios[0]) > CLEAR * ratio_errors[0] and plain.estimate * (1 - share) >= MATTERS):
+    if not (np.log(ratios[0]) > CLEAR * ratio_errors[0] and plain.estimate * (1 - share) >= few_clusters.MATTERS):
         return plain
     estimate, added = plain.estimate * share, plain.estimate * (share - kept(ratios * np.exp(ratio_errors)))
     reach = np.hypot([plain.estimate - plain.lower, plain.upper - plain.estimate], normal_limits(0, added, level)[1])

@@ -10,7 +10,7 @@ from scalegauge.data import dates
 from scalegauge.data.groups import Groups, crossed, times_of
 from scalegauge.data.table import Table
 from scalegauge.errors import InputError
-from scalegauge.numerics.groups import first_rows, renumbered
+from scalegauge.numerics.groups import first_rows, group_means, renumbered
 from scalegauge.words import listing
 
 
@@ -104,5 +104,5 @@ def _prompts(person_day: Ints, clock: Floats) -> Ints:
         missed = np.clip(missed, 0, np.maximum(n_prompts - sizes[person_day], 0))
         missed = np.maximum.accumulate(missed + person_day * n_prompts) - person_day * n_prompts
         prompt = np.minimum(rank + missed, n_prompts - 1)
-        usual = np.sort(np.bincount(prompt, clock) / np.bincount(prompt))
+        usual = np.sort(group_means(prompt, clock))
     return prompt + 1

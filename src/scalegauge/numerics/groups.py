@@ -38,6 +38,11 @@ def group_sums(codes: Ints, values: "Floats | Mask | sparray", n_groups: int = 0
     return csc_array((np.ones(n_rows), codes, np.arange(n_rows + 1)), shape=(n_groups, n_rows)) @ values
 
 
+def group_means(codes: Ints, values: Floats) -> Floats:
+    """(groups,), of which none is empty."""
+    return np.bincount(codes, values) / np.bincount(codes)
+
+
 def rough_icc(values: Floats, codes: Ints) -> float:
     """The intraclass correlation by moments, with every group counting the same."""
     sizes = np.bincount(codes)

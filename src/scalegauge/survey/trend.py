@@ -137,7 +137,7 @@ class ShortForm:
     def of(cls, normal: Fitted, is_as_calibrated: bool) -> "ShortForm":
         """`is_as_calibrated`: neither the trait's shape nor the slopes speak against the `normal` fit."""
         evidence, found = normal.model.evidence, normal.fit.parameters
-        left_out = 1 - len(np.unique(evidence.responses.item)) / len(evidence.items)
+        left_out = 1 - int(np.count_nonzero(np.bincount(evidence.responses.item))) / len(evidence.items)
         if found.has_slopes and is_as_calibrated:
             return cls()
         log_ratio = min(2 * left_out, 1) * np.log(found.sd / evidence.instrument.parameters.sd)

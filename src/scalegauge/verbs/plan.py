@@ -144,7 +144,7 @@ def _fitted(saved: Mapping[str, Any]) -> tuple[Components, list[str], float | No
         values = dict(zip(summary["name"], summary["value"], strict=True))
         true, common, unique = (variances[part].to_numpy(float) for part in ("true", "common", "unique"))
         components = Components(true, common, unique, int(values["n_items"]))
-        names = headline["name"].str.removesuffix(unequal_scatter.SUFFIX).str.removesuffix(few_clusters.SUFFIX)
+        names = headline["name"].astype(str).map(unequal_scatter.plain_name)
         quoted = {
             name: own for name, own in zip(names, headline["estimate"], strict=True) if re.fullmatch(QUOTED, name)
         }

@@ -64,19 +64,24 @@ class Autocorrelation:
         rhos = summed(np.append(GRID, drifts[:, 0])) / variances.sum(axis=0)
         return cls(rhos, (summed(excess @ leverage) + fanning) / within, beyond - beyond @ leverage)
 
+    @property
+    def carried_over(self) -> float:
+        """The estimate of `mistaken`."""
+        return float(np.median(self.mistaken))
+
     def estimate(self, confidence: float) -> Estimate:
         lower, median, upper = percentiles(self.rhos, confidence)
         return Estimate("autocorrelation", median, float(self.rhos.std()), lower, upper)
 
     def own_means(self, variances: Variances, layout: Crossing) -> Variances:
         """(1, persons): of each person's mean."""
-        found = _of_mean(variances, layout.own_means(), float(np.median(self.mistaken)), self.beyond)
+        found = _of_mean(variances, layout.own_means(), self.carried_over, self.beyond)
         return Variances.unstack(np.maximum(found, 0))
 
     def of_means(self, plain: SamplingDistribution, layout: Crossing) -> SamplingDistribution:
         """The sampling distribution of the true and the total variance of person means, as one level."""
         score, beyond = layout.scores[1], float(np.average(self.beyond, weights=layout.unit_weights))
-        mapping = _of_mean(Variances.unstack(np.eye(6)), score, float(np.median(self.mistaken)), beyond)
+        mapping = _of_mean(Variances.unstack(np.eye(6)), score, self.carried_over, beyond)
         draws = _of_mean(plain.draws, score, np.resize(self.mistaken, plain.draws.true.shape[1]), beyond)
         vcov = mapping @ plain.vcov @ mapping.T + np.diag([self.mistaken.var() * plain.estimate.true[WITHIN] ** 2, 0])
         estimate = Variances.unstack(np.maximum(mapping @ plain.estimate.stack(), 0))

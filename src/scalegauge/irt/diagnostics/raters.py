@@ -10,7 +10,7 @@ from scalegauge.inference.significance import SIGNIFICANCE, holm
 from scalegauge.irt import categories
 from scalegauge.irt.parameters import Parameters
 from scalegauge.irt.responses import Responses
-from scalegauge.numerics.groups import group_sums, renumbered
+from scalegauge.numerics.groups import group_means, group_sums, renumbered
 
 NOTABLE_RATIO = 1.25  # of SDs, either way
 
@@ -46,14 +46,14 @@ def centrality(parameters: Parameters, responses: Responses, draws: Floats, face
             mean[answers] += found.expected / draws.shape[1]
             square[answers] += (found.variance + found.expected**2) / draws.shape[1]
     pair = renumbered(level * len(parameters.slopes) + responses.item)[0]
-    centre = (np.bincount(pair, mean) / np.bincount(pair))[pair]
+    centre = group_means(pair, mean)[pair]
     observed, expected = (responses.score - centre) ** 2, square - 2 * centre * mean + centre**2
     rating, keys = renumbered(responses.person.astype(np.int64) * (level.max() + 1) + level)
     own = keys % (level.max() + 1)
     excess, n = np.bincount(rating, observed - expected), np.bincount(own)
     # The scatter is taken about zero, as a score test does: few ratings that happen to be alike then prove little.
     t = np.bincount(own, excess) / np.sqrt(np.maximum(np.bincount(own, excess**2), 1e-100))
-    sds = (np.sqrt(np.bincount(level, each) / np.bincount(level)) for each in (observed, expected))
+    sds = (np.sqrt(group_means(level, each)) for each in (observed, expected))
     return Centrality(next(sds), next(sds), 2 * stdtr(n, -np.abs(t)))
 
 

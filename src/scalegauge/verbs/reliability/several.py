@@ -162,7 +162,15 @@ def _analysed(request: Request, job: _Job) -> Outcome:
     )
     part = Part.joined([rows, topics, own_row(case) if job.names else Part(), closing])
     factors = factors_of(case) if "scale" in job.names else ()
-    return Outcome(job.names, part, scale.rows, not lacking, None, factors, case.nouns, case.analysis.carried_over)
+    return Outcome(
+        job.names,
+        part,
+        scale.rows,
+        is_comparable=not lacking,
+        factors=factors,
+        nouns=case.nouns,
+        carried_over=case.analysis.carried_over,
+    )
 
 
 def _summary(topics: Part) -> Columns:

@@ -61,7 +61,7 @@ def fit(case: Case) -> Part:
     lines = [
         {"model": name} | fits.measures(own, robust) | _srmr(case, own.matrices) for name, own in models.items() if own
     ]
-    test, kind = fits.quoted(point, robust=robust), "robust_" * robust
+    test, kind = fits.adjusted(fits.test(point, robust=robust), point), "robust_" * robust
     of_test = "adjusted_" if test.is_adjusted else kind
     shown = f"{of_test}chi_square", "df", f"{of_test}p", f"{kind}cfi", f"{kind}rmsea"
     brief = ("model", *shown, *_srmr(case, point.matrices))
@@ -117,16 +117,13 @@ def equal_loadings(case: Case) -> Part:
         return Part()
     if not (free := case.fits.free_loadings):
         return Part(findings=["Equal loadings across levels cannot be tested: these data do not determine free ones."])
-    test, quoted = case.fits.quoted(analysis.assumed, free), analysis.one_factor[0]
+    plain = case.fits.test(analysis.assumed, free)
+    test, quoted = case.fits.adjusted(plain, analysis.assumed, free), analysis.one_factor[0]
     loadings = pd.DataFrame({"item": case.scale.items} | loading_contrasts(free, analysis.weights, analysis.anova))
     formulas = {name: each for name, each in quoted.formulas.items() if name != "icc_latent"}
     found = estimate_columns(analysis.estimates([replace(quoted, point=free, formulas=formulas)]))
     sections = [
-        Section(
-            "equal_loadings",
-            "Test of equal loadings across levels",
-            pd.DataFrame([case.fits.columns(analysis.assumed, free)]),
-        ),
+        Section("equal_loadings", "Test of equal loadings across levels", pd.DataFrame([plain.columns_beside(test)])),
         Section(
             "free_loadings", "Free loadings, and the between loading that the other items lead one to expect", loadings
         ),

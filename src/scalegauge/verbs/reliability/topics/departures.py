@@ -3,6 +3,7 @@
 import numpy as np
 
 from scalegauge.composite.likelihoods.gaps import expected_totals
+from scalegauge.numerics.groups import group_means
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
 from scalegauge.words import command_line, decimal
@@ -66,7 +67,7 @@ def carry_over(case: Case) -> Part:
     means, sizes = layout.means(case.sums, 1), np.bincount(outer)
     place = np.arange(len(outer)) - (np.cumsum(sizes) - sizes)[outer]
     for shared in (outer, place, outer):  # a trend that all share is no error of their means
-        means = means - (np.bincount(shared, means) / np.bincount(shared))[shared]
+        means = means - group_means(shared, means)[shared]
     squares = np.bincount(outer, means**2)
     # In any order, neighbours' products would sum to minus the mean square.
     excess = np.bincount(outer[1:], means[1:] * means[:-1] * (np.diff(outer) == 0), len(sizes)) + squares / sizes

@@ -65,7 +65,8 @@ def scores(case: Case) -> Part:
     for level, name in enumerate(("clusters", "middle_clusters")[: len(scale.clusters)]):
         caption = f"Each {case.units[level]}'s mean score"
         caption += ", and its reliability at its own size" * ("cluster_mean" in analysis.headline)
-        caption += "; and the reliability of the person's own changes" * bool(analysis.diary and len(scale.items) > 1)
+        if analysis.diary and analysis.diary.is_scale:
+            caption += "; and the reliability of the person's own changes"
         sections.append(Section(name, caption, LazyColumns(partial(_clusters, case, level)), "rows"))
     n_blank, fewest = int(np.isnan(case.scores).sum()), count(case.rule.fewest, "answer")
     blank = f"No score is saved for {count(n_blank, 'row')} with fewer than {fewest}. --min-answered sets that limit."
