@@ -103,7 +103,7 @@ def _factors(structure: Structure) -> list[_Factor]:
 def _least_gain(point: Point, likelihood: Likelihood) -> float:
     """How much likelihood is lost without the covariances of the weakest factor."""
     structure, losses = point.structure, [np.inf]
-    at_fit = point.evaluation if likelihood is point.problem.likelihood else likelihood(point.mean, point.matrices)
+    at_fit = point if likelihood is point.problem.likelihood else likelihood(point.mean, point.matrices)
     for factor in _factors(structure):
         if factor.loadings is None and at_fit:
             common = structure.common(point.at, np.arange(structure.n_factors) == factor.number)

@@ -56,6 +56,18 @@ class Point:
         self.at = structure.unpack(self.own)
         self.matrices = structure.implied(self.at)
         self.derived: dict[object, Any] = {}  # what others have computed from this point
+        self._last: Point | None = None
+
+    def foreseen(self, maximum: Floats) -> "Point":
+        """The point at a `maximum` so near that this one's evaluation serves for it, which saves a pass over the rows."""
+        point = Point(self.problem, maximum)
+        point._last = self
+        return point
+
+    @property
+    def evaluated(self) -> "Point":
+        """This point, or the one from which it was foreseen."""
+        return self._last or self
 
     @cached_property
     def _evaluation(self) -> Evaluation | None:
@@ -64,6 +76,8 @@ class Point:
 
     @property
     def value(self) -> float:
+        if last := self._last:
+            return last.value + float(last.gradient @ (self.parameters - last.parameters)) / 2
         return -np.inf if self._evaluation is None else self._evaluation.value
 
     @property
@@ -172,6 +186,7 @@ def climb(problem: Problem, start: Floats, tolerance: float = TOLERANCE) -> Fit:
         tolerance=tolerance,
         accuracy=problem.likelihood.accuracy,
         memory=6,
+        foreseen=None if problem.semidefinite else Point.foreseen,
     )
     if problem.semidefinite:
         scoring, start = partial(scoring, project=problem.project), problem.project(start)

@@ -11,6 +11,7 @@ from scalegauge.numerics.inverses import eigh
 # Observed information this far from the expected is an artefact of few clusters, and makes a poor bread.
 PLAUSIBLE_CURVATURE = (0.4, 2.5)
 NEAR_DUPLICATES = 1e-5  # below this eigenvalue of the items, differences of gradients are mostly rounding
+LAST_STEP = 0.01  # of error in a variance: one more step leaves so little of it that it needs no check
 MANY_UNITS, SOLVED = 1000, 0.01  # the second bounds the relative error of a standard error
 
 
@@ -66,7 +67,7 @@ def _scores_if_solved(point: Point, gradients: Floats, first: Floats) -> Floats 
 
 def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Floats]:
     """Solve with the expected and the observed information in a growing space, spanned by preconditioned residuals."""
-    wanted = np.einsum("ki,ki->k", first, gradients)
+    wanted = np.vecdot(first, gradients)
     space = by_observed = by_expected = np.empty((0, gradients.shape[1]))
     fresh, solutions = first[wanted > 0], (first, first)
     for _ in range(25):
@@ -92,7 +93,10 @@ def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Flo
         residuals = gradients - mix @ by_bread
         fresh = point.solve(residuals)
         # This ratio is, near enough, the relative error that is left in a variance.
-        fresh = fresh[(np.einsum("ki,ki->k", fresh, residuals) > 3e-3 * wanted) & (wanted > 0)]
+        left = np.vecdot(fresh, residuals)
+        if by_bread is by_observed and (left <= LAST_STEP * wanted).all():
+            return solutions[0], solutions[1] + fresh
+        fresh = fresh[(left > 3e-3 * wanted) & (wanted > 0)]
     return solutions
 
 

@@ -64,7 +64,7 @@ def admissible(point: Point) -> Point:
     problem, outer = Problem(point.problem.likelihood, point.structure), point.structure.saturated_outer
     is_sound = all(eigh(point.matrices[level])[0][0] >= 0 for level in outer)
     if problem.likelihood.is_least_squares or (is_sound and not point.problem.semidefinite):
-        return point
+        return point.evaluated
     return Point(problem, problem.project(point.parameters))
 
 

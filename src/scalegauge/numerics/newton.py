@@ -77,12 +77,14 @@ def maximise(
     memory: int = 0,
     project: Callable[[Floats], Floats] = lambda parameters: parameters,
     advance: progress.Advance = lambda: None,
+    foreseen: Callable[[P, Floats], P] | None = None,
 ) -> Optimum[P]:
     """Maximise from `start`, until the Newton decrement g'd is below `tolerance`. The caller checks `converged`.
 
     It also ends when no parameter would move by `accuracy`, which with many data comes first.
     The search gives up when only a `shortest` share of a step would rise. `memory` is the number of past steps to
     extrapolate from, and `project` returns an extrapolated point to a feasible set that bounds do not describe.
+    When the steps shrink so fast that the next point must meet the tolerance, `foreseen` makes it from the last one.
     """
     lower = np.full(len(start), -np.inf) if lower is None else lower
     parameters = np.maximum(start, lower)
@@ -93,7 +95,7 @@ def maximise(
         step = _step(point, lower - parameters)
         if step is None:
             break
-        decrement = float(point.gradient @ step)
+        before, decrement = decrement, float(point.gradient @ step)
         converged = abs(decrement) < tolerance or bool(abs(decrement) < 1e-3 and np.abs(step).max() < accuracy)
         if converged or iteration == max_iterations:
             break
@@ -102,7 +104,10 @@ def maximise(
         found = None
         if history:
             guess = project(np.maximum(extrapolate(parameters, step, history), lower))
-            is_plausible = np.abs(guess - parameters).max() <= max_step and point.gradient @ (guess - parameters) > 0
+            slope = point.gradient @ (guess - parameters)
+            if foreseen and decrement / 2 < slope < 2 * decrement < 2 * min(NEGLIGIBLE, abs(tolerance * before) ** 0.5):
+                return Optimum(guess, foreseen(point, guess), True, iteration + 1, decrement, None, ())
+            is_plausible = slope > 0 and np.abs(guess - parameters).max() <= max_step
             if is_plausible and (trial := objective(guess)).value >= point.value + 0.05 * abs(decrement) - rounding:
                 found = guess, trial
             else:
