@@ -80,18 +80,15 @@ WORKS = (
     "Yen, W. M. (1984). Effects of local item dependence on the fit and equating performance of the three-parameter "
     "logistic model. Applied Psychological Measurement, 8(2), 125–145.",
 )
+_AUTHORS = {work: work.partition(",")[0] for work in WORKS}
 
 
 def cited_in(text: str) -> tuple[str, ...]:
     """The works whose first author and year the text names, as in '(Horn, 1965)' or 'Geldhof et al. (2014)'."""
-    return tuple(work for work in WORKS if _author(work) in text and _citation(work).search(text))
-
-
-def _author(work: str) -> str:
-    return work.partition(",")[0]
+    return tuple(work for work, author in _AUTHORS.items() if author in text and _citation(work).search(text))
 
 
 @cache
 def _citation(work: str) -> re.Pattern[str]:
-    year = work.partition("(")[2][:4]
-    return re.compile(rf"(?<!& ){_author(work)}[^;()]{{0,30}}[ (]{year}")
+    author, year = _AUTHORS[work], work.partition("(")[2][:4]
+    return re.compile(rf"{author}(?<!& {author})[^;()]{{0,30}}[ (]{year}")

@@ -55,7 +55,7 @@ class Implied(Covariances):
 
 def sum_variances(matrices: Floats, weights: Floats) -> Floats:
     """(levels, ...)"""
-    return np.einsum("...a,l...a->l...", weights, weights @ matrices)
+    return np.vecdot(weights, weights @ matrices)
 
 
 def alpha_variances(total: Floats, weights: Floats) -> Variances:
@@ -86,9 +86,8 @@ class Linear:
 
     @cached_property
     def unclipped(self) -> Floats:
-        return np.einsum("klab,lab->k", self.by_true, self.covariances.true) + np.einsum(
-            "klab,lab->k", self.by_total, self.covariances.total
-        )
+        by_true, by_total = (own.reshape(len(own), -1) for own in (self.by_true, self.by_total))
+        return by_true @ self.covariances.true.ravel() + by_total @ self.covariances.total.ravel()
 
     def gradients(self) -> Floats:
         return self.covariances.gradients(self.by_true, self.by_total)

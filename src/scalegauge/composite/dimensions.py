@@ -54,7 +54,7 @@ class MeanSquares:
             base = admissible(saturated)
             free = base.structure.unpack(base.own + base.solve(base.gradient)[len(base.mean) :]).residuals
             matrices = np.concatenate([free[:WITHIN], matrices[WITHIN:]])
-        return cls(matrices, np.tensordot(anova.mixes - np.eye(len(df)), inner, 1), np.maximum(df, 1))
+        return cls(matrices, (inner.T @ anova.mixes.T).T - inner, np.maximum(df, 1))
 
     def screes(self, seed: int) -> list[Scree]:
         df = self.df.round()
@@ -102,7 +102,7 @@ def within_scree(within: Floats, df: float, seed: int) -> Scree:
 @lru_cache(maxsize=4)
 def _within_threshold(n_items: int, df: float, seed: int) -> Floats:
     """It does not depend on the answers, so the analyses of a simulation study share it."""
-    return _threshold(_unit_covariances(n_items, df, seed, 0), 0.0)
+    return _threshold(_eigenvalues(_unit_covariances(n_items, df, seed, 0), 0.0))
 
 
 def between_scree(between: Floats, sampling: Floats, df: tuple[float, float], seed: int) -> Scree:
@@ -114,7 +114,8 @@ def between_scree(between: Floats, sampling: Floats, df: tuple[float, float], se
     error = of_error @ _unit_covariances(n_items, df[1], seed, 0) @ of_error.T
     # An estimated variance may be tiny or negative. Below its standard error, that stands in for it.
     floor = np.sqrt(2 / df[0] + 2 / df[1]) * sampling.diagonal()
-    return Scree(_eigenvalues(between, floor), _threshold(means - error, floor))
+    values = _eigenvalues(np.concatenate([between[None], means - error]), floor)
+    return Scree(values[0], _threshold(values[1:]))
 
 
 def _eigenvalues(covariances: Floats, floor: Floats | float) -> Floats:
@@ -123,8 +124,8 @@ def _eigenvalues(covariances: Floats, floor: Floats | float) -> Floats:
     return np.linalg.eigvalsh(covariances / (scale[..., None] * scale[..., None, :]))[..., ::-1]
 
 
-def _threshold(null: Floats, floor: Floats | float) -> Floats:
-    return np.sort(_eigenvalues(null, floor), axis=0)[SIMULATIONS * PERCENTILE // 100]
+def _threshold(null: Floats) -> Floats:
+    return np.sort(null, axis=0)[SIMULATIONS * PERCENTILE // 100]
 
 
 @lru_cache(maxsize=4)

@@ -78,6 +78,7 @@ class Structure:
         table.label[is_free] = labels
         self.table, self.size = table, len(used)
         self.n_factors = n_factors = int(table.column[table.matrix == LOADING].max(initial=-1)) + 1
+        self._has_paths = bool((table.matrix == PATH).any())
         self.is_true_score = np.ones(n_factors, bool)
         self.is_true_score[list(nuisance)] = False
         shapes = [(n_items, n_items), (n_items, n_factors), (n_factors, n_factors), (1, n_factors)]
@@ -91,7 +92,7 @@ class Structure:
         )
         values, labels, is_free = (np.append(own, own[is_mirrored]) for own in (table.value, table.label, is_free))
         self._places, self._values, self._labels = places[is_free], values[is_free], labels[is_free]
-        self._fixed = np.zeros(self._edges[-1])
+        self._fixed, self._n_read = np.zeros(self._edges[-1]), int(self._places.max(initial=0)) + 1
         self._fixed[places[~is_free]] = values[~is_free]
         self._split(self._fixed).paths[...] += np.eye(n_factors)
         n_residuals = np.bincount(table.level, table.matrix == RESIDUAL, n_levels)
@@ -157,7 +158,8 @@ class Structure:
         return np.bincount(levels[:FIXED], minlength=self.n_levels) - np.bincount(held, minlength=self.n_levels)
 
     def _split(self, flat: Floats) -> Matrices:
-        return Matrices(*[flat[..., span].reshape(flat.shape[:-1] + shape) for span, shape in self._spans])
+        vectors = flat.shape[:-1]
+        return Matrices._make([flat[..., span].reshape(vectors + shape) for span, shape in self._spans])
 
     def unpack(self, parameters: Floats) -> Matrices:
         """Here, and in `implied` and `pull_back`, a first axis may hold several vectors of parameters."""
@@ -167,9 +169,9 @@ class Structure:
 
     def _gather(self, matrices: Sequence[Floats]) -> Floats:
         shape = (*matrices[0].shape[:-3], -1)
-        flat = np.zeros((*shape[:-1], len(self._fixed)))
-        for own, (span, _) in zip(matrices, self._spans, strict=False):
-            flat[..., span] = own.reshape(shape)
+        flat = np.concatenate([own.reshape(shape) for own in matrices], -1) if matrices[1:] else matrices[0].reshape(shape)
+        if flat.shape[-1] < self._n_read:
+            flat = np.concatenate([flat, np.zeros((*shape[:-1], self._n_read - flat.shape[-1]))], -1)
         labels = self._labels + self.size * np.arange(len(flat))[:, None] if flat.ndim > 1 else self._labels
         sums = np.bincount(labels.ravel(), (self._values * flat.take(self._places, axis=-1)).ravel())
         return np.asarray(sums, float).reshape(shape)
@@ -186,10 +188,13 @@ class Structure:
         """(levels, items, items): the inverse of `pull_back` for the saturated levels."""
         return self.unpack(gradient * ~self.modelled / self._counts).residuals
 
-    def common(self, at: Matrices, factors: Mask | bool = True) -> Floats:
-        """(levels, items, items): the covariances that these factors give."""
-        effects = at.loadings @ at.paths
-        return (effects * (at.variances * factors)) @ effects.mT
+    def _effects(self, at: Matrices) -> Floats:
+        return at.loadings @ at.paths if self._has_paths else at.loadings
+
+    def common(self, at: Matrices, factors: Mask | None = None) -> Floats:
+        """(levels, items, items): the covariances that these factors give, or all."""
+        effects = self._effects(at)
+        return (effects * (at.variances if factors is None else at.variances * factors)) @ effects.mT
 
     def implied(self, at: Matrices) -> Floats:
         """(levels, items, items)"""
@@ -197,24 +202,23 @@ class Structure:
 
     def pull_back(self, at: Matrices, gradient: Floats, factors: Mask | None = None) -> Floats:
         """Turn a gradient by the implied matrices, or by the part that `factors` give, into one by the parameters."""
-        by_residuals = gradient if factors is None else 0 * gradient
+        by_residuals, effects = gradient if factors is None else 0 * gradient, self._effects(at)
         if not self.n_factors:
             return self._gather([by_residuals])
-        effects = at.loadings @ at.paths
         along = gradient @ effects if factors is None else gradient @ effects * factors
-        by_effects = 2 * along * at.variances
-        by_loadings, by_paths = by_effects @ at.paths.mT, at.loadings.mT @ by_effects
+        by_effects = along * (2 * at.variances)
+        by_loadings, by_paths = by_effects @ at.paths.mT if self._has_paths else by_effects, at.loadings.mT @ by_effects
         return self._gather([by_residuals, by_loadings, by_paths, np.vecdot(effects.mT, along.mT)])
 
     def push_forward(self, at: Matrices, changes: Floats) -> Floats:
         """(..., levels, items, items): the implied matrices' first-order changes for `changes` (..., parameters)."""
         flat = np.zeros((*changes.shape[:-1], len(self._fixed)))
         flat[..., self._places] = self._values * changes.take(self._labels, axis=-1)
-        change, effects = self._split(flat), at.loadings @ at.paths
+        change, effects = self._split(flat), self._effects(at)
         if not self.n_factors:
             return change.residuals
-        moved = (change.loadings @ at.paths + at.loadings @ change.paths) * at.variances
-        half = (moved + effects * change.variances / 2) @ effects.swapaxes(1, 2)
+        moved = change.loadings @ at.paths + at.loadings @ change.paths if self._has_paths else change.loadings
+        half = (moved * at.variances + effects * change.variances / 2) @ effects.swapaxes(1, 2)
         return change.residuals + half + half.swapaxes(-1, -2)
 
     @cached_property

@@ -90,7 +90,7 @@ def _with_true_repeats(table: Table) -> Table:
 
 
 def _without_summaries(table: Table, answers: Sequence[str]) -> Table:
-    found = summary_rows(table.frame, [name for name in answers if table.kinds[name] in "iuf"])
+    found = summary_rows(table, [name for name in answers if table.kinds[name] in "iuf"])
     if not found:
         return table
     rows = listing((f"{table.row_numbers[row]:,} (their {kind})" for row, kind in found.items()), quote=False)
@@ -111,7 +111,10 @@ def _without_empty_rows(table: Table, options: Sequence[Sequence[str]]) -> Table
 
 
 def _empty_rows(table: Table) -> Ints:
-    frame, rows = (table.origin if isinstance(table.origin, Table) else table).frame, np.arange(len(table))
+    source, rows = table.origin if isinstance(table.origin, Table) else table, np.arange(len(table))
+    if np.int64 in source.dtypes.values():  # which cannot be blank
+        return rows[:0]
+    frame = source.frame
     numbers = [name for name, kind in table.kinds.items() if kind != "O"]
     for name in sorted(numbers, key=lambda name: table.kinds[name] != "i"):  # one or two nearly always settle it
         if not len(rows := rows[pd.isna(frame[name].values[rows])]):

@@ -10,6 +10,7 @@ from scalegauge.arrays import Mask
 from scalegauge.data import limits
 from scalegauge.data.cells import folded, is_word, number
 from scalegauge.data.spelling import Text
+from scalegauge.data.table import Table
 from scalegauge.words import count, listing
 
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "mean", "means", "average", "sd", "stdev", "median"})
@@ -84,15 +85,15 @@ class _Numbers:
         return {row: [kind for kind, value, gap in kinds if abs(cell - value) < gap] for row, cell in cells.items()}
 
 
-def summary_rows(frame: pd.DataFrame, columns: Sequence[str]) -> dict[int, str]:
+def summary_rows(table: Table, columns: Sequence[str]) -> dict[int, str]:
     """Rows without a label that hold the sum, the mean or the SD of the others in these columns of numbers."""
-    if not columns or len(frame) < 8:
+    if not columns or len(table) < 8:
         return {}
-    first, last = _Numbers(frame[columns[0]]), range(len(frame) - 3, len(frame))
+    first, last = _Numbers(table.column(columns[0])), range(len(table) - 3, len(table))
     # The suspects are the last three, two or one, or else the largest: sorting moves a sum, but it stays the largest.
     suspects = last, last[1:], last[2:], [int(np.abs(first.values).argmax())]
     if any(first.summaries(rows).get(rows[0]) for rows in suspects):
-        every = [_Numbers(frame[name]) for name in columns[:50]]
+        every = [_Numbers(table.column(name)) for name in columns[:50]]
         for rows in suspects:
             if _kind(every, rows, rows[0]):
                 return {row: kind for row in rows if (kind := _kind(every, rows, row))}

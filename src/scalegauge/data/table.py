@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -79,9 +79,20 @@ class Table:
         return NameIndex(self.frame.columns.tolist(), "column", self.repeated)
 
     @cached_property
+    def dtypes(self) -> dict[str, Any]:
+        names = self.columns.names
+        dtypes = [self.column(name).dtype for name in names] if len(names) <= FEW_COLUMNS else self.frame.dtypes.tolist()
+        return dict(zip(names, dtypes, strict=True))
+
+    @cached_property
+    def column(self) -> Callable[[str], pd.Series]:
+        """As `frame[name]`, which is slow enough to be worth keeping."""
+        return cache(self.frame.__getitem__)
+
+    @cached_property
     def kinds(self) -> dict[str, str]:
         """NumPy's letter for each column's type: 'i', 'f', and 'O' for text."""
-        return {name: dtype.kind for name, dtype in zip(self.columns.names, self.frame.dtypes.tolist(), strict=True)}
+        return {name: dtype.kind for name, dtype in self.dtypes.items()}
 
     def name(self, column: str) -> str:
         """The file's spelling of a column's name."""
@@ -98,7 +109,7 @@ class Table:
             block = self.frame.take([self.columns.place[name] for name in names], axis=1).to_numpy()
             if block.dtype != object:
                 return list(block.T)
-        return [self.frame[name] for name in names]
+        return [self.column(name) for name in names]
 
     def take(self, rows: Ints | Mask) -> Table:
         """These rows only, in this order."""
@@ -170,7 +181,7 @@ class Table:
         names = [self.name(column) for column in columns]
         for name in names:
             if name not in self._groups:
-                self._groups[name] = groups_of(self.frame[name], self.value_labels.get(name))
+                self._groups[name] = groups_of(self.column(name), self.value_labels.get(name))
         parts = [replace(self._groups[name], codes=self._groups[name].codes.copy()) for name in names]
         return parts[0] if len(parts) == 1 else crossed(parts)
 

@@ -38,9 +38,10 @@ class Part(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Iterable["Part"]) -> "Part":
-        by_field: Any = zip(cls(), *parts, strict=True)
+        by_field: Any = zip(cls(), *filter(any, parts), strict=True)
         return cls._make(
-            reduce(or_, filter(None, own), {}) if isinstance(own[0], dict) else tuple(chain(*own)) for own in by_field
+            reduce(or_, filter(None, own), {}) if isinstance(own[0], dict) else tuple(chain(*filter(None, own)))
+            for own in by_field
         )
 
 

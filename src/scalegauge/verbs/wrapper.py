@@ -77,12 +77,12 @@ def checked_value(option: Option, value: Any) -> Any:
 
 
 def _recorded(value: Any) -> Any:
+    if isinstance(value, (np.generic, np.ndarray)):
+        return value.tolist()
+    if value is None or isinstance(value, (str, int, float)):
+        return value
     if isinstance(value, Result):
         return value.title
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if value is None or isinstance(value, str | int | float):
-        return value
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):

@@ -7,6 +7,7 @@ every complete cluster's mean has a diagonal covariance, whatever its size.
 from collections.abc import Iterable
 from copy import copy
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from scalegauge.composite.likelihoods import LOG_TWO_PI, Changes, Evaluation, Li
 from scalegauge.composite.likelihoods.information import DiagonalInformation, Root, joint_basis, project_outer_levels
 from scalegauge.composite.likelihoods.partial_clusters import PartialClusters, PartialTerms
 from scalegauge.composite.sample import Sample, weighted_scatter, well_conditioned
-from scalegauge.numerics.blocks import BLOCK_CELLS, blocks
+from scalegauge.numerics.blocks import BLOCK_CELLS, blocks, even_blocks
 from scalegauge.numerics.groups import group_sums
 from scalegauge.numerics.inverses import log_determinant
 
@@ -33,7 +34,7 @@ class TwoLevel(Likelihood):
     def __init__(self, sample: Sample, layout: Clusters) -> None:
         self.sample, self.layout, (cluster,), (self.sizes,) = sample, layout, layout.codes, layout.sizes
         self.cluster, self.inner_weights, n_clusters = cluster, layout.weights[-1], len(self.sizes)
-        gapped = np.flatnonzero(sample.n_missing)
+        gapped = np.flatnonzero(sample.n_missing > 0)
         skipped = np.bincount(cluster[gapped], self.inner_weights[gapped] * sample.n_missing[gapped], n_clusters)
         self.answers = self.sizes * sample.n_items - skipped
 
@@ -86,10 +87,14 @@ class TwoLevel(Likelihood):
 
     def _scatters(self) -> Floats:
         """(clusters, items x items): each one's own."""
-        found = np.empty((self.sample.n_items, self.sample.n_items, len(self.sizes)))
-        for item, column in enumerate(self.deviations.T):
-            products = self.deviations[:, item:] * column[:, None]
-            found[item, item:] = found[item:, item] = group_sums(self.deviation_cluster, products, len(self.sizes)).T
+        found, columns = np.empty((self.sample.n_items, self.sample.n_items, len(self.sizes))), self.deviations.T
+        pairs = np.array([*combinations_with_replacement(range(len(columns)), 2)])
+        for block in even_blocks(len(pairs), len(self.deviations)):
+            (first, second), products = pairs[block].T, np.empty((len(pairs[block]), len(self.deviations)))
+            for own, (one, other) in zip(products, pairs[block].tolist(), strict=True):
+                np.multiply(columns[one], columns[other], out=own)
+            sums = group_sums(self.deviation_cluster, products.T, len(self.sizes)).T
+            found[first, second] = found[second, first] = sums
         return found.reshape(-1, len(self.sizes)).T
 
     def within_forms(self, matrices: Floats) -> Floats:
@@ -191,11 +196,15 @@ class _Evaluation:
         fitted[1] += scatter
         between = self.mean_precisions @ data.complete_counts
         expected = np.array([between, data.n_rows - between * eigenvalues])
-        self.mean_gradient, self.precision = basis @ (self.pulls @ data.level_weights[0, 0]), basis @ basis.T
+        self.mean_gradient = basis @ (self.pulls @ data.level_weights[0, 0])
         self._of_complete, self._fitted = (basis * (expected[:, None] / -2)) @ basis.T, basis @ fitted @ basis.T
         self._kept: list[PartialTerms] = []
         self.partial_scores: list[Floats] = []
         self.value = float(deviance + (self._add_partial(changes) if data.blocks else 0)) / -2
+
+    @cached_property
+    def precision(self) -> Floats:
+        return self.basis @ self.basis.T
 
     def _terms(self) -> Iterable[PartialTerms]:
         """Those of a single block are kept. Many would take too much memory."""

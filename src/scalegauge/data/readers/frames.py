@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,28 +24,34 @@ def adopt(data: Any, wanted: Sequence[str] = ()) -> Table:
     frame = pd.DataFrame(frame, copy=False)  # without the attrs, which pandas deep-copies for each column taken
     frame = frame.reset_index(index) if index else frame
     frame.index = pd.RangeIndex(len(frame))
-    given, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
+    given = frame.columns.tolist()
     header = Header(0, [_flat(name) if isinstance(name, tuple) else name for name in given], [], 1, ())
-    if _may_start_with_labels(frame, dtypes):
+    table = _named(frame, given, header)
+    if _may_start_with_labels(table):
         cells = frame.head(TOP_ROWS).to_numpy().tolist()
         top = [["" if pd.isna(cell) is True else written(cell) for cell in row] for row in cells]
         found = find_header([[re.sub(r"^Unnamed: \d+$", "", written(name)) for name in header.names], *top], wanted, 1)
         if found.first_data_row > 1:
-            header, frame = found, frame.iloc[found.first_data_row - 1 :].reset_index(drop=True)
+            table = _named(frame.iloc[found.first_data_row - 1 :].reset_index(drop=True), [], found)
+    for name, dtype in table.dtypes.items():
+        if dtype == np.int32 and (is_blank := table.frame[name] == R_INTEGER_NA).any():
+            table.frame[name] = table.frame[name].mask(is_blank)
+            table = replace(table)  # whose types are read anew
+    return table
+
+
+def _named(frame: pd.DataFrame, given: list[Any], header: Header) -> Table:
     names, repeated = unique_names(header.names)
     if names != given:
         frame.columns = pd.Index(names)
-    for name, dtype in zip(names, dtypes, strict=True):
-        if dtype == np.int32 and (is_blank := frame[name] == R_INTEGER_NA).any():
-            frame[name] = frame[name].mask(is_blank)
     labels = {name: label for name, label in zip(names, header.labels, strict=False) if label}
     return Table(frame, header.notes, labels, repeated=tuple(repeated))
 
 
-def _may_start_with_labels(frame: pd.DataFrame, dtypes: Sequence[Any]) -> bool:
+def _may_start_with_labels(table: Table) -> bool:
     """Nothing but text in the first row: this is how pandas reads an export with rows of labels."""
-    typed = [place for place, dtype in enumerate(dtypes) if dtype.kind != "O"]
-    return len(frame) > 1 and len(typed) < frame.shape[1] and all(pd.isna(frame.iat[0, place]) for place in typed)
+    typed = [place for place, kind in enumerate(table.kinds.values()) if kind != "O"]
+    return len(table) > 1 and len(typed) < len(table.kinds) and all(pd.isna(table.frame.iat[0, at]) for at in typed)
 
 
 def read_parquet(stream: BinaryIO, choose: Chooser) -> Table:

@@ -27,7 +27,9 @@ from scalegauge.words import count, listing
 
 
 def fitted_case(scale: Scale, request: Request, reversed_items: Sequence[str] = ()) -> Case:
-    return replace(_case(scale, request), reversed=reversed_items, opposed=_opposed(scale, request))
+    case = _case(scale, request)
+    all_agree = case.analysis.saturated.point.matrices.sum(axis=0).min() > 0
+    return replace(case, reversed=reversed_items, opposed=None if all_agree else _opposed(scale, request))
 
 
 def _opposed(scale: Scale, request: Request) -> Opposed | None:

@@ -28,7 +28,6 @@ def dimensions(case: Case) -> Part:
     }
     numbers = [scree.n_components for scree in screes]
     summary: dict[str, float] = {f"ncomp{suffix}": own for suffix, own in zip(case.suffixes, numbers, strict=True)}
-    summary |= _srmr(case, analysis.point.matrices) if analysis.fit else {}
     counts = [f"{number}{place}" for place, number in zip(case.places, numbers, strict=True)]
     null = " of a null that keeps the levels" * bool(case.units)
     return Part(
@@ -38,6 +37,7 @@ def dimensions(case: Case) -> Part:
             )
         ],
         summary=summary,
+        later_summary=[partial(_srmr, case, analysis.point.matrices)] * bool(analysis.fit),
         methods=[f"Parallel analysis (Horn, 1965) used the 95th percentile{null}."],
         results=[f"The number of components was {listing(counts[::-1], quote=False)}."] * (not analysis.unrestricted),
         curves={"parallel_analysis": partial(pd.DataFrame, columns)},

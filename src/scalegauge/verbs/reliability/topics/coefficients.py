@@ -99,10 +99,11 @@ def in_order(case: Case, found: Mapping[str, Estimate]) -> Section:
         how = ", if there is one factor" if prefix == "omega" and any("omega_total" in name for name in found) else how
         meanings |= {prefix + score.suffix: case.nouns[score.name] + how for score in case.analysis.scores}
         meanings[f"{prefix}_b_ar"] = f"person mean{how}, allowing for autocorrelation"
-    meanings |= {name: meaning.format(*case.units, "") for name, meaning in MEANINGS.items()}
+    meanings |= {name: meaning.format(*case.units, "") for name, meaning in MEANINGS.items() if name in found}
     ends = {"": "", few_clusters.SUFFIX: ", adjusted for few clusters"}
     ends |= {end + unequal_scatter.SUFFIX: f"{how}, with each one's own variance" for end, how in ends.items()}
-    shown = {name + end: meanings[name] + ends[end] for name in meanings for end in ends if name + end in found}
+    given = filter(found.__contains__, meanings)
+    shown = {name + end: meanings[name] + ends[end] for name in given for end in ends if name + end in found}
     return coefficients_section([found[name] for name in shown], case.request.intervals.confidence, shown)
 
 

@@ -17,7 +17,7 @@ LEAST_CARRY_OVER, CLEAR = 0.1, 3  # a correlation, and its standard errors
 def gaps(case: Case) -> Part:
     """The coefficients describe complete answers. Scores that rest on far fewer get a figure of their own."""
     analysis, quoted, sample = case.analysis, case.analysis.headline.get("sum"), case.analysis.sample
-    share = sample.n_missing.mean() / sample.n_items
+    share = 1 - sample.coverage.trace() / sample.n_items
     if not (analysis.fit and quoted) or (1 - quoted.estimate) * share < LEAST_LOSS / 2 or case.opposed:
         return Part()
     total, true = (own.sum(axis=0) for own in (analysis.covariances.total, analysis.covariances.true))
