@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -78,7 +78,7 @@ class RowScores:
 
     source: Table
     section: str
-    columns: tuple[str, ...]
+    columns: Collection[str]
     position: Ints  # for each row of `source`, its line in the section, or -1
 
 

@@ -109,6 +109,10 @@ class Point:
         """The scoring step for `gradient`, or for each of its rows."""
         return self._scoring(gradient, room)
 
+    def solve_roughly(self, gradient: Floats) -> Floats:
+        """The same, with the information that the search kept if it did."""
+        return (self.settled[0] if self.settled else self._scoring)(gradient, None)
+
     @property
     def is_diverging(self) -> bool:
         """The items are standardised, so a large parameter, like a singular covariance, is on its way to no maximum."""

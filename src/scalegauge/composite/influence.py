@@ -38,13 +38,14 @@ def influence(point: Point, gradients: Floats, design_effect: float = 1.0, may_m
     structure = point.structure
     by_own, by_thresholds = gradients[:, : structure.size], gradients[:, structure.size :]
     gradients = np.hstack([np.zeros((len(by_own), len(point.mean))), by_own])
-    expected = point.solve(gradients)
     if point.problem.likelihood.is_least_squares:  # which has no covariance of its own to set beside the sandwich
+        expected = point.solve(gradients)
         terms = point.evaluation.scores(by_thresholds, structure.push_forward(point.at, expected))
         return Influence(terms, terms.T @ terms, expected @ point.gradient)
     # Where answers are missing or the model may be wrong, only the observed information gives a valid sandwich.
     may_differ = (structure.n_factors and may_misfit) or not point.evaluation.information.is_exact
     may_differ = may_differ and eigh(point.matrices[-1])[0][0] > NEAR_DUPLICATES
+    expected = (point.solve_roughly if may_differ else point.solve)(gradients)
     if (by_unit := _scores_if_solved(point, gradients, expected) if may_differ else point.scores(expected)) is None:
         expected, observed = _refine(point, gradients, expected)
         by_unit = point.scores(observed)
@@ -61,7 +62,7 @@ def _scores_if_solved(point: Point, gradients: Floats, first: Floats) -> Floats 
         return None
     residual = mix @ gradients - found[0]
     # What lies outside the solutions' span changes a variance only by its square.
-    inside, whole = np.abs(unit @ first @ residual).max(initial=0), point.solve(residual) @ residual
+    inside, whole = np.abs(unit @ first @ residual).max(initial=0), point.solve_roughly(residual) @ residual
     return found[1] if inside < SOLVED and whole <= 1e-3 * len(unit) else None
 
 
@@ -91,7 +92,7 @@ def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Flo
             mix, by_bread = targets @ (axes / curvatures) @ axes.T @ unit, by_observed
             solutions = (solutions[0], mix @ space)
         residuals = gradients - mix @ by_bread
-        fresh = point.solve(residuals)
+        fresh = point.solve_roughly(residuals)
         # This ratio is, near enough, the relative error that is left in a variance.
         left = np.vecdot(fresh, residuals)
         if by_bread is by_observed and (left <= LAST_STEP * wanted).all():

@@ -120,12 +120,11 @@ def _borrowed_tails(by_unit: Floats, model: Floats, own_share: Floats) -> Floats
     A few clusters seldom show the heavy tails that they were drawn from, but their many rows do. The outer levels
     borrow part of the innermost one's inflation, as far as their mean squares consist of their own variance.
     """
-    inner, powers = slice(len(own_share) - 1, None, len(own_share)), BORROWED * own_share.clip(0, 1)
-    powers[-1] = 0
-    own = by_unit.T[inner]
+    inner = slice(len(own_share) - 1, None, len(own_share))
+    powers, own = [*(BORROWED * min(max(share, 0), 1) for share in own_share[:-1].tolist()), 0], by_unit.T[inner]
     squares = np.vecdot(own, own) - own.sum(axis=1) ** 2 / len(by_unit)
-    inflation = squares / np.maximum(model.diagonal()[inner], 1e-150)
-    return (inflation.clip(1, 10)[:, None] ** powers).ravel()
+    inflations = squares / np.maximum(model.diagonal()[inner], 1e-150)
+    return np.array([min(max(each, 1), 10) ** power for each in inflations.tolist() for power in powers])
 
 
 def estimates(formulas: Mapping[str, Formula], distribution: SamplingDistribution, how: Intervals) -> list[Estimate]:

@@ -92,7 +92,7 @@ def analyse_scales(
         provenance=part.provenance,
         curves=part.curves,
         draws=tuple(part.draws),
-        row_scores=RowScores(table, "scores", tuple(score_columns(part)), line[answers.position]),
+        row_scores=RowScores(table, "scores", LazyColumns(partial(score_columns, part)), line[answers.position]),
     )
 
 

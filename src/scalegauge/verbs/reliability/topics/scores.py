@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scalegauge.contents import LazyColumns, Section
+from scalegauge.contents import Columns, LazyColumns, Section
 from scalegauge.verbs import designs
 from scalegauge.verbs.estimates import estimate_columns
 from scalegauge.verbs.part import Part
@@ -51,7 +51,7 @@ def percent(share: float) -> str:
     return "under 0.1%" if 0 <= share < 0.001 else f"{share:.1%}" if abs(share) < 0.1 else f"{share:.0%}"
 
 
-def scores(case: Case) -> Part:
+def _rows(case: Case) -> Columns:
     analysis, scale, layout = case.analysis, case.scale, case.analysis.layout
     keys = {"row": scale.row_numbers} | (
         {"cluster": scale.clusters[-1].labels[scale.clusters[-1].codes]} if scale.clusters else {}
@@ -61,7 +61,12 @@ def scores(case: Case) -> Part:
     for part in case.request.subscales:
         own = layout.score_columns(case.scores_by(scale.rule(case.request, part)))
         saved |= {f"{part}_{name}": column for name, column in own.items()}
-    sections = [Section("scores", "Scores of each row", keys | saved, "rows")]
+    return keys | saved
+
+
+def scores(case: Case) -> Part:
+    analysis, scale = case.analysis, case.scale
+    sections = [Section("scores", "Scores of each row", LazyColumns(partial(_rows, case)), "rows")]
     for level, name in enumerate(("clusters", "middle_clusters")[: len(scale.clusters)]):
         caption = f"Each {case.units[level]}'s mean score"
         caption += ", and its reliability at its own size" * ("cluster_mean" in analysis.headline)
