@@ -7,7 +7,7 @@ between parts, plus the sampling error that the data's own within covariance and
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from scalegauge.composite.fitting import Point
 from scalegauge.composite.layouts import Anova
 from scalegauge.composite.sample import well_conditioned
 from scalegauge.composite.uncertainty import admissible
+from scalegauge.numerics.inverses import eigh
 
 SIMULATIONS = 100
 PERCENTILE = 95
@@ -25,13 +26,23 @@ LARGEST_RESIDUALS = 5
 
 @dataclass(frozen=True)
 class Scree:
-    """Eigenvalues, largest first, and the percentile of each that uncorrelated items reach."""
+    """Eigenvalues, largest first, and the correlations (SIMULATIONS, items, items) that uncorrelated items show."""
 
     observed: Floats
-    threshold: Floats
+    null: Floats
 
-    @property
+    @cached_property
+    def threshold(self) -> Floats:
+        """The percentile of each eigenvalue."""
+        return np.sort(np.linalg.eigvalsh(self.null), axis=0)[SIMULATIONS * PERCENTILE // 100, ::-1]
+
+    @cached_property
     def n_components(self) -> int:
+        """One is mostly clear without the threshold: no eigenvalue exceeds the norm, and they sum to the trace."""
+        flat, (first, *rest) = self.null.reshape(len(self.null), -1), self.observed.tolist()
+        largest = np.vecdot(flat, flat).max() ** 0.5
+        if rest and first > largest and len(rest) * rest[0] < self.null.trace(0, 1, 2).min() - largest:
+            return 1
         return int(np.cumprod(self.observed > self.threshold).sum())
 
 
@@ -96,13 +107,7 @@ def largest_residuals(
 
 def within_scree(within: Floats, df: float, seed: int) -> Scree:
     """For a covariance matrix on `df` degrees of freedom."""
-    return Scree(_eigenvalues(within, 0.0), _within_threshold(len(within), df, seed).copy())
-
-
-@lru_cache(maxsize=4)
-def _within_threshold(n_items: int, df: float, seed: int) -> Floats:
-    """It does not depend on the answers, so the analyses of a simulation study share it."""
-    return _threshold(_eigenvalues(_unit_covariances(n_items, df, seed, 0), 0.0))
+    return _scree(within, _unit_covariances(len(within), df, seed, 0), 0.0)
 
 
 def between_scree(between: Floats, sampling: Floats, df: tuple[float, float], seed: int) -> Scree:
@@ -114,18 +119,14 @@ def between_scree(between: Floats, sampling: Floats, df: tuple[float, float], se
     error = of_error @ _unit_covariances(n_items, df[1], seed, 0) @ of_error.T
     # An estimated variance may be tiny or negative. Below its standard error, that stands in for it.
     floor = np.sqrt(2 / df[0] + 2 / df[1]) * sampling.diagonal()
-    values = _eigenvalues(np.concatenate([between[None], means - error]), floor)
-    return Scree(values[0], _threshold(values[1:]))
+    return _scree(between, means - error, floor)
 
 
-def _eigenvalues(covariances: Floats, floor: Floats | float) -> Floats:
-    """Of the correlations of one matrix, or of each of a stack."""
-    scale = np.sqrt(np.maximum(covariances.diagonal(0, -2, -1), floor))
-    return np.linalg.eigvalsh(covariances / (scale[..., None] * scale[..., None, :]))[..., ::-1]
-
-
-def _threshold(null: Floats) -> Floats:
-    return np.sort(null, axis=0)[SIMULATIONS * PERCENTILE // 100]
+def _scree(observed: Floats, null: Floats, floor: Floats | float) -> Scree:
+    covariances = np.concatenate([observed[None], null])
+    scale = np.maximum(covariances.diagonal(0, 1, 2), floor) ** -0.5
+    covariances *= scale[:, :, None] * scale[:, None, :]
+    return Scree(eigh(covariances[0])[0][::-1], covariances[1:])
 
 
 @lru_cache(maxsize=4)

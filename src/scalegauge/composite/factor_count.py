@@ -16,6 +16,7 @@ from scalegauge.composite.dimensions import MeanSquares, Scree
 from scalegauge.composite.exploratory import FactorProblem, FactorSolution, Misfit
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.layouts import Anova
+from scalegauge.numerics.inverses import inverse
 
 SCREENING = 0.05  # the level at which one factor's misfit starts the search
 LEVEL = 0.01  # of each test for a further factor
@@ -57,7 +58,7 @@ class FactorTests:
 
     def rejects(self, level: int, implied: Floats, n_parameters: int, significance: float) -> bool:
         """Whether a model's matrix, with that many parameters of the level's own, misses the data's."""
-        metric = np.linalg.inv(implied + self.noise[level] + self.blur[level] + 1e-8 * np.eye(len(implied)))
+        metric = inverse(implied + self.noise[level] + self.blur[level] + 1e-8 * np.eye(len(implied)))
         left, df = metric @ (self.matrices[level] - implied), len(metric) * (len(metric) + 1) // 2 - n_parameters
         return self.p(level, self.df[level] * np.vdot(left, left.T) / 2, df, metric) < significance
 

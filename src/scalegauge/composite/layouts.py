@@ -8,6 +8,7 @@ import numpy as np
 from scalegauge.arrays import Floats, Ints
 from scalegauge.composite.coefficients import BETWEEN, SUM, WITHIN, Score, lai_scores, ratio
 from scalegauge.numerics.groups import group_sums
+from scalegauge.numerics.inverses import inverse
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Anova(Contrasts):
         """From a `Variances.stack()` to each level's total and error mean square, and back."""
         forward = np.zeros((2, len(self.df), 2, len(self.df)))
         forward[0, :, 1], forward[1, :, 0], forward[1, :, 1] = self.mixes, -self.mixes, self.mixes
-        return (square := forward.reshape(2 * len(self.df), -1)), np.linalg.inv(square)
+        return (square := forward.reshape(2 * len(self.df), -1)), inverse(square)
 
 
 def scaled_within(weights: Floats, group: Ints) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """Eigenvalues, inverses and log-determinants of symmetric matrices, and of stacks of them."""
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri, dsyevd
+from scipy.linalg.lapack import dgetrf, dgetri, dpotrf, dpotri, dsyevd
 
 from scalegauge.arrays import Floats
 
@@ -11,6 +11,14 @@ MOST_SMALL = 12  # the order up to which arithmetic on a whole stack beats LAPAC
 def eigh(symmetric: Floats) -> tuple[Floats, Floats]:
     """As NumPy's, whose checks take several times as long as a small matrix does."""
     return dsyevd(symmetric, lower=True)[:2]
+
+
+def inverse(square: Floats) -> Floats:
+    """Likewise."""
+    factors, pivots, failed = dgetrf(square)
+    if failed:
+        raise np.linalg.LinAlgError
+    return dgetri(factors, pivots, overwrite_lu=True)[0]
 
 
 def log_determinant(definite: Floats) -> float:

@@ -10,7 +10,7 @@ import pandas as pd
 from scalegauge.composite.checks import RatioTest, loading_contrasts
 from scalegauge.composite.dimensions import largest_residuals, srmr
 from scalegauge.composite.fitting import Point
-from scalegauge.contents import Section
+from scalegauge.contents import Columns, LazyColumns, Section
 from scalegauge.verbs.estimates import estimate_columns
 from scalegauge.verbs.part import Part
 from scalegauge.verbs.reliability.case import Case
@@ -19,29 +19,30 @@ from scalegauge.words import decimal, listing, p_value
 
 
 def dimensions(case: Case) -> Part:
-    analysis, n_items, screes = case.analysis, len(case.scale.items), case.analysis.screes
-    columns = {
+    analysis, caption = case.analysis, "Eigenvalues, and the 95th percentile for uncorrelated items"
+    section = Section("parallel_analysis", caption, LazyColumns(partial(_eigenvalues, case)), "detail")
+    numbers = [scree.n_components for scree in analysis.screes]
+    summary: dict[str, float] = {f"ncomp{suffix}": own for suffix, own in zip(case.suffixes, numbers, strict=True)}
+    counts = [f"{number}{place}" for place, number in zip(case.places, numbers, strict=True)]
+    null = " of a null that keeps the levels" * bool(case.units)
+    return Part(
+        sections=[section],
+        summary=summary,
+        later_summary=[partial(_srmr, case, analysis.point.matrices)] * bool(analysis.fit),
+        methods=[f"Parallel analysis (Horn, 1965) used the 95th percentile{null}."],
+        results=[f"The number of components was {listing(counts[::-1], quote=False)}."] * (not analysis.unrestricted),
+        curves={"parallel_analysis": partial(getattr, section, "frame")},
+    )
+
+
+def _eigenvalues(case: Case) -> Columns:
+    n_items, screes = len(case.scale.items), case.analysis.screes
+    return {
         "level": [level for level in case.levels for _ in range(n_items)],
         "component": [*range(1, n_items + 1)] * len(screes),
         "observed": np.concatenate([scree.observed for scree in screes]),
         "threshold": np.concatenate([scree.threshold for scree in screes]),
     }
-    numbers = [scree.n_components for scree in screes]
-    summary: dict[str, float] = {f"ncomp{suffix}": own for suffix, own in zip(case.suffixes, numbers, strict=True)}
-    counts = [f"{number}{place}" for place, number in zip(case.places, numbers, strict=True)]
-    null = " of a null that keeps the levels" * bool(case.units)
-    return Part(
-        sections=[
-            Section(
-                "parallel_analysis", "Eigenvalues, and the 95th percentile for uncorrelated items", columns, "detail"
-            )
-        ],
-        summary=summary,
-        later_summary=[partial(_srmr, case, analysis.point.matrices)] * bool(analysis.fit),
-        methods=[f"Parallel analysis (Horn, 1965) used the 95th percentile{null}."],
-        results=[f"The number of components was {listing(counts[::-1], quote=False)}."] * (not analysis.unrestricted),
-        curves={"parallel_analysis": partial(pd.DataFrame, columns)},
-    )
 
 
 def _srmr(case: Case, implied: np.ndarray) -> dict[str, float]:
