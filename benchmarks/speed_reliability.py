@@ -38,8 +38,9 @@ def main():
     for name, design in DESIGNS.items():
         frame = simulated(*design)
         peers.append(peer := run_r("lavaan.R", frame, 3))
+        rounds = 25 if peer["seconds"] < 2 else 9  # a short round is more at the mercy of the machine's load
         seconds, peer_seconds, ratios = in_turns(
-            partial(coefficients, frame), partial(lavaan_seconds, frame), repeats=51
+            partial(coefficients, frame), partial(lavaan_seconds, frame), rounds, repeats=51
         )
         ours = coefficients(frame).set_index("name")["estimate"]
         difference = max(abs(ours[each] - peer[each]) for each in ("alpha_b", "omega_b"))

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from scalegauge.arrays import Floats, Ints
+from scalegauge.plain_frames import FROM_PANDAS_3, frame_of
 from scalegauge.words import did_you_mean
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 Columns: TypeAlias = Mapping[str, Any] | pd.DataFrame
 Role = Literal["main", "detail", "rows"]
-COPIES_ON_WRITE = not pd.__version__.startswith("2.")
 
 
 class LazyColumns(Mapping[str, Any]):
@@ -63,7 +63,7 @@ class Section:
     @cached_property
     def frame(self) -> pd.DataFrame:
         """Made on first use: a simulation study reads one table, and making them all would be much of its time."""
-        return self.columns if isinstance(self.columns, pd.DataFrame) else pd.DataFrame({**self.columns}, copy=False)
+        return self.columns if isinstance(self.columns, pd.DataFrame) else frame_of({**self.columns})
 
 
 def summary_section(values: Mapping[str, float | None]) -> Section:
@@ -101,7 +101,7 @@ class Tables(Mapping[str, pd.DataFrame]):
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self._sections:
             raise KeyError(f"This result has no table '{name}'. {did_you_mean(str(name), self._sections)}")
-        return self._sections[name].frame.copy(deep=not COPIES_ON_WRITE)
+        return self._sections[name].frame.copy(deep=not FROM_PANDAS_3)  # which copies on write
 
     def __contains__(self, name: object) -> bool:
         return name in self._sections

@@ -1,5 +1,7 @@
 """The rules that add a factor or a pair, each just on either side of its limit."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from result_tools import exactly, exactly_nested, one_factor, prose, summary
@@ -8,7 +10,7 @@ from scipy import stats
 import scalegauge as sg
 from scalegauge.composite import factor_count, totals
 from scalegauge.composite.analysis import Analysis
-from scalegauge.composite.dimensions import MeanSquares, Scree
+from scalegauge.composite.dimensions import MeanSquares
 from scalegauge.composite.exploratory import FactorProblem
 from scalegauge.composite.layouts import Layout
 from scalegauge.composite.likelihoods.one_level import OneLevel
@@ -56,7 +58,7 @@ def test_a_pair_stands_apart_if_it_shares_more_alone_than_through_the_factor(sha
     ("sizes", "n_components", "expected"), [((3, 3), 1, 2), ((3, 2), 1, 1), ((3, 2), 2, 2), ((2, 1), 2, 1)]
 )
 def test_a_minor_factor_needs_three_items_and_a_major_one_two(sizes, n_components, expected):
-    scree = Scree(np.ones(n_components), np.zeros(n_components))
+    scree = SimpleNamespace(n_components=n_components)
     assert first_trial(with_contrast(sizes, 0.25), 5000).tests.needed(0, (), scree).n_factors == expected
 
 
@@ -65,7 +67,7 @@ def test_a_perfect_fit_that_rounds_to_below_zero_is_not_rejected():
 
 
 def test_a_minor_factor_must_be_significant_and_gain_enough(monkeypatch):
-    covariance, scree = with_contrast((3, 3), 0.18), Scree(np.ones(1), np.zeros(1))
+    covariance, scree = with_contrast((3, 3), 0.18), SimpleNamespace(n_components=1)
     first = first_trial(covariance, 1001)
     needed = stats.chi2.isf(0.01, 9) / (first.misfit.chi_square / 1000)
     found = [first_trial(covariance, int(own * needed)).tests.needed(0, (), scree).n_factors for own in (0.97, 1.03)]

@@ -45,7 +45,19 @@ def test_parallel_analysis_has_the_percentiles_of_simulated_clusters(many_simula
 
 
 def test_components_count_until_the_first_that_falls_short():
-    assert dimensions.Scree(np.array([3, 1.2, 1.1]), np.array([2, 1.3, 1])).n_components == 1
+    null = np.tile(np.diag([2, 1.3, 1]), (dimensions.SIMULATIONS, 1, 1))
+    assert dimensions.Scree(np.array([3, 1.2, 1.1]), null).n_components == 1
+
+
+@pytest.mark.parametrize("n_items", [2, 4, 12])
+def test_the_count_of_components_is_that_of_the_thresholds_however_it_is_found(n_items):
+    rng, counts = np.random.default_rng(n_items), set()
+    for _ in range(100):
+        loadings, df = rng.normal(size=(n_items, 2)) * rng.uniform(0, 1.5, 2) ** 2, rng.integers(20, 500)
+        scree = dimensions.within_scree(loadings @ loadings.T + np.eye(n_items), df, 1)
+        counts.add(scree.n_components)
+        assert scree.n_components == np.append(scree.observed > scree.threshold, False).argmin()
+    assert {0, 1} <= counts
 
 
 def with_pair(covariance, shared):

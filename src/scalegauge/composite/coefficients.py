@@ -44,7 +44,7 @@ def ratio(part: Floats, whole: Floats) -> Floats:
 def mixed(shares: Sequence[Size], by_level: Floats) -> Floats:
     """The levels' values, each times its share. A share may be an array, such as one for each cluster size."""
     if by_level.ndim < 3 and np.ndarray not in map(type, shares):
-        return np.asarray(np.dot(shares, by_level))
+        return np.dot(np.array(shares, float), by_level)
     return np.asarray(sum(share * own for share, own in zip(shares, by_level, strict=True)))
 
 

@@ -46,6 +46,11 @@ class Scree:
         return int(np.cumprod(self.observed > self.threshold).sum())
 
 
+def effective_df(anova: Anova, coverage: Floats) -> Floats:
+    """(levels,): the rows count for the share of their information that they hold."""
+    return np.array([*anova.df[:WITHIN].tolist(), anova.df[WITHIN] * coverage.size / (1 / coverage).sum()])
+
+
 @dataclass(frozen=True)
 class MeanSquares:
     """What the data say of each level's covariances: `matrices` plus `noise` are Wishart on `df` degrees of freedom."""
@@ -60,7 +65,7 @@ class MeanSquares:
         gaps = coverage / np.outer(coverage.diagonal(), coverage.diagonal())
         # Correlations that were found pair by pair may be those of no distribution.
         inner = np.concatenate([matrices[:WITHIN], [well_conditioned(matrices[WITHIN] * gaps, 1e-6)]])
-        df = np.append(anova.df[:WITHIN], anova.df[WITHIN] / np.mean(1 / coverage))
+        df = effective_df(anova, coverage)
         if saturated.problem.semidefinite:  # one free scoring step undoes the constraint
             base = admissible(saturated)
             free = base.structure.unpack(base.own + base.solve(base.gradient)[len(base.mean) :]).residuals
@@ -113,8 +118,7 @@ def within_scree(within: Floats, df: float, seed: int) -> Scree:
 def between_scree(between: Floats, sampling: Floats, df: tuple[float, float], seed: int) -> Scree:
     """`sampling` is the error covariance of a cluster's means; `df` is that of the means and of `sampling`."""
     n_items = len(between)
-    of_means = np.linalg.cholesky(np.diag(np.maximum(between.diagonal(), 0)) + sampling)
-    of_error = np.linalg.cholesky(sampling)
+    of_means, of_error = np.linalg.cholesky([np.diag(np.maximum(between.diagonal(), 0)) + sampling, sampling])
     means = of_means @ _unit_covariances(n_items, df[0], seed, 1) @ of_means.T
     error = of_error @ _unit_covariances(n_items, df[1], seed, 0) @ of_error.T
     # An estimated variance may be tiny or negative. Below its standard error, that stands in for it.

@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 
 from scalegauge.arrays import Floats
 from scalegauge.composite.coefficients import WITHIN
-from scalegauge.composite.dimensions import MeanSquares, Scree
+from scalegauge.composite.dimensions import MeanSquares, Scree, effective_df
 from scalegauge.composite.exploratory import FactorProblem, FactorSolution, Misfit
 from scalegauge.composite.fitting import Point
 from scalegauge.composite.layouts import Anova
@@ -32,8 +32,7 @@ class FactorTests:
     def __init__(self, saturated: Point, anova: Anova, squares: MeanSquares, weights: Floats) -> None:
         likelihood = saturated.problem.likelihood
         self.sample, self.matrices, self.weights = likelihood.sample, squares.matrices, weights
-        self.noise, self.df = squares.noise, anova.df.clip(1)
-        self.df[WITHIN] /= np.mean(1 / self.sample.coverage)
+        self.noise, self.df = squares.noise, np.maximum(effective_df(anova, self.sample.coverage), 1)
         # Cutting a response into categories is much like adding an error to it.
         blur = np.diag(self.sample.coverage.diagonal() / likelihood.coverage.diagonal() - 1)
         self.blur = blur * (np.arange(len(self.df)) == len(self.df) - 1)[:, None, None]

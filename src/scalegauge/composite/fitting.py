@@ -59,7 +59,7 @@ class Point:
         self._last: Point | None = None
 
     def foreseen(self, maximum: Floats) -> "Point":
-        """The point at a `maximum` so near that this one's evaluation serves for it, which saves a pass over the rows."""
+        """The point at a `maximum` so near that this one's evaluation serves for it: a pass over the rows less."""
         point = Point(self.problem, maximum)
         point._last = self
         return point

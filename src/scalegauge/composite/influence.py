@@ -37,7 +37,7 @@ def influence(point: Point, gradients: Floats, design_effect: float = 1.0, may_m
     """`gradients` are those of the functions at `point`, as `Covariances.gradients` gives them."""
     structure = point.structure
     by_own, by_thresholds = gradients[:, : structure.size], gradients[:, structure.size :]
-    gradients = np.hstack([np.zeros((len(by_own), len(point.mean))), by_own])
+    gradients = np.concatenate([np.zeros((len(by_own), len(point.mean))), by_own], 1)
     if point.problem.likelihood.is_least_squares:  # which has no covariance of its own to set beside the sandwich
         expected = point.solve(gradients)
         terms = point.evaluation.scores(by_thresholds, structure.push_forward(point.at, expected))
@@ -46,8 +46,11 @@ def influence(point: Point, gradients: Floats, design_effect: float = 1.0, may_m
     may_differ = (structure.n_factors and may_misfit) or not point.evaluation.information.is_exact
     may_differ = may_differ and eigh(point.matrices[-1])[0][0] > NEAR_DUPLICATES
     expected = (point.solve_roughly if may_differ else point.solve)(gradients)
+    may_differ = may_differ and bool(np.isfinite(expected).all())
     if (by_unit := _scores_if_solved(point, gradients, expected) if may_differ else point.scores(expected)) is None:
-        expected, observed = _refine(point, gradients, expected)
+        # An error variance is a small difference of two functions, so it is uncorrelated ones that are solved for.
+        unit = whitening(gram := expected @ gradients.T, 1e-10)
+        expected, observed = (gram @ unit.T @ own for own in _refine(point, unit @ gradients, unit @ expected))
         by_unit = point.scores(observed)
     vcov = _symmetric(expected @ gradients.T) * design_effect
     return Influence(by_unit, vcov, expected @ point.gradient)
@@ -67,14 +70,16 @@ def _scores_if_solved(point: Point, gradients: Floats, first: Floats) -> Floats 
 
 
 def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Floats]:
-    """Solve with the expected and the observed information in a growing space, spanned by preconditioned residuals."""
-    wanted = np.vecdot(first, gradients)
+    """Solve with the expected and the observed information in a growing space, spanned by preconditioned residuals.
+
+    The functions have variances of 1 by the `first` solutions.
+    """
     space = by_observed = by_expected = np.empty((0, gradients.shape[1]))
-    fresh, solutions = first[wanted > 0], (first, first)
+    fresh, solutions = first, (first, first)
     for _ in range(25):
         if not len(fresh):
             break
-        fresh = fresh / np.linalg.norm(fresh, axis=1, keepdims=True)
+        fresh = fresh / np.sqrt(np.vecdot(fresh, fresh))[:, None]
         products = point.information_times(fresh)
         if not np.isfinite(products).all():
             break
@@ -95,9 +100,9 @@ def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Flo
         fresh = point.solve_roughly(residuals)
         # This ratio is, near enough, the relative error that is left in a variance.
         left = np.vecdot(fresh, residuals)
-        if by_bread is by_observed and (left <= LAST_STEP * wanted).all():
+        if by_bread is by_observed and left.max() <= LAST_STEP:
             return solutions[0], solutions[1] + fresh
-        fresh = fresh[(left > 3e-3 * wanted) & (wanted > 0)]
+        fresh = fresh[left > 3e-3]
     return solutions
 
 
@@ -105,9 +110,12 @@ def _symmetric(matrix: Floats) -> Floats:
     return (matrix + matrix.T) / 2
 
 
-def whitening(gram: Floats) -> Floats:
-    """Rows that combine the spanning vectors into orthonormal ones, leaving out those that repeat others."""
+def whitening(gram: Floats, least: float = 1e-4) -> Floats:
+    """Rows that combine the spanning vectors into orthonormal ones, leaving out those that repeat others.
+
+    By default, the `least` eigenvalue that counts lies well above the error of the differences.
+    """
     scale = np.sqrt(np.abs(gram.diagonal())) + 1e-150
     values, vectors = eigh(_symmetric(gram) / np.outer(scale, scale))
-    kept = values > 1e-4  # well above the error of the differences
+    kept = values > least
     return (vectors[:, kept] / np.sqrt(values[kept])).T / scale

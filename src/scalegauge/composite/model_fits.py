@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress, count
 from typing import Self
 
 import numpy as np
@@ -85,7 +86,7 @@ class ModelFits:
         self.unit = float(np.abs(item_weights * self.sample.scale).max())
         self.weights = item_weights * self.sample.scale / self.unit
         levels = set(self.model.true_levels)
-        self.scores = [score for score in self.layout.scores if levels.issuperset(np.flatnonzero(score.true))]
+        self.scores = [score for score in self.layout.scores if levels.issuperset(compress(count(), score.true))]
         self.two_level = None
         if likelihood.two_level:
             simpler = model and replace(model, n_levels=2, bounded=True, correlated=())

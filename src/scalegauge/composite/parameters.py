@@ -169,7 +169,9 @@ class Structure:
 
     def _gather(self, matrices: Sequence[Floats]) -> Floats:
         shape = (*matrices[0].shape[:-3], -1)
-        flat = np.concatenate([own.reshape(shape) for own in matrices], -1) if matrices[1:] else matrices[0].reshape(shape)
+        flat = (
+            np.concatenate([own.reshape(shape) for own in matrices], -1) if matrices[1:] else matrices[0].reshape(shape)
+        )
         if flat.shape[-1] < self._n_read:
             flat = np.concatenate([flat, np.zeros((*shape[:-1], self._n_read - flat.shape[-1]))], -1)
         labels = self._labels + self.size * np.arange(len(flat))[:, None] if flat.ndim > 1 else self._labels

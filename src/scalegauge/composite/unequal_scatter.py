@@ -67,9 +67,10 @@ def allowed_for(
         error, mistaken = errors * (ratios - [0, 1])
         return float(max(between - mistaken, 0) / (max(between - mistaken, 0) + error) * (1 + errors[0] / between))
 
-    ratios, ratio_errors = means[1:] / means[0], np.linalg.norm(moves[1:] - moves[0], axis=1)
-    share = kept(ratios)
-    if not (np.log(ratios[0]) > CLEAR * ratio_errors[0] and plain.estimate * (1 - share) >= few_clusters.MATTERS):
+    ratios, ratio_errors = means[1:] / means[0], np.sqrt(((moves[1:] - moves[0]) ** 2).sum(axis=1))
+    if not np.log(ratios[0]) > CLEAR * ratio_errors[0]:
+        return plain
+    if not plain.estimate * (1 - (share := kept(ratios))) >= few_clusters.MATTERS:
         return plain
     estimate, added = plain.estimate * share, plain.estimate * (share - kept(ratios * np.exp(ratio_errors)))
     reach = np.hypot([plain.estimate - plain.lower, plain.upper - plain.estimate], normal_limits(0, added, level)[1])

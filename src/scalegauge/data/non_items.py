@@ -10,6 +10,7 @@ from scalegauge.arrays import Floats, Mask
 from scalegauge.data.cells import written
 from scalegauge.data.screening import SAMPLE, ItemAnswers, standardised
 from scalegauge.errors import InputError
+from scalegauge.numerics.inverses import inverse
 from scalegauge.words import listing
 
 
@@ -64,11 +65,11 @@ def _refuse_identifiers(answers: ItemAnswers) -> None:
 
 def _made_of_the_rest(values: Floats, is_odd: Mask, is_wide: Mask) -> list[int]:
     """The columns that several others fix, up to rounding. A total fixes its items too, so the likeliest is first."""
-    centred = values - values.mean(axis=0)
+    centred = values - values.sum(axis=0) / len(values)
     products = centred.T @ centred
     scale = np.sqrt(products.diagonal()) + 1e-150
     correlations = products / np.outer(scale, scale)
-    precision = np.linalg.inv(correlations + 1e-8 * np.eye(len(scale)))
+    precision = inverse(correlations + 1e-8 * np.eye(len(scale)))
     unexplained = 1 / precision.diagonal()
     found = []
     for place in np.flatnonzero((unexplained < 0.3) & (correlations.diagonal() > 0.5)).tolist():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,7 @@ class Table:
     selected: Mask | None = None  # the rows of a subpopulation
 
     def __len__(self) -> int:
-        return len(self.frame)
+        return len(self.frame.index)
 
     @cached_property
     def original(self) -> Table:
@@ -81,13 +81,20 @@ class Table:
     @cached_property
     def dtypes(self) -> dict[str, Any]:
         names = self.columns.names
-        dtypes = [self.column(name).dtype for name in names] if len(names) <= FEW_COLUMNS else self.frame.dtypes.tolist()
+        dtypes = (
+            [self.column(name).dtype for name in names] if len(names) <= FEW_COLUMNS else self.frame.dtypes.tolist()
+        )
         return dict(zip(names, dtypes, strict=True))
 
-    @cached_property
-    def column(self) -> Callable[[str], pd.Series]:
+    def column(self, name: str) -> pd.Series:
         """As `frame[name]`, which is slow enough to be worth keeping."""
-        return cache(self.frame.__getitem__)
+        if name not in self._taken:
+            self._taken[name] = self.frame[name]
+        return self._taken[name]
+
+    @cached_property
+    def _taken(self) -> dict[str, pd.Series]:
+        return {}
 
     @cached_property
     def kinds(self) -> dict[str, str]:

@@ -89,8 +89,8 @@ def small_sample_sandwich(by_unit: Floats, leverage: Floats, model: Floats) -> t
     terms = (by_unit - leverage * by_unit.sum(axis=0)) / np.maximum(1 - leverage, 0.2)
     robust = terms.T @ terms + 1e-9 * model
     variance = np.maximum(robust.diagonal(), 1e-150)
-    doubt = np.minimum(FEW_UNITS * np.einsum("uk,uk->k", leverage, leverage), 1)
+    doubt = np.minimum(FEW_UNITS * np.vecdot(leverage.T, leverage.T), 1)
     raised = np.sqrt(1 + doubt * np.maximum(model.diagonal() / variance - 1, 0))
     scatter = (terms**2 - leverage * variance) / (variance * raised**2)
-    noise = np.einsum("uk,uk->k", scatter, scatter)
+    noise = np.vecdot(scatter.T, scatter.T)
     return robust * np.outer(raised, raised), np.maximum(2 / np.maximum(noise, 1e-12), 3)

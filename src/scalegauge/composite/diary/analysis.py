@@ -35,7 +35,8 @@ class Diary:
         self, quoted: Target, distribution: SamplingDistribution, anova: Anova, unit: float, intervals: Intervals
     ) -> None:
         point, likelihood = quoted.point, quoted.point.problem.likelihood
-        assert isinstance(likelihood, Crossed) and isinstance(point.evaluation, CrossedEvaluation)
+        evaluation = point.evaluated.evaluation
+        assert isinstance(likelihood, Crossed) and isinstance(evaluation, CrossedEvaluation)
         self.sample, self.layout, self.intervals = likelihood.sample, likelihood.layout, intervals
         self.covariances, self.weights = quoted.composite.source(point), quoted.composite.weights
         self.distribution, self.variances, self.name = distribution, distribution.estimate, [*quoted.formulas][1]
@@ -45,7 +46,7 @@ class Diary:
         self._g_study = partial(GStudy, likelihood, self.weights, unit, point.matrices)
         self.autocorrelation: Autocorrelation | None = None
         self.why_no_autocorrelation = ""
-        residuals = self.sample.values - point.evaluation.effects[OCCASION][self.layout.codes[OCCASION]]
+        residuals = self.sample.values - evaluation.effects[OCCASION][self.layout.codes[OCCASION]]
         weights = self.loadings / point.matrices[WITHIN].diagonal()
         weights /= max(weights @ self.loadings, 1e-150)
         try:

@@ -275,7 +275,9 @@ class _Evaluation:
         scores = (data.within_forms(sandwiched) - data.sizes[:, None] * within_diagonal.sum(axis=1)) / 2
         expected = (between_diagonal - self.eigenvalues * within_diagonal) @ self.mean_precisions
         forms = quadratic_forms(self.pulls.T, np.concatenate([between, within])).T
-        doubled = forms[: len(means)] + forms[len(means) :] / data.complete_sizes - expected.take(data.complete_class, 1)
+        doubled = (
+            forms[: len(means)] + forms[len(means) :] / data.complete_sizes - expected.take(data.complete_class, 1)
+        )
         scores[data.complete] += (means @ self.basis @ self.pulls + doubled / 2).T
         of_blocks = of_blocks or (terms.scores(means, matrices) for terms in self._terms())
         for block, own in zip(data.blocks, of_blocks, strict=True):

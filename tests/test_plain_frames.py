@@ -1,0 +1,25 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from scalegauge.plain_frames import frame_of
+
+NUMBERS = {"float": np.array([0.5, np.nan]), "int": np.arange(4)[::2], "bool": np.array([True, False])}
+
+
+@pytest.mark.parametrize(
+    "other", [["a", "=b"], ["a", None], [1, 2.5], "same", np.array(["a", "b"]), pd.Categorical(["a", "b"]), 3.0]
+)
+def test_a_frame_is_the_one_that_pandas_would_make(other):
+    columns = {"other": other, **NUMBERS}
+    pd.testing.assert_frame_equal(frame_of(columns), pd.DataFrame(columns), check_index_type=True)
+
+
+def test_columns_of_unequal_length_make_no_frame():
+    with pytest.raises(ValueError, match="same length"):
+        frame_of({"name": ["a"], **NUMBERS})
+
+
+def test_frames_do_not_share_the_name_of_their_columns():
+    frame_of(NUMBERS).columns.name = "mine"
+    assert frame_of(NUMBERS).columns.name is None
