@@ -1,13 +1,13 @@
 """Are the persons one normal population, as marginal likelihood takes them to be? Score tests, from the posteriors."""
 
 import numpy as np
-from scipy import sparse
 from scipy.special import chdtrc
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.inference.significance import chi_square_p
 from scalegauge.irt.estimator import Fit
 from scalegauge.irt.latent.normal import Normal
+from scalegauge.irt.runs import marks
 
 CLEAR = 0.005  # a p
 LEAST_MOVE = 0.5  # of a regression coefficient, in its standard errors
@@ -44,17 +44,17 @@ def items_apart(fit: Fit, counts: Floats) -> Floats:
     if counts.min() > MOST_MET * max(responses.n_persons, counts.max()):
         return 0 * counts
     (by_mean, _), weights = _scores(fit)
-    met = sparse.csr_array(
-        (np.ones(len(responses.cell)), (responses.item, responses.person)), (len(counts), responses.n_persons)
-    ).sign()
-    sums, sizes, squares = (met @ own + 1e-100 for own in (weights * by_mean, weights, (weights * by_mean) ** 2))
+    met = marks(responses.item.copy(), responses.starts, len(counts))
+    met.sum_duplicates()
+    met.data[:] = 1
+    sums, sizes, squares = (met.T @ np.transpose([weights * by_mean, weights, (weights * by_mean) ** 2])).T + 1e-100
     chi_squares, gaps = sums**2 / (squares * np.maximum(1 - sizes / weights.sum(), 1 - MOST_MET)), sums / sizes * sd**2
     gaps *= (np.abs(gaps) > LEAST_GAP * sd) * (chdtrc(1, chi_squares) * len(counts) < CLEAR)
     if not gaps.min() < 0 < gaps.max():  # items that weak persons omit or do not reach lie on one side
         return 0 * counts
     # Routing by the answers to the common items biases nothing.
     common = responses.sums(responses.score * (sizes > MOST_MET * weights.sum())[responses.item])
-    is_above = met[[gaps.argmax()]].toarray()[0] > 0
+    is_above = responses.sums(responses.item == gaps.argmax()) > 0
     return gaps * (np.ptp(common) == 0 or np.quantile(common[is_above], 0.02) < np.quantile(common[~is_above], 0.98))
 
 
