@@ -16,15 +16,21 @@ def frame_of(columns: dict[str, Any]) -> pd.DataFrame:
         return pd.DataFrame(columns, copy=False)
     from pandas.api.internals import create_dataframe_from_blocks
 
-    blocks = [pd.array(own, _TEXT) if isinstance(own, list) else own[None] for own in columns.values()]
+    blocks = [*map(_block, columns.values())]
     rows, places = pd.RangeIndex(blocks[0].shape[-1]), np.arange(len(blocks))[:, None]
     return create_dataframe_from_blocks([*zip(blocks, places, strict=True)], rows, _index(*columns).view())
 
 
 def _is_plain(column: Any) -> bool:
     if type(column) is np.ndarray:
-        return column.ndim == 1 and column.dtype.kind in "biuf"
-    return isinstance(column, list) and {*map(type, column)} == {str}
+        return column.ndim == 1 and column.dtype.kind in "biufU" and len(column) > 0
+    return isinstance(column, pd.Categorical) or (isinstance(column, list) and {*map(type, column)} == {str})
+
+
+def _block(column: Any) -> Any:
+    if isinstance(column, list) or column.dtype.kind == "U":
+        return pd.array(column, _TEXT)
+    return column[None] if isinstance(column, np.ndarray) else column
 
 
 @lru_cache(maxsize=64)

@@ -16,6 +16,7 @@ from scalegauge.numerics.blocks import blocks
 from scalegauge.numerics.groups import combined_codes, first_rows, group_sums, renumbered
 
 MOSTLY_UNLIKE, MANY_PATTERNS = 0.6, 1_000
+MOST_KEPT = 1_000_000  # answers
 FEW_PERSONS = 1_000  # whose answers are picked before a sparse matrix is set up
 
 
@@ -164,15 +165,22 @@ class Responses:
         table = sparse.csc_array(entries, (len(self.cells.item), len(weights)))
         return np.array([table @ own for own in (np.ones(len(weights)), *terms)])
 
-    def places(self, n_categories: int) -> Ints:
-        """(answers,): in a table (cells, categories)."""
-        places = self.cell * n_categories
-        places += self.score
-        return places.astype(np.intp, copy=False)
+    def _placed(self, n_categories: int) -> Iterator[tuple[slice, "Responses", Ints]]:
+        """`in_blocks`, with the answers' places in a table (cells, categories). Those of small data are kept."""
+        for persons, part in self.in_blocks():
+            if (places := self._places.get((n_categories, persons.start))) is None:
+                places = (part.cell * n_categories + part.score).astype(np.intp, copy=False)
+                if len(self.cell) < MOST_KEPT:
+                    self._places[n_categories, persons.start] = places
+            yield persons, part, places
+
+    @cached_property
+    def _places(self) -> dict[tuple[int, int], Ints]:
+        return {}
 
     def looked_up(self, table: Any) -> Any:
         """(persons,): the sum of the answers' entries in a `table` (cells, categories)."""
-        parts = ((table.take(own.places(table.shape[1]), mode="wrap"), own.starts[:-1]) for _, own in self.in_blocks())
+        parts = ((table.take(places, mode="wrap"), own.starts[:-1]) for _, own, places in self._placed(table.shape[1]))
         return np.concatenate([np.add.reduceat(*each) for each in parts])
 
     def under(self, effect: int) -> Mask:
@@ -242,9 +250,9 @@ class Responses:
     def category_counts(self, n_categories: int, by_person: Floats | None = None) -> Floats:
         """(cells, categories): the numbers of answers, or their sums of a value of each person."""
         counts = np.zeros(len(self.cells.item) * n_categories)
-        for persons, part in self.in_blocks():
+        for persons, part, places in self._placed(n_categories):
             weights = None if by_person is None else part.each(by_person[persons])
-            counts += np.bincount(part.places(n_categories), weights, len(counts))
+            counts += np.bincount(places, weights, len(counts))
         return counts.reshape(-1, n_categories)
 
 
