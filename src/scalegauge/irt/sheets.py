@@ -25,8 +25,9 @@ class AnswerMatrix:
     """Arrays are (items, persons). A blank has a score too, which no sum counts."""
 
     def __init__(self, marks: Ints) -> None:
-        self._marks, self.given, self.n_persons = marks, (marks > 0).astype(float), marks.shape[1]
-        self.score, self.person = marks - (marks > 0), np.arange(self.n_persons)
+        is_given = marks > 0
+        self._marks, self.given, self.n_persons = marks, is_given.astype(float), marks.shape[1]
+        self.score, self.person = marks - is_given, np.arange(self.n_persons)
         self.item = self.cell = np.arange(len(marks))[:, None]
 
     def each(self, by_person: Floats) -> Floats:
@@ -37,10 +38,12 @@ class AnswerMatrix:
 
     def sums(self, values: Floats | Ints, by_item: Floats | None = None) -> Floats:
         by_item = np.ones(len(self.item)) if by_item is None else by_item
-        return by_item * values[:, 0] @ self.given if values.shape[1] == 1 else by_item @ (values * self.given)
+        if values.shape[1] == 1:
+            return by_item * values[:, 0] @ self.given
+        return np.einsum("ip,ip->p", values, self.given) if (by_item == 1).all() else by_item @ (values * self.given)
 
     def cell_sums(self, terms: Sequence[Floats], weights: Floats) -> Floats:
-        counted = self.given * weights
+        counted = self.given if (weights == 1).all() else self.given * weights
         return np.array([self.given @ weights, *(np.vecdot(own, counted) for own in terms)])
 
     def of_persons(self, persons: Ints) -> "AnswerMatrix":

@@ -60,7 +60,7 @@ def normalised(logs: Floats, kind: type[np.floating] = np.float64) -> tuple[slic
     there, and the logs of their totals. Similar rows use few of the nodes, and the exponential is the main cost.
     """
     peaks = row_peaks(logs)
-    logs = np.subtract(logs, peaks[:, None], out=logs).astype(kind, copy=False)
+    logs = np.subtract(logs, peaks[:, None], out=logs if logs.dtype == kind else np.empty_like(logs, kind))
     window = slice(0, logs.shape[1])
     if min(logs[:, 0].max(), logs[:, -1].max()) < NEGLIGIBLE_LOG:
         used = np.flatnonzero(~(logs.max(axis=0) < NEGLIGIBLE_LOG))

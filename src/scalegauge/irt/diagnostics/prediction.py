@@ -144,7 +144,9 @@ class Predictions:
             total, mean, square = chunk.picked(functions[..., window], part.weights.astype(np.float32), answers, at)
             mean /= total
             weights = weights * answers.each(1.0 * (chunk.responses.lengths > 1))
-            yield answers, weights, mean.astype(float), np.maximum(square / total - mean**2, 1e-7, dtype=float)
+            square /= total
+            square -= mean**2
+            yield answers, weights, mean.astype(float), square.clip(1e-7, np.inf, out=square).astype(float)
 
     @cached_property
     def _by_cell(self) -> Floats:
