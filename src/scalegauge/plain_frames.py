@@ -29,7 +29,7 @@ def _is_plain(column: Any) -> bool:
 
 def _block(column: Any) -> Any:
     if isinstance(column, list) or column.dtype.kind == "U":
-        return pd.array(column, _TEXT)
+        return pd.array(column if isinstance(column, list) else column.tolist(), _TEXT)
     return column[None] if isinstance(column, np.ndarray) else column
 
 

@@ -16,6 +16,7 @@ class NameIndex:
         self.names, self.what = list(names), what
         self.place = {name: place for place, name in enumerate(self.names)}
         self._repeated = {copies[0]: copies for copies in repeated}
+        self._matches: dict[str, list[str]] = {}
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:
@@ -26,7 +27,11 @@ class NameIndex:
 
     def matching(self, pattern: object) -> list[str]:
         """The names that a name, a * pattern or a range first:last stands for; none if it stands for none."""
-        pattern = written(pattern)
+        if (text := written(pattern)) not in self._matches:
+            self._matches[text] = self._matching(text)
+        return [*self._matches[text]]
+
+    def _matching(self, pattern: str) -> list[str]:
         if named := self._named(pattern):
             return named
         if "*" in pattern or "?" in pattern:

@@ -32,8 +32,7 @@ def _by_labels(answers: ItemAnswers) -> dict[str, Mapping[float, float]]:
     """The same labels on other codes. A mirror image is an item that has been reversed already."""
     codings: dict[frozenset[str], dict[str, tuple[float, ...]]] = {}
     for item, labels in zip(answers.items, answers.value_labels, strict=True):
-        code_of = {folded(label): code for code, label in labels.items()}
-        if len(code_of) > 1:
+        if labels and len(code_of := {folded(label): code for code, label in labels.items()}) > 1:
             codings.setdefault(frozenset(code_of), {})[item] = tuple(code_of[label] for label in sorted(code_of))
     found: dict[str, Mapping[float, float]] = {}
     for alike in codings.values():

@@ -137,7 +137,7 @@ def design_effects(covariance: Covariance, facets: dict[str, Ints]) -> dict[str,
 
 
 def _unsplit(coding: Coding) -> np.ndarray:
-    return np.array([coding.regrouping.unsplit(item) for item in coding.items])
+    return np.array([*map(coding.regrouping.unsplit, coding.items)] if coding.regrouping.variants else coding.items)
 
 
 def _answer_counts(coding: Coding, counts: Floats) -> Ints:
@@ -157,7 +157,7 @@ def _n_unused(coding: Coding, counts: Floats, is_free: Mask) -> int:
 
 
 def answers_digest(coding: Coding, counts: Floats) -> str:
-    return _digest(repr(np.unique(_unsplit(coding)).tolist()).encode() + _answer_counts(coding, counts).tobytes())
+    return _digest(repr(sorted({*_unsplit(coding).tolist()})).encode() + _answer_counts(coding, counts).tobytes())
 
 
 def _digest(content: bytes) -> str:
