@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import scalegauge as sg
+from scalegauge.composite import uncertainty
 from scalegauge.composite.analysis import Analysis
 from scalegauge.composite.fitting import TOLERANCE, Point
 from scalegauge.composite.influence import influence
@@ -46,3 +47,17 @@ def test_an_error_variance_has_the_dense_sandwichs_error_however_small_it_is(mis
     dense = point.scores(np.linalg.solve(point.information()[0], np.pad(gradients, ((0, 0), (4, 0))).T).T)
     ours, dense = (np.hstack([own, own[:, 2:] - own[:, :2]]) for own in (influence(point, gradients).by_unit, dense))
     np.testing.assert_allclose(np.linalg.norm(ours, axis=0), np.linalg.norm(dense, axis=0), rtol=0.01)
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_the_error_variance_of_a_few_occasions_has_the_dense_informations_error(seed, monkeypatch):
+    calls = []
+    monkeypatch.setattr(uncertainty, "influence", lambda *given: calls.append(given) or influence(*given))
+    frame = sg.simulate.diary(150, 5, loadings=[0.4] * 3, occasion=0.3, missed=0, seed=seed)
+    sg.reliability(frame, items="y*", cluster="person", time="day")
+    point, gradients, *_ = calls[0]
+    to_errors = np.hstack([-np.eye(3), np.eye(3)])
+    of_errors = to_errors @ np.pad(gradients, ((0, 0), (3, 0)))
+    dense = of_errors @ np.linalg.solve(point.information()[1], of_errors.T)
+    ours = to_errors @ influence(point, gradients).model_vcov @ to_errors.T
+    np.testing.assert_allclose(ours.diagonal(), dense.diagonal(), rtol=0.01)

@@ -114,7 +114,7 @@ def adjustment(case: Case) -> Part:
     plain, units = case.analysis.coefficients[quoted.name.removesuffix(few_clusters.SUFFIX)], f"{case.units[0]}s"
     remark = (
         f"With {len(case.analysis.layout.counts[0])} {units}, {plain.name} ({decimal(plain.estimate)}) tends to be too "
-        f"low. The quoted {quoted.name} is adjusted for that, and no other coefficient is."
+        f"low. The quoted {case.analysis.headline['cluster_mean'].name} is adjusted for that, and alpha is not."
     )
     result = (
         f"The coefficient of the {case.nouns['cluster_mean']} was corrected for its second-order bias in a small "
