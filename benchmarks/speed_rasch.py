@@ -59,7 +59,7 @@ def pcm():
         frame = sg.simulate.questionnaire(n_persons, n_items, sd=1.0, missing=missing, seed=2027).filter(regex="^q") - 1
         ours, peer = partial(calibrated, frame, items="q*"), partial(mirt_pcm, frame.fillna(-1).to_numpy(int))
         result, (loglik, measures), tam = ours(), peer(), run_r("tam.R", frame)
-        seconds, mirt_seconds, ratios = in_turns(ours, partial(timeit, peer, number=1), 5 if n_persons > 50_000 else 15)
+        seconds, mirt_seconds, ratios = in_turns(ours, partial(timeit, peer, number=1), 5 if n_persons > 50_000 else 35)
         assert mirt_seconds < tam["seconds"]
         assert np.corrcoef(measures, result.tables["persons"]["estimate"])[0, 1] > 0.98
         gains = ", ".join(f"{summary(result)['loglik'] - each:+,.1f}" for each in (loglik, tam["loglik"]))
@@ -87,7 +87,7 @@ def raters():
         return fit_mfrm(model, scores, {"rater": rater}, item_indices=np.tile(np.arange(5), 2))
 
     result, theirs = ours(), peer()
-    seconds, peer_seconds, ratios = in_turns(ours, partial(timeit, peer, number=1), 15)
+    seconds, peer_seconds, ratios = in_turns(ours, partial(timeit, peer, number=1), 35)
     difference = np.abs(result.tables["facets"]["estimate"] - theirs.facet_parameters["rater"]).max()
     assert difference < 2e-3
     print_header("Facets", "scalegauge", "mirt's fit_mfrm", "Ratio", "Largest difference in a severity")

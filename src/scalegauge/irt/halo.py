@@ -132,7 +132,10 @@ def _score_sums(
     own = ratings.responses
     slopes = chunk.weighted_scores(parameters.slopes).astype(np.float32)[:, None] - chunk.summed(rates)
     known = np.maximum(np.einsum("rq,rq->r", weights, chunk.summed(bends)), 1e-12).astype(float)
-    scores, shares = np.einsum("rq,rq->r", weights, slopes * slopes) - known, known / ratings.totals(known)
+    scores, shares = (
+        np.einsum("rq,rq->r", weights, np.square(slopes, out=slopes)) - known,
+        known / ratings.totals(known),
+    )
     is_new = np.diff(own.cell, prepend=-1) != 0  # repeats of one answer are no sign of a halo
     is_new[own.starts[:-1]] = True
     rate = known**2 * (1 - 1 / own.sums(is_new)) * np.maximum(1 - 2 * shares + ratings.totals(shares**2), 0)

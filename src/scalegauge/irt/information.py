@@ -175,7 +175,8 @@ def _merged(
 
 def _orthonormal_mixes(evaluation: Evaluation, part: Posteriors, kind: type[np.floating]) -> Iterator[Floats]:
     """(patterns, nodes): root weight x posterior x the polynomial of degree 1, 2, ..., by Stieltjes's recurrence."""
-    chunk, root = part.chunk, np.sqrt(part.weights, dtype=kind)
+    chunk, root = part.chunk, part.weights.astype(kind, "F")  # short rows are slow to scale
+    root **= 0.5
     nodes, centre = part.curves.nodes.astype(kind), evaluation.means[chunk.patterns].astype(kind)
     weighted_root = root * np.sqrt(evaluation.sample.patterns.weights[chunk.patterns]).astype(kind)[:, None]
     # Each polynomial is carried times the root of the posterior, which keeps it within 1 in the tails.

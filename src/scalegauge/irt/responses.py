@@ -151,7 +151,14 @@ class Responses:
         """(persons,): the sum of a value of each answer, times any factor of its item."""
         if by_item is not None and (by_item != 1).any():
             values = values * by_item.take(self.item)
+        if self._are_even and values.dtype == float:
+            return values.reshape(self.n_persons, -1) @ np.ones(len(values) // self.n_persons)
         return np.add.reduceat(values, self.starts[:-1], dtype=float)
+
+    @cached_property
+    def _are_even(self) -> bool:
+        """Whether all gave as many answers, which are then quicker to sum as the rows of a matrix."""
+        return bool(self.n_persons and self.lengths.max() * self.n_persons == len(self.cell))
 
     def item_sums(self, by_item: Floats | Ints) -> Floats:
         """(persons,): the sum of a value of each answer's item."""

@@ -64,7 +64,7 @@ class Runs:
     def mixed(self, functions: Floats, mix: Floats) -> tuple[Floats, Ints]:
         """`functions` (cells, k, nodes) weighted by the persons' rows of `mix`, flat; and each answer's first place."""
         (cells, persons, places), (_, width, n_nodes) = self._tiles, functions.shape
-        functions = functions.astype(mix.dtype, copy=False)
+        functions, mix = functions.astype(mix.dtype, copy=False), np.ascontiguousarray(mix)
         tables = np.empty((*persons.shape, cells.shape[1] * width), mix.dtype)
         for own in even_blocks(len(cells), (persons.shape[1] + tables.shape[2]) * n_nodes):
             columns = functions[cells[own]].reshape(-1, tables.shape[2], n_nodes)

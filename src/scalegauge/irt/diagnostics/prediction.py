@@ -170,7 +170,8 @@ class Predictions:
             own, weights = ratings.responses, _without_each(ratings, chunk, evaluation.curves)
             expected, variance = chunk.runs.counts @ means, chunk.runs.counts @ variances
             mean = np.einsum("rq,rq->r", weights, expected).astype(float)
-            variance = np.einsum("rq,rq->r", weights, variance + expected**2) - mean**2
+            variance += np.square(expected, out=expected)
+            variance = np.einsum("rq,rq->r", weights, variance) - mean**2
             terms = _terms(own.raw_scores - chunk.runs.counts @ baselines - mean, mean, variance)
             counted = (np.bincount(ratings.person)[ratings.person] > 1) * (1.0 if own.weights is None else own.weights)
             level = ratings.levels(facet)
@@ -189,6 +190,6 @@ def _without_each(ratings: Ratings, chunk: Chunk, curves: Curves) -> Floats:
     factors = ratings.totals(scores) - scores + prior.means / prior.sds**2, -0.5 / prior.sds**2
     logs += np.array(factors, np.float32).T @ np.array([nodes, nodes**2])
     logs -= row_peaks(logs)[:, None]
-    weights = np.exp(np.maximum(logs, -40, out=logs), out=logs)
+    weights = np.exp(logs.clip(-40, 0, out=logs), out=logs)
     weights *= 1 / (weights @ np.ones_like(nodes))[:, None]
     return weights
