@@ -23,3 +23,11 @@ def test_columns_of_unequal_length_make_no_frame():
 def test_frames_do_not_share_the_name_of_their_columns():
     frame_of(NUMBERS).columns.name = "mine"
     assert frame_of(NUMBERS).columns.name is None
+
+
+def test_text_stays_plain_objects_where_pandas_is_told_so_as_for_reticulate():
+    columns = {"name": ["a", "b"], **NUMBERS}
+    frame_of(columns)
+    with pd.option_context("future.infer_string", False):
+        found = frame_of(columns)
+    assert found["name"].dtype == found.columns.dtype == object

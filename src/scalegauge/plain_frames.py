@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 FROM_PANDAS_3 = not pd.__version__.startswith("2.")
-_TEXT = pd.Index([""]).dtype
 
 
 def frame_of(columns: dict[str, Any]) -> pd.DataFrame:
     """As `pd.DataFrame(columns, copy=False)`."""
-    if not (FROM_PANDAS_3 and all(map(_is_plain, columns.values())) and len({*map(len, columns.values())}) == 1):
+    infers_text = FROM_PANDAS_3 and getattr(pd.options.future, "infer_string", True)  # users of reticulate turn it off
+    if not (infers_text and all(map(_is_plain, columns.values())) and len({*map(len, columns.values())}) == 1):
         return pd.DataFrame(columns, copy=False)
     from pandas.api.internals import create_dataframe_from_blocks
 
@@ -29,7 +29,7 @@ def _is_plain(column: Any) -> bool:
 
 def _block(column: Any) -> Any:
     if isinstance(column, list) or column.dtype.kind == "U":
-        return pd.array(column if isinstance(column, list) else column.tolist(), _TEXT)
+        return pd.array(column if isinstance(column, list) else column.tolist(), _index("").dtype)
     return column[None] if isinstance(column, np.ndarray) else column
 
 
