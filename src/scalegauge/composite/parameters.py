@@ -92,7 +92,7 @@ class Structure:
         )
         values, labels, is_free = (np.append(own, own[is_mirrored]) for own in (table.value, table.label, is_free))
         self._places, self._values, self._labels = places[is_free], values[is_free], labels[is_free]
-        self._fixed, self._n_read = np.zeros(self._edges[-1]), int(self._places.max(initial=0)) + 1
+        self._fixed = np.zeros(self._edges[-1])
         self._fixed[places[~is_free]] = values[~is_free]
         self._split(self._fixed).paths[...] += np.eye(n_factors)
         n_residuals = np.bincount(table.level, table.matrix == RESIDUAL, n_levels)
@@ -169,11 +169,10 @@ class Structure:
 
     def _gather(self, matrices: Sequence[Floats]) -> Floats:
         shape = (*matrices[0].shape[:-3], -1)
-        flat = (
-            np.concatenate([own.reshape(shape) for own in matrices], -1) if matrices[1:] else matrices[0].reshape(shape)
-        )
-        if flat.shape[-1] < self._n_read:
-            flat = np.concatenate([flat, np.zeros((*shape[:-1], self._n_read - flat.shape[-1]))], -1)
+        parts = [own.reshape(shape) for own in matrices]
+        if len(parts) < len(self._spans) and self.n_factors:
+            parts.append(np.zeros((*shape[:-1], self._edges[-1] - self._edges[len(parts)])))
+        flat = np.concatenate(parts, axis=-1)
         labels = self._labels + self.size * np.arange(len(flat))[:, None] if flat.ndim > 1 else self._labels
         sums = np.bincount(labels.ravel(), (self._values * flat.take(self._places, axis=-1)).ravel())
         return np.asarray(sums, float).reshape(shape)

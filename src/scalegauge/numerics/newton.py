@@ -105,7 +105,8 @@ def maximise(
         if history:
             guess = project(np.maximum(extrapolate(parameters, step, history), lower))
             slope = point.gradient @ (guess - parameters)
-            if foreseen and decrement / 2 < slope < 2 * decrement < 2 * min(NEGLIGIBLE, abs(tolerance * before) ** 0.5):
+            is_last = decrement < NEGLIGIBLE and decrement**2 < tolerance * before
+            if foreseen and is_last and decrement / 2 < slope < 2 * decrement:
                 return Optimum(guess, foreseen(point, guess), True, iteration + 1, decrement, None, ())
             is_plausible = slope > 0 and np.abs(guess - parameters).max() <= max_step
             if is_plausible and (trial := objective(guess)).value >= point.value + 0.05 * abs(decrement) - rounding:
