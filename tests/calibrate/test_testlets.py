@@ -130,3 +130,17 @@ def test_the_persons_errors_allow_for_a_flat_sum(measure, tmp_path):
     if measure == "wle":
         table = result.tables["score_table"].set_index("raw_score")
         np.testing.assert_allclose(table["se"][persons["raw_score"]], persons["se"], rtol=1e-3)
+
+
+@pytest.mark.parametrize("model", ["pcm", "grm"])
+def test_the_first_look_at_complete_answers_gives_the_correlations_of_any_list(model, monkeypatch):
+    calls, screened = [], testlets._screened
+    monkeypatch.setattr(testlets, "_screened", lambda *given: calls.append(given) or screened(*given))
+    sg.calibrate(sg.simulate.questionnaire(1500, 12, seed=4), items="q*", model=model)
+    [(residuals, most)] = calls
+    found, listed = (
+        screened(residuals, most),
+        testlets._apart_from_slopes(testlets.answer_residuals(residuals, most), 12),
+    )
+    np.testing.assert_allclose(found.r, listed.r, atol=1e-10)
+    np.testing.assert_array_equal(found.n, listed.n)

@@ -12,6 +12,7 @@ from scalegauge.data.screening import ItemAnswers, spaced, standardised
 from scalegauge.words import command_line, listing
 
 _ROWS = 1500  # with this many answers to an item, a correlation of -.1 shows
+_GLANCE = 200  # rows
 _CELLS = 1_000_000
 
 
@@ -78,6 +79,11 @@ def opposed_items(values: Floats) -> Ints:
     """The places of the items that fall as the others rise. Evenly spaced rows stand in for large data."""
     if values.shape[1] < 2 or len(values) < 10:
         return np.arange(0)
+    if values.shape[1] <= 100 and len(values) > _ROWS:
+        glance = values.T.take(spaced(len(values), _GLANCE), axis=1).T
+        scores = standardised(glance, ~np.isnan(glance))
+        if (scores.T @ scores).min() > 2 / np.sqrt(_GLANCE):  # they clearly all go together
+            return np.arange(0)
     answered = max(float(np.mean(~np.isnan(values[spaced(len(values), 50)]))), 0.01)
     return _against(values.T.take(spaced(len(values), int(min(_ROWS / answered, _CELLS / values.shape[1]))), axis=1).T)
 

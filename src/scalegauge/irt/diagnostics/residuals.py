@@ -37,12 +37,16 @@ class Block(NamedTuple):
     variances: Floats
 
 
+def spread_persons(residuals: Residuals, most: int | None = None, extreme: bool = False) -> Ints:
+    """Up to `most` from all over the data. Those with an `extreme` score are left out by default."""
+    persons = np.flatnonzero(((residuals.measures.extreme == 0) | extreme)[residuals.patterns.of_person])
+    return persons[np.linspace(0, len(persons) - 1, most, dtype=int)] if most and len(persons) > most else persons
+
+
 def answer_residuals(residuals: Residuals, most: int | None = None, extreme: bool = False) -> Iterator[Block]:
-    """Of up to `most` persons from all over the data. Those with an `extreme` score are left out by default."""
+    """Of the `spread_persons`."""
     parameters, responses, pattern = residuals.parameters, residuals.responses, residuals.patterns.of_person
-    persons = np.flatnonzero(((residuals.measures.extreme == 0) | extreme)[pattern])
-    if most and len(persons) > most:
-        persons = persons[np.linspace(0, len(persons) - 1, most, dtype=int)]
+    persons = spread_persons(residuals, most, extreme)
     for block in blocks(4 * responses.lengths[persons]):
         part, measures = responses.of_persons(own := persons[block]), residuals.measures.estimate[pattern[own]]
         found = answer_moments(parameters, part, measures, part.cells.shifts(parameters.effects))

@@ -9,8 +9,17 @@ from scipy.special import chdtrc, log_ndtr, ndtr
 
 from scalegauge.arrays import Floats, Ints
 from scalegauge.inference.significance import SIGNIFICANCE
-from scalegauge.irt.diagnostics.residuals import Block, Correlations, answer_residuals, correlated
+from scalegauge.irt.categories import crossed, probabilities
+from scalegauge.irt.diagnostics.residuals import (
+    FEWEST_SHARED,
+    Block,
+    Correlations,
+    answer_residuals,
+    correlated,
+    spread_persons,
+)
 from scalegauge.irt.fit_statistics import Residuals
+from scalegauge.numerics.groups import renumbered
 
 # A first look takes so many persons for a pair of items, or so many answers if that is more.
 SCREENED_PERSONS, SCREENED_ANSWERS = 400, 10_000
@@ -88,14 +97,31 @@ def _apart_from_slopes(blocks: Iterable[Block], n_items: int) -> Correlations:
     return correlated(found, n_items)
 
 
+def _screened(residuals: Residuals, most: int) -> Correlations:
+    """The same of `most` persons. Where all answered each item once, that is a matter of one small matrix."""
+    parameters, responses, patterns = residuals.parameters, residuals.responses, residuals.patterns
+    persons, n_items = spread_persons(residuals, most), len(parameters.slopes)
+    if responses.share_answered != 1 or patterns.responses.matrix is None or len(persons) < FEWEST_SHARED:
+        return _apart_from_slopes(answer_residuals(residuals, most), n_items)
+    place, used = renumbered(patterns.of_person[persons])
+    thetas = residuals.measures.estimate[used]
+    expected = np.tensordot(np.arange(parameters.possible.shape[1]), probabilities(*crossed(parameters, thetas)), 1)
+    errors = responses.score.reshape(-1, n_items)[persons].T - expected[:, place]
+    measures = thetas[place] - thetas[place].mean()
+    errors -= np.outer(errors @ measures / (measures @ measures + 1), measures) + errors.mean(axis=1, keepdims=True)
+    products = errors @ errors.T
+    lengths = np.sqrt(np.where(products.diagonal() < 1e-12, np.nan, products.diagonal()))
+    np.fill_diagonal(products, np.nan)
+    return Correlations(np.full(products.shape, float(len(persons))), products / np.outer(lengths, lengths))
+
+
 def testlets(residuals: Residuals) -> list[Ints]:
     """The sets of items whose residuals correlate. A lone one with over a third of them is a trait of its own."""
     answered, n_items = residuals.responses.lengths.mean(), len(residuals.parameters.slopes)
     together = min(answered / n_items, 1)  # a passage's items are given together
     if n_items > MOST_ITEMS:
         return []
-    screened = answer_residuals(residuals, int(max(SCREENED_PERSONS / together, SCREENED_ANSWERS / answered)))
-    if not _may_depend(_apart_from_slopes(screened, n_items)):
+    if not _may_depend(_screened(residuals, int(max(SCREENED_PERSONS / together, SCREENED_ANSWERS / answered)))):
         return []
     most = int(MOST_PERSONS / together)
     if sets := _dependent_sets(_apart_from_slopes(answer_residuals(residuals, most), n_items)):
