@@ -105,7 +105,9 @@ def maximise(
         if history:
             guess = project(np.maximum(extrapolate(parameters, step, history), lower))
             slope = point.gradient @ (guess - parameters)
-            is_last = decrement < NEGLIGIBLE and decrement**2 < tolerance * before
+            shrinkage = abs(decrement / before)
+            is_last = decrement < NEGLIGIBLE and decrement * shrinkage < tolerance
+            is_last |= decrement < 1e-3 and np.abs(step).max() * shrinkage**0.5 < accuracy / 2
             if foreseen and is_last and decrement / 2 < slope < 2 * decrement:
                 return Optimum(guess, foreseen(point, guess), True, iteration + 1, decrement, None, ())
             is_plausible = slope > 0 and np.abs(guess - parameters).max() <= max_step
