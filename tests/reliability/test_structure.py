@@ -46,7 +46,7 @@ def test_parallel_analysis_has_the_percentiles_of_simulated_clusters(many_simula
 
 def test_components_count_until_the_first_that_falls_short():
     null = np.tile(np.diag([2, 1.3, 1]), (dimensions.SIMULATIONS, 1, 1))
-    assert dimensions.Scree(np.array([3, 1.2, 1.1]), null).n_components == 1
+    assert dimensions.Scree(np.array([3, 1.2, 1.1]), lambda: null).n_components == 1
 
 
 @pytest.mark.parametrize("n_items", [2, 4, 12])

@@ -5,9 +5,9 @@ their sampling error is taken out, and it inherits that error's correlations. Th
 between parts, plus the sampling error that the data's own within covariance and cluster sizes give.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -29,19 +29,20 @@ class Scree:
     """Eigenvalues, largest first, and the correlations (SIMULATIONS, items, items) that uncorrelated items show."""
 
     observed: Floats
-    null: Floats
+    null: Callable[[], Floats]  # made anew when needed: a result would otherwise hold those of all its groups
 
     @cached_property
     def threshold(self) -> Floats:
         """The percentile of each eigenvalue."""
-        return np.sort(np.linalg.eigvalsh(self.null), axis=0)[SIMULATIONS * PERCENTILE // 100, ::-1]
+        return np.sort(np.linalg.eigvalsh(self.null()), axis=0)[SIMULATIONS * PERCENTILE // 100, ::-1]
 
     @cached_property
     def n_components(self) -> int:
         """One is mostly clear without the threshold: no eigenvalue exceeds the norm, and they sum to the trace."""
-        flat, (first, *rest) = self.null.reshape(len(self.null), -1), self.observed.tolist()
+        null, (first, *rest) = self.null(), self.observed.tolist()
+        flat = null.reshape(len(null), -1)
         largest = np.vecdot(flat, flat).max() ** 0.5
-        if rest and first > largest and len(rest) * rest[0] < self.null.trace(0, 1, 2).min() - largest:
+        if rest and first > largest and len(rest) * rest[0] < null.trace(0, 1, 2).min() - largest:
             return 1
         return int(np.cumprod(self.observed > self.threshold).sum())
 
@@ -112,25 +113,32 @@ def largest_residuals(
 
 def within_scree(within: Floats, df: float, seed: int) -> Scree:
     """For a covariance matrix on `df` degrees of freedom."""
-    return _scree(within, _unit_covariances(len(within), df, seed, 0), 0.0)
+    return Scree(eigh(_correlations(within))[0][::-1], partial(_within_null, len(within), df, seed))
+
+
+def _within_null(n_items: int, df: float, seed: int) -> Floats:
+    return _correlations(_unit_covariances(n_items, df, seed, 0))
 
 
 def between_scree(between: Floats, sampling: Floats, df: tuple[float, float], seed: int) -> Scree:
     """`sampling` is the error covariance of a cluster's means; `df` is that of the means and of `sampling`."""
-    n_items = len(between)
-    of_means, of_error = np.linalg.cholesky([np.diag(np.maximum(between.diagonal(), 0)) + sampling, sampling])
-    means = of_means @ _unit_covariances(n_items, df[0], seed, 1) @ of_means.T
-    error = of_error @ _unit_covariances(n_items, df[1], seed, 0) @ of_error.T
+    roots = np.linalg.cholesky([np.diag(np.maximum(between.diagonal(), 0)) + sampling, sampling])
     # An estimated variance may be tiny or negative. Below its standard error, that stands in for it.
     floor = np.sqrt(2 / df[0] + 2 / df[1]) * sampling.diagonal()
-    return _scree(between, means - error, floor)
+    return Scree(eigh(_correlations(between, floor))[0][::-1], partial(_between_null, roots, floor, df, seed))
 
 
-def _scree(observed: Floats, null: Floats, floor: Floats | float) -> Scree:
-    covariances = np.concatenate([observed[None], null])
-    scale = np.maximum(covariances.diagonal(0, 1, 2), floor) ** -0.5
-    covariances *= scale[:, :, None] * scale[:, None, :]
-    return Scree(eigh(covariances[0])[0][::-1], covariances[1:])
+def _between_null(roots: Floats, floor: Floats, df: tuple[float, float], seed: int) -> Floats:
+    of_means, of_error = roots
+    means = of_means @ _unit_covariances(len(floor), df[0], seed, 1) @ of_means.T
+    error = of_error @ _unit_covariances(len(floor), df[1], seed, 0) @ of_error.T
+    return _correlations(means - error, floor)
+
+
+def _correlations(covariances: Floats, floor: Floats | float = 0.0) -> Floats:
+    """Of one matrix, or of each of a stack."""
+    scale = np.maximum(covariances.diagonal(0, -2, -1), floor) ** -0.5
+    return covariances * (scale[..., None] * scale[..., None, :])
 
 
 @lru_cache(maxsize=4)

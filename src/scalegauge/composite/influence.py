@@ -98,7 +98,7 @@ def _refine(point: Point, gradients: Floats, first: Floats) -> tuple[Floats, Flo
             solutions = (solutions[0], mix @ space)
         residuals = gradients - mix @ by_bread
         fresh = point.solve_roughly(residuals)
-        # This ratio is, near enough, the relative error that is left in a variance.
+        # This is, near enough, the relative error that is left in a variance.
         left = np.vecdot(fresh, residuals)
         if by_bread is by_observed and left.max() <= LAST_STEP:
             return solutions[0], solutions[1] + fresh
